@@ -1,0 +1,232 @@
+"""A block and its cores. A core's scalar unit runs the kernel's code, and hands instructions to the other pipes."""
+
+import time
+from collections.abc import Callable
+from types import GeneratorType
+from typing import TYPE_CHECKING, NamedTuple
+
+from chipless.ascend import instructions
+from chipless.ascend.chips import CoreKind, Pipe, Space
+from chipless.ascend.diagnosis import faults
+from chipless.ascend.flags import Flags
+from chipless.ascend.instructions.registry import Call
+from chipless.ascend.modes import Modes
+from chipless.ascend.step import Fault, Step
+from chipless.machine import stops
+from chipless.machine.clocks import Clock, Engine
+from chipless.machine.memory import OutOfBounds, Window
+from chipless.machine.scheduler import Queue, Signal, Steps, Token, Wait
+from chipless.toolchain.lines import Site
+from chipless.toolchain.threads import Program, Status
+
+if TYPE_CHECKING:
+    from chipless.ascend.launch import Launch
+
+# Far more than a real queue holds. It bounds memory when a loop goes on issuing to a pipe that is stuck.
+_QUEUE_DEPTH = 1 << 16
+_REPLIES_PER_TURN = 1024
+_CALLS_REMEMBERED = 1 << 16
+
+
+class OutOfTime(Exception):
+    """Ends the whole launch."""
+
+
+class Decoder(dict[bytes, Call]):
+    """The calls that a program's records stand for. Loops and blocks repeat them, so each is decoded once."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def __missing__(self, record: bytes) -> Call:
+        if len(self) >= _CALLS_REMEMBERED:
+            self.clear()
+        call = self[record] = instructions.decode(self.program.decode(record))
+        return call
+
+
+class PipeUnit(NamedTuple):
+    engine: Engine
+    queue: Queue
+
+
+class Block:
+    def __init__(self, launch: "Launch", number: int) -> None:
+        self.launch = launch
+        self.number = number
+        self.halted = False
+        self.ended = Signal(launch.scheduler, "the end of the block")
+        kinds = launch.job.build.task_type.value
+        self.cores = [Core(self, kind, kinds[:index].count(kind)) for index, kind in enumerate(kinds)]
+        self._unfinished = len(self.cores)
+
+    def cores_of(self, kind: CoreKind) -> list["Core"]:
+        return [core for core in self.cores if core.kind is kind]
+
+    def core_ended(self, core: "Core") -> None:
+        self._unfinished -= 1
+        if not self._unfinished:
+            self.ended.post(Token({}, None, core.scalar))
+
+    def halt(self) -> None:
+        """Stop at a fault, as the chip does. The other blocks go on."""
+        self.halted = self.launch.cut_short = True
+        for core in self.cores:
+            core.halt()
+        self.ended.post(Token({}, None, self.cores[0].scalar))
+
+    def close(self) -> None:
+        for core in self.cores:
+            if not self.halted:
+                core.flags.report_unbalanced(self.launch.log)
+            core.close()
+
+
+class Core:
+    def __init__(self, block: Block, kind: CoreKind, index: int) -> None:
+        self.block, self.kind, self.index = block, kind, index
+        self.launch = launch = block.launch
+        mixed = launch.job.build.task_type.mixed
+        self.name = f"block {block.number} {kind}" + f" {index}" * (mixed and kind is CoreKind.VECTOR)
+        self.modes = Modes.at_entry(mask_known=not mixed)
+        self.flags = Flags(launch.scheduler, launch.races.events_used)
+        self.pipes: dict[Pipe, PipeUnit] = {}
+        self.ascendc_index: tuple[int, Site] | None = None
+        """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""
+        self.refreshed_cache = False
+        self._memories: dict[int, Window] = {}
+        # A scalar load is over before the next instruction is issued, but a store reaches other pipes only by a flag.
+        # So they are two engines, which share a clock.
+        self.scalar = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
+        self.scalar_stores = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
+        self.scalar_stores.clock = self.scalar.clock
+        self._stores_landed = 0
+        self._issue_proof: Clock | None = None
+        self._decoder = launch.decoders[kind]
+        self.program = self._decoder.program
+        self.thread = self.program.start()
+        self.task = launch.scheduler.start(self._run())
+
+    def memory(self, space: Space) -> Window:
+        if space.number not in self._memories:
+            if space.core is not self.kind:
+                raise faults.absent_memory(self, space)
+            self._memories[space.number] = self.launch.memory.allocate(space.name, space.size)
+        return self._memories[space.number]
+
+    def owns(self, window: Window) -> bool:
+        return any(window is own for own in self._memories.values())
+
+    def pipe(self, pipe: Pipe) -> PipeUnit:
+        if pipe not in self.pipes:
+            in_order = pipe is Pipe.V and self.launch.job.auto_sync
+            self.pipes[pipe] = PipeUnit(self.launch.memory.add_engine(self, pipe.name, in_order=in_order), Queue())
+        return self.pipes[pipe]
+
+    def submit(self, pipe: Pipe, call: Call, action: Callable[..., Wait | None], *arguments: object) -> None:
+        """Queue `action(step, *arguments)` on a pipe. It sees today's modes, and follows all that the scalar has seen."""
+        if self._issue_proof is None:
+            self._issue_proof = {**self.scalar.clock, self.scalar_stores.id: self._stores_landed}
+        engine, queue = self.pipe(pipe)
+        step = Step(self, engine, call, self.modes)
+        issued, proof = next(self.launch.times), self._issue_proof
+
+        def work() -> Wait | None:
+            if engine.time != issued:
+                engine.begin(issued)
+                engine.acquire(proof)
+            try:
+                return action(step, *arguments)
+            except (Fault, OutOfBounds) as fault:
+                self._fail(step, fault)
+                return None
+
+        queue.submit(work)
+
+    def scalar_step(self, call: Call, *, storing: bool) -> Step:
+        """A load or store by the scalar unit."""
+        engine = self.scalar_stores if storing else self.scalar
+        engine.time = next(self.launch.times)
+        engine.settle()
+        self._issue_proof = None
+        return Step(self, engine, call, self.modes)
+
+    def wait_for(self, signal: Signal, site: Site | None) -> Steps:
+        """Hold the scalar unit, and so every later instruction, until the signal comes."""
+        while not signal.tokens:
+            yield Wait(signal, self.scalar, site)
+        proof = signal.take().proof
+        self.scalar.acquire(proof)
+        self._stores_landed = max(self._stores_landed, proof.get(self.scalar_stores.id, 0))
+        self._issue_proof = None
+
+    def land_stores(self) -> None:
+        self._stores_landed, self._issue_proof = self.scalar_stores.time, None
+
+    def drain(self, call: Call) -> Steps:
+        """Wait until every pipe has finished."""
+        drained = Signal(self.launch.scheduler, "the end of its pipes' work")
+        self.land_stores()
+        for pipe in self.pipes:
+            self.submit(pipe, call, lambda step: drained.post(step.token()))
+        for _ in self.pipes:
+            yield from self.wait_for(drained, None)
+
+    def halt(self) -> None:
+        self.task.cancel()
+        for pipe in self.pipes.values():
+            pipe.queue.clear()
+
+    def close(self) -> None:
+        self.thread.discard()
+        for window in self._memories.values():
+            self.launch.memory.free(window)
+        for engine in (self.scalar, self.scalar_stores, *(pipe.engine for pipe in self.pipes.values())):
+            self.launch.memory.retire(engine)
+        # Engines outlive the core, to name it in findings. It must not keep the rest alive.
+        del self._memories, self.pipes, self.flags, self.thread, self.task
+
+    def _run(self) -> Steps:
+        replies = 0
+        while True:
+            for record in self.thread.advance():
+                call = self._decoder[record]
+                yield from self._issue(call)
+                if self.block.halted:
+                    return
+            if self.thread.status == Status.FINISHED:
+                break
+            replies += 1
+            if self.thread.status == Status.BATCH_FULL or replies % _REPLIES_PER_TURN == 0:
+                yield None
+        yield from self.drain(call)
+        self.block.core_ended(self)
+
+    def _issue(self, call: Call) -> Steps:
+        if time.monotonic() > self.launch.deadline:
+            self.run_out_of_time(call.site)
+        for complaint in call.complaints:
+            Step(self, self.scalar, call, self.modes).warn(complaint)
+        if call.pipe is not None:
+            self.submit(call.pipe, call, call.action, *call.arguments)
+            if len(self.pipes[call.pipe].queue.pending) > _QUEUE_DEPTH:
+                yield from self.drain(call)
+        else:
+            step = Step(self, self.scalar, call, self.modes)
+            try:
+                result = call.action(step, *call.arguments)
+                if isinstance(result, GeneratorType):
+                    yield from result
+                elif result is not None:
+                    self.thread.reply(result)
+            except (Fault, OutOfBounds) as fault:
+                self._fail(step, fault)
+        self.launch.scheduler.drain_queues()
+
+    def run_out_of_time(self, site: Site) -> None:
+        stops.report_timeout(self.launch.log, self.scalar, site, self.launch.job.timeout or 0)
+        raise OutOfTime
+
+    def _fail(self, step: Step, fault: Fault | OutOfBounds) -> None:
+        step.warn(faults.out_of_bounds(step, fault) if isinstance(fault, OutOfBounds) else fault)
+        self.block.halt()

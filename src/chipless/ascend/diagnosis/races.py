@@ -1,0 +1,156 @@
+"""Races between pipes, between cores, and between instructions of one pipe."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, cast
+
+from chipless.ascend import rules
+from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, Pipe
+from chipless.ascend.diagnosis.faults import BLOCK_INDEX_FIX, block_index_clue
+from chipless.ascend.flags import CUBE_AND_VECTORS, BOTH_VECTORS, Event, event_arguments, message_for
+from chipless.ascend.step import unsupported
+from chipless.machine.log import FindingLog, Story, locate
+from chipless.machine.memory import Access, Race, Window
+from chipless.report.findings import Location
+from chipless.toolchain.lines import Site
+
+if TYPE_CHECKING:
+    from chipless.ascend.core import Core
+
+
+class Races:
+    def __init__(self, log: FindingLog) -> None:
+        self._log = log
+        self.events_used: set[Event | int] = set()
+        self.racing_reads: set[str] = set()
+        """The lines whose reads were part of a race. Whatever they then found unwritten has that cause."""
+        self._between_cores: dict[Hashable, Race] = {}
+        self._wrong_addresses: set[tuple[str, int]] = set()
+
+    def report(self, race: Race) -> None:
+        first, second = race.first, race.second
+        if first.engine is second.engine:
+            self._on_one_pipe(race)
+            return
+        self.racing_reads.update(access.site.place for access in (first, second) if not access.wrote)
+        if first.engine.core is not second.engine.core:
+            self._on_two_cores(race)
+            return
+        if first.time > second.time:
+            first, second = second, first
+        in_issue_order = race._replace(first=first, second=second)
+        # The cause is the wait that the later line lacks, whichever of the other pipe's lines it happens to meet.
+        cause = (second.site.own_lines, second.engine.name, first.engine.name)
+        self._log.add(rules.PIPE_RACE, cause, second.engine, lambda: self._pipe_story(in_issue_order))
+
+    def wrong_address(self, site: Site, window: Window) -> None:
+        """A line left its array. Where it races inside that array, the same wrong address is the cause."""
+        self._wrong_addresses.add((site.place, window.history))
+
+    def withdraw_symptoms(self) -> None:
+        for cause, (first, second, window, _) in self._between_cores.items():
+            if self._wrong_addresses & {(first.site.place, window.history), (second.site.place, window.history)}:
+                self._log.withdraw(rules.CORE_RACE, cause)
+
+    def _on_one_pipe(self, race: Race) -> None:
+        pipe, place = race.second.engine.name, race.second.site.place
+        fix = f"add pipe_barrier(PIPE_{pipe}); just before {place}"
+        if pipe == Pipe.V.name:
+            rule = rules.VECTOR_BARRIER
+            fix += (
+                ", and between any other dependent vector operations.\nIf your build inserts them, pass auto_sync=True."
+            )
+        else:
+            rule = rules.PIPE_BARRIER
+            fix += "."
+        cause = None if rule is rules.VECTOR_BARRIER else race.second.site.own_lines
+        other = f"an earlier instruction on {pipe}"
+        self._log.add(rule, cause, race.second.engine, lambda: Story(_clash(race, pipe, other), _both(race), fix))
+
+    def _on_two_cores(self, race: Race) -> None:
+        first, second = race.first, race.second
+        if any(_polls(access) for access in (first, second)):
+            fault = unsupported("signalling through a GM word that the scalar unit reads after dcci")
+            self._log.add(fault.rule, "polling", second.engine, lambda: Story(fault.message, _both(race), fault.fix))
+            return
+        # Either core may get there first, so the same two lines can meet in both orders.
+        cause: Hashable = (second.site.own_lines, first.engine.name, race.window.history)
+        mirrored = (first.site.own_lines, second.engine.name, race.window.history)
+        if cause not in self._between_cores and mirrored in self._between_cores:
+            cause = mirrored
+        self._between_cores.setdefault(cause, race)
+        self._log.add(rules.CORE_RACE, cause, second.engine, lambda: self._core_story(race))
+
+    def _pipe_story(self, race: Race) -> Story:
+        source, target = Pipe[race.first.engine.name], Pipe[race.second.engine.name]
+        free = (number for number in range(EVENT_IDS) if (source, target, number) not in self.events_used)
+        number = next(free, None)
+        if number is None:
+            statements = "pipe_barrier(PIPE_ALL);"
+        else:
+            arguments = event_arguments((source, target, number))
+            statements = f"set_flag{arguments}; wait_flag{arguments};"
+        fix = f"add {statements} just before {race.second.site.place}."
+        earlier, later = race.first.site.own_lines[:1], race.second.site.own_lines[:1]
+        if earlier == later:
+            fix += "\nIf both accesses come from one call on that line, the flag belongs inside that call."
+        return Story(_clash(race, target.name, source.name), _both(race), fix)
+
+    def _core_story(self, race: Race) -> Story:
+        first, second = race.first, race.second
+        cores = _core(first), _core(second)
+        message = _clash(race, cores[1].name, cores[0].name)
+        locations = _both(race, with_cores=True)
+        if cores[0].block is cores[1].block:
+            return Story(message, locations, self._signal_fix(race))
+        if cores[0].kind is not cores[1].kind and (clue := block_index_clue(cores[0]) or block_index_clue(cores[1])):
+            return Story(message, locations + clue, BLOCK_INDEX_FIX)
+        fix = (
+            f"give each block its own part of {race.window.name}, by get_block_idx(). If they must share it, put a\n"
+            "barrier between the accesses: ffts_cross_core_sync in mode 0, then wait_flag_dev, on every core."
+        )
+        return Story(message, locations, fix)
+
+    def _signal_fix(self, race: Race) -> str:
+        first, second = race.first, race.second
+        flag = next((number for number in range(CROSS_CORE_FLAGS) if number not in self.events_used), 0)
+        if _core(first).kind is _core(second).kind:
+            signal = f"ffts_cross_core_sync(PIPE_{first.engine.name}, {message_for(BOTH_VECTORS, flag):#x})"
+            return (
+                f"give each vector core its own part of {race.window.name}, by get_subblockid(). If they must share it,\n"
+                f"have both run {signal}; wait_flag_dev({flag}); between the accesses."
+            )
+
+        def order(before: Access, after: Access) -> str:
+            signal = f"ffts_cross_core_sync(PIPE_{before.engine.name}, {message_for(CUBE_AND_VECTORS, flag):#x});"
+            return f"{signal} after {before.site.place}, and wait_flag_dev({flag}); before {after.site.place}"
+
+        if first.wrote and second.wrote:
+            return f"order the two writes: add {order(first, second)}."
+        write, read = (first, second) if first.wrote else (second, first)
+        return (
+            f"if the read is meant to see this write, add {order(write, read)}.\n"
+            f"If the write reuses the buffer too early, add back-pressure: {order(read, write)}\n"
+            "from the first reuse on, and wait for the signals that are left before the kernel ends."
+        )
+
+
+def _core(access: Access) -> "Core":
+    return cast("Core", access.engine.core)
+
+
+def _polls(access: Access) -> bool:
+    return access.engine is _core(access).scalar and _core(access).refreshed_cache
+
+
+def _clash(race: Race, later: str, earlier: str) -> str:
+    action = "overwrites" if race.second.wrote else "reads"
+    pending = "writing" if race.first.wrote else "reading"
+    return f"{later} {action} {race.window.name} {race.address:#x} while {earlier} may still be {pending} it"
+
+
+def _both(race: Race, *, with_cores: bool = False) -> list[Location]:
+    def describe(access: Access, verbs: tuple[str, str]) -> Location:
+        who = access.engine.name + f" of {access.engine.core.name}" * with_cores
+        return locate(access.engine, access.site, f"{who} {verbs[access.wrote]} here", race.address)
+
+    return [describe(race.second, ("reads", "writes")), describe(race.first, ("read it", "wrote it"))]

@@ -1,0 +1,94 @@
+"""What the Ascend compiler reads that is not C++: kernel markers, task types, `[aicore]` and `<<<>>>`."""
+
+import re
+from dataclasses import dataclass
+
+from chipless.ascend.chips import TaskType
+from chipless.report.errors import InputError
+from chipless.toolchain.sources import LITERAL, end_of_brackets, split_arguments
+
+_MIX = r"__mix__\s*\(\s*\d+\s*,\s*\d+\s*\)"
+_CORE_QUALIFIER = rf"\b(?:__vector__\b|__cube__\b|{_MIX})"
+_MARKER = re.compile(
+    rf"{LITERAL}|(\b__global__\b|{_CORE_QUALIFIER}|\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\](?=\s*[\w~:#]))"
+)
+_LAUNCH = re.compile(rf"{LITERAL}|(<<<[^;]*?>>>\s*)\(")
+_CALLEE = re.compile(r"[\w:]+$")
+_LINE_MARKER = re.compile(r"(?m)^#.*$")
+_TASK_TYPE = re.compile(rf"__enable_feature_for_compile_default\s*=\s*\(?\s*(?:\w*::)*(\w+)|({_CORE_QUALIFIER})")
+_TASK_TYPES = {
+    **dict.fromkeys(("KERNEL_TYPE_AIV_ONLY", "KERNEL_TYPE_MIX_AIV_1_0", "__vector__", "__mix__(0,1)"), TaskType.VECTOR),
+    **dict.fromkeys(("KERNEL_TYPE_AIC_ONLY", "KERNEL_TYPE_MIX_AIC_1_0", "__cube__", "__mix__(1,0)"), TaskType.CUBE),
+    **dict.fromkeys(("KERNEL_TYPE_MIX_AIC_1_1", "__mix__(1,1)"), TaskType.MIX_1_1),
+    **dict.fromkeys(("KERNEL_TYPE_MIX_AIC_1_2", "__mix__(1,2)"), TaskType.MIX_1_2),
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    parameter_names: list[str]
+    task_type_name: str | None
+
+    @property
+    def task_type(self) -> TaskType | None:
+        if self.task_type_name and self.task_type_name not in _TASK_TYPES:
+            raise InputError(f"{self.name} has the task type {self.task_type_name}, which A2/A3 chips do not run")
+        return _TASK_TYPES.get(self.task_type_name or "")
+
+
+def kernels(preprocessed: str) -> list[Definition]:
+    """Every `__global__` function that has a body."""
+    text = _LINE_MARKER.sub("", preprocessed)
+    found: list[tuple[str, list[str], slice]] = []
+    for marker in _MARKER.finditer(text):
+        if marker[1] == "__global__" and (definition := _definition_at(text, marker.start())):
+            found.append(definition)
+    starts, ends = [span.start for *_, span in found], [span.stop for *_, span in found]
+    outside = "".join(text[end:start] for end, start in zip([0, *ends], [*starts, len(text)], strict=True))
+    default = _task_type_in(outside, qualifiers=False)
+    return [
+        Definition(name, names, _task_type_in(text[span], qualifiers=True) or default) for name, names, span in found
+    ]
+
+
+def to_cpp(preprocessed: str) -> str:
+    """Standard C++ with every line where it was. A launch from host code is dropped, since only the kernel runs."""
+    text = _MARKER.sub(lambda match: _blank(match[0]) if match[1] else match[0], preprocessed)
+    for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
+        start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
+        text = f"{text[:start]}(void)0{_blank(text[start:end])}{text[end:]}"
+    return text
+
+
+def _definition_at(text: str, marker: int) -> tuple[str, list[str], slice] | None:
+    position = marker
+    while call := re.compile(r"(\w+)\s*(?:<[^(){};]*>\s*)?\(").search(text, position):
+        position = end_of_brackets(text, call.end() - 1)
+        if not (call[1].startswith("__") and call[1].endswith("__")):
+            break
+    body = re.compile(r"[{;]").search(text, position)
+    if not call or not body or body[0] == ";":
+        return None
+    declarations = split_arguments(text[call.end() : position - 1])
+    names = [name[1] if (name := re.search(r"[\s*&](\w+)\s*(?:=.*)?$", part, re.S)) else "" for part in declarations]
+    start = max(text.rfind(boundary, 0, marker) for boundary in ";{}") + 1
+    return call[1], names, slice(start, end_of_brackets(text, body.start()))
+
+
+def _task_type_in(text: str, *, qualifiers: bool) -> str | None:
+    names = (match[1] or (match[2] if qualifiers else None) for match in _TASK_TYPE.finditer(text))
+    return next(("".join(name.split()) for name in names if name), None)
+
+
+def _callee_start(text: str, end: int) -> int:
+    depth = 0
+    while end and (depth or text[end - 1] == ">" or text[end - 1].isspace()):
+        end -= 1
+        depth += (text[end] == ">") - (text[end] == "<")
+    callee = _CALLEE.search(text, max(0, end - 256), end)
+    return callee.start() if callee else end
+
+
+def _blank(text: str) -> str:
+    return "\n".join(line if line.startswith("#") else " " * len(line) for line in text.split("\n"))

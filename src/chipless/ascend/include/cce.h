@@ -1,0 +1,68 @@
+// What the Ascend compiler gives a kernel with no include. build.py adds the qualifiers and the intrinsics.
+#pragma once
+#include <chipless/device.h>
+
+// __global__, [aicore] and the core qualifiers are left for dialect.py to read.
+#define __aicore__
+#define __host__
+#define __host_aicore__
+#define __tf__
+#define __in__
+#define __out__
+#define __inout_pipe__(...)
+#define __schedmode__(...)
+#define __BLOCK_LOCAL__
+#define __block_local__
+#define __forceinline__ inline
+#define __cce_get_tile_ptr(pointer) (pointer)
+
+using half = _Float16;
+using bfloat16_t = __bf16;
+using float16_t = half;
+using float32_t = float;
+
+enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_MTE4, PIPE_MTE5, PIPE_V2, PIPE_FIX };
+// Fixed underlying types, because kernels cast any number to these.
+enum event_t : int { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
+enum pad_t : int { PAD_NONE, PAD_MODE1, PAD_MODE2, PAD_MODE3, PAD_MODE4, PAD_MODE5, PAD_MODE6, PAD_MODE7, PAD_MODE8 };
+enum Order_t { VALUE_INDEX, INDEX_VALUE, ONLY_VALUE, ONLY_INDEX };
+enum mem_dsb_t { DSB_ALL, DSB_DDR, DSB_UB, DSB_SEQ };
+enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
+enum dcci_dst_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
+enum ub_addr8_t { VA0, VA1, VA2, VA3, VA4, VA5, VA6, VA7 };
+enum QuantMode_t {
+    NoQuant = 0, F322F16 = 1, VREQ8 = 8, REQ8 = 9, VDEQF16 = 10, DEQF16 = 11, VSHIFTS322S16 = 12, SHIFTS322S16 = 13,
+    F322BF16 = 16, VQF322B8_PRE = 23, QF322B8_PRE = 24,
+    // Later chips' modes, which libraries name. Only NoQuant, F322F16 and F322BF16 run, so these values are ours.
+    QF322HIF8_PRE = 2, VQF322HIF8_PRE, QF322FP8_PRE, VQF322FP8_PRE, QF322F32_PRE, VQF322F32_PRE,
+    QF322F16_PRE = 25, VQF322F16_PRE, QF322BF16_PRE, VQF322BF16_PRE, QS322BF16_PRE, VQS322BF16_PRE,
+};
+
+namespace __cce_scalar {
+enum addr_cal_mode_t : int { inc, dec };
+}
+using __cce_scalar::addr_cal_mode_t;
+using __cce_scalar::inc;
+
+#define CHIPLESS_INTRINSIC(Result, name, opcode) \
+    template <class... Arguments> Result name(Arguments... arguments) { return chipless::call<Result>(opcode, arguments...); }
+#include "cce_generated.h"
+
+namespace cce {
+template <class... Arguments> void printf(Arguments...) { cce_printf(); }
+}
+
+inline const int64_t block_idx = get_block_idx(), block_num = get_block_num();
+
+constexpr uint64_t sbitset0(uint64_t value, int64_t bit) { return value & ~(1ull << bit); }
+constexpr uint64_t sbitset1(uint64_t value, int64_t bit) { return value | 1ull << bit; }
+constexpr int64_t bcnt1(uint64_t value) { return __builtin_popcountll(value); }
+constexpr int64_t bcnt0(uint64_t value) { return bcnt1(~value); }
+constexpr int64_t sff1(uint64_t value) { return __builtin_ffsll(value) - 1; }
+constexpr int64_t sff0(uint64_t value) { return sff1(~value); }
+constexpr int64_t clz(uint64_t value) { return value ? __builtin_clzll(value) : 64; }
+[[noreturn]] inline void trap() { __builtin_trap(); }
+
+// Weaker matches than std::min and std::max, or a kernel's own, so that those never clash with them.
+template <class A, class B, class... None> constexpr auto min(A a, B b, None...) { return b < a ? b : a; }
+template <class A, class B, class... None> constexpr auto max(A a, B b, None...) { return a < b ? b : a; }

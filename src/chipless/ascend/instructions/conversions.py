@@ -1,0 +1,110 @@
+"""The vconv family, and the packing of 4-bit integers."""
+
+from typing import Any
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import Pipe
+from chipless.ascend.instructions.operands import F16, F32, I32, Vector, apply, saturate
+from chipless.ascend.instructions.parameters import BYTE, Repeats, Ub, u16
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.instructions.rounding import Rounding, to_float, to_integer, to_whole
+from chipless.ascend.modes import WRAP_INTEGERS
+from chipless.ascend.step import Fault, Step
+from chipless.machine.data import Data, elementwise
+from chipless.machine.layouts import Array
+from chipless.toolchain.values import BFLOAT16
+
+_NIBBLE = "s4"
+_TYPES: dict[str, np.dtype[Any]] = {
+    "f16": F16,
+    "f32": F32,
+    "bf16": BFLOAT16,
+    _NIBBLE: BYTE,
+    "u8": BYTE,
+    **{f"s{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+}
+# The suffixes that each pair has. "-" is the plain name, which rounds to nearest even.
+_PAIRS = {
+    "f32": {"f16": "-rafczo", "bf16": "rafcz", "f32": "rafcz", "s16": "rafcz", "s32": "rafcz", "s64": "rafcz"},
+    "f16": {"f32": "-", "s32": "rafcz", "s16": "rafcz", "s8": "-rafcz", "u8": "-rafcz", "s4": "-rafcz"},
+    "bf16": {"f32": "-", "s32": "rafcz"},
+    "s64": {"f32": "rafcz", "s32": "-"},
+    "s32": {"f32": "-rafcz", "s16": "-", "s64": "-"},
+    "s16": {"f16": "-rafcz", "f32": "-"},
+    "s8": {"f16": "-"},
+    "u8": {"f16": "-"},
+    "s4": {"f16": "-"},
+}
+CONVERSIONS = {
+    f"vconv_{source}2{target}{suffix.strip('-')}": (source, target, Rounding(suffix.replace("-", "r")))
+    for source, targets in _PAIRS.items()
+    for target, suffixes in targets.items()
+    for suffix in suffixes
+}
+
+
+@instruction(Pipe.V, *CONVERSIONS)
+def vconv(
+    step: Step, dst: Ub, src: Ub, repeats: Repeats,
+    dst_block_stride: u16, src_block_stride: u16, dst_repeat_stride: u16, src_repeat_stride: u16,
+) -> None:  # fmt: skip
+    """The wider of the two types decides how many lanes a repeat has."""
+    source, target, mode = CONVERSIONS[step.call.name]
+
+    def convert(data: Data) -> Data:
+        data = unpack_nibbles(data) if source == _NIBBLE else data
+        data = elementwise(lambda values: _convert(step, values, source, target, mode), data)
+        return data.reshape(-1, 2).reduce(_pack_nibbles) if target == _NIBBLE else data
+
+    apply(
+        step,
+        repeats,
+        convert,
+        Vector(dst._replace(dtype=_TYPES[target]), dst_block_stride, dst_repeat_stride, target == _NIBBLE),
+        Vector(src._replace(dtype=_TYPES[source]), src_block_stride, src_repeat_stride, source == _NIBBLE),
+    )
+
+
+@instruction(Pipe.V)
+def vconv_deq(
+    step: Step, dst: Ub, src: Ub, repeats: Repeats,
+    dst_block_stride: u16, src_block_stride: u16, dst_repeat_stride: u16, src_repeat_stride: u16,
+) -> None:  # fmt: skip
+    """int32 times the scale of set_deqscale, as float16."""
+    if (scale := step.modes.dequantize_scale) is None:
+        raise Fault(rules.REGISTER_UNSET, "vconv_deq runs before its scale is set", "call set_deqscale first.")
+
+    def scaled(values: Array, factor: Array) -> Array:
+        return saturate(step, (values.astype(F32) * factor).astype(F16))
+
+    target = Vector(dst._replace(dtype=F16), dst_block_stride, dst_repeat_stride)
+    source = Vector(src._replace(dtype=I32), src_block_stride, src_repeat_stride)
+    apply(step, repeats, lambda data: elementwise(scaled, data, scale), target, source)
+
+
+def unpack_nibbles(packed: Data) -> Data:
+    """Two signed 4-bit values from each byte along the last axis, the low one first."""
+
+    def unpack(pairs: Array) -> Array:
+        signed = pairs.view(np.int8)
+        return np.stack([signed << 4 >> 4, signed >> 4], axis=-1).reshape(*pairs.shape[:-1], -1)
+
+    return packed.convert(unpack, lambda origins: origins.repeat(2, axis=-1))
+
+
+def _pack_nibbles(pairs: Array) -> Array:
+    packed: Array = pairs[:, 0] & 0xF | pairs[:, 1] << 4
+    return packed
+
+
+def _convert(step: Step, values: Array, source: str, target: str, mode: Rounding) -> Array:
+    dtype = _TYPES[target]
+    if source == target:
+        return to_whole(values, mode).astype(dtype)
+    if "f" in target:
+        return saturate(step, to_float(values, dtype, mode))
+    whole = to_whole(values, mode) if "f" in source else values
+    saturating = not step.modes.control & WRAP_INTEGERS
+    return to_integer(whole, int(target[1:]), signed=target[0] == "s", saturate=saturating).astype(dtype)

@@ -1,0 +1,132 @@
+"""The vector mask: which elements of which repeats take part, where they lie, and whether the mask is the code's own."""
+
+import functools
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chipless.ascend import rules
+from chipless.ascend.chips import BLOCK, REPEAT
+from chipless.ascend.modes import COUNT_MODE, Setting
+from chipless.ascend.step import Fault, Step
+from chipless.machine.layouts import Layout, Scattered, contiguous, strided
+from chipless.machine.log import locate
+
+# Ten times what UB holds. A count beyond it is a bit mask that was read as a count.
+_LARGEST_COUNT = 1 << 20
+_RESET = "set_mask_norm(); set_vector_mask(-1, -1);"
+
+
+class Lanes:
+    """`active` has a row for each repeat and a column for each lane. Operands are flat arrays of the active ones."""
+
+    def __init__(self, active: NDArray[np.bool_]) -> None:
+        self.active = active
+        self.count = int(active.sum())
+        self.full = self.count == active.size
+
+    @functools.cached_property
+    def repeat_of(self) -> NDArray[np.intp]:
+        return np.nonzero(self.active)[0]
+
+    @functools.cached_property
+    def by_pairs(self) -> "Lanes":
+        """The same for 4-bit elements, as lanes of bytes."""
+        if (self.active[:, ::2] != self.active[:, 1::2]).any():
+            message = "the mask splits a byte of 4-bit elements"
+            raise Fault(rules.PARAMETER_RANGE, message, "mask 4-bit elements in pairs, and use an even count.")
+        return Lanes(self.active[:, ::2])
+
+    def one_by_one(self) -> list["Lanes"]:
+        return [_of_bytes(row.tobytes()) for row in self.active]
+
+
+def active_lanes(step: Step, repeats: int, itemsize: int) -> Lanes:
+    """The lanes of an instruction whose widest element has this size. In count mode, `repeats` is ignored."""
+    modes = step.modes
+    counting = bool(modes.control & COUNT_MODE)
+    if not modes.mask_known:
+        message = f"{step.call.name} runs before this mixed kernel has set its vector mask"
+        fix = f"add {_RESET} at the start of the vector cores' code."
+        step.warn(Fault(rules.MASK_UNSET, message, fix, note="the first vector operation", cause="entry"))
+    if counting and modes.mask_setting is None:
+        raise Fault(
+            rules.PARAMETER_RANGE, "the mask is in count mode, but holds no count", "add set_vector_mask(0, count)."
+        )
+    width = REPEAT // itemsize
+    narrowed = counting or ~modes.mask & (1 << width) - 1
+    if narrowed and not (counting and _inherits(step, modes.count_setting)):
+        _inherits(step, modes.mask_setting)
+    return _select(counting, modes.mask, 0 if counting else repeats, width)
+
+
+def claim_mask(step: Step) -> None:
+    """For a vector instruction that ignores the mask. It still shows which call the mask was set for."""
+    for setting in (step.modes.count_setting, step.modes.mask_setting):
+        if setting:
+            _scope(setting, step.call.site.stack[::-1])
+
+
+@functools.lru_cache(maxsize=4096)
+def layout_of(lanes: Lanes, dtype: np.dtype[Any], block_stride: int, repeat_stride: int) -> Layout:
+    """Where the active elements of one operand lie. Strides count blocks."""
+    size, (repeats, width) = dtype.itemsize, lanes.active.shape
+    per_block, per_repeat = BLOCK // size, lanes.count // repeats
+    if block_stride == 1 and repeat_stride * per_block == width and lanes.active.reshape(-1)[: lanes.count].all():
+        return contiguous(dtype, lanes.count)
+    if per_repeat * repeats == lanes.count and lanes.active[:, :per_repeat].all():
+        across = (repeats, repeat_stride * BLOCK)
+        if block_stride == 1 or per_repeat <= per_block:
+            return strided(dtype, across, (per_repeat, size))
+        if per_repeat % per_block == 0:
+            return strided(dtype, across, (per_repeat // per_block, block_stride * BLOCK), (per_block, size))
+    repeat, lane = np.nonzero(lanes.active)
+    return Scattered(
+        dtype, (repeat * repeat_stride + lane // per_block * block_stride) * BLOCK + lane % per_block * size
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _select(counting: bool, mask: int, repeats: int, width: int) -> Lanes:
+    if not counting:
+        bits = np.unpackbits(np.frombuffer(mask.to_bytes(16, "little"), np.uint8), bitorder="little")
+        return Lanes(np.broadcast_to(bits[:width].astype(bool), (repeats, width)))
+    count = mask & (1 << 64) - 1
+    if count > _LARGEST_COUNT:
+        message = f"the mask is in count mode, and its count is {count:#x}"
+        raise Fault(rules.PARAMETER_RANGE, message, "call set_mask_norm() before using a mask of bits.")
+    return Lanes((np.arange(count + -count % width) < count).reshape(-1, width))
+
+
+@functools.lru_cache(maxsize=256)
+def _of_bytes(row: bytes) -> Lanes:
+    return Lanes(np.frombuffer(row, bool)[None])
+
+
+def _scope(setting: Setting, path: tuple[int, ...]) -> tuple[int, ...]:
+    if setting.scope is None:
+        setting.scope = tuple(os.path.commonprefix([setting.site.stack[::-1], path]))  # type: ignore[type-var]
+    return setting.scope
+
+
+def _inherits(step: Step, setting: Setting | None) -> bool:
+    """Report the instruction if it runs outside the call that made this setting for its own use."""
+    path = step.call.site.stack[::-1]
+    if setting is None or path[: len(scope := _scope(setting, path))] == scope:
+        return False
+    modes = step.modes
+    low = modes.mask & (1 << 64) - 1
+    mask = f"a count of {low}" if modes.control & COUNT_MODE else f"the bits {modes.mask:#x}"
+    step.warn(
+        Fault(
+            rules.MASK_LEFT_SET,
+            f"{step.call.name} runs under a mask that an earlier call left behind: {mask}",
+            f"add {_RESET} at the end of that call, or just before {step.call.site.place}.",
+            note="inherits the mask here",
+            also=[locate(step.core.scalar, setting.site, "set here, for that call's own work")],
+            cause=setting.site.own_lines,
+        )
+    )
+    return True

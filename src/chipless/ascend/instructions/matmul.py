@@ -1,0 +1,82 @@
+"""mad: the cube's matrix multiply."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from chipless.ascend.chips import FRACTAL_ROWS, Pipe
+from chipless.ascend.instructions.conversions import unpack_nibbles
+from chipless.ascend.instructions.fractals import fractals_for, left_matrix, result_matrix, right_matrix
+from chipless.ascend.instructions.operands import F16, F32, I32, require_types
+from chipless.ascend.instructions.parameters import BYTE, L0A, L0B, L0C, Switch, Within, u8
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Step, unsupported
+from chipless.machine.data import Data, elementwise, product
+from chipless.machine.layouts import Array, contiguous
+from chipless.toolchain.values import BFLOAT16
+
+# All documented on the Mmad page of the Ascend C API reference.
+Size = Annotated[int, Within(0, 4095)]
+_RESULT_ALIGNMENT = 1024
+_FRACTALS_THAT_NEED_NO_BARRIER = 10
+_ACCUMULATORS: dict[np.dtype[Any], np.dtype[Any]] = {F16: F32, BFLOAT16: F32, F32: F32, np.dtype(np.int8): I32}
+
+# Sums of this many int8 products stay below 2^24, so float32 holds them exactly.
+_EXACT_IN_FLOAT32 = 1024
+
+
+@instruction(Pipe.M, "mad", "mad_s4")
+def mad(
+    step: Step, c: L0C, a: L0A, b: L0B, m: Size, k: Size, n: Size,
+    unit_flag: u8, align_k_to_16: Switch, from_bias_table: Switch, from_zero: Switch,
+) -> None:  # fmt: skip
+    """c = a @ b, or c += a @ b. With m = 1, a is a plain row and only the first row of each fractal is written."""
+    if unit_flag:
+        raise unsupported(f"{step.call.name} with a unit flag")
+    if from_bias_table and not from_zero:
+        raise unsupported(f"{step.call.name} from the bias table")
+    packed = step.call.name == "mad_s4"
+    if not packed:
+        require_types(step, _ACCUMULATORS, a, b)
+    require_types(step, [I32 if packed else _ACCUMULATORS[a.dtype]], c)
+    if not (m and k and n):
+        return
+    dtype, stored_k = (BYTE, fractals_for(k, 2)) if packed else (a.dtype, k)
+    column_rows = fractals_for(m) * FRACTAL_ROWS
+    rows = 1 if m == 1 else column_rows
+
+    def matrix(data: Data, height: int) -> Data:
+        data = data.reshape(height, -1)
+        return (unpack_nibbles(data) if packed else data).move(lambda array: array[:, :k])
+
+    k_pitch = fractals_for(k) * FRACTAL_ROWS if align_k_to_16 and dtype == F32 else None
+    left = matrix(
+        step.read(a, contiguous(dtype, stored_k) if m == 1 else left_matrix(dtype, m, stored_k, k_pitch)), rows
+    )
+    right = matrix(step.read(b, right_matrix(dtype, n, stored_k)), fractals_for(n) * FRACTAL_ROWS)
+    layout = result_matrix(c.dtype, rows, n, column_rows)
+    result = product(_multiply_integers if c.dtype == I32 else _multiply_floats, left, right).reshape(*layout.shape)
+    if not from_zero:
+        result = elementwise(_accumulate, step.read(c, layout, _RESULT_ALIGNMENT), result)
+    step.write(c, layout, result, _RESULT_ALIGNMENT)
+    if (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) >= _FRACTALS_THAT_NEED_NO_BARRIER:
+        step.engine.settle()
+
+
+def _multiply_floats(left: Array, right: Array) -> Array:
+    return left.astype(F32, copy=False) @ right.astype(F32, copy=False).T
+
+
+def _multiply_integers(left: Array, right: Array) -> Array:
+    exact = np.float32 if left.shape[1] <= _EXACT_IN_FLOAT32 else np.float64
+    total: Array = left.astype(exact) @ right.astype(exact).T
+    return total.astype(I32)
+
+
+def _accumulate(total: Array, addend: Array) -> Array:
+    """Integers saturate."""
+    limits = np.iinfo(np.int32)
+    result: Array = (
+        total + addend if total.dtype == F32 else np.clip(total.astype(np.int64) + addend, limits.min, limits.max)
+    )
+    return result

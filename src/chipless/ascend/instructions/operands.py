@@ -1,0 +1,107 @@
+"""Runs a function over the active lanes of strided vector operands."""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import BLOCK
+from chipless.ascend.instructions.lanes import Lanes, active_lanes, layout_of
+from chipless.ascend.modes import KEEP_INFINITIES
+from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.machine.data import Data, elementwise
+from chipless.machine.layouts import Array, Layout
+from chipless.toolchain.values import BFLOAT16
+
+F16, F32, I16, I32, U16, U32 = map(np.dtype, ("float16", "float32", "int16", "int32", "uint16", "uint32"))
+FLOATS = (F16, F32)
+NUMBERS = (F16, F32, I16, I32)
+ANY_16_OR_32 = (*NUMBERS, U16, U32, BFLOAT16)
+
+
+class Vector(NamedTuple):
+    """Strides count blocks. A packed operand holds two 4-bit lanes in each byte."""
+
+    pointer: Pointer
+    block_stride: int
+    repeat_stride: int
+    packed: bool = False
+
+    def layout(self, lanes: Lanes) -> Layout:
+        return layout_of(lanes.by_pairs if self.packed else lanes, self.pointer.dtype, *self[1:3])
+
+    def from_repeat(self, repeat: int) -> "Vector":
+        return self._replace(pointer=self.pointer.plus(repeat * self.repeat_stride * BLOCK))
+
+
+def require_types(step: Step, allowed: Collection[np.dtype[Any]], *pointers: Pointer) -> None:
+    """The operands must all have one type, which the instruction has a form for."""
+    dtype = pointers[0].dtype
+    if dtype not in allowed or any(pointer.dtype != dtype for pointer in pointers):
+        fault = unsupported(f"{step.call.name} on {' and '.join(dict.fromkeys(str(each.dtype) for each in pointers))}")
+        fault.fix = f"cast every operand to one of {', '.join(map(str, allowed))}."
+        raise fault
+
+
+def saturate(step: Step, values: Array) -> Array:
+    """Unless CTRL keeps them, a 16-bit float's infinities become its largest value, and NaN becomes 0."""
+    if step.modes.control & KEEP_INFINITIES or values.dtype not in (F16, BFLOAT16):
+        return values
+    largest = float(np.nextafter(np.array(np.inf, values.dtype), np.array(0, values.dtype)))
+    return np.nan_to_num(values.astype(F32), posinf=largest, neginf=-largest).astype(values.dtype)
+
+
+def apply(step: Step, repeats: int, function: Callable[..., Data], dst: Vector, *sources: Vector) -> None:
+    """dst = function(*sources), where each operand is a flat array of its active lanes."""
+    widest = max([dst.pointer.dtype.itemsize] + [source.pointer.dtype.itemsize for source in sources])
+    lanes = active_lanes(step, repeats, widest)
+    if not lanes.count:
+        return
+    written = dst.layout(lanes)
+    feeding = [source for source in sources if _feeds(lanes, dst, written, source)]
+    if not feeding and not _feeds(lanes, dst, written, dst):
+        _apply_at_once(step, lanes, function, dst, sources)
+        return
+    if any(source is not sources[-1] or (source.repeat_stride and dst.repeat_stride) for source in feeding):
+        message = f"a repeat of {step.call.name} reads what an earlier repeat wrote"
+        fix = "write the result to another buffer, or issue the dependent repeats separately, with barriers."
+        step.warn(Fault(rules.OPERAND_OVERLAP, message, fix))
+    for repeat, single in enumerate(lanes.one_by_one()):
+        _apply_at_once(step, single, function, dst.from_repeat(repeat), [each.from_repeat(repeat) for each in sources])
+
+
+def apply_elementwise(step: Step, repeats: int, function: Callable[..., Array], dst: Vector, *sources: Vector) -> None:
+    apply(
+        step,
+        repeats,
+        lambda *data: elementwise(lambda *values: saturate(step, function(*values)), *data),
+        dst,
+        *sources,
+    )
+
+
+def _apply_at_once(
+    step: Step, lanes: Lanes, function: Callable[..., Data], dst: Vector, sources: Collection[Vector]
+) -> None:
+    result = function(*[step.read(source.pointer, source.layout(lanes)).reshape(-1) for source in sources])
+    layout = dst.layout(lanes)
+    step.write(dst.pointer, layout, result.reshape(*layout.shape) if result.values.size > 1 else result)
+
+
+def _feeds(lanes: Lanes, dst: Vector, written: Layout, other: Vector) -> bool:
+    """Whether some repeat touches, through `other`, a block that an earlier repeat wrote."""
+    distance, touched = other.pointer.address - dst.pointer.address, other.layout(lanes)
+    if distance + touched.low >= written.high or distance + touched.high <= written.low:
+        return False
+    sides = (lanes.by_pairs if operand.packed else lanes for operand in (dst, other))
+    return _blocks_feed(*sides, written, touched, distance)
+
+
+@functools.lru_cache(maxsize=4096)
+def _blocks_feed(writing: Lanes, touching: Lanes, written: Layout, touched: Layout, distance: int) -> bool:
+    blocks, first = np.unique(written.offsets() // BLOCK, return_index=True)
+    wanted = (touched.offsets() + distance) // BLOCK
+    found = np.minimum(np.searchsorted(blocks, wanted), blocks.size - 1)
+    return bool(((blocks[found] == wanted) & (writing.repeat_of[first][found] < touching.repeat_of)).any())

@@ -1,0 +1,113 @@
+"""Reductions over a repeat, a block or a pair. A group with no active lane leaves its result unwritten."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Annotated
+
+import numpy as np
+
+from chipless.ascend.chips import BLOCK, REPEAT, Pipe
+from chipless.ascend.instructions.lanes import active_lanes, layout_of
+from chipless.ascend.instructions.operands import FLOATS, require_types, saturate
+from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, Within, u16
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Pointer, Step, unsupported
+from chipless.machine.layouts import Array, Layout, Scattered, strided
+
+
+class Order(IntEnum):
+    VALUE_INDEX = 0
+    INDEX_VALUE = 1
+    ONLY_VALUE = 2
+    ONLY_INDEX = 3
+
+
+_EXTREMES = {"max": (np.argmax, -np.inf), "min": (np.argmin, np.inf)}
+
+
+@instruction(Pipe.V)
+def vcadd(
+    step: Step, dst: Ub, src: Ub, repeats: Repeats,
+    dst_repeat_stride: u16, src_block_stride: u16, src_repeat_stride: u16, to_accumulator: Switch = False,
+) -> None:  # fmt: skip
+    if to_accumulator:
+        raise unsupported("vcadd into the ACC_VAL register")
+    _reduce(step, dst, src, repeats, (dst_repeat_stride, src_block_stride, src_repeat_stride), REPEAT, *_sum(step))
+
+
+@instruction(Pipe.V, "vcmax", "vcmin")
+def extreme_of_repeat(
+    step: Step, dst: Ub, src: Ub, repeats: Repeats,
+    dst_repeat_stride: u16, src_block_stride: u16, src_repeat_stride: u16,
+    order: Annotated[int, Within(0, max(Order))] = Order.VALUE_INDEX,
+) -> None:  # fmt: skip
+    """The index is that of the first such lane. It is stored as an unsigned integer."""
+    strides = dst_repeat_stride, src_block_stride, src_repeat_stride
+    _reduce(step, dst, src, repeats, strides, REPEAT, *_extreme(step, Order(order)))
+
+
+@instruction(Pipe.V, "vcgadd", "vcgmax", "vcgmin", "vcpadd")
+def reduce_groups(
+    step: Step, dst: Ub, src: Ub, repeats: Repeats,
+    dst_repeat_stride: u16, src_block_stride: u16, src_repeat_stride: u16,
+) -> None:  # fmt: skip
+    """vcg* reduce each block, and vcpadd each pair."""
+    name = step.call.name
+    group = 2 * src.dtype.itemsize if name == "vcpadd" else BLOCK
+    reduction = _sum(step) if name.endswith("add") else _extreme(step, Order.ONLY_VALUE)
+    _reduce(step, dst, src, repeats, (dst_repeat_stride, src_block_stride, src_repeat_stride), group, *reduction)
+
+
+def _sum(step: Step) -> tuple[Callable[[Array], Array], float]:
+    def by_tree(values: Array) -> Array:
+        while values.shape[-1] > 1:
+            values = saturate(step, values[..., ::2] + values[..., 1::2])
+        return values[..., 0]
+
+    return by_tree, 0
+
+
+def _extreme(step: Step, order: Order) -> tuple[Callable[[Array], Array], float]:
+    find, identity = _EXTREMES[step.call.name[-3:]]
+
+    def pick(values: Array) -> Array:
+        index = find(values, axis=-1, keepdims=True)
+        value = np.take_along_axis(values, index, axis=-1)
+        if order is Order.ONLY_VALUE:
+            return value[..., 0]
+        if order is Order.ONLY_INDEX:
+            return index[..., 0].astype(np.uint32)
+        pair = [value, index.astype(f"u{values.itemsize}").view(values.dtype)]
+        joined = np.concatenate(pair if order is Order.VALUE_INDEX else pair[::-1], axis=-1)
+        return joined.view(f"u{2 * values.itemsize}")[..., 0]
+
+    return pick, identity
+
+
+def _reduce(
+    step: Step, dst: Pointer, src: Pointer, repeats: int, strides: tuple[int, int, int],
+    group_bytes: int, combine: Callable[[Array], Array], identity: float,
+) -> None:  # fmt: skip
+    """The destination's stride counts whole results of a repeat."""
+    require_types(step, FLOATS, dst, src)
+    dst_stride, *src_strides = strides
+    lanes = active_lanes(step, repeats, src.dtype.itemsize)
+    if not lanes.count:
+        return
+    shape = (len(lanes.active), REPEAT // group_bytes, group_bytes // src.dtype.itemsize)
+
+    def spread(active: Array, fill: float) -> Array:
+        every_lane = np.full(lanes.active.shape, fill, active.dtype)
+        every_lane[lanes.active] = active.reshape(-1)
+        return every_lane.reshape(shape)
+
+    source = step.read(src, layout_of(lanes, src.dtype, *src_strides))
+    results = source.convert(lambda values: spread(values, identity), lambda origins: spread(origins, 0)).reduce(
+        combine
+    )
+    dtype = results.values.dtype
+    repeat_bytes = shape[1] * dtype.itemsize
+    layout: Layout = strided(dtype, (shape[0], dst_stride * repeat_bytes), (shape[1], dtype.itemsize))
+    if not (used := lanes.active.reshape(shape).any(axis=-1)).all():
+        layout, results = Scattered(dtype, layout.offsets()[used.reshape(-1)]), results.move(lambda each: each[used])
+    step.write(dst, layout, results, alignment=min(repeat_bytes, BLOCK))

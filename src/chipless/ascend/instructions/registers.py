@@ -1,0 +1,111 @@
+"""Instructions that read or set a core's registers."""
+
+import numpy as np
+
+from chipless.ascend.chips import CoreKind
+from chipless.ascend.instructions.parameters import Scalar, operand_as, u64
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.modes import COUNT_MODE, KEEP_INFINITIES, WRAP_INTEGERS, Setting
+from chipless.ascend.step import Step, unsupported
+
+
+@instruction(None)
+def get_block_idx(step: Step) -> int:
+    return step.core.block.number
+
+
+@instruction(None)
+def get_block_num(step: Step) -> int:
+    return step.core.launch.job.blocks
+
+
+@instruction(None)
+def get_subblockid(step: Step) -> int:
+    return step.core.index
+
+
+@instruction(None)
+def get_subblockdim(step: Step) -> int:
+    return len(step.core.block.cores_of(step.core.kind))
+
+
+@instruction(None)
+def ascendc_block_idx(step: Step) -> int:
+    """AscendC::GetBlockIdx(). It is an instruction here so that a finding can point to it."""
+    core = step.core
+    index = core.block.number * get_subblockdim(step) + core.index
+    if core.kind is CoreKind.VECTOR and index != core.block.number:
+        core.ascendc_index = (index, step.call.site)
+    return index
+
+
+@instruction(None)
+def get_ctrl(step: Step) -> u64:
+    return step.modes.control
+
+
+@instruction(None)
+def set_ctrl(step: Step, control: u64) -> None:
+    if others := control & ~(KEEP_INFINITIES | COUNT_MODE | WRAP_INTEGERS):
+        raise unsupported(f"bit {others.bit_length() - 1} of the CTRL register")
+    entering_count_mode = control & ~step.modes.control & COUNT_MODE
+    setting = Setting(step.call.site) if entering_count_mode else step.modes.count_setting
+    step.core.modes = step.modes._replace(control=control, count_setting=setting)
+
+
+@instruction(None)
+def set_mask_norm(step: Step) -> None:
+    step.core.modes = step.modes._replace(control=step.modes.control & ~COUNT_MODE)
+
+
+@instruction(None)
+def set_mask_count(step: Step) -> None:
+    step.core.modes = step.modes._replace(
+        control=step.modes.control | COUNT_MODE, count_setting=Setting(step.call.site)
+    )
+
+
+@instruction(None)
+def set_vector_mask(step: Step, high: u64, low: u64) -> None:
+    step.core.modes = step.modes._replace(mask=high << 64 | low, mask_known=True, mask_setting=Setting(step.call.site))
+
+
+@instruction(None)
+def set_mov_pad_val(step: Step, bits: u64) -> None:
+    step.core.modes = step.modes._replace(pad_value=bits)
+
+
+@instruction(None)
+def set_fmatrix(step: Step, config: u64) -> None:
+    step.core.modes = step.modes._replace(feature_map=config)
+
+
+@instruction(None)
+def set_fmatrix_b(step: Step, config: u64) -> None:
+    step.core.modes = step.modes._replace(feature_map_b=config)
+
+
+@instruction(None)
+def set_nd_para(step: Step, config: u64) -> None:
+    step.core.modes = step.modes._replace(nd_parameters=config)
+
+
+@instruction(None)
+def set_deqscale(step: Step, scale: Scalar) -> None:
+    """An integer is taken as the register's bits."""
+    if scale.type.dtype is not None and scale.type.dtype.kind in "iu":
+        bits = operand_as(np.dtype(np.uint16), scale)
+        value = bits._replace(values=bits.values.view(np.float16))
+    else:
+        value = operand_as(np.dtype(np.float16), scale)
+    step.core.modes = step.modes._replace(dequantize_scale=value)
+
+
+@instruction(None, "set_padding", "set_ffts_base_addr")
+def set_unused_register(step: Step, value: Scalar) -> None:
+    """Nothing that the model runs reads this register."""
+
+
+@instruction(None)
+def set_atomic_none(step: Step) -> None:
+    """Atomics are always off, since turning them on is not modelled."""

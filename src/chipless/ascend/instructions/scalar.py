@@ -1,0 +1,81 @@
+"""The scalar unit's own loads and stores, and the ways in which its code can stop."""
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import GM, SPACES, UB
+from chipless.ascend.diagnosis.faults import uninitialized_decision
+from chipless.ascend.instructions.parameters import BYTE, Scalar, u64
+from chipless.ascend.instructions.registry import instruction, runtime_request
+from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.machine import stops
+from chipless.machine.data import Data
+from chipless.machine.layouts import contiguous
+from chipless.toolchain.threads import Status
+from chipless.toolchain.values import CType, Opcode
+
+
+@runtime_request(Opcode.LOAD, "a scalar load")
+def load(step: Step, space: u64, address: u64, size: u64, alignment: u64) -> None:
+    pointer = _pointer(step, space, address, alignment)
+    values, origins = step.core.scalar_step(step.call, storing=False).read(pointer, contiguous(BYTE, size), alignment=1)
+    bits = int.from_bytes(values.tobytes(), "little")
+    if origins is None:
+        step.core.thread.reply(bits)
+    else:
+        step.core.thread.reply(bits, int(np.packbits(origins != 0, bitorder="little")[0]), int(origins.max()))
+
+
+@runtime_request(Opcode.STORE, "a scalar store")
+def store(step: Step, space: u64, address: u64, size: u64, alignment: u64, element: u64, value: Scalar) -> None:
+    pointer = _pointer(step, space, address, alignment)
+    dtype = CType.decode(element).dtype if element else BYTE
+    assert dtype is not None
+    data = Data(np.frombuffer(value.bits.to_bytes(8, "little"), dtype, size // dtype.itemsize))
+    if value.unset_bytes:
+        unset = np.unpackbits(np.array([value.unset_bytes], np.uint8), count=size, bitorder="little")
+        data = Data(data.values, unset.reshape(-1, dtype.itemsize).max(axis=1) * np.uint32(value.origin))
+    layout = contiguous(dtype, data.values.size)
+    step.core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
+
+
+@runtime_request(Opcode.ATOMIC, "an atomic operation")
+def atomic(step: Step) -> None:
+    raise unsupported("a C++ atomic operation on device memory")
+
+
+@runtime_request(Opcode.TAINTED_DECISION, "a branch")
+def tainted_decision(step: Step, value: Scalar) -> None:
+    raise uninitialized_decision(step, value.origin, "a branch, an address or a divisor")
+
+
+@runtime_request(Opcode.STOPPED, "the kernel")
+def stopped(step: Step) -> None:
+    core = step.core
+    if core.thread.status == Status.OUT_OF_TIME:
+        core.run_out_of_time(step.call.site)
+    stops.report_crash(core.launch.log, core.scalar, step.call.site, core.thread)
+    core.block.halt()
+
+
+@instruction(None)
+def dcci(step: Step, address: Scalar, extent: u64, target: u64 = 0) -> None:
+    """The model's scalar unit has no cache, so there is nothing to write back or drop."""
+    step.core.refreshed_cache = True
+
+
+@instruction(None)
+def dsb(step: Step, memory: u64) -> None:
+    """Later instructions wait until the scalar unit's stores have landed."""
+    step.core.land_stores()
+
+
+def _pointer(step: Step, space_number: int, address: int, alignment: int) -> Pointer:
+    space = SPACES.get(space_number)
+    if space is not GM and space is not UB:
+        message = f"the scalar unit cannot reach {space.name if space else f'address space {space_number}'}"
+        raise Fault(rules.WRONG_UNIT, message, "copy the data to GM first.")
+    if address % alignment:
+        message = f"{step.call.name} in {space.name} is not aligned to its {alignment} bytes"
+        step.warn(Fault(rules.SCALAR_MISALIGNED, message, "align the address, or copy the value byte by byte."))
+    return Pointer(space, address, BYTE)

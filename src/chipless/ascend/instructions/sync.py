@@ -1,0 +1,88 @@
+"""Flags, barriers and cross-core signals."""
+
+from typing import Annotated
+
+from chipless.ascend import rules
+from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, CoreKind, Pipe
+from chipless.ascend.flags import ALL_OF_A_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, PipeFlag, parse_message
+from chipless.ascend.instructions.parameters import PipeId, Within, u64
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Fault, Step
+from chipless.machine.scheduler import Steps, Wait
+
+EventId = Annotated[int, Within(0, EVENT_IDS - 1)]
+
+
+@instruction(None)
+def set_flag(step: Step, source: PipeId, target: PipeId, event: EventId) -> None:
+    flag = _flag(step, source, target, event)
+    flag.issue_set(step)
+    if source is Pipe.S:
+        flag.post(step.token())
+    else:
+        step.core.submit(source, step.call, _post, flag)
+
+
+@instruction(None)
+def wait_flag(step: Step, source: PipeId, target: PipeId, event: EventId) -> Steps:
+    """Only the target pipe stalls, so the set may come later in the program."""
+    flag = _flag(step, source, target, event)
+    flag.waits_issued += 1
+    if target is Pipe.S:
+        yield from step.core.wait_for(flag, step.call.site)
+    else:
+        step.core.submit(target, step.call, _take, flag)
+
+
+@instruction(None)
+def pipe_barrier(step: Step, pipe: PipeId) -> Steps:
+    if pipe is Pipe.ALL:
+        yield from step.core.drain(step.call)
+    elif pipe is not Pipe.S:
+        step.core.submit(pipe, step.call, _settle)
+
+
+@instruction(None)
+def ffts_cross_core_sync(step: Step, pipe: PipeId, message: u64) -> None:
+    """The signal leaves when the pipe has finished its earlier work."""
+    core = step.core
+    mode, flag = parse_message(message)
+    if pipe in (Pipe.S, Pipe.ALL):
+        fix = "send it from the pipe whose work it announces, after a flag from any other."
+        raise Fault(rules.PARAMETER_RANGE, f"a cross-core signal cannot be sent from PIPE_{pipe.name}", fix)
+    allowed = {
+        ALL_OF_A_KIND: True,
+        BOTH_VECTORS: core.kind is CoreKind.VECTOR and core.launch.job.build.task_type.mixed,
+        CUBE_AND_VECTORS: core.launch.job.build.task_type.mixed,
+    }
+    if not allowed.get(mode):
+        fix = "use mode 0 among all cores of one kind. Modes 1 (between vector cores) and 2 need a mixed kernel."
+        raise Fault(rules.PARAMETER_RANGE, f"{core.name} cannot send a cross-core signal in mode {mode}", fix)
+    core.submit(pipe, step.call, core.launch.cross_core.send, mode, flag)
+
+
+@instruction(None)
+def wait_flag_dev(step: Step, flag: u64) -> Steps:
+    """Holds the scalar unit. Instructions that are already issued go on."""
+    yield from step.core.wait_for(step.core.flags.core_flag(flag % CROSS_CORE_FLAGS), step.call.site)
+
+
+def _flag(step: Step, source: Pipe, target: Pipe, event: int) -> PipeFlag:
+    if Pipe.ALL in (source, target):
+        raise Fault(rules.PARAMETER_RANGE, "a flag joins two single pipes, not PIPE_ALL", "use pipe_barrier(PIPE_ALL).")
+    return step.core.flags.pipe_flag((source, target, event))
+
+
+def _post(step: Step, flag: PipeFlag) -> None:
+    flag.post(step.token())
+
+
+def _take(step: Step, flag: PipeFlag) -> Wait | None:
+    if not flag.tokens:
+        return Wait(flag, step.engine, step.call.site)
+    step.engine.acquire(flag.take().proof)
+    return None
+
+
+def _settle(step: Step) -> None:
+    step.engine.settle()

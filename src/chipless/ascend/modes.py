@@ -1,0 +1,40 @@
+"""The registers that change what later instructions do. An instruction sees them as they were when it was issued."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chipless.machine.data import Data
+from chipless.toolchain.lines import Site
+
+FULL_MASK = (1 << 128) - 1
+
+# Bits of CTRL. 48 and 59 are documented on the SetCtrlSpr page; 56 is what Ascend C tests to learn the mask mode.
+KEEP_INFINITIES = 1 << 48
+COUNT_MODE = 1 << 56
+WRAP_INTEGERS = 1 << 59
+
+
+@dataclass
+class Setting:
+    """Who set the mask or its mode. `scope` is the call that both set it and first used it, once that is known."""
+
+    site: Site
+    scope: tuple[int, ...] | None = None
+
+
+class Modes(NamedTuple):
+    control: int
+    mask: int
+    mask_known: bool
+    mask_setting: Setting | None = None
+    count_setting: Setting | None = None
+    pad_value: int | None = None
+    feature_map: int | None = None
+    feature_map_b: int | None = None
+    nd_parameters: int | None = None
+    dequantize_scale: Data | None = None
+
+    @staticmethod
+    def at_entry(*, mask_known: bool) -> "Modes":
+        # The reference gives both defaults for bit 48. Its page on reductions says that infinities are kept.
+        return Modes(KEEP_INFINITIES, FULL_MASK, mask_known)

@@ -1,0 +1,200 @@
+"""Every check on Ascend kernels."""
+
+from chipless.ascend.chips import BUFFER_LIMITS, CONSTRAINTS, CROSS_CORE_COUNT, KB, L0A, L0B, L0C, L1, UB, Space
+from chipless.report.rules import Assumed, Documented, Kind, Observed, Rule
+
+_API = "Ascend C API reference"
+_FIELD_NOTES = "ultism/svdquant-kernels, docs/gotchas/ascend.md"
+
+PIPE_RACE = Rule(
+    "ascend/pipe-race",
+    Kind.RACE,
+    Documented(f"{_API}, synchronisation within a core"),
+    why="The pipes of a core run side by side, whatever the order of the source. Two that touch the same bytes, one of "
+    "them writing, need set_flag and wait_flag between them, in each direction in which the buffer changes hands.",
+    on_silicon="Wrong values that repeat from run to run. Floats read back as integers give values near 2^31.",
+)
+CORE_RACE = Rule(
+    "ascend/core-race",
+    Kind.RACE,
+    Documented(f"{_API}, CrossCoreSetFlag"),
+    why="Two cores touch the same bytes of GM, one of them writing, and no cross-core flag orders them. Blocks have no "
+    "order among themselves, even when there are more blocks than cores.",
+    on_silicon="Wrong values of a plausible size, often only with several blocks or long loops.",
+)
+VECTOR_BARRIER = Rule(
+    "ascend/missing-vector-barrier",
+    Kind.RACE,
+    Documented(f"{_API}, PipeBarrier"),
+    why="A vector operation may start before the one before it has finished. Dependent ones need "
+    "pipe_barrier(PIPE_V) between them. One finding covers the whole launch.",
+    doubt="The compiler's --cce-auto-sync inserts these barriers, and kernels that omit them have passed on silicon. "
+    "auto_sync=True assumes that they are inserted.",
+)
+PIPE_BARRIER = Rule(
+    "ascend/missing-pipe-barrier",
+    Kind.RACE,
+    Documented(f"{_API}, PipeBarrier and Mmad"),
+    why="Transfers on one pipe that overlap in memory may land in any order, and a small mad may not see the result "
+    "of the one before. The compiler inserts no barrier for these, even with --cce-auto-sync.",
+    doubt="Kernels that omit these barriers have passed on silicon.",
+)
+DEADLOCK = Rule(
+    "ascend/deadlock",
+    Kind.DEADLOCK,
+    Documented(f"{_API}, SetFlag/WaitFlag and CrossCoreWaitFlag"),
+    why="A wait holds its pipe, or for wait_flag_dev its whole core, until a matching signal arrives. Here nothing "
+    "that can still run will send one.",
+    on_silicon="The launch hangs until it times out.",
+)
+FLAG_LEFT_SET = Rule(
+    "ascend/flag-left-set",
+    Kind.UNFINISHED,
+    CONSTRAINTS,
+    why="A flag that nobody waits for stays set after the kernel ends.",
+    on_silicon="A later kernel's wait passes too early, so the damage shows somewhere else.",
+)
+FLAG_SET_TWICE = Rule(
+    "ascend/flag-set-twice",
+    Kind.STALE_STATE,
+    Documented(f"{_API}, SetFlag/WaitFlag"),
+    why="A flag between two pipes is one bit. Setting it again before its wait is undefined.",
+    on_silicon="A hang, notably at a later pipe_barrier(PIPE_ALL).",
+    doubt="PTO's cost model, and this one, count the sets, and a pipe that keeps up would not notice.",
+)
+SIGNAL_OVERFLOW = Rule(
+    "ascend/cross-core-overflow",
+    Kind.BAD_CONFIG,
+    CONSTRAINTS,
+    why=f"A cross-core flag counts to {CROSS_CORE_COUNT}. A sender that can get further ahead than that needs a signal "
+    "back from the receiver.",
+    on_silicon="A hang or an exception, when the receiver falls behind.",
+)
+GM_OUT_OF_BOUNDS = Rule(
+    "ascend/gm-out-of-bounds",
+    Kind.OUT_OF_BOUNDS,
+    Documented("the C++ standard: a pointer is valid only inside its own array"),
+    why="Each array passed to a launch is checked on its own, even where it is a slice of a larger one.",
+    on_silicon="Usually nothing: a neighbouring tensor is read or overwritten. Far enough out, an MTE exception.",
+)
+
+
+def _overflow(space: Space, remark: str = "", on_silicon: str = "An address exception.") -> Rule:
+    why = f"{space.name} holds {space.size // KB} KB on A2/A3.{remark}"
+    return Rule(f"ascend/{space.name.lower()}-overflow", Kind.OUT_OF_BOUNDS, BUFFER_LIMITS, why, on_silicon)
+
+
+OVERFLOW = {
+    UB.name: _overflow(UB, " AscendC and PTO keep the last 8 KB for themselves."),
+    L1.name: _overflow(L1),
+    L0A.name: _overflow(L0A),
+    L0B.name: _overflow(L0B),
+    L0C.name: _overflow(L0C, " The 256 KB figure belongs to A5.", "L0CADDRESSOVERFLOW"),
+}
+MISALIGNED = Rule(
+    "ascend/misaligned",
+    Kind.MISALIGNED,
+    Documented(f"{_API}, general constraints and each instruction's page"),
+    why="An operand in UB or L1 starts on a multiple of 32 bytes, one in L0A or L0B on 512, and one in L0C on 64, or "
+    "on 1024 as the result of mad. A reduction's result needs only its own size.",
+    on_silicon="An alignment exception.",
+)
+SCALAR_MISALIGNED = Rule(
+    "ascend/scalar-misaligned",
+    Kind.MISALIGNED,
+    Assumed("C++ requires it; no document of the maker's says what the scalar unit does"),
+    why="A scalar load or store should be aligned to its type.",
+)
+UNINITIALIZED_OUTPUT = Rule(
+    "ascend/uninitialized-output",
+    Kind.UNINITIALIZED,
+    Observed(_FIELD_NOTES),
+    why="On-chip memory, and an array from chipless.empty, hold whatever was there before. A value computed from such "
+    "bytes was left in GM. Padding is fine while it stays on chip, or in a hand-off buffer that the kernel reads back.",
+    on_silicon="Values that look stable, until another kernel runs first.",
+)
+UNINITIALIZED_DECISION = Rule(
+    "ascend/uninitialized-decision",
+    Kind.UNINITIALIZED,
+    Observed(_FIELD_NOTES),
+    why="A value loaded from never-written memory decides a branch, an address, a divisor or an instruction's size.",
+    on_silicon="Anything, depending on what ran before.",
+)
+MASK_LEFT_SET = Rule(
+    "ascend/mask-left-set",
+    Kind.STALE_STATE,
+    Observed(_FIELD_NOTES),
+    why="The vector mask and its mode stay as they were last set. Here one call narrowed the mask for its own work and "
+    "returned, and other code then ran under it. A helper that only sets the mask for its caller is fine.",
+    on_silicon="Some rows or columns of a tile are silently skipped.",
+)
+MASK_UNSET = Rule(
+    "ascend/mask-unset",
+    Kind.STALE_STATE,
+    Observed(_FIELD_NOTES),
+    why="The vector cores of a mixed kernel can start with the mask that earlier work left. The model runs them with a "
+    "full mask.",
+    on_silicon="A UB out-of-bounds exception, or infinities and NaNs.",
+    doubt="Some of PTO's mixed kernels pass on silicon without setting it.",
+)
+REGISTER_UNSET = Rule(
+    "ascend/register-unset",
+    Kind.STALE_STATE,
+    Documented(f"{_API}, SetFmatrix, SetFixpipeNz2ndFlag and SetDeqScale"),
+    why="The instruction takes part of its configuration from a register that this kernel has not set.",
+    on_silicon="It runs with whatever the last kernel left there.",
+)
+OPERAND_OVERLAP = Rule(
+    "ascend/operand-overlap",
+    Kind.RACE,
+    Documented(f"{_API}, general constraints"),
+    why="A repeat of a vector operation may not read what an earlier repeat wrote, unless it accumulates into its "
+    "second source with a repeat stride of 0. The model runs such repeats one after another.",
+    doubt="The reference calls the result unreliable, not wrong.",
+)
+HANDOFF_READ_BY_HOST = Rule(
+    "ascend/handoff-sentinel",
+    Kind.STALE_STATE,
+    Observed(_FIELD_NOTES),
+    why="The host filled a buffer with one non-zero value, which is how people check that a kernel wrote it. But the "
+    "cube writes this buffer for the vector cores, and the host may go on seeing its own fill. The model returns the "
+    "cube's values.",
+    on_silicon="The final output is right, while the hand-off buffer looks untouched from the host.",
+    doubt="It was observed by one project, and has no known mechanism.",
+)
+HANDOFF_NEVER_FILLED = Rule(
+    "ascend/handoff-never-filled",
+    Kind.STALE_STATE,
+    Observed(_FIELD_NOTES),
+    why="The cube hands data to the vector cores through a buffer that the host allocated and never filled. The model "
+    "delivers the data.",
+    on_silicon="With torch.empty the vector cores missed the cube's data. With torch.zeros they got it.",
+    doubt="It was observed by one project, and has no known mechanism.",
+)
+PARAMETER_RANGE = Rule(
+    "ascend/parameter-range",
+    Kind.BAD_CONFIG,
+    Documented(f"{_API}, each instruction's page"),
+    why="An argument is outside what the instruction accepts, such as 4095 for each size of mad, or 255 repeats.",
+    on_silicon="The high bits are dropped, so 256 repeats do nothing.",
+)
+PARAMETER_TRUNCATED = Rule(
+    "ascend/parameter-truncated",
+    Kind.BAD_CONFIG,
+    Documented("the intrinsics' parameter types, as Ascend C calls them"),
+    why="A stride or gap does not fit its parameter. The model drops the high bits, as the compiler does.",
+    doubt="Libraries sometimes pass such a value where it has no effect.",
+)
+WRONG_UNIT = Rule(
+    "ascend/wrong-unit",
+    Kind.BAD_CONFIG,
+    Documented("Ascend C programming guide, hardware architecture"),
+    why="A cube core has no UB and no vector pipe, a vector core has no L1 or L0, and the scalar unit reaches only GM "
+    "and UB. Each pointer argument belongs to one memory.",
+)
+UNSUPPORTED = Rule(
+    "ascend/unsupported",
+    Kind.UNSUPPORTED,
+    Documented("chipless's own list of intrinsics"),
+    why="The kernel ran an intrinsic, or a mode of one, that the model lacks. The kernel may well be right.",
+)

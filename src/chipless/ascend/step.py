@@ -1,0 +1,119 @@
+"""What an instruction sees while it runs: its core, its modes, and checked access to memory."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.arguments import array_at
+from chipless.ascend.chips import GM, Space
+from chipless.machine.clocks import Engine
+from chipless.machine.data import Data
+from chipless.machine.layouts import Layout
+from chipless.machine.log import Story, locate
+from chipless.machine.memory import Access, Origin, Window
+from chipless.machine.scheduler import Token
+from chipless.report.findings import Location
+from chipless.report.rules import Rule
+
+if TYPE_CHECKING:
+    from chipless.ascend.core import Core
+    from chipless.ascend.instructions.registry import Call
+    from chipless.ascend.modes import Modes
+
+
+class Pointer(NamedTuple):
+    space: Space
+    address: int
+    dtype: np.dtype[Any]
+    """The type pointed to, and uint8 for void or a struct."""
+
+    def plus(self, size: int) -> "Pointer":
+        return Pointer(self.space, self.address + size, self.dtype)
+
+
+class Fault(Exception):
+    """Something wrong with the running instruction. Raised, it stops the block; given to `Step.warn`, it does not."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        message: str,
+        fix: str,
+        *,
+        note: str = "here",
+        address: int | None = None,
+        also: Sequence[Location] = (),
+        cause: Hashable = None,
+    ) -> None:
+        self.rule, self.message, self.fix = rule, message, fix
+        self.note, self.address, self.also = note, address, also
+        self.cause = cause
+        """What makes two such faults one finding. By default, being on the same line."""
+
+
+def unsupported(what: str) -> Fault:
+    fix = "the kernel may well be right. To run it here, use only what docs/ascend-intrinsics.md lists."
+    return Fault(rules.UNSUPPORTED, f"{what} is not modelled", fix)
+
+
+class Step:
+    __slots__ = ("call", "core", "engine", "modes")
+
+    def __init__(self, core: "Core", engine: Engine, call: "Call", modes: "Modes") -> None:
+        self.core, self.engine, self.call, self.modes = core, engine, call, modes
+
+    def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
+        window, address = self._resolve(pointer, alignment)
+        return self.core.launch.memory.read(self.engine, self.call.site, window, address, layout)
+
+    def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
+        """The data is broadcast to the layout's shape, and converted to its type."""
+        launch, site = self.core.launch, self.call.site
+        window, address = self._resolve(pointer, alignment)
+        launch.memory.write(self.engine, site, window, address, layout, data)
+        if launch.watcher:
+            launch.watcher.record(
+                site, self.core.name, window.name, address, layout.load(window.data, window.start + address)
+            )
+
+    def filler(self, pointer: Pointer) -> int:
+        """The origin for padding that this instruction writes, but with no value to rely on."""
+        access = Access(self.engine, self.call.site, self.engine.time, True)
+        return self.core.launch.memory.origin_number(Origin(access, pointer.space.name, pointer.address, None))
+
+    def token(self) -> Token:
+        return Token(self.engine.release(), self.call.site, self.engine)
+
+    def warn(self, fault: Fault) -> None:
+        engine, site = self.engine, self.call.site
+
+        def tell() -> Story:
+            return Story(fault.message, [locate(engine, site, fault.note, fault.address), *fault.also], fault.fix)
+
+        self.core.launch.log.add(fault.rule, fault.cause or site.place, engine, tell)
+
+    def _resolve(self, pointer: Pointer, alignment: int | None) -> tuple[Window, int]:
+        space, address, _ = pointer
+        if space is GM:
+            index, address = array_at(address)
+            windows = self.core.launch.outputs.windows
+            if not 0 <= index < len(windows):
+                raise self._stray(pointer.address, null=index < 0)
+            return windows[index], address
+        window = self.core.memory(space)
+        if address % (alignment := alignment or space.alignment):
+            message = f"{self.call.name} uses {space.name} {address:#x}, which is not a multiple of {alignment} bytes"
+            fix = f"move the operand to a multiple of {alignment} bytes. Pointer arithmetic counts elements, not bytes."
+            raise Fault(rules.MISALIGNED, message, fix, address=address)
+        return window, address
+
+    def _stray(self, address: int, *, null: bool) -> Fault:
+        if self.core.program.contains(address):
+            return unsupported("a __gm__ variable that the kernel's own source defines")
+        if null:
+            message = f"{self.call.name} uses GM {address:#x}, a null pointer or an offset from one"
+            return Fault(rules.GM_OUT_OF_BOUNDS, message, "pass an array for this pointer, or test it first.")
+        message = f"{self.call.name} uses GM {address:#x}, which is in no array that the launch was given"
+        return Fault(rules.GM_OUT_OF_BOUNDS, message, "check where the pointer, and any offset added to it, come from.")

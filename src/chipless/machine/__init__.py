@@ -1,0 +1,1 @@
+"""What every target shares: memories with shadow state, engines with clocks, and the scheduler. Internal."""

@@ -1,0 +1,67 @@
+"""Collects a launch's findings, one for each cause."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chipless.machine.clocks import Engine
+from chipless.report.findings import Finding, Location
+from chipless.report.rules import Rule, Severity
+from chipless.toolchain.lines import Site
+
+
+class Story(NamedTuple):
+    message: str
+    locations: Iterable[Location]
+    fix: str
+
+
+@dataclass
+class _Cause:
+    tell: Callable[[], Story]
+    count: int = 0
+    cores: set[str] = field(default_factory=set)
+
+
+class FindingLog:
+    def __init__(self) -> None:
+        self._causes: dict[tuple[Rule, Hashable], _Cause] = {}
+
+    def add(self, rule: Rule, cause: Hashable, engine: Engine, tell: Callable[[], Story]) -> None:
+        """Count one occurrence. Only the first is told, and only when the launch is over and all is known."""
+        entry = self._causes.setdefault((rule, cause), _Cause(tell))
+        entry.count += 1
+        entry.cores.add(engine.core.name)
+
+    def causes(self, rule: Rule) -> list[Hashable]:
+        return [cause for logged, cause in self._causes if logged is rule]
+
+    def has(self, rule: Rule, cause: Hashable) -> bool:
+        return (rule, cause) in self._causes
+
+    def withdraw(self, rule: Rule, cause: Hashable) -> None:
+        """Drop a finding that turned out to be a symptom of another."""
+        self._causes.pop((rule, cause), None)
+
+    def findings(self) -> list[Finding]:
+        """Errors first, and otherwise in the order met."""
+        findings = [_finding(rule, cause) for (rule, _), cause in self._causes.items()]
+        return sorted(findings, key=lambda finding: finding.severity != Severity.ERROR)
+
+
+def locate(engine: Engine, site: Site, note: str, address: int | None = None) -> Location:
+    return site.locate(note, engine.core.name, engine.name, address)
+
+
+def _finding(rule: Rule, cause: _Cause) -> Finding:
+    message, locations, fix = cause.tell()
+    return Finding(
+        kind=rule.kind.value,
+        rule=rule.name,
+        severity=rule.severity.value,
+        message=message,
+        fix=fix,
+        locations=tuple(locations),
+        count=cause.count,
+        cores=len(cause.cores),
+    )

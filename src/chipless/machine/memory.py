@@ -1,0 +1,182 @@
+"""Memories, and the checks that every read and write passes through: bounds, races and definedness."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chipless.machine import poison
+from chipless.machine.arrays import Segment
+from chipless.machine.clocks import Engine, Owner
+from chipless.machine.data import Data
+from chipless.machine.layouts import Layout, Strided, contiguous
+from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Shadow, Written
+from chipless.toolchain.lines import Site
+
+_BYTE = np.dtype(np.uint8)
+_HOST = (0, 0, 0)
+_CHUNK = 1 << 22
+
+
+class Window(NamedTuple):
+    """A named range of a memory. An access through it must stay inside it."""
+
+    name: str
+    data: NDArray[np.uint8]
+    history: int
+    """The memory's handle in the shadow."""
+    start: int
+    size: int
+
+
+class Access(NamedTuple):
+    engine: Engine
+    site: Site
+    time: int
+    wrote: bool
+
+
+class Race(NamedTuple):
+    """Two accesses that nothing orders, in the order they ran, and an address in the window that both touch."""
+
+    first: Access
+    second: Access
+    window: Window
+    address: int
+
+
+class Origin(NamedTuple):
+    """Where an undefined value arose: a read of never-written bytes, or a write of unspecified padding."""
+
+    access: Access
+    memory: str
+    address: int
+    neighbour: Access | None
+    """The latest write to the other bytes of the same read, which often should have covered these too."""
+
+
+class OutOfBounds(Exception):
+    def __init__(self, window: Window, span: range, writing: bool) -> None:
+        self.window, self.span, self.writing = window, span, writing
+
+
+class MemorySystem:
+    def __init__(self, shadow: Shadow, sites: list[Site], on_race: Callable[[Race], None]) -> None:
+        self._shadow = shadow
+        self._sites = sites
+        self._on_race = on_race
+        self._engines: list[Engine] = []
+        self._origins: list[Origin] = []
+        self._origin_numbers: dict[tuple[Site, str], int] = {}
+
+    def add_engine(self, core: Owner, name: str, *, in_order: bool) -> Engine:
+        self._engines.append(Engine(len(self._engines) + 1, core, name, in_order=in_order))
+        return self._engines[-1]
+
+    def retire(self, engine: Engine) -> None:
+        """Forget what only a running engine needs. Its accesses stay on record."""
+        engine.clock.clear()
+        self._shadow.retire(engine.id)
+
+    def allocate(self, name: str, size: int) -> Window:
+        """A memory that nothing has written."""
+        return Window(name, poison.filled(size), self._shadow.add(size, defined=False), 0, size)
+
+    def adopt(self, segment: Segment) -> Window:
+        """A memory that holds the caller's data."""
+        size, unwritten = segment.data.size, segment.unwritten
+        all_unwritten = unwritten is not None and bool(unwritten.all())
+        history = self._shadow.add(size, defined=not all_unwritten)
+        if unwritten is not None and not all_unwritten:
+            for start in range(0, size, _CHUNK):
+                if (part := unwritten[start : start + _CHUNK]).any():
+                    origins = part * np.uint32(NEVER_WRITTEN)
+                    self._shadow.write(history, start, contiguous(_BYTE, part.size), _HOST, origins)
+        return Window("", segment.data, history, 0, size)
+
+    def free(self, window: Window) -> None:
+        self._shadow.remove(window.history)
+
+    def read(self, engine: Engine, site: Site, window: Window, address: int, layout: Layout) -> Data:
+        """The values may be a view, which the next write to the same bytes changes."""
+        at = _inside(window, address, layout, writing=False)
+        writes, undefined = self._shadow.read(window.history, at, layout, (engine.id, engine.time, site.index))
+        self._check_order(writes, engine, site, window, wrote=False)
+        values = layout.load(window.data, at)
+        if not undefined:
+            return Data(values)
+        origins = self._shadow.origins(window.history, at, layout)
+        if (never := origins == NEVER_WRITTEN).any():
+            latest = max(writes, key=_time, default=None)
+            neighbour = self._access(*latest[:4]) if latest else None
+            first = address + layout.offset_of(int(never.argmax()))
+            origins[never] = self.origin_number(
+                Origin(Access(engine, site, engine.time, False), window.name, first, neighbour)
+            )
+        return Data(values, origins)
+
+    def write(self, engine: Engine, site: Site, window: Window, address: int, layout: Layout, data: Data) -> None:
+        at = _inside(window, address, layout, writing=True)
+        origins = None if data.origins is None else np.broadcast_to(data.origins, layout.shape)
+        earlier = self._shadow.write(window.history, at, layout, (engine.id, engine.time, site.index), origins)
+        self._check_order(earlier, engine, site, window, wrote=True)
+        layout.store(window.data, at, data.values)
+
+    def origin_number(self, origin: Origin) -> int:
+        """The mark for undefined values. All that arise at one site share the first one's."""
+        key = (origin.access.site, origin.memory)
+        if key not in self._origin_numbers:
+            self._origins.append(origin)
+            self._origin_numbers[key] = len(self._origins)
+        return self._origin_numbers[key]
+
+    def origin(self, number: int) -> Origin:
+        return self._origins[number - 1]
+
+    def census(self, window: Window) -> list[Written]:
+        """What the engines have left in the window's whole memory."""
+        return self._shadow.census(window.history)
+
+    def writer_of(self, written: Written) -> Access:
+        return self._access(written.writer, written.time, written.site, True)
+
+    def reader_of(self, written: Written) -> Access | None:
+        return self._access(written.reader, 0, written.read_site, False) if written.reader else None
+
+    def undefined_bytes(self, window: Window) -> NDArray[np.bool_]:
+        undefined = np.empty(window.size, bool)
+        for start in range(0, window.size, _CHUNK):
+            layout = Strided(_BYTE, (min(_CHUNK, window.size - start),), (1,))
+            undefined[start : start + _CHUNK] = self._shadow.origins(window.history, window.start + start, layout)
+        return undefined
+
+    def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:
+        clock = engine.clock
+        for conflict in earlier:
+            if clock.get(conflict[0], 0) < conflict[1]:
+                break
+        else:
+            return
+        for other, time, other_site, other_wrote, at in sorted(earlier, key=_time, reverse=True):
+            if clock.get(other, 0) < time:
+                first = self._access(other, time, other_site, other_wrote)
+                self._on_race(Race(first, Access(engine, site, engine.time, wrote), window, at - window.start))
+                # Go on as if the missing signal were there, so that one cause is reported once.
+                if first.engine is engine:
+                    clock[other] = engine.time - 1
+                else:
+                    engine.acquire(first.engine.release())
+
+    def _access(self, engine: int, time: int, site: int, wrote: int) -> Access:
+        return Access(self._engines[engine - 1], self._sites[site], time, bool(wrote))
+
+
+def _inside(window: Window, address: int, layout: Layout, *, writing: bool) -> int:
+    if address + layout.low < 0 or address + layout.high > window.size:
+        raise OutOfBounds(window, range(address + layout.low, address + layout.high), writing)
+    return window.start + address
+
+
+def _time(conflict: Conflict) -> int:
+    return conflict[1]

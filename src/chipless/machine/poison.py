@@ -1,0 +1,71 @@
+"""Arrays that count as never written."""
+
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from chipless.report.errors import InputError
+
+# A NaN as float16, bfloat16, float32 and float64, and an unlikely integer.
+_PATTERN = np.frombuffer(bytes.fromhex("fafff57f" * 2), np.uint8)
+
+
+class _Poisoned(bytearray):
+    """The storage of an `empty` array. Every view of the array leads here through `.base`."""
+
+    unwritten: NDArray[np.bool_]
+
+
+def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """An array full of a poison pattern. Each element counts as never written until a kernel or the host writes it."""
+    try:
+        model = np.empty(shape, dtype)
+    except (TypeError, ValueError, MemoryError) as error:
+        raise InputError(f"cannot make an array of shape {shape!r} and type {dtype!r}: {error}") from None
+    if model.dtype.hasobject:
+        raise InputError("an array for a kernel cannot hold Python objects")
+    storage = _Poisoned(filled(model.nbytes + -model.nbytes % _PATTERN.size).data)
+    storage.unwritten = np.ones(len(storage), bool)
+    return np.ndarray(model.shape, model.dtype, storage)
+
+
+def filled(size: int) -> NDArray[np.uint8]:
+    return np.full(-(-size // _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
+
+
+def unwritten_bytes(array: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Which bytes of a contiguous array nobody has written. None if it did not come from `empty`."""
+    if not (found := _locate(array)):
+        return None
+    storage, span = found
+    start, stop = span.start - span.start % _PATTERN.size, span.stop + -span.stop % _PATTERN.size
+    unwritten = storage.unwritten[start:stop]
+    changed = unwritten & (np.frombuffer(storage, np.uint8)[start:stop] != filled(stop - start))
+    # The host's writes show only as changes to the pattern. A small integer can match it by chance, so for those a
+    # change marks the neighbouring bytes as written too.
+    size = array.dtype.itemsize
+    by_element = size in (4, 8) or (size == 2 and array.dtype.kind not in "iu")
+    group = size if by_element and span.start % size == 0 else _PATTERN.size
+    unwritten &= np.repeat(changed.view(f"u{group}") == 0, group)
+    return storage.unwritten[span]
+
+
+def mark_unwritten(array: NDArray[Any], unwritten: NDArray[np.bool_]) -> None:
+    """Record which bytes are still undefined after a launch, if the array came from `empty`."""
+    if found := _locate(array):
+        storage, span = found
+        storage.unwritten[span] = unwritten
+        phase = span.start % _PATTERN.size
+        np.copyto(np.frombuffer(storage, np.uint8)[span], filled(phase + array.nbytes)[phase:], where=unwritten)
+
+
+def _locate(array: NDArray[Any]) -> tuple[_Poisoned, slice] | None:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not isinstance(owner, _Poisoned):
+        return None
+    start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+    return owner, slice(start, start + array.nbytes)

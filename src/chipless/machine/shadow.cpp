@@ -1,0 +1,319 @@
+// For every byte of a memory: who last wrote it, who has read it since, and whether its value was ever defined.
+// shadow.py drives it. Whether two accesses are ordered is decided there, by the clocks.
+//
+// Bytes with the same history share one State. A granule of 32 bytes is one state id, until an access touches only
+// part of it and splits it into 32 ids. Pages of granules appear on first touch.
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+namespace {
+
+constexpr uint64_t GRANULE = 32, PAGE_GRANULES = 256;
+constexpr uint32_t SPLIT = 1u << 31, NEVER_WRITTEN = ~0u, MOST_CONFLICTS = 4096;
+enum : uint32_t { UNTOUCHED, FROM_HOST, PERMANENT_STATES };
+enum Mode : uint64_t { READ, WRITE, PEEK };
+
+template <class T> struct List {
+    T* items;
+    uint32_t size, capacity;
+
+    T& operator[](uint32_t index) { return items[index]; }
+    T* begin() { return items; }
+    T* end() { return items + size; }
+    void grow(uint32_t wanted) {
+        if (wanted > capacity) {
+            capacity = 2 * wanted;
+            if (!(items = static_cast<T*>(realloc(items, capacity * sizeof(T))))) abort();
+        }
+        for (; size < wanted; ++size) items[size] = T{};
+    }
+    void push(T item) { grow(size + 1), items[size - 1] = item; }
+};
+
+template <class T> struct Pool : List<T> {
+    List<uint32_t> vacant;
+
+    uint32_t take() { return vacant.size ? vacant[--vacant.size] : (this->grow(this->size + 1), this->size - 1); }
+};
+
+// Engine 0 is nobody.
+struct Access {
+    uint32_t engine, time, site;
+};
+
+struct State {
+    Access write;
+    uint32_t origin;
+    List<Access> reads;  // The latest of each engine.
+    uint64_t bytes;
+    // What the current visit has already worked out about this state.
+    uint64_t visit;
+    uint32_t after_read, census_row;
+};
+
+struct Split {
+    uint32_t ids[GRANULE];
+};
+
+struct Engine {
+    uint64_t visit;
+    uint32_t conflict;
+    bool retired;
+};
+
+// Shared with shadow.py, like Request and CensusRow.
+struct Conflict {
+    uint64_t engine, time, site, wrote, address;
+};
+
+struct CensusRow {
+    uint64_t writer, write_time, write_site, reader, read_site, origin, start, bytes;
+};
+
+struct Shadow {
+    Conflict conflicts[MOST_CONFLICTS];
+    Pool<State> states;
+    Pool<Split> splits;
+    List<Engine> engines;
+    List<uint32_t> emptied, written;
+    List<CensusRow> census;
+    uint64_t visit;
+};
+
+struct Memory {
+    Shadow* shadow;
+    uint64_t size;
+    uint32_t initial, **pages;
+};
+
+struct Request {
+    Memory* memory;
+    uint64_t mode, address, engine, time, site;
+    uint32_t* origins;  // One for each byte, in the order of the layout. Optional, except to PEEK.
+    // Runs of bytes: either `dimensions` (count, stride) pairs, or if that is negative, as many offsets.
+    int64_t run, dimensions, layout[];
+};
+
+class Visit {
+   public:
+    explicit Visit(const Request& request)
+        : request(request), memory(*request.memory), shadow(*memory.shadow), origins(request.origins),
+          access{uint32_t(request.engine), uint32_t(request.time), uint32_t(request.site)} {}
+
+    uint64_t run() {
+        ++shadow.visit;
+        shadow.written.size = shadow.emptied.size = 0;
+        shadow.engines.grow(access.engine + 1);
+        if (request.dimensions >= 0) walk(request.address, 0);
+        for (int64_t i = 0; i < -request.dimensions; ++i) touch(request.address + request.layout[i]);
+        // A state can empty and refill within one visit, so it is freed only now.
+        for (uint32_t id : shadow.emptied)
+            if (State& state = shadow.states[id]; state.bytes == 0) state.bytes = ~0ull, shadow.states.vacant.push(id);
+        return conflicts << 1 | undefined;
+    }
+
+   private:
+    void walk(uint64_t address, int64_t dimension) {
+        if (dimension == request.dimensions) return touch(address);
+        const int64_t count = request.layout[2 * dimension], stride = request.layout[2 * dimension + 1];
+        for (int64_t i = 0; i < count; ++i) walk(address + i * stride, dimension + 1);
+    }
+
+    void touch(uint64_t at) {
+        const uint64_t end = at + request.run;
+        while (at < end) {
+            const uint64_t index = at / GRANULE % PAGE_GRANULES, granule_end = at - at % GRANULE + GRANULE;
+            uint32_t *granule = page(at) + index, id = *granule;
+            if (origins || id & SPLIT || at % GRANULE || granule_end > end) {
+                const uint64_t stop = granule_end < end ? granule_end : end;
+                touch_bytes(*granule, at, stop);
+                at = stop;
+                continue;
+            }
+            uint64_t count = 1, most = (end - at) / GRANULE;
+            if (most > PAGE_GRANULES - index) most = PAGE_GRANULES - index;
+            while (count < most && granule[count] == id) ++count;
+            const uint32_t next = change(id, 0, at, count * GRANULE);
+            for (uint64_t i = 0; i < count; ++i) granule[i] = next;
+            at += count * GRANULE;
+        }
+    }
+
+    void touch_bytes(uint32_t& granule, uint64_t at, uint64_t end) {
+        if (!(granule & SPLIT)) {
+            const uint32_t split = shadow.splits.take();
+            for (uint32_t& id : shadow.splits[split].ids) id = granule;
+            granule = split | SPLIT;
+        }
+        uint32_t* ids = shadow.splits[granule ^ SPLIT].ids;
+        const bool given = origins && request.mode == WRITE;
+        while (at < end) {
+            uint32_t* first = ids + at % GRANULE;
+            uint64_t count = 1;
+            while (at + count < end && first[count] == *first && (!given || origins[count] == *origins)) ++count;
+            if (request.mode == PEEK) {
+                for (uint64_t i = 0; i < count; ++i) origins[i] = shadow.states[*first].origin;
+            } else {
+                const uint32_t next = change(*first, given ? *origins : 0, at, count);
+                for (uint64_t i = 0; i < count; ++i) first[i] = next;
+            }
+            at += count;
+            if (origins) origins += count;
+        }
+        if (memcmp(ids, ids + 1, (GRANULE - 1) * sizeof *ids) == 0) {
+            shadow.splits.vacant.push(granule ^ SPLIT);
+            granule = *ids;
+        }
+    }
+
+    // The state that `bytes` bytes in state `id` move to.
+    uint32_t change(uint32_t id, uint32_t origin, uint64_t at, uint64_t bytes) {
+        if (shadow.states[id].visit != shadow.visit) first_meeting(id, at);
+        const uint32_t next = request.mode == WRITE ? written_state(origin) : shadow.states[id].after_read;
+        shadow.states[next].bytes += bytes;
+        if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.emptied.push(id);
+        return next;
+    }
+
+    void first_meeting(uint32_t id, uint64_t at) {
+        State& state = shadow.states[id];
+        state.visit = shadow.visit;
+        undefined |= state.origin != 0;
+        note(state.write, true, at);
+        if (request.mode == WRITE) {
+            for (Access read : state.reads) note(read, false, at);
+            return;
+        }
+        const uint32_t next = fresh(state.write, state.origin);  // This may move `state`.
+        shadow.states[id].after_read = next;
+        // Nothing is ordered after a retired engine, so one such reader is enough to expose any later write.
+        bool kept_retired = false;
+        for (Access read : shadow.states[id].reads) {
+            const bool retired = shadow.engines[read.engine].retired;
+            if (read.engine != access.engine && !(retired && kept_retired)) shadow.states[next].reads.push(read);
+            kept_retired |= retired;
+        }
+        shadow.states[next].reads.push(access);
+    }
+
+    // Keeps only each engine's latest access: if that one is ordered, so are its earlier ones.
+    void note(Access earlier, bool wrote, uint64_t at) {
+        if (!earlier.engine || (earlier.engine == access.engine && earlier.time == access.time)) return;
+        Engine& engine = shadow.engines[earlier.engine];
+        if (engine.visit != shadow.visit) {
+            if (conflicts == MOST_CONFLICTS) return;
+            engine.visit = shadow.visit;
+            engine.conflict = conflicts++;
+        } else if (shadow.conflicts[engine.conflict].time >= earlier.time) {
+            return;
+        }
+        shadow.conflicts[engine.conflict] = {earlier.engine, earlier.time, earlier.site, wrote, at};
+    }
+
+    uint32_t written_state(uint32_t origin) {
+        for (uint32_t id : shadow.written)
+            if (shadow.states[id].origin == origin) return id;
+        shadow.written.push(fresh(access, origin));
+        return shadow.written[shadow.written.size - 1];
+    }
+
+    uint32_t fresh(Access write, uint32_t origin) {
+        const uint32_t id = shadow.states.take();
+        State& state = shadow.states[id];
+        state = {write, origin, {state.reads.items, 0, state.reads.capacity}, 0, shadow.visit, id, 0};
+        return id;
+    }
+
+    uint32_t* page(uint64_t at) {
+        uint32_t*& granules = memory.pages[at / GRANULE / PAGE_GRANULES];
+        if (!granules) {
+            if (!(granules = static_cast<uint32_t*>(malloc(PAGE_GRANULES * sizeof *granules)))) abort();
+            for (uint64_t i = 0; i < PAGE_GRANULES; ++i) granules[i] = memory.initial;
+        }
+        return granules;
+    }
+
+    const Request& request;
+    Memory& memory;
+    Shadow& shadow;
+    uint32_t* origins;
+    const Access access;
+    uint64_t conflicts = 0;
+    bool undefined = false;
+};
+
+uint64_t page_count(uint64_t size) { return size / GRANULE / PAGE_GRANULES + 1; }
+
+// Calls `visit(state id, address, bytes)` for all that was ever touched, in address order.
+template <class Visitor> void scan(Memory& memory, Visitor visit) {
+    for (uint64_t page = 0; page < page_count(memory.size); ++page)
+        for (uint64_t index = 0; memory.pages[page] && index < PAGE_GRANULES; ++index) {
+            const uint64_t at = (page * PAGE_GRANULES + index) * GRANULE;
+            const uint32_t id = memory.pages[page][index];
+            if (!(id & SPLIT)) visit(id, at, GRANULE);
+            else for (uint64_t byte = 0; byte < GRANULE; ++byte) visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
+        }
+}
+
+}  // namespace
+
+extern "C" {
+
+Shadow* shadow_create() {
+    auto* shadow = static_cast<Shadow*>(calloc(1, sizeof(Shadow)));
+    shadow->states.grow(PERMANENT_STATES);
+    shadow->states[UNTOUCHED].origin = NEVER_WRITTEN;
+    return shadow;
+}
+
+Memory* shadow_add(Shadow* shadow, uint64_t size, uint64_t defined) {
+    auto* memory = static_cast<Memory*>(malloc(sizeof(Memory)));
+    auto** pages = static_cast<uint32_t**>(calloc(page_count(size), sizeof(uint32_t*)));
+    *memory = {shadow, size, defined ? FROM_HOST : UNTOUCHED, pages};
+    return memory;
+}
+
+void shadow_remove(Memory* memory) {
+    Shadow& shadow = *memory->shadow;
+    scan(*memory, [&](uint32_t id, uint64_t, uint64_t bytes) {
+        if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.states.vacant.push(id);
+    });
+    for (uint64_t page = 0; page < page_count(memory->size); ++page) {
+        for (uint64_t index = 0; memory->pages[page] && index < PAGE_GRANULES; ++index)
+            if (uint32_t id = memory->pages[page][index]; id & SPLIT) shadow.splits.vacant.push(id ^ SPLIT);
+        free(memory->pages[page]);
+    }
+    free(memory->pages);
+    free(memory);
+}
+
+void shadow_retire(Shadow* shadow, uint64_t engine) {
+    shadow->engines.grow(engine + 1);
+    shadow->engines[engine].retired = true;
+}
+
+// Returns twice the number of conflicts, plus 1 if any byte was undefined.
+uint64_t shadow_visit(const Request* request) { return Visit(*request).run(); }
+
+// One row for each state that an engine wrote. The rows last until the next call.
+CensusRow* shadow_census(Memory* memory, uint64_t* count) {
+    Shadow& shadow = *memory->shadow;
+    ++shadow.visit;
+    shadow.census.size = 0;
+    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
+        State& state = shadow.states[id];
+        if (!state.write.engine) return;
+        if (state.visit != shadow.visit) {
+            state.visit = shadow.visit;
+            state.census_row = shadow.census.size;
+            const Access write = state.write, read = state.reads.size ? state.reads[0] : Access{};
+            shadow.census.push({write.engine, write.time, write.site, read.engine, read.site, state.origin, at, 0});
+        }
+        shadow.census[state.census_row].bytes += bytes;
+    });
+    *count = shadow.census.size;
+    return shadow.census.items;
+}
+
+}  // extern "C"

@@ -1,0 +1,95 @@
+"""The history of every byte, kept by shadow.cpp."""
+
+import ctypes
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chipless.machine.layouts import Layout
+from chipless.toolchain import native
+
+NEVER_WRITTEN = 0xFFFF_FFFF
+"""The origin of a byte that nothing has written. A defined byte has origin 0."""
+
+Origins = NDArray[np.uint32]
+Conflict = tuple[int, int, int, int, int]
+"""An earlier access to the same bytes: engine, time, site, whether it wrote, and an address that both touch."""
+
+_READ, _WRITE, _PEEK = range(3)
+_REQUEST = struct.Struct("7Q").pack
+_CONFLICT = struct.Struct("5Q")
+_MOST_CONFLICTS = 4096
+_CENSUS_ROW = struct.Struct("8Q")
+
+
+def shadow_library() -> Path:
+    return native.library(Path(__file__).with_suffix(".cpp"))
+
+
+class Written(NamedTuple):
+    """The bytes that one write left in a memory, and that share one history. Reader 0 is nobody."""
+
+    writer: int
+    time: int
+    site: int
+    reader: int
+    read_site: int
+    origin: int
+    start: int
+    size: int
+
+
+class Shadow:
+    """Memories are known by the handles that `add` returns. Nothing here checks bounds."""
+
+    def __init__(self, library: Path) -> None:
+        self._native = native = ctypes.PyDLL(str(library))
+        word = ctypes.c_uint64
+        for name, arity in {"create": 0, "add": 3, "remove": 1, "retire": 2, "census": 2}.items():
+            function = getattr(native, f"shadow_{name}")
+            function.argtypes, function.restype = [word] * arity, word
+        self._visit = native.shadow_visit
+        self._handle = native.shadow_create()
+        self._conflicts = memoryview((ctypes.c_char * (_CONFLICT.size * _MOST_CONFLICTS)).from_address(self._handle))
+
+    def add(self, size: int, *, defined: bool) -> int:
+        return int(self._native.shadow_add(self._handle, size, defined))
+
+    def remove(self, memory: int) -> None:
+        self._native.shadow_remove(memory)
+
+    def retire(self, engine: int) -> None:
+        self._native.shadow_retire(self._handle, engine)
+
+    def read(self, memory: int, address: int, layout: Layout, by: tuple[int, int, int]) -> tuple[list[Conflict], bool]:
+        """Record a read by (engine, time, site). Returns the writes before it, and whether any byte is undefined."""
+        result = self._visit(_REQUEST(memory, _READ, address, *by, 0) + layout.footprint)
+        return list(_CONFLICT.iter_unpack(self._conflicts[: (result >> 1) * _CONFLICT.size])), result & 1
+
+    def write(
+        self, memory: int, address: int, layout: Layout, by: tuple[int, int, int], origins: Origins | None = None
+    ) -> list[Conflict]:
+        """Record a write, with an origin for each element unless all are defined. Returns the accesses before it."""
+        if origins is None:
+            result = self._visit(_REQUEST(memory, _WRITE, address, *by, 0) + layout.footprint)
+        else:
+            by_byte = np.repeat(origins.reshape(-1), layout.dtype.itemsize)
+            result = self._visit(_REQUEST(memory, _WRITE, address, *by, by_byte.ctypes.data) + layout.ordered_footprint)
+        return list(_CONFLICT.iter_unpack(self._conflicts[: (result >> 1) * _CONFLICT.size]))
+
+    def origins(self, memory: int, address: int, layout: Layout) -> Origins:
+        """The origin of each element, which is undefined if any of its bytes is."""
+        by_byte = np.empty((*layout.shape, layout.dtype.itemsize), np.uint32)
+        self._visit(_REQUEST(memory, _PEEK, address, 0, 0, 0, by_byte.ctypes.data) + layout.ordered_footprint)
+        by_element = by_byte[..., 0].copy()
+        for byte in range(1, layout.dtype.itemsize):
+            np.maximum(by_element, by_byte[..., byte], out=by_element)
+        return by_element
+
+    def census(self, memory: int) -> list[Written]:
+        count = ctypes.c_uint64()
+        rows = self._native.shadow_census(memory, ctypes.addressof(count))
+        return list(map(Written._make, _CENSUS_ROW.iter_unpack(ctypes.string_at(rows, count.value * _CENSUS_ROW.size))))

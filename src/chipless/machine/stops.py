@@ -1,0 +1,69 @@
+"""Findings for a kernel whose own code faults or spins. They are the same on every target."""
+
+import signal
+
+from chipless.machine.log import FindingLog, Story, locate
+from chipless.machine.clocks import Engine
+from chipless.report.findings import Finding
+from chipless.report.rules import Documented, Kind, Rule
+from chipless.toolchain.lines import Site
+from chipless.toolchain.threads import Thread
+
+CRASH = Rule(
+    "kernel/crash",
+    Kind.CRASH,
+    Documented("the C++ standard leaves each of these undefined"),
+    why="The kernel's own code followed a bad pointer, divided by zero, overflowed its 1 MB stack, or hit a trap.",
+    on_silicon="An exception, or a wrong value with no warning.",
+)
+TIMEOUT = Rule(
+    "kernel/timeout",
+    Kind.TIMEOUT,
+    Documented("the launch's own timeout= argument"),
+    why="The launch did not end in time. Either a loop never ends, or the launch is large and needs longer.",
+    on_silicon="A loop that never ends holds the core until the driver's watchdog resets it.",
+)
+
+_TIMEOUT_FIX = "check that the loop here can end. If the launch is only large, raise timeout=."
+_TRAP = ("hits a trap", "look for a failed assertion, or a function that ends without returning its value.")
+_SIGNALS = {
+    signal.SIGFPE: ("divides an integer by zero, or overflows in a division", "check the divisor before dividing."),
+    signal.SIGILL: _TRAP,
+    signal.SIGTRAP: _TRAP,
+    signal.SIGABRT: ("aborts", "look for a failed assertion, whose text is on standard error."),
+}
+
+
+def report_crash(log: FindingLog, engine: Engine, site: Site, thread: Thread) -> None:
+    number, address, overflowed = thread.fault()
+    if overflowed:
+        what, fix = "overflows its stack", "look for endless recursion, or a very large local array."
+    elif number in _SIGNALS:
+        what, fix = _SIGNALS[number]
+    else:
+        what = "follows a pointer that leads nowhere" + f" ({address:#x})" * (0 < address < 1 << 32)
+        fix = "check where the pointer comes from. A pointer to device memory must keep its qualifier."
+    story = Story(f"the kernel {what}", [locate(engine, site, "it stops here")], fix)
+    log.add(CRASH, site.place, engine, lambda: story)
+
+
+def report_timeout(log: FindingLog, engine: Engine, site: Site, seconds: float) -> None:
+    story = Story(_still_running(seconds), [locate(engine, site, "it was here when stopped")], _TIMEOUT_FIX)
+    log.add(TIMEOUT, None, engine, lambda: story)
+
+
+def late_worker(seconds: float) -> Finding:
+    return _without_place(TIMEOUT, _still_running(seconds) + ", and had to be killed", _TIMEOUT_FIX)
+
+
+def lost_worker() -> Finding:
+    fix = "look for a call of exit, or a write through a wild pointer. Running out of memory also ends it."
+    return _without_place(CRASH, "the process that ran the kernel ended without a result", fix)
+
+
+def _still_running(seconds: float) -> str:
+    return f"the kernel was still running after {seconds:g} s"
+
+
+def _without_place(rule: Rule, message: str, fix: str) -> Finding:
+    return Finding(kind=rule.kind.value, rule=rule.name, severity=rule.severity.value, message=message, fix=fix)

@@ -1,0 +1,7 @@
+"""What a run found: reports, findings, the rules behind them, and the errors that chipless raises."""
+
+from chipless.report.errors import CompileError, Error, InputError
+from chipless.report.findings import Finding, Location, Timing, Watched
+from chipless.report.report import KernelFault, Report
+
+__all__ = ["CompileError", "Error", "Finding", "InputError", "KernelFault", "Location", "Report", "Timing", "Watched"]

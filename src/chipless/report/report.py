@@ -1,0 +1,60 @@
+"""The result of a launch, and the exception that carries it."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Literal, Self
+
+from chipless.report import storage, text
+from chipless.report.errors import Error, InputError
+from chipless.report.findings import Finding, Timing, Watched
+from chipless.report.rules import Severity
+
+Check = bool | Literal["strict"]
+
+
+@dataclass(kw_only=True)
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    timing: Timing | None = None
+    watched: dict[str, list[Watched]] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        """True when no finding is an error."""
+        return all(finding.severity != Severity.ERROR for finding in self.findings)
+
+    def __str__(self) -> str:
+        return text.render(self.findings, self.timing, self.watched)
+
+    def to_json(self) -> str:
+        return storage.encode(self.findings, self.timing, self.watched)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the report as JSON. An existing file is replaced whole or not at all."""
+        storage.write_whole(Path(path), self.to_json())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        findings, timing, watched = storage.read(Path(path))
+        return cls(findings=findings, timing=timing, watched=watched)
+
+
+class KernelFault(Error):
+    """A launch had findings that `check=` does not allow. They are in `report`."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return f"the launch has findings\n{self.report}"
+
+
+def validate_check(check: object) -> None:
+    if not isinstance(check, bool) and check != "strict":
+        raise InputError(f'check must be True, False or "strict", not {check!r}')
+
+
+def passes(report: Report, check: Check) -> bool:
+    return not report.findings if check == "strict" else report.ok or not check

@@ -1,0 +1,94 @@
+"""The saved form of a report: versioned JSON."""
+
+import base64
+import json
+import secrets
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
+import numpy as np
+
+from chipless.report.errors import InputError
+from chipless.report.findings import Finding, Location, Timing, Watched
+
+FORMAT = "chipless-report"
+VERSION = 1
+
+Record = TypeVar("Record")
+
+
+def encode(findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]]) -> str:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "findings": [asdict(finding) for finding in findings],
+        "timing": asdict(timing) if timing else None,
+        "watched": {line: [_encode_write(write) for write in writes] for line, writes in watched.items()},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def read(path: Path) -> tuple[list[Finding], Timing | None, dict[str, list[Watched]]]:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a chipless report: it is not JSON ({error})") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f'{path} is not a chipless report: it lacks "format": "{FORMAT}"')
+    if document.get("version") != VERSION:
+        raise InputError(f"{path} has report version {document.get('version')!r}; this chipless reads {VERSION}")
+    try:
+        return (
+            [_decode_finding(finding) for finding in document["findings"]],
+            None if document["timing"] is None else _decode_timing(document["timing"]),
+            {line: [_decode_write(write) for write in writes] for line, writes in document["watched"].items()},
+        )
+    except KeyError as error:
+        raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path} is a damaged report: {error}") from None
+
+
+def write_whole(path: Path, text: str) -> None:
+    draft = path.parent / f".{secrets.token_hex(8)}.draft"
+    try:
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _encode_write(write: Watched) -> dict[str, Any]:
+    values = write.values
+    data = base64.b64encode(values.tobytes()).decode()
+    return vars(write) | {"values": {"dtype": values.dtype.name, "shape": values.shape, "base64": data}}
+
+
+def _decode_write(fields: dict[str, Any]) -> Watched:
+    stored = fields["values"]
+    values = np.frombuffer(base64.b64decode(stored["base64"]), stored["dtype"]).reshape(stored["shape"])
+    return _checked(Watched(**fields | {"values": values}))
+
+
+def _decode_finding(fields: dict[str, Any]) -> Finding:
+    locations = tuple(_checked(Location(**location)) for location in fields["locations"])
+    return _checked(Finding(**fields | {"locations": locations}))
+
+
+def _decode_timing(fields: dict[str, Any]) -> Timing:
+    shares = {engine: float(share) for engine, share in fields["utilization"].items()}
+    return Timing(microseconds=float(fields["microseconds"]), utilization=shares)
+
+
+def _checked(record: Record) -> Record:
+    for name, hint in get_type_hints(type(record)).items():
+        if name not in ("locations", "values") and not isinstance(getattr(record, name), hint):
+            raise TypeError(f"the field {name!r} holds {getattr(record, name)!r}")
+    return record

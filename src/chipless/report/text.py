@@ -1,0 +1,68 @@
+"""Reports as text for a terminal or a log."""
+
+from pathlib import PurePath
+
+import numpy as np
+
+from chipless.report.findings import Finding, Location, Timing, Watched
+from chipless.report.rules import Severity
+
+_WIDEST_SOURCE = 72
+_WRITES_SHOWN = 8
+
+
+def render(findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]]) -> str:
+    paragraphs = [_finding(finding) for finding in findings]
+    paragraphs += [_watched(line, writes) for line, writes in watched.items()]
+    if timing:
+        shares = ", ".join(f"{engine} {share:.0%}" for engine, share in timing.utilization.items())
+        paragraphs.append([f"estimated time: {timing.microseconds:.2f} us ({shares})"])
+    paragraphs.append([_summary(findings)])
+    return "\n\n".join("\n".join(printable(line) for line in lines) for lines in paragraphs)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot steer a terminal."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
+def _finding(finding: Finding) -> list[str]:
+    extent = f" ({finding.count} times, {counted(finding.cores, 'core')})" if finding.count > 1 else ""
+    rows = [(_place(location), _excerpt(location), location.note) for location in finding.locations]
+    place_width = max((len(place) for place, _, _ in rows), default=0)
+    source_width = max((len(source) for _, source, _ in rows), default=0)
+    return [
+        f"{finding.severity}[{finding.rule}]: {finding.message}{extent}",
+        *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
+        "  fix: " + finding.fix.split("\n")[0],
+        *("       " + line for line in finding.fix.split("\n")[1:]),
+    ]
+
+
+def _place(location: Location) -> str:
+    return f"{PurePath(location.file).name}:{location.line}" if location.file else "(no source line)"
+
+
+def _excerpt(location: Location) -> str:
+    source = " ".join((location.source or "").split())
+    return source if len(source) <= _WIDEST_SOURCE else source[: _WIDEST_SOURCE - 3] + "..."
+
+
+def _watched(line: str, writes: list[Watched]) -> list[str]:
+    lines = [f"watch {line}: {counted(len(writes), 'write')}"]
+    for write in writes[:_WRITES_SHOWN]:
+        values = np.array2string(write.values.ravel(), max_line_width=999, threshold=8, edgeitems=4, precision=4)
+        what = f"{write.values.size} {write.values.dtype} at {write.memory} {write.address:#x}"
+        lines.append(f"  {write.core}, pass {write.pass_number}: {what}: {values}")
+    if len(writes) > _WRITES_SHOWN:
+        lines.append(f"  and {len(writes) - _WRITES_SHOWN} more in report.watched")
+    return lines
+
+
+def _summary(findings: list[Finding]) -> str:
+    errors = sum(finding.severity == Severity.ERROR for finding in findings)
+    return f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "no findings"

@@ -1,0 +1,83 @@
+"""Runs clang and lld, which the ziglang package carries."""
+
+import functools
+import importlib.util
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from chipless.report.errors import CompileError, Error
+from chipless.report.text import printable
+
+INCLUDE = Path(__file__).with_name("include")
+
+_DIAGNOSTIC_LINES = 60
+_LANGUAGE = ["-std=gnu++17", "-fPIC", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-ferror-limit=5"]
+
+
+@functools.cache
+def home() -> Path:
+    """The folder that holds the compiler and the standard headers."""
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        raise Error(f"chipless runs kernels on Linux (x86_64 or aarch64), not on {sys.platform} {platform.machine()}")
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise Error("the ziglang package, which holds the compiler, is not installed")
+    return Path(spec.origin).resolve().parent
+
+
+def identity() -> str:
+    """Changes whenever the compiler does."""
+    status = (home() / "zig").stat()
+    return f"{platform.machine()} {home()} {status.st_size} {status.st_mtime_ns}"
+
+
+def preprocess(
+    source: Path,
+    scratch: Path,
+    *,
+    include: Iterable[Path] = (),
+    defines: Mapping[str, str] | None = None,
+    prelude: Iterable[Path] = (),
+) -> str:
+    """The source with its headers and line markers. Latin-1 carries any encoding through unchanged."""
+    flags = [f"-I{folder}" for folder in include]
+    flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
+    flags += [word for header in prelude for word in ("-include", str(header))]
+    # zig keeps a cache of its own, which does not notice a new header that shadows an old one.
+    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(scratch / "zig"))
+    return _run(["c++", *_target(), *_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], environment=caches)
+
+
+def compile_preprocessed(text: str, flags: list[str]) -> str:
+    return _run(["clang", *_target(), *_LANGUAGE, "-w", *flags, "-x", "c++-cpp-output", "-"], text)
+
+
+def compile_ir(text: str, flags: list[str]) -> None:
+    _run(["clang", *_target(), "-fPIC", "-w", *flags, "-x", "ir", "-"], text)
+
+
+def link(objects: Iterable[Path], library: Path, flags: Iterable[str] = ()) -> None:
+    """Link with no libraries. The process that loads the result already has libc and libm."""
+    _run(["ld.lld", "-shared", "--gc-sections", *flags, *map(str, objects), "-o", str(library)])
+
+
+def _target() -> list[str]:
+    return ["-target", f"{platform.machine()}-linux-gnu"]
+
+
+def _run(arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None) -> str:
+    result = subprocess.run(
+        [home() / "zig", *arguments],
+        input=text.encode("latin-1"),
+        capture_output=True,
+        env={**os.environ, **(environment or {})},
+        check=False,
+    )
+    if result.returncode:
+        lines = result.stderr.decode(errors="replace").splitlines()[:_DIAGNOSTIC_LINES]
+        raise CompileError("\n".join(printable(line) for line in lines) or "the compiler failed and gave no reason")
+    return result.stdout.decode("latin-1")

@@ -1,0 +1,105 @@
+"""Builds one preprocessed kernel into an image: a library that the model can run, and the facts needed to run it."""
+
+import ctypes
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chipless.report.errors import CompileError
+from chipless.toolchain import compiler, lines, routing
+from chipless.toolchain.values import CType
+
+ENTRY = "chipless_entry"
+ENTRY_FILE = "<kernel name>"
+
+_SANITIZER = ["-Xclang", "-fsanitize=kernel-memory", "-Xclang", "-fno-sanitize-memory-param-retval"]
+# Even -O1 deletes spin loops and bad loads, and merges calls from different lines. On-chip address 0 is valid.
+_FRONT_END = [
+    *("-O0", "-gline-tables-only", "-fno-omit-frame-pointer", "-fno-delete-null-pointer-checks", "-ffp-contract=off"),
+    *("-fvisibility=hidden", "-fno-stack-protector", "-fstack-clash-protection", "-fno-c++-static-destructors"),
+    *("-fno-builtin-abort", "-gdwarf-4", *_SANITIZER, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-"),
+]
+_RUNTIME_SYMBOLS = ("chipless_", "__msan_", "__extendhf", "__truncsf", "__truncdf")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    type: CType
+    size: int
+
+
+@dataclass(frozen=True)
+class Image:
+    library: Path
+    line_table: Path
+    entry: int
+    """Like the next two fields, an offset from where the library is loaded."""
+    code_end: int
+    globals: range
+    parameters: tuple[Parameter, ...]
+
+    @staticmethod
+    def open(stem: Path) -> "Image":
+        facts = json.loads(stem.with_suffix(".json").read_text())
+        parameters = tuple(Parameter(CType.decode(word), word >> 16) for word in facts["signature"])
+        files = stem.with_suffix(".so"), stem.with_suffix(".lines")
+        return Image(*files, facts["entry"], facts["code_end"], range(*facts["globals"]), parameters)
+
+
+def build(preprocessed: str, kernel: str, stem: Path) -> None:
+    """Write the files that `Image.open(stem)` reads. `kernel` is the C++ name of the function to run."""
+    ir = compiler.compile_preprocessed(preprocessed + _entry_source(kernel), _FRONT_END)
+    unlinked, library = stem.with_suffix(".o"), stem.with_suffix(".so")
+    compiler.compile_ir(
+        routing.route(ir), ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
+    )
+    # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
+    compiler.link([unlinked], library, ["-z", "now", "-z", "norelro"])
+    unlinked.unlink()
+    facts = _inspect(library, stem.with_suffix(".lines")) | {"signature": _signature(ir)}
+    stem.with_suffix(".json").write_text(json.dumps(facts))
+
+
+def _entry_source(kernel: str) -> str:
+    return f"""
+# 1 "{ENTRY_FILE}"
+constexpr auto chipless_kernel = &{kernel};
+extern "C" {{
+chipless::Kernel<decltype(chipless_kernel)> chipless_signature;
+__attribute__((visibility("default"))) void {ENTRY}(void** words) {{ chipless_signature.run(chipless_kernel, words); }}
+}}
+"""
+
+
+def _signature(ir: str) -> list[int]:
+    definition = next(line for line in ir.split("\n") if line.startswith("@chipless_signature = "))
+    return [int(word) for word in re.findall(r"i64 (\d+)", definition)][1:]
+
+
+def _inspect(library: Path, line_table: Path) -> dict[str, Any]:
+    # Imported here because a cached build has no use for it, and it is slow to load.
+    from elftools.elf.constants import P_FLAGS
+    from elftools.elf.elffile import ELFFile
+
+    with library.open("rb") as file:
+        elf: Any = ELFFile(file)
+        symbols = {symbol.name: symbol for symbol in elf.get_section_by_name(".dynsym").iter_symbols()}
+        _refuse_undefined([name for name, symbol in symbols.items() if name and symbol["st_shndx"] == "SHN_UNDEF"])
+        lines.write_table(elf.get_dwarf_info(), line_table)
+        segments = list(elf.iter_segments("PT_LOAD"))
+        (code,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_X)
+        (data,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_W)
+        return {
+            "entry": symbols[ENTRY]["st_value"],
+            "code_end": code["p_vaddr"] + code["p_memsz"],
+            "globals": [data["p_vaddr"], data["p_vaddr"] + data["p_memsz"]],
+        }
+
+
+def _refuse_undefined(names: list[str]) -> None:
+    system = ctypes.CDLL("libm.so.6")  # Its lookups reach libc too.
+    missing = [name for name in names if not name.startswith(_RUNTIME_SYMBOLS) and not hasattr(system, name)]
+    if missing:
+        raise CompileError(f"the kernel calls functions that its source does not define: {', '.join(missing)}")

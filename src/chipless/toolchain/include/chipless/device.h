@@ -1,0 +1,103 @@
+// The kernel's side of the link to the model. Each target's prelude includes it.
+// A request is an opcode, then a (type, value) pair of words for each argument. toolchain/values.py reads the types.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <type_traits>
+
+extern "C" {
+// In runtime/threads.cpp. With `reply`, the kernel waits for the model to run the request and answer.
+void chipless_issue(uint64_t* words, uint64_t count, uint64_t* reply);
+// Written by routing.py.
+void chipless_construct();
+}
+
+namespace chipless {
+
+enum Opcode : uint64_t { LOAD, STORE, ATOMIC, FIRST_INTRINSIC };
+enum Element : uint64_t { OTHER, VOID, CHAR, BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
+constexpr uint64_t HOST_SPACE = 255;
+
+template <class T> constexpr uint64_t element() {
+    if constexpr (std::is_void_v<T>) return VOID;
+    else if constexpr (std::is_enum_v<T>) return element<std::underlying_type_t<T>>();
+    else if constexpr (std::is_same_v<T, char>) return CHAR;
+    else if constexpr (std::is_same_v<T, bool>) return BOOL;
+    else if constexpr (std::is_same_v<T, _Float16>) return F16;
+    else if constexpr (std::is_same_v<T, __bf16>) return BF16;
+    else if constexpr (std::is_same_v<T, float>) return F32;
+    else if constexpr (std::is_same_v<T, double>) return F64;
+    else if constexpr (!std::is_integral_v<T>) return OTHER;
+    else return sizeof(T) > 8 ? OTHER : I8 + 2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>;
+}
+
+// A target specialises this for each of its address spaces, with CHIPLESS_ADDRESS_SPACE.
+template <class T> struct Type {
+    static constexpr uint64_t code = element<T>();
+};
+template <class T> struct Type<T*> {
+    static constexpr uint64_t code = HOST_SPACE << 8 | element<std::remove_cv_t<T>>();
+};
+#define CHIPLESS_ADDRESS_SPACE(N)                                                            \
+    template <class T> struct chipless::Type<__attribute__((address_space(N))) T*> {         \
+        static constexpr uint64_t code = N << 8 | chipless::element<std::remove_cv_t<T>>(); \
+    };
+
+template <class T> void put(uint64_t*& words, T value) {
+    if constexpr (std::is_class_v<T> && std::is_convertible_v<T, int64_t>) {
+        put(words, static_cast<int64_t>(value));
+    } else {
+        words[0] = Type<T>::code;
+        words[1] = 0;
+        if constexpr (!std::is_null_pointer_v<T>) __builtin_memcpy(words + 1, &value, sizeof(T) < 8 ? sizeof(T) : 8);
+        words += 2;
+    }
+}
+
+template <class Result, class... Arguments> Result call(uint64_t opcode, Arguments... arguments) {
+    uint64_t words[1 + 2 * sizeof...(Arguments)] = {opcode}, *next = words + 1, reply = 0;
+    (put(next, arguments), ...);
+    chipless_issue(words, 1 + 2 * sizeof...(Arguments), std::is_void_v<Result> ? nullptr : &reply);
+    return Result(reply);
+}
+
+template <class Function> struct Kernel;
+template <class Result, class... Parameters> struct Kernel<Result (*const)(Parameters...)> {
+    // The leading 1 keeps the IR from abbreviating the list. Each entry is a type code with its size above it.
+    uint64_t signature[1 + sizeof...(Parameters)] = {1, (Type<Parameters>::code | sizeof(Parameters) << 16)...};
+
+    template <class, size_t... I> struct Caller {
+        static void call(Result (*kernel)(Parameters...), void** arguments) {
+            kernel(*static_cast<std::remove_reference_t<Parameters>*>(arguments[I])...);
+        }
+    };
+
+    static void run(Result (*kernel)(Parameters...), void** arguments) {
+        chipless_construct();
+        __make_integer_seq<Caller, size_t, sizeof...(Parameters)>::call(kernel, arguments);
+    }
+};
+
+}  // namespace chipless
+
+// routing.py turns the kernel's loads, stores and copies into these calls. Space 0 is the kernel's own stack.
+extern "C" __attribute__((used)) inline void chipless_move(uint64_t to_space, uint64_t to, uint64_t from_space,
+                                                           uint64_t from, uint64_t size, uint64_t alignment,
+                                                           uint64_t element) {
+    const bool backwards = to_space && to_space == from_space && to > from;
+    for (uint64_t done = 0; done < size; done += 8) {
+        uint64_t bytes = size - done < 8 ? size - done : 8, at = backwards ? size - done - bytes : done, word = 0;
+        if (from_space) word = chipless::call<uint64_t>(chipless::LOAD, from_space, from + at, bytes, alignment);
+        else __builtin_memcpy(&word, reinterpret_cast<void*>(from + at), bytes);
+        if (to_space) chipless::call<void>(chipless::STORE, to_space, to + at, bytes, alignment, element, word);
+        else __builtin_memcpy(reinterpret_cast<void*>(to + at), &word, bytes);
+    }
+}
+
+extern "C" __attribute__((used)) inline void chipless_fill(uint64_t space, uint64_t to, uint64_t byte, uint64_t size) {
+    uint64_t word = byte * 0x0101010101010101;
+    for (uint64_t done = 0; done < size; done += 8)
+        chipless_move(space, to + done, 0, reinterpret_cast<uint64_t>(&word), size - done < 8 ? size - done : 8, 1, 0);
+}
+
+extern "C" __attribute__((used)) inline void chipless_atomic() { chipless::call<uint64_t>(chipless::ATOMIC); }

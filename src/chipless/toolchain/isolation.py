@@ -1,0 +1,103 @@
+"""Runs a function in a process of its own, so that a kernel cannot take its caller down.
+
+One long-lived server (worker.py) holds the imports and forks a worker for each job. The caller is never forked: it
+may have threads, and its memory is none of the kernel's business.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from chipless.report.errors import Error
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Forking needs a single thread, and the model's matrices are too small to gain from more.
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_lock = threading.Lock()
+
+
+class WorkerLost(Exception):
+    """The worker ended without a result."""
+
+
+class WorkerLate(Exception):
+    """The worker gave no result in time, and was killed."""
+
+
+class _Server:
+    def __init__(self) -> None:
+        self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "chipless.toolchain.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,  # Ctrl-C reaches the caller alone, which then kills the worker.
+            )
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        self.control.close()
+        self.process.kill()
+        self.process.wait()
+
+
+@functools.cache
+def _server_of(process_id: int) -> _Server:
+    return _Server()
+
+
+def _server() -> _Server:
+    with _lock:
+        if _server_of(os.getpid()).process.poll() is not None:
+            _server_of.cache_clear()
+        return _server_of(os.getpid())
+
+
+def prepare(function: Callable[[Job], Result]) -> None:
+    """Have the server import the function's module now, while the caller compiles."""
+    _server().control.send(function.__module__.encode())
+
+
+def run(function: Callable[[Job], Result], job: Job, patience: float | None) -> Result:
+    """The result of `function(job)`. An exception in the function is raised here."""
+    ours, theirs = socket.socketpair()
+    with Connection(ours.detach()) as connection:
+        try:
+            with theirs:
+                socket.send_fds(_server().control, [function.__module__.encode()], [theirs.fileno()])
+            worker = connection.recv()
+        except (EOFError, OSError):
+            raise Error("the worker process did not start; its own message, if any, is on standard error") from None
+        try:
+            outcome = _exchange(connection, (function, job), patience)
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
+            raise
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
+def _exchange(connection: Connection, work: tuple[Callable[[Job], Result], Job], patience: float | None) -> Result:
+    try:
+        connection.send(work)
+        if not connection.poll(patience):
+            raise WorkerLate
+        result: Result = connection.recv()
+    except (EOFError, ConnectionError):
+        raise WorkerLost from None
+    return result

@@ -1,0 +1,134 @@
+"""Maps a kernel's return addresses to the source lines of its author."""
+
+import bisect
+import functools
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chipless.report.findings import Location
+
+
+class Line(NamedTuple):
+    file: Path
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """Tells the author's files from the libraries' headers and from ours."""
+
+    libraries: tuple[Path, ...]
+    internal: tuple[Path, ...]
+
+    @staticmethod
+    def of(source: Path, include: Iterable[Path], internal: Iterable[Path]) -> "Ownership":
+        return Ownership(tuple(folder for folder in include if not source.is_relative_to(folder)), tuple(internal))
+
+
+def write_table(dwarf: Any, path: Path) -> None:
+    """Flatten DWARF 4 line programs into sorted rows of (address, file, line). Line 0 marks a gap."""
+    (unit,) = dwarf.iter_CUs()
+    program = dwarf.line_program_for_CU(unit)
+    folders = [unit.get_top_DIE().attributes["DW_AT_comp_dir"].value, *program["include_directory"]]
+    files = [
+        os.path.normpath(Path(*map(os.fsdecode, (folders[0], folders[entry.dir_index], entry.name))))
+        for entry in program["file_entry"]
+    ]
+    rows: list[tuple[int, int, int]] = []
+    sequence: list[tuple[int, int, int]] = []
+    for entry in program.get_entries():
+        if state := entry.state:
+            if state.end_sequence or state.line:
+                sequence.append((state.address, state.file - 1, 0 if state.end_sequence else state.line))
+            if state.end_sequence:
+                rows += sequence if sequence[0][0] else []  # The linker moves a discarded function to address 0.
+                sequence = []
+    rows.sort(key=lambda row: (row[0], row[2] != 0))
+    path.write_text(json.dumps({"files": files, "rows": rows}))
+
+
+class SourceMap:
+    """The line table of one image, read when a line is first needed."""
+
+    def __init__(self, table: Path, ownership: Ownership) -> None:
+        self._path = table
+        self._ownership = ownership
+
+    @functools.cached_property
+    def _table(self) -> tuple[list[Path | None], list[list[int]]]:
+        stored = json.loads(self._path.read_text())
+        files = [Path(name) for name in stored["files"]]
+        ours = [file.name.startswith("<") or _inside(file, self._ownership.internal) for file in files]
+        return [None if hidden else file for file, hidden in zip(files, ours, strict=True)], stored["rows"]
+
+    def line_at(self, address: int) -> Line | None:
+        files, rows = self._table
+        _, file, number = rows[bisect.bisect_right(rows, address, key=lambda row: row[0]) - 1]
+        return Line(path, number) if number and (path := files[file]) else None
+
+    def lines(self) -> set[Line]:
+        """Every line that has code."""
+        files, rows = self._table
+        return {Line(path, number) for _, file, number in rows if number and (path := files[file])}
+
+    def is_own(self, line: Line) -> bool:
+        return not _inside(line.file, self._ownership.libraries)
+
+
+class Site:
+    """A place in a running kernel: the whole call stack, innermost first."""
+
+    def __init__(self, index: int, stack: tuple[int, ...], source_map: SourceMap) -> None:
+        self.index = index
+        self.stack = stack
+        self._map = source_map
+
+    @functools.cached_property
+    def lines(self) -> list[Line]:
+        return [line for address in self.stack if (line := self._map.line_at(address))]
+
+    @functools.cached_property
+    def own_lines(self) -> tuple[Line, ...]:
+        """The author's own frames, innermost first and each once."""
+        return tuple(dict.fromkeys(filter(self._map.is_own, self.lines))) or tuple(self.lines[-1:])
+
+    @property
+    def place(self) -> str:
+        return str(self.own_lines[0]) if self.own_lines else "the unknown line"
+
+    def locate(
+        self, note: str, core: str | None = None, engine: str | None = None, address: int | None = None
+    ) -> Location:
+        if not self.own_lines:
+            return Location(note=note, core=core, engine=engine, address=address)
+        line, *callers = self.own_lines
+        context = [f"inside {self.lines[0]}"] if self.lines[0] != line else []
+        context += [f"called from {', '.join(map(str, callers[:3]))}"] if callers else []
+        note += f" ({'; '.join(context)})" if context else ""
+        return Location(
+            file=str(line.file),
+            line=line.number,
+            note=note,
+            source=_text(line),
+            core=core,
+            engine=engine,
+            address=address,
+        )
+
+
+def _inside(file: Path, folders: tuple[Path, ...]) -> bool:
+    return any(file.is_relative_to(folder) for folder in folders)
+
+
+def _text(line: Line) -> str | None:
+    try:
+        return line.file.read_text(encoding="utf-8-sig", errors="replace").split("\n")[line.number - 1].strip()
+    except (OSError, IndexError):
+        return None

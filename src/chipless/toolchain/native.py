@@ -1,0 +1,27 @@
+"""Builds chipless's own small C++ libraries for this machine, on first use."""
+
+import shutil
+from pathlib import Path
+
+from chipless.toolchain import cache, compiler, sources
+
+_FLAGS = ["-O2", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-stack-protector", "-c"]
+_LIBRARY = "library.so"
+
+
+def library(*files: Path) -> Path:
+    """A shared library of these sources, which may use libc but not libc++."""
+
+    def build(folder: Path) -> set[Path]:
+        scratch = folder / "scratch"
+        scratch.mkdir()
+        inputs: set[Path] = set()
+        for file in files:
+            text = compiler.preprocess(file, scratch)
+            inputs |= sources.inputs(text, [])
+            compiler.compile_preprocessed(text, [*_FLAGS, "-o", str(scratch / f"{file.stem}.o")])
+        compiler.link(sorted(scratch.glob("*.o")), folder / _LIBRARY, ["-Bsymbolic"])
+        shutil.rmtree(scratch)
+        return inputs
+
+    return cache.cached(("native", files), build) / _LIBRARY

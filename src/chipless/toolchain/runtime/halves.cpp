@@ -1,0 +1,39 @@
+// The conversions to and from 16-bit floats that clang calls, since kernels link no compiler library.
+#include <stdint.h>
+
+namespace {
+
+// Rounds to nearest, ties to even.
+uint16_t narrow(double value, int fraction_bits) {
+    const int bias = (1 << (14 - fraction_bits)) - 1;
+    const uint16_t sign = __builtin_signbit(value) ? 0x8000 : 0, infinity = 0x7FFF >> fraction_bits << fraction_bits;
+    if (__builtin_isnan(value)) return sign | infinity | 1 << (fraction_bits - 1);
+    if (__builtin_isinf(value)) return sign | infinity;
+    int exponent = value == 0 ? 1 - bias : __builtin_ilogb(value);
+    if (exponent < 1 - bias) exponent = 1 - bias;
+    // The significand's leading 1 adds itself to the exponent field, as does a carry out of the rounding.
+    const int significand = int(__builtin_rint(__builtin_ldexp(__builtin_fabs(value), fraction_bits - exponent)));
+    const int magnitude = ((exponent + bias - 1) << fraction_bits) + significand;
+    return sign | (magnitude < infinity ? magnitude : infinity);
+}
+
+float widen_half(uint16_t bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float magnitude = exponent ? __builtin_ldexpf(1024 + fraction, exponent - 25) : __builtin_ldexpf(fraction, -24);
+    if (exponent == 31) magnitude = fraction ? __builtin_nanf("") : __builtin_inff();
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+// Both 16-bit types travel in the same register. Returning __bf16 itself would make clang call __truncsfbf2.
+_Float16 in_register(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
+
+}  // namespace
+
+extern "C" {
+float __extendhfsf2(_Float16 value) { return widen_half(__builtin_bit_cast(uint16_t, value)); }
+double __extendhfdf2(_Float16 value) { return widen_half(__builtin_bit_cast(uint16_t, value)); }
+_Float16 __truncsfhf2(float value) { return in_register(narrow(value, 10)); }
+_Float16 __truncdfhf2(double value) { return in_register(narrow(value, 10)); }
+_Float16 __truncsfbf2(float value) { return in_register(narrow(value, 7)); }
+_Float16 __truncdfbf2(double value) { return in_register(narrow(value, 7)); }
+}

@@ -1,0 +1,102 @@
+// Follows uninitialised device data through the kernel's own scalar code.
+//
+// Kernels are compiled with clang's callback-only memory sanitizer. It asks these functions where the metadata of an
+// address lives: one shadow bit per bit, and one origin per four bytes. Only the running thread's stack has any, so
+// locals start clean and a value that passes through a global is no longer followed.
+#pragma once
+#include <stdint.h>
+#include <string.h>
+
+namespace taint {
+
+constexpr size_t STACK_BYTES = 1 << 20;
+// The shadow and the origins follow the stack, each as large as it.
+constexpr size_t METADATA_BYTES = 2 * STACK_BYTES;
+constexpr size_t WIDEST_ACCESS = 1 << 12;
+
+struct Metadata {
+    char* shadow;
+    uint32_t* origin;
+};
+
+inline char* stack;
+alignas(64) inline char clean[WIDEST_ACCESS], discarded[WIDEST_ACCESS];
+// The sanitizer passes the metadata of arguments and results through this. Nothing in it outlives a call's start.
+alignas(64) inline char call_state[1 << 13];
+
+inline void enter(char* thread_stack) {
+    stack = thread_stack;
+    memset(call_state, 0, sizeof call_state);
+}
+
+inline bool tracked(const void* address, size_t size) {
+    return size <= STACK_BYTES && uint64_t(address) - uint64_t(stack) <= STACK_BYTES - size;
+}
+
+inline Metadata locate(const void* address, size_t size, char* otherwise) {
+    if (!tracked(address, size)) return {otherwise, reinterpret_cast<uint32_t*>(otherwise)};
+    const uint64_t at = uint64_t(address);
+    return {reinterpret_cast<char*>(at + STACK_BYTES), reinterpret_cast<uint32_t*>((at & ~3ull) + 2 * STACK_BYTES)};
+}
+
+// The bits that a request's type word gains: which bytes of the value are uninitialised, and where they came from.
+inline uint64_t describe(const uint64_t* word) {
+    const Metadata metadata = locate(word, 8, clean);
+    uint64_t mask = 0;
+    for (int byte = 0; byte < 8; ++byte) mask |= uint64_t(metadata.shadow[byte] != 0) << byte;
+    return mask ? mask << 16 | uint64_t(metadata.origin[(mask & 15) == 0]) << 32 : 0;
+}
+
+inline void mark(uint64_t* word, uint64_t mask, uint32_t origin) {
+    const Metadata metadata = locate(word, 8, discarded);
+    for (int byte = 0; byte < 8; ++byte) metadata.shadow[byte] = mask >> byte & 1 ? -1 : 0;
+    metadata.origin[0] = metadata.origin[1] = origin;
+}
+
+inline void clear(void* address, size_t size) {
+    if (tracked(address, size)) memset(static_cast<char*>(address) + STACK_BYTES, 0, size);
+}
+
+inline void* move(void* to, const void* from, size_t size) {
+    memmove(to, from, size);
+    if (!tracked(from, size)) clear(to, size);
+    if (!tracked(from, size) || !tracked(to, size)) return to;
+    const char* shadow = static_cast<const char*>(from) + STACK_BYTES;
+    for (size_t at = 0; at < size; ++at)
+        if (shadow[at])
+            *locate(static_cast<char*>(to) + at, 1, discarded).origin =
+                *locate(static_cast<const char*>(from) + at, 1, clean).origin;
+    memmove(static_cast<char*>(to) + STACK_BYTES, shadow, size);
+    return to;
+}
+
+}  // namespace taint
+
+extern "C" {
+
+#define ACCESS_OF(N)                                                                                        \
+    taint::Metadata __msan_metadata_ptr_for_load_##N(void* at) { return taint::locate(at, N, taint::clean); } \
+    taint::Metadata __msan_metadata_ptr_for_store_##N(void* at) { return taint::locate(at, N, taint::discarded); }
+ACCESS_OF(1) ACCESS_OF(2) ACCESS_OF(4) ACCESS_OF(8)
+
+taint::Metadata __msan_metadata_ptr_for_load_n(void* at, size_t n) { return taint::locate(at, n, taint::clean); }
+taint::Metadata __msan_metadata_ptr_for_store_n(void* at, size_t n) { return taint::locate(at, n, taint::discarded); }
+void* __msan_get_context_state() { return taint::call_state; }
+uint32_t __msan_chain_origin(uint32_t origin) { return origin; }
+void __msan_poison_alloca(void* at, size_t size, char*) { taint::clear(at, size); }
+void __msan_unpoison_alloca(void* at, size_t size) { taint::clear(at, size); }
+void __msan_instrument_asm_store(void* at, size_t size) { taint::clear(at, size); }
+void* __msan_memcpy(void* to, const void* from, size_t size) { return taint::move(to, from, size); }
+void* __msan_memmove(void* to, const void* from, size_t size) { return taint::move(to, from, size); }
+
+void* __msan_memset(void* to, int byte, size_t size) {
+    taint::clear(to, size);
+    return memset(to, byte, size);
+}
+
+void __msan_set_origin(void* at, size_t size, uint32_t origin) {
+    for (size_t done = 0; done < size; done += 4)
+        *taint::locate(static_cast<char*>(at) + done, 1, taint::discarded).origin = origin;
+}
+
+}  // extern "C"

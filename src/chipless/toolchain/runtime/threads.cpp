@@ -1,0 +1,170 @@
+// Runs each kernel program on a stack of its own, and stops it at a fault or at the deadline. threads.py drives it.
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "taint.h"
+
+namespace {
+
+constexpr size_t GUARD_BYTES = 1 << 16;
+constexpr size_t BATCH_WORDS = 1 << 13;
+constexpr size_t DEEPEST = 64;
+// The deadline prefers to stop a thread in the kernel's own code, where it has a source line.
+constexpr int TICKS_TO_FIND_KERNEL_CODE = 500;
+
+// Opcodes of the records that the runtime itself writes.
+constexpr uint64_t STOPPED = 0xFFFF, TAINTED_DECISION = 0xFFFE;
+
+enum Status : uint64_t { FINISHED, BATCH_FULL, AWAITING_REPLY, FAULTED, OUT_OF_TIME };
+
+// The first fields are shared with threads.py.
+struct Thread {
+    uint64_t status, used, reply, reply_mask, reply_origin, signal, fault_address, overflowed;
+    // Each record is: word count, frame count, the words, the return addresses.
+    uint64_t batch[BATCH_WORDS];
+    ucontext_t context;
+    char *mapping, *stack, *code, *globals, *own_globals;
+    size_t code_bytes, globals_bytes;
+    void (*entry)(void**);
+    void** arguments;
+};
+
+ucontext_t model;
+Thread* volatile running;
+int ticks;
+
+size_t mapping_bytes() { return GUARD_BYTES + taint::STACK_BYTES + taint::METADATA_BYTES; }
+
+bool on_stack(const Thread& thread, uint64_t address) {
+    return address - uint64_t(thread.stack) <= taint::STACK_BYTES - 16;
+}
+
+bool in_kernel(const Thread& thread, uint64_t address) { return address - uint64_t(thread.code) < thread.code_bytes; }
+
+// Appends a record. Return addresses are made relative to the library, and moved back into their call instruction.
+void record(Thread& thread, const uint64_t* words, size_t count, uint64_t pc, uint64_t frame) {
+    uint64_t* header = thread.batch + thread.used;
+    memcpy(header + 2, words, count * 8);
+    uint64_t *frames = header + 2 + count, depth = 0;
+    if (in_kernel(thread, pc)) frames[depth++] = pc - uint64_t(thread.code);
+    for (size_t step = 1; step < DEEPEST && on_stack(thread, frame); ++step) {
+        const uint64_t* saved = reinterpret_cast<uint64_t*>(frame);
+        if (in_kernel(thread, saved[1])) frames[depth++] = saved[1] - 1 - uint64_t(thread.code);
+        frame = saved[0];
+    }
+    header[0] = count;
+    header[1] = depth;
+    thread.used += 2 + count + depth;
+}
+
+void suspend(Thread& thread, Status status) {
+    thread.status = status;
+    swapcontext(&thread.context, &model);
+}
+
+void begin() {
+    running->entry(running->arguments);
+    suspend(*running, FINISHED);
+}
+
+void on_signal(int number, siginfo_t* info, void* interrupted) {
+    const mcontext_t& machine = static_cast<ucontext_t*>(interrupted)->uc_mcontext;
+#ifdef __x86_64__
+    const uint64_t pc = machine.gregs[REG_RIP], frame = machine.gregs[REG_RBP], sp = machine.gregs[REG_RSP];
+#else
+    const uint64_t pc = machine.pc, frame = machine.regs[29], sp = machine.sp;
+#endif
+    Thread* thread = running;
+    if (number == SIGALRM) {
+        if (!thread || !on_stack(*thread, sp)) return;
+        if (!in_kernel(*thread, pc) && ++ticks < TICKS_TO_FIND_KERNEL_CODE) return;
+    } else if (!thread) {
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    thread->signal = number;
+    thread->fault_address = uint64_t(info->si_addr);
+    thread->overflowed = uint64_t(info->si_addr) - uint64_t(thread->mapping) < GUARD_BYTES;
+    thread->status = number == SIGALRM ? OUT_OF_TIME : FAULTED;
+    const uint64_t stop = STOPPED;
+    record(*thread, &stop, 1, pc, frame);
+    setcontext(&model);
+}
+
+}  // namespace
+
+extern "C" {
+
+void chipless_catch_faults() {
+    static char handler_stack[1 << 18];
+    const stack_t alternate = {handler_stack, 0, sizeof handler_stack};
+    sigaltstack(&alternate, nullptr);
+    struct sigaction action = {};
+    action.sa_sigaction = on_signal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    sigaddset(&action.sa_mask, SIGALRM);
+    const int numbers[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM};
+    for (int number : numbers) sigaction(number, &action, nullptr);
+}
+
+Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size_t code_bytes, char* globals,
+                       const char* initial_globals, size_t globals_bytes) {
+    auto* thread = static_cast<Thread*>(calloc(1, sizeof(Thread) + globals_bytes));
+    void* mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!thread || mapping == MAP_FAILED) return nullptr;
+    mprotect(mapping, GUARD_BYTES, PROT_NONE);
+    thread->mapping = static_cast<char*>(mapping);
+    thread->stack = thread->mapping + GUARD_BYTES;
+    thread->entry = entry;
+    thread->arguments = arguments;
+    thread->code = code;
+    thread->code_bytes = code_bytes;
+    thread->globals = globals;
+    thread->globals_bytes = globals_bytes;
+    thread->own_globals = static_cast<char*>(memcpy(thread + 1, initial_globals, globals_bytes));
+    getcontext(&thread->context);
+    thread->context.uc_stack = {thread->stack, 0, taint::STACK_BYTES};
+    makecontext(&thread->context, begin, 0);
+    return thread;
+}
+
+// Threads share one loaded library, and each brings its own copy of that library's globals.
+void chipless_resume(Thread* thread) {
+    thread->used = 0;
+    memcpy(thread->globals, thread->own_globals, thread->globals_bytes);
+    taint::enter(thread->stack);
+    running = thread;
+    swapcontext(&model, &thread->context);
+    running = nullptr;
+    memcpy(thread->own_globals, thread->globals, thread->globals_bytes);
+}
+
+void chipless_discard(Thread* thread) {
+    munmap(thread->mapping, mapping_bytes());
+    free(thread);
+}
+
+// A request with no reply only joins the batch: the kernel cannot tell when the model runs it.
+void chipless_issue(uint64_t* words, uint64_t count, uint64_t* reply) {
+    Thread& thread = *running;
+    if (thread.used + count + 2 * (DEEPEST + 3) > BATCH_WORDS) suspend(thread, BATCH_FULL);
+    for (uint64_t i = 1; i + 1 < count; i += 2) words[i] |= taint::describe(words + i + 1);
+    record(thread, words, count, 0, uint64_t(__builtin_frame_address(0)));
+    if (!reply) return;
+    suspend(thread, AWAITING_REPLY);
+    *reply = thread.reply;
+    taint::mark(reply, thread.reply_mask, thread.reply_origin);
+}
+
+// The instrumented kernel calls this when an uninitialised value decides a branch, an address or a divisor.
+void __msan_warning(uint32_t origin) {
+    uint64_t words[] = {TAINTED_DECISION, uint64_t(origin) << 32, 0};
+    chipless_issue(words, 3, nullptr);
+}
+
+}  // extern "C"

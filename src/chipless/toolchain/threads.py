@@ -1,0 +1,130 @@
+"""Runs an image as threads that yield their requests to the model. runtime/threads.cpp is the other half.
+
+This loads the user's native code and takes over signals, so it belongs in a worker process.
+"""
+
+import ctypes
+import signal
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from chipless.toolchain import native
+from chipless.toolchain.images import ENTRY, Image
+from chipless.toolchain.lines import Ownership, Site, SourceMap
+from chipless.toolchain.values import Value
+
+_SOURCES = Path(__file__).with_name("runtime")
+_TICK_SECONDS = 0.001
+
+
+def runtime_library() -> Path:
+    return native.library(_SOURCES / "threads.cpp", _SOURCES / "halves.cpp")
+
+
+class Status(IntEnum):
+    FINISHED = 0
+    BATCH_FULL = 1
+    AWAITING_REPLY = 2
+    FAULTED = 3
+    OUT_OF_TIME = 4
+
+
+class Request(NamedTuple):
+    opcode: int
+    arguments: tuple[Value, ...]
+    site: Site
+
+
+class _Shared(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("status", "used", "reply", "reply_mask", "reply_origin")),
+        *((name, ctypes.c_uint64) for name in ("signal", "fault_address", "overflowed")),
+        ("batch", ctypes.c_uint64 * (1 << 13)),
+    )
+
+
+class Runtime:
+    """The native runtime, and the sites of every program that it runs."""
+
+    def __init__(self, library: Path, timeout: float | None) -> None:
+        self.sites: list[Site] = []
+        self.native = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+        self.native.chipless_spawn.restype = ctypes.c_void_p
+        self.native.chipless_spawn.argtypes = [ctypes.c_void_p] * 7
+        self.native.chipless_resume.argtypes = self.native.chipless_discard.argtypes = [ctypes.c_void_p]
+        self.native.chipless_catch_faults()
+        if timeout is not None:
+            signal.setitimer(signal.ITIMER_REAL, timeout, _TICK_SECONDS)
+
+    def stop_clock(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class Program:
+    """An image, loaded and bound to its arguments."""
+
+    def __init__(self, runtime: Runtime, image: Image, ownership: Ownership, arguments: Sequence[bytes]) -> None:
+        self.runtime = runtime
+        self.source_map = SourceMap(image.line_table, ownership)
+        self._image = image
+        self._entry = ctypes.cast(ctypes.CDLL(str(image.library))[ENTRY], ctypes.c_void_p).value or 0
+        self._base = self._entry - image.entry
+        self._initial_globals = ctypes.string_at(self._base + image.globals.start, len(image.globals))
+        self._buffers = [ctypes.create_string_buffer(argument) for argument in arguments]
+        self._arguments = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, self._buffers))
+        self._sites: dict[tuple[int, ...], Site] = {}
+
+    def contains(self, address: int) -> bool:
+        """Whether a host address is in the program's own code, constants or globals."""
+        return 0 <= address - self._base < self._image.globals.stop
+
+    def start(self) -> "Thread":
+        code = self._base, self._image.code_end
+        variables = self._base + self._image.globals.start, self._initial_globals, len(self._initial_globals)
+        handle = self.runtime.native.chipless_spawn(self._entry, self._arguments, *code, *variables)
+        if not handle:
+            raise MemoryError("no memory for another kernel stack")
+        return Thread(self.runtime, handle)
+
+    def decode(self, record: bytes) -> Request:
+        count, _, opcode, *rest = memoryview(record).cast("Q").tolist()
+        words, stack = rest[: count - 1], tuple(rest[count - 1 :])
+        if stack not in self._sites:
+            self._sites[stack] = Site(len(self.runtime.sites), stack, self.source_map)
+            self.runtime.sites.append(self._sites[stack])
+        return Request(opcode, tuple(map(Value.decode, words[::2], words[1::2])), self._sites[stack])
+
+
+class Thread:
+    """One run of a program, with its own stack and globals."""
+
+    def __init__(self, runtime: Runtime, handle: int) -> None:
+        self._native = runtime.native
+        self._handle = handle
+        self._shared = _Shared.from_address(handle)
+        self._words = memoryview(self._shared.batch).cast("B").cast("Q")
+
+    def advance(self) -> Iterator[bytes]:
+        """Run until the thread needs a reply, fills its batch or stops. Equal requests give equal records."""
+        self._native.chipless_resume(self._handle)
+        words, start, used = self._words, 0, self._shared.used
+        while start < used:
+            end = start + 2 + words[start] + words[start + 1]
+            yield words[start:end].tobytes()
+            start = end
+
+    def reply(self, bits: int, unset_bytes: int = 0, origin: int = 0) -> None:
+        self._shared.reply, self._shared.reply_mask, self._shared.reply_origin = bits, unset_bytes, origin
+
+    @property
+    def status(self) -> int:
+        return int(self._shared.status)
+
+    def fault(self) -> tuple[signal.Signals, int, bool]:
+        """The signal that stopped the thread, the address at fault, and whether its stack overflowed."""
+        return signal.Signals(self._shared.signal), self._shared.fault_address, bool(self._shared.overflowed)
+
+    def discard(self) -> None:
+        self._native.chipless_discard(self._handle)
