@@ -59,10 +59,8 @@ def build(recipe: Recipe) -> Build:
 
 
 def _generated_header() -> str:
-    lines = [
-        f"#define {space.qualifier} __attribute__((address_space({space.number})))\nCHIPLESS_ADDRESS_SPACE({space.number})"
-        for space in SPACES.values()
-    ]
+    lines = [f"#define {space.qualifier} __attribute__((address_space({number})))" for number, space in SPACES.items()]
+    lines += [f"CHIPLESS_ADDRESS_SPACE({number})" for number in SPACES]
     lines += [f"CHIPLESS_INTRINSIC({result}, {name}, {opcode})" for result, name, opcode in instructions.declarations()]
     return "\n".join(lines) + "\n"
 

@@ -124,7 +124,7 @@ class Core:
         return self.pipes[pipe]
 
     def submit(self, pipe: Pipe, call: Call, action: Callable[..., Wait | None], *arguments: object) -> None:
-        """Queue `action(step, *arguments)` on a pipe. It sees today's modes, and follows all that the scalar has seen."""
+        """Queue `action(step, *arguments)` on a pipe. It keeps the current modes, and follows the scalar's waits."""
         if self._issue_proof is None:
             self._issue_proof = {**self.scalar.clock, self.scalar_stores.id: self._stores_landed}
         engine, queue = self.pipe(pipe)

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
-from chipless.ascend.chips import TaskType
+from chipless.ascend.chips import GM, TaskType
 from chipless.report.errors import InputError
 from chipless.toolchain.sources import LITERAL, end_of_brackets, split_arguments
 
@@ -14,6 +15,9 @@ _MARKER = re.compile(
 )
 _LAUNCH = re.compile(rf"{LITERAL}|(<<<[^;]*?>>>\s*)\(")
 _CALLEE = re.compile(r"[\w:]+$")
+_GM = re.escape(f"__attribute__((address_space({GM.number})))")
+_GM_STRING = re.compile(rf"((?:const\s+{_GM}|{_GM}\s+const)\s+char\s*\*)\s*\w+\s*(?:=|\([^;{{]*\{{)")
+_STRING_VALUE = re.compile(rf'((?:\breturn|[?:=])\s*)(?=")|{LITERAL}')
 _LINE_MARKER = re.compile(r"(?m)^#.*$")
 _TASK_TYPE = re.compile(rf"__enable_feature_for_compile_default\s*=\s*\(?\s*(?:\w*::)*(\w+)|({_CORE_QUALIFIER})")
 _TASK_TYPES = {
@@ -58,7 +62,21 @@ def to_cpp(preprocessed: str) -> str:
     for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{_blank(text[start:end])}{text[end:]}"
+    return _cast_strings(text)
+
+
+def _cast_strings(text: str) -> str:
+    """String literals live in GM, so they may initialise, or be returned as, a `const __gm__ char*`."""
+    for declaration in reversed(list(_GM_STRING.finditer(text))):
+        start = declaration.end() - 1
+        end = end_of_brackets(text, start) if text[start] == "{" else text.find(";", start)
+        cast = partial(_with_cast, declaration[1])
+        text = text[:start] + _STRING_VALUE.sub(cast, text[start:end]) + text[end:]
     return text
+
+
+def _with_cast(pointer_type: str, match: re.Match[str]) -> str:
+    return f"{match[1]}({' '.join(pointer_type.split())})" if match[1] else match[0]
 
 
 def _definition_at(text: str, marker: int) -> tuple[str, list[str], slice] | None:

@@ -2,8 +2,8 @@
 
 import signal
 
-from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.clocks import Engine
+from chipless.machine.log import FindingLog, Story, locate
 from chipless.report.findings import Finding
 from chipless.report.rules import Documented, Kind, Rule
 from chipless.toolchain.lines import Site

@@ -3,7 +3,7 @@
 import base64
 import json
 import secrets
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
@@ -74,12 +74,12 @@ def _encode_write(write: Watched) -> dict[str, Any]:
 def _decode_write(fields: dict[str, Any]) -> Watched:
     stored = fields["values"]
     values = np.frombuffer(base64.b64decode(stored["base64"]), stored["dtype"]).reshape(stored["shape"])
-    return _checked(Watched(**fields | {"values": values}))
+    return _checked(replace(Watched(**fields), values=values))
 
 
 def _decode_finding(fields: dict[str, Any]) -> Finding:
     locations = tuple(_checked(Location(**location)) for location in fields["locations"])
-    return _checked(Finding(**fields | {"locations": locations}))
+    return _checked(replace(Finding(**fields), locations=locations))
 
 
 def _decode_timing(fields: dict[str, Any]) -> Timing:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, Pipe
 from chipless.ascend.diagnosis.faults import BLOCK_INDEX_FIX, block_index_clue
-from chipless.ascend.flags import CUBE_AND_VECTORS, BOTH_VECTORS, Event, event_arguments, message_for
+from chipless.ascend.flags import BOTH_VECTORS, CUBE_AND_VECTORS, Event, event_arguments, message_for
 from chipless.ascend.step import unsupported
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.memory import Access, Race, Window
@@ -116,7 +116,7 @@ class Races:
         if _core(first).kind is _core(second).kind:
             signal = f"ffts_cross_core_sync(PIPE_{first.engine.name}, {message_for(BOTH_VECTORS, flag):#x})"
             return (
-                f"give each vector core its own part of {race.window.name}, by get_subblockid(). If they must share it,\n"
+                f"give each vector core its own part of {race.window.name}, by get_subblockid(). To share it,\n"
                 f"have both run {signal}; wait_flag_dev({flag}); between the accesses."
             )
 

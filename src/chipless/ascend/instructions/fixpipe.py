@@ -53,9 +53,7 @@ def copy_out(
     dtype = _NARROWINGS.get(quantization, src.dtype)
     if dst.dtype != dtype:
         message = f"{name} writes {dtype} in this quantization mode, but its destination points to {dst.dtype}"
-        raise Fault(
-            rules.PARAMETER_RANGE, message, "match the two: NoQuant keeps the type, F322F16 and F322BF16 narrow it."
-        )
+        raise Fault(rules.PARAMETER_RANGE, message, "NoQuant keeps the type; F322F16 and F322BF16 narrow it.")
     if not (m and n):
         return
 

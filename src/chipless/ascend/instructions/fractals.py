@@ -16,7 +16,7 @@ def fractals_for(count: int, per_fractal: int = FRACTAL_ROWS) -> int:
 
 
 def left_matrix(dtype: np.dtype[Any], m: int, k: int, k_pitch: int | None = None) -> Layout:
-    """[m, k] in L0A, a row of fractals at a time. `k_pitch` is the row's length in elements, if it is padded further."""
+    """[m, k] in L0A, a row of fractals at a time. `k_pitch` is a row's length, if it is padded further."""
     per_block = BLOCK // dtype.itemsize
     row_bytes = fractals_for(k_pitch or k, per_block) * FRACTAL
     columns = (fractals_for(k, per_block), FRACTAL), (per_block, dtype.itemsize)

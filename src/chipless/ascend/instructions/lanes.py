@@ -1,7 +1,7 @@
-"""The vector mask: which elements of which repeats take part, where they lie, and whether the mask is the code's own."""
+"""The vector mask: which lanes take part, where they lie, and whether the mask is the code's own."""
 
 import functools
-import os
+import itertools
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,8 @@ def _of_bytes(row: bytes) -> Lanes:
 
 def _scope(setting: Setting, path: tuple[int, ...]) -> tuple[int, ...]:
     if setting.scope is None:
-        setting.scope = tuple(os.path.commonprefix([setting.site.stack[::-1], path]))  # type: ignore[type-var]
+        pairs = zip(setting.site.stack[::-1], path, strict=False)
+        setting.scope = tuple(frame for frame, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
     return setting.scope
 
 

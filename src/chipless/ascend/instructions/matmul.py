@@ -64,11 +64,12 @@ def mad(
 
 
 def _multiply_floats(left: Array, right: Array) -> Array:
-    return left.astype(F32, copy=False) @ right.astype(F32, copy=False).T
+    total: Array = left.astype(F32, copy=False) @ right.astype(F32, copy=False).T
+    return total
 
 
 def _multiply_integers(left: Array, right: Array) -> Array:
-    exact = np.float32 if left.shape[1] <= _EXACT_IN_FLOAT32 else np.float64
+    exact: np.dtype[Any] = F32 if left.shape[1] <= _EXACT_IN_FLOAT32 else np.dtype(np.float64)
     total: Array = left.astype(exact) @ right.astype(exact).T
     return total.astype(I32)
 

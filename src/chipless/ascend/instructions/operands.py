@@ -50,7 +50,8 @@ def saturate(step: Step, values: Array) -> Array:
     if step.modes.control & KEEP_INFINITIES or values.dtype not in (F16, BFLOAT16):
         return values
     largest = float(np.nextafter(np.array(np.inf, values.dtype), np.array(0, values.dtype)))
-    return np.nan_to_num(values.astype(F32), posinf=largest, neginf=-largest).astype(values.dtype)
+    finite: Array = np.nan_to_num(values.astype(F32), posinf=largest, neginf=-largest)
+    return finite.astype(values.dtype)
 
 
 def apply(step: Step, repeats: int, function: Callable[..., Data], dst: Vector, *sources: Vector) -> None:

@@ -71,7 +71,7 @@ def _extreme(step: Step, order: Order) -> tuple[Callable[[Array], Array], float]
     find, identity = _EXTREMES[step.call.name[-3:]]
 
     def pick(values: Array) -> Array:
-        index = find(values, axis=-1, keepdims=True)
+        index: Array = find(values, axis=-1, keepdims=True)
         value = np.take_along_axis(values, index, axis=-1)
         if order is Order.ONLY_VALUE:
             return value[..., 0]
