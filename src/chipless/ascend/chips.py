@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
 
-from chipless.report.rules import Assumed, Documented, Evidence, Observed
+from chipless.report.rules import Documented, Evidence
 
 CONSTRAINTS = Documented("Ascend C programming guide, hardware constraints of NPU architecture 2201")
 BUFFER_LIMITS = Documented(
@@ -72,14 +72,13 @@ class Chip:
     evidence: Evidence
 
 
+_COST_MODEL = Documented("the chip table of PTO's flash-attention cost model")
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip(
-            "910B3", 20, 40, Assumed("the commonly quoted count; no document of the maker's that we have read gives it")
-        ),
-        Chip("910B2", 24, 48, Assumed("taken to equal A3's")),
-        Chip("A3", 24, 48, Observed("PTO's GEMM benchmark runs on 24 cores")),
+        Chip("910B3", 20, 40, _COST_MODEL),
+        Chip("910B2", 24, 48, _COST_MODEL),
+        Chip("A3", 24, 48, Documented("the description of PTO's GEMM benchmark")),
     )
 }
 

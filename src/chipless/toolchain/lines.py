@@ -110,7 +110,8 @@ class Site:
             return Location(note=note, core=core, engine=engine, address=address)
         line, *callers = self.own_lines
         context = [f"inside {self.lines[0]}"] if self.lines[0] != line else []
-        context += [f"called from {', '.join(map(str, callers[:3]))}"] if callers else []
+        calls = [f"line {caller.number}" if caller.file == line.file else str(caller) for caller in callers[:2]]
+        context += [f"called from {', '.join(calls)}"] if calls else []
         note += f" ({'; '.join(context)})" if context else ""
         return Location(
             file=str(line.file),

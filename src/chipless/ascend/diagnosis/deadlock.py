@@ -74,7 +74,7 @@ def _explain_cross_core(core: "Core", flag: CoreFlag, who: str, here: list[Locat
     _, site, sender = sent[0]
     assert site is not None
     here.append(locate(sender, site, f"{sender.core.name} has sent it, but not every core of its group has"))
-    fix = "send it from every core of the group: a cube waits for both vector cores, and mode 0 for all blocks."
+    fix = "send it from the whole group: a cube waits for both vector cores, and mode 0 for all blocks."
     if launch.job.blocks > launch.blocks_at_once and launch.cross_core.gathers_all_blocks(flag.number):
         fix = (
             f"launch at most {launch.blocks_at_once} blocks. The {launch.job.chip.name} runs that many at once, and the "

@@ -1,0 +1,36 @@
+"""`chipless explain`."""
+
+import difflib
+import importlib
+import textwrap
+
+from chipless.report import InputError
+from chipless.report.rules import RULES, Rule
+
+_DECLARING_MODULES = ("chipless.ascend.rules", "chipless.machine.stops")
+
+
+def all_rules() -> dict[str, Rule]:
+    for module in _DECLARING_MODULES:
+        importlib.import_module(module)
+    return dict(sorted(RULES.items()))
+
+
+def explain(rule: str | None = None, /) -> None:
+    """Say what a rule checks and what the evidence for it is, or list every rule.
+
+    Args:
+        rule: A rule's name from a finding, such as ascend/pipe-race.
+    """
+    rules = all_rules()
+    if rule is None:
+        for each in rules.values():
+            print(f"{each.name:34}{each.severity:9}{each.kind}")
+        return
+    if rule not in rules:
+        near = [name for name in rules if rule in name] or difflib.get_close_matches(rule, rules, cutoff=0.7)
+        hint = f"Did you mean {' or '.join(near[:3])}?" if near else "`chipless explain` lists them."
+        raise InputError(f"there is no rule {rule!r}. {hint}")
+    print(f"{rule}: {rules[rule].severity}, of the kind {rules[rule].kind}")
+    for label, text in rules[rule].facts().items():
+        print("\n" + textwrap.fill(text, 100, initial_indent=f"{label + ':':12}", subsequent_indent=" " * 12))

@@ -1,0 +1,37 @@
+"""Dispatches the commands. Exit status is 0 when clean, 1 with error findings, and 2 for bad input."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from chipless.cli.demo import demo
+from chipless.cli.explain import explain
+from chipless.cli.view import view
+from chipless.report import Error
+from chipless.report.text import printable
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+
+app = App(name="chipless", help="Run accelerator kernels on a CPU, and name each fault.", result_action="return_value")
+for command in (demo, explain, view):
+    app.command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status = app(arguments, exit_on_error=False) or 0
+        sys.stdout.flush()
+    except CycloptsError:
+        return _BAD_INPUT
+    except Error as error:
+        print("chipless:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return int(status)

@@ -1,0 +1,339 @@
+// SVDQuant's W4A4 GEMM for Ascend A2/A3, on CCE intrinsics.
+//
+// Each block takes 128x256 tiles of the output in turn. Every 64 values of K have their own scales, so the cube cannot
+// sum along K: it drains each K-block's int32 product into a ring in GM, and the two vector cores scale it and add it
+// up, each on half of the rows. The low-rank product follows through the same ring, as float.
+#include "kernel_operator.h"
+
+namespace {
+
+constexpr int TILE_ROWS = 128, TILE_COLUMNS = 256, RING_SLOTS = 4;
+constexpr int K_BLOCK = 64;  // Packed, that is exactly one block.
+constexpr int BLOCK = 32, FRACTAL_ROWS = 16, FRACTAL = 512, FLOATS_PER_BLOCK = 8, FLOATS_PER_REPEAT = 64, KB = 1024;
+
+enum CrossCoreFlag { SLOT_FULL, SLOT_FREE };
+
+struct Problem {
+    __gm__ uint8_t *act, *wgt;
+    __gm__ half *ascales, *wscales;
+    __gm__ float *lora_act, *lora_up;
+    __gm__ half *bias, *wcscales;
+    __gm__ int32_t* ring;
+    __gm__ half* out;
+    int64_t m, n, k, rank;
+};
+
+struct Tile {
+    int64_t row, column;
+    int rows, columns;
+};
+
+__aicore__ inline int64_t ceil_div(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
+__aicore__ inline int at_most(int64_t limit, int64_t value) { return value < limit ? value : limit; }
+__aicore__ inline uint64_t to_other_side(CrossCoreFlag flag) { return 1 | 2 << 4 | flag << 8; }
+
+__aicore__ inline __gm__ int32_t* ring_slot(const Problem& problem, int64_t turn) {
+    return problem.ring + (get_block_idx() * RING_SLOTS + turn % RING_SLOTS) * TILE_ROWS * TILE_COLUMNS;
+}
+
+template <class Worker> __aicore__ inline void for_each_tile(const Problem& problem, Worker& worker) {
+    const int64_t across = ceil_div(problem.n, TILE_COLUMNS), tiles = across * ceil_div(problem.m, TILE_ROWS);
+    worker.begin();
+    for (int64_t index = get_block_idx(); index < tiles; index += get_block_num()) {
+        const int64_t row = index / across * TILE_ROWS, column = index % across * TILE_COLUMNS;
+        worker.run({row, column, at_most(TILE_ROWS, problem.m - row), at_most(TILE_COLUMNS, problem.n - column)});
+    }
+    worker.end();
+}
+
+// L1, L0A and L0B are each used as two halves. A half's event ID is its number.
+class Cube {
+   public:
+    __aicore__ explicit Cube(const Problem& problem) : problem(problem) {}
+
+    __aicore__ void begin() {
+        set_nd_para(1);
+        for (int side = 0; side < 2; ++side) {
+            set_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
+            set_flag(PIPE_M, PIPE_MTE1, event_t(side));
+        }
+        set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+    }
+
+    __aicore__ void run(const Tile& next) {
+        tile = next;
+        row_fractals = ceil_div(tile.rows, FRACTAL_ROWS);
+        const int64_t row_bytes = problem.k / 2;
+        for (int64_t start = 0; start < row_bytes; start += PANEL_BYTES) {
+            const int bytes = at_most(PANEL_BYTES, row_bytes - start);
+            load_panel(problem.act + start, problem.wgt + start, row_bytes, bytes);
+            for (int block = 0; block < bytes / BLOCK; ++block) {
+                wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+                feed(block, 1);
+                mad_s4((__cc__ int32_t*)0, (__ca__ void*)l0_offset(), (__cb__ void*)l0_offset(), padded_rows(), K_BLOCK,
+                       tile.columns, 0, false, false, true);
+                free_l0();
+                drain<int32_t>();
+            }
+            free_panel();
+        }
+        if (problem.rank) run_low_rank();
+    }
+
+    __aicore__ void end() {
+        for (int side = 0; side < 2; ++side) {
+            wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
+            wait_flag(PIPE_M, PIPE_MTE1, event_t(side));
+        }
+        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+        for (int slot = 0; slot < at_most(RING_SLOTS, turn); ++slot) wait_flag_dev(SLOT_FREE);
+    }
+
+   private:
+    // A panel is this many bytes of each row of both operands. RANK_STEP floats of 256 rows fill half of L0B.
+    static constexpr int PANEL_BYTES = 256, RANK_STEP = 32;
+
+    __aicore__ void run_low_rank() {
+        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+        for (int start = 0; start < problem.rank; start += RANK_STEP) {
+            const int count = at_most(RANK_STEP, problem.rank - start);
+            load_panel((__gm__ uint8_t*)(problem.lora_act + start), (__gm__ uint8_t*)(problem.lora_up + start),
+                       problem.rank * sizeof(float), count * sizeof(float));
+            feed(0, ceil_div(count, FLOATS_PER_BLOCK));
+            mad((__cc__ float*)0, (__ca__ float*)l0_offset(), (__cb__ float*)l0_offset(), padded_rows(), count,
+                tile.columns, 0, false, false, start == 0);
+            pipe_barrier(PIPE_M);
+            free_l0();
+            free_panel();
+        }
+        drain<float>();
+    }
+
+    __aicore__ void load_panel(__gm__ uint8_t* left, __gm__ uint8_t* right, int64_t row_bytes, int bytes) {
+        wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(l1_half));
+        copy_gm_to_cbuf_multi_nd2nz_b8(left_panel(), left + tile.row * row_bytes, 0, 1, tile.rows, bytes, 0, row_bytes,
+                                       padded_rows(), 1, 0);
+        copy_gm_to_cbuf_multi_nd2nz_b8(right_panel(), right + tile.column * row_bytes, 0, 1, tile.columns, bytes, 0,
+                                       row_bytes, tile.columns, 1, 0);
+        set_flag(PIPE_MTE2, PIPE_MTE1, event_t(l1_half));
+        wait_flag(PIPE_MTE2, PIPE_MTE1, event_t(l1_half));
+    }
+
+    __aicore__ void free_panel() {
+        set_flag(PIPE_MTE1, PIPE_MTE2, event_t(l1_half));
+        l1_half ^= 1;
+    }
+
+    // Moves `blocks` columns of the panel, each one block wide, into L0A and L0B.
+    __aicore__ void feed(int first, int blocks) {
+        const int column_fractals = tile.columns / FRACTAL_ROWS;
+        wait_flag(PIPE_M, PIPE_MTE1, event_t(l0_half));
+        for (int block = 0; block < blocks; ++block)
+            load_cbuf_to_ca((__ca__ uint8_t*)l0_offset() + block * FRACTAL, left_panel(), (first + block) * row_fractals,
+                            row_fractals, 1, blocks - 1, 0, false, inc);
+        load_cbuf_to_cb((__cb__ uint8_t*)l0_offset(), right_panel(), first * column_fractals, blocks * column_fractals,
+                        1, 0, 0, false, inc);
+        set_flag(PIPE_MTE1, PIPE_M, event_t(l0_half));
+        wait_flag(PIPE_MTE1, PIPE_M, event_t(l0_half));
+    }
+
+    __aicore__ void free_l0() {
+        set_flag(PIPE_M, PIPE_MTE1, event_t(l0_half));
+        l0_half ^= 1;
+    }
+
+    template <class T> __aicore__ void drain() {
+        set_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
+        wait_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
+        if (turn >= RING_SLOTS) wait_flag_dev(SLOT_FREE);
+        copy_matrix_cc_to_gm((__gm__ T*)ring_slot(problem, turn++), (__cc__ T*)0, 0, tile.columns, tile.rows,
+                             tile.columns, padded_rows(), 0, NoQuant, 0, false, true);
+        ffts_cross_core_sync(PIPE_FIX, to_other_side(SLOT_FULL));
+        set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+    }
+
+    // Whole fractals, which also keeps mad out of its special mode for a single row.
+    __aicore__ int padded_rows() const { return row_fractals * FRACTAL_ROWS; }
+    __aicore__ uint64_t l0_offset() const { return l0_half * 32 * KB; }
+    __aicore__ __cbuf__ uint8_t* left_panel() const { return (__cbuf__ uint8_t*)(uint64_t(l1_half) * 128 * KB); }
+    __aicore__ __cbuf__ uint8_t* right_panel() const { return left_panel() + TILE_ROWS * PANEL_BYTES; }
+
+    const Problem& problem;
+    Tile tile;
+    int row_fractals = 0, l1_half = 0, l0_half = 0;
+    int64_t turn = 0;
+};
+
+// A core whose half of a tile has no rows still takes its turns. Instructions of size 0 do nothing.
+class Vector {
+   public:
+    __aicore__ explicit Vector(const Problem& problem) : problem(problem) {}
+
+    __aicore__ void begin() {
+        reset_mask();
+        set_flag(PIPE_V, PIPE_MTE2, EVENT_ID0);
+        set_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
+    }
+
+    __aicore__ void run(const Tile& tile) {
+        const int upper_rows = ceil_div(tile.rows, 2);
+        first_row = get_subblockid() ? upper_rows : 0;
+        rows = get_subblockid() ? tile.rows - upper_rows : upper_rows;
+        columns = tile.columns;
+        count_mask(rows * columns);
+        vector_dup(total, 0.0f, 1, 1, 1, 8, 8);
+        for (int64_t block = 0; block < problem.k / K_BLOCK; ++block)
+            add_block(problem.ascales + block * problem.m + tile.row + first_row,
+                      problem.wscales + block * problem.n + tile.column);
+        if (problem.rank) add_low_rank();
+        if (problem.wcscales) apply_row<true>(problem.wcscales + tile.column);
+        if (problem.bias) apply_row<false>(problem.bias + tile.column);
+        store(problem.out + (tile.row + first_row) * problem.n + tile.column);
+    }
+
+    __aicore__ void end() {
+        wait_flag(PIPE_V, PIPE_MTE2, EVENT_ID0);
+        wait_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
+        reset_mask();
+    }
+
+   private:
+    __aicore__ void add_block(__gm__ half* row_scales, __gm__ half* column_scales) {
+        begin_loads();
+        copy_gm_to_ubuf_align_b16(row_halves, row_scales, 0, 1, rows * sizeof(half), 0, 0, 0, 0);
+        copy_gm_to_ubuf(column_halves, column_scales, 0, 1, columns * sizeof(half) / BLOCK, 0, 0);
+        load_slot();
+        end_loads();
+        widen(row_floats, row_halves, rows);
+        widen(column_floats, column_halves, columns);
+        count_mask(rows * columns);
+        vconv_s322f32(partial, (__ubuf__ int32_t*)partial, 1, 1, 1, 8, 8);
+        pipe_barrier(PIPE_V);
+        reset_mask();
+        vbrcb((__ubuf__ uint32_t*)row_blocks, (__ubuf__ uint32_t*)row_floats, 1, 8, ceil_div(rows, 8));
+        for (int at = 0; at < columns; at += FLOATS_PER_REPEAT) {
+            strip_mask(at);
+            vmul(partial + at, partial + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
+        }
+        pipe_barrier(PIPE_V);
+        for (int at = 0; at < columns; at += FLOATS_PER_REPEAT) {
+            strip_mask(at);
+            vmla(total + at, partial + at, row_blocks, rows, 1, 1, 0, pitch(), pitch(), 1);
+        }
+        free_loads();
+    }
+
+    __aicore__ void add_low_rank() {
+        begin_loads();
+        load_slot();
+        end_loads();
+        count_mask(rows * columns);
+        vadd(total, total, partial, 1, 1, 1, 1, 8, 8, 8);
+        free_loads();
+    }
+
+    // Multiplies every row of the total by a row from GM, or adds that row to it.
+    template <bool MULTIPLY> __aicore__ void apply_row(__gm__ half* row) {
+        begin_loads();
+        copy_gm_to_ubuf(column_halves, row, 0, 1, columns * sizeof(half) / BLOCK, 0, 0);
+        end_loads();
+        widen(column_floats, column_halves, columns);
+        pipe_barrier(PIPE_V);
+        for (int at = 0; at < columns; at += FLOATS_PER_REPEAT) {
+            strip_mask(at);
+            if constexpr (MULTIPLY) vmul(total + at, total + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
+            else vadd(total + at, total + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
+        }
+        free_loads();
+    }
+
+    __aicore__ void store(__gm__ half* out) {
+        wait_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
+        pipe_barrier(PIPE_V);
+        count_mask(rows * columns);
+        vconv_f322f16r(result, total, 1, 1, 1, 4, 8);
+        pipe_barrier(PIPE_V);
+        set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
+        wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
+        copy_ubuf_to_gm_align_b16(out, result, 0, rows, columns * sizeof(half), 0, 0, 0,
+                                  (problem.n - columns) * sizeof(half));
+        set_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
+    }
+
+    __aicore__ void load_slot() {
+        wait_flag_dev(SLOT_FULL);
+        copy_gm_to_ubuf((__ubuf__ int32_t*)partial, ring_slot(problem, turn++) + first_row * columns, 0, 1,
+                        rows * pitch(), 0, 0);
+        ffts_cross_core_sync(PIPE_MTE2, to_other_side(SLOT_FREE));
+    }
+
+    // The loads of one step reuse the buffers of the step before, so they wait until the vector pipe has left them.
+    __aicore__ void begin_loads() {
+        wait_flag(PIPE_V, PIPE_MTE2, EVENT_ID0);
+    }
+
+    __aicore__ void end_loads() {
+        set_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
+        wait_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
+        pipe_barrier(PIPE_V);
+    }
+
+    __aicore__ void free_loads() {
+        set_flag(PIPE_V, PIPE_MTE2, EVENT_ID0);
+    }
+
+    __aicore__ void widen(__ubuf__ float* floats, __ubuf__ half* halves, int count) {
+        count_mask(count);
+        vconv_f162f32(floats, halves, 1, 1, 1, 8, 4);
+    }
+
+    // Selects the columns from `at` on, as many as one repeat holds. Each repeat is then one row.
+    __aicore__ void strip_mask(int at) {
+        set_mask_norm();
+        set_vector_mask(0, ~0ull >> (FLOATS_PER_REPEAT - at_most(FLOATS_PER_REPEAT, columns - at)));
+    }
+
+    __aicore__ void count_mask(int count) {
+        set_mask_count();
+        set_vector_mask(0, count);
+    }
+
+    __aicore__ void reset_mask() {
+        set_mask_norm();
+        set_vector_mask(-1, -1);
+    }
+
+    __aicore__ int pitch() const { return columns / FLOATS_PER_BLOCK; }
+
+    __ubuf__ float* const partial = (__ubuf__ float*)0;
+    __ubuf__ float* const total = (__ubuf__ float*)(64 * KB);
+    __ubuf__ half* const result = (__ubuf__ half*)(128 * KB);
+    __ubuf__ half* const row_halves = (__ubuf__ half*)(160 * KB);
+    __ubuf__ half* const column_halves = (__ubuf__ half*)(161 * KB);
+    __ubuf__ float* const row_floats = (__ubuf__ float*)(162 * KB);
+    __ubuf__ float* const column_floats = (__ubuf__ float*)(163 * KB);
+    __ubuf__ float* const row_blocks = (__ubuf__ float*)(164 * KB);
+
+    const Problem& problem;
+    int first_row = 0, rows = 0, columns = 0;
+    int64_t turn = 0;
+};
+
+}  // namespace
+
+// `ring` holds RING_SLOTS tiles of int32 for each block. `bias` and `wcscales` may be null.
+extern "C" __global__ __aicore__ void gemm_w4a4(__gm__ uint8_t* act, __gm__ uint8_t* wgt, __gm__ half* ascales,
+                                                __gm__ half* wscales, __gm__ float* lora_act, __gm__ float* lora_up,
+                                                __gm__ half* bias, __gm__ half* wcscales, __gm__ int32_t* ring,
+                                                __gm__ half* out, int64_t m, int64_t n, int64_t k, int64_t rank) {
+    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);
+    const Problem problem{act, wgt, ascales, wscales, lora_act, lora_up, bias, wcscales, ring, out, m, n, k, rank};
+    if ASCEND_IS_AIC {
+        Cube cube(problem);
+        for_each_tile(problem, cube);
+    }
+    if ASCEND_IS_AIV {
+        Vector vector(problem);
+        for_each_tile(problem, vector);
+    }
+}
