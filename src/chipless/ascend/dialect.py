@@ -1,4 +1,4 @@
-"""What the Ascend compiler reads that is not C++: kernel markers, task types, `[aicore]` and `<<<>>>`."""
+"""What the Ascend compiler reads that is not C++: kernel markers, task types, `[aicore]`, `<<<>>>` and assembly."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,9 @@ _MARKER = re.compile(
     rf"{LITERAL}|(\b__global__\b|{_CORE_QUALIFIER}|\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\](?=\s*[\w~:#]))"
 )
 _LAUNCH = re.compile(rf"{LITERAL}|(<<<[^;]*?>>>\s*)\(")
+_ASSEMBLY = re.compile(rf"{LITERAL}|\b(?:asm|__asm__)(\s*(?:volatile|__volatile__)?\s*)\(")
+_REGISTER_READ = re.compile(r'"\s*MOV\s+%0\s*,\s*(\w+)\s*(?:\\n)?"\s*:\s*"[+=]l"\s*(\([^:]*\))\s*')
+_REGISTER_READERS = {"SYS_CNT": "get_sys_cnt", "PC": "get_pc"}
 _CALLEE = re.compile(r"[\w:]+$")
 _GM = re.escape(f"__attribute__((address_space({GM.number})))")
 _GM_STRING = re.compile(rf"((?:const\s+{_GM}|{_GM}\s+const)\s+char\s*\*)\s*\w+\s*(?:=|\([^;{{]*\{{)")
@@ -62,7 +65,22 @@ def to_cpp(preprocessed: str) -> str:
     for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{_blank(text[start:end])}{text[end:]}"
-    return _cast_strings(text)
+    return _cast_strings(_replace_assembly(text))
+
+
+def _replace_assembly(text: str) -> str:
+    """The host must not assemble Ascend's instructions: some, such as `MOV x, PC`, mean something else there."""
+    for statement in reversed([match for match in _ASSEMBLY.finditer(text) if match[1] is not None]):
+        end = end_of_brackets(text, statement.end() - 1)
+        body = text[statement.end() : end - 1].strip()
+        # With no volatile and no operands, it may be the label of a C library's function. Empty, it is a compiler fence.
+        if not (statement[1].strip() or ":" in body) or re.match(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?$', body):
+            continue
+        read = _REGISTER_READ.fullmatch(body)
+        reader = read and _REGISTER_READERS.get(read[1])
+        call = f"{' '.join(read[2].split())} = {reader}()" if read and reader else "inline_assembly()"
+        text = f"{text[: statement.start()]}{call}{_blank(text[statement.start() : end])}{text[end:]}"
+    return text
 
 
 def _cast_strings(text: str) -> str:

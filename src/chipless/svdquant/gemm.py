@@ -36,9 +36,18 @@ def gemm_w4a4(
     """
     if backend not in _BACKENDS:
         raise InputError(f"backend must be one of {', '.join(map(repr, _BACKENDS))}, not {backend!r}")
-    required = {"act": act, "wgt": wgt, "ascales": ascales, "wscales": wscales, "lora_act_in": lora_act_in, "lora_up": lora_up}
+    required = {
+        "act": act,
+        "wgt": wgt,
+        "ascales": ascales,
+        "wscales": wscales,
+        "lora_act_in": lora_act_in,
+        "lora_up": lora_up,
+    }
     optional = {name: value for name, value in {"bias": bias, "wcscales": wcscales}.items() if value is not None}
-    result = _BACKENDS[backend](Operands(**{name: _array(name, value) for name, value in (required | optional).items()}))
+    result = _BACKENDS[backend](
+        Operands(**{name: _array(name, value) for name, value in (required | optional).items()})
+    )
     return cast(Tensor, _like(act, result))
 
 

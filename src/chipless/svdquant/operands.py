@@ -27,7 +27,9 @@ class Operands:
             if getattr(self, name).ndim != 2:
                 raise InputError(f"{name} must be a matrix, but has shape {getattr(self, name).shape}")
         if self.k % K_BLOCK:
-            raise InputError(f"K must be a multiple of {K_BLOCK}, but act has {self.k} values, two to a byte, in each row")
+            raise InputError(
+                f"K must be a multiple of {K_BLOCK}, but act has {self.k} values, two to a byte, in each row"
+            )
         sizes = {"M": self.m, "N": self.n, "R": self.rank, "K/2": self.k // 2, "K/64": self.k // K_BLOCK}
         for name, (dtype, axes) in _CONTRACT.items():
             if (array := getattr(self, name)) is None:

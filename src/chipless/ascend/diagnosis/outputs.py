@@ -34,8 +34,11 @@ class Outputs:
             for written in census:
                 if written.reader:
                     self._check_handoff(log, segment, whole, written)
-                elif written.origin and not masked and (written.writer, written.time) not in read_back:
-                    self._report_undefined(log, races, whole, written)
+            undefined = [each for each in census if each.origin and (each.writer, each.time) not in read_back]
+            # A short copy leaves both padding and unwritten bytes. The latter tell the story better, so they go first.
+            undefined.sort(key=lambda written: self._memory.origin(written.origin).access.wrote)
+            for written in () if masked else undefined:
+                self._report_undefined(log, races, whole, written)
 
     def written_segments(self) -> dict[int, Segment]:
         written = {}
@@ -65,7 +68,7 @@ class Outputs:
             message = f"{describe_origin(origin)} reaches the output at {array.name} {address:#x}"
             return Story(message, [*origin_locations(origin), stored], origin_fix(origin))
 
-        log.add(rules.UNINITIALIZED_OUTPUT, origin.access.site.place, store.engine, tell)
+        log.add(rules.UNINITIALIZED_OUTPUT, (origin.neighbour or origin.access).site.place, store.engine, tell)
 
     def _check_handoff(self, log: FindingLog, segment: Segment, whole: Window, written: Written) -> None:
         writer, reader = self._memory.writer_of(written), self._memory.reader_of(written)

@@ -78,7 +78,9 @@ class Races:
         if cause not in self._between_cores and mirrored in self._between_cores:
             cause = mirrored
         self._between_cores.setdefault(cause, race)
-        self._log.add(rules.CORE_RACE, cause, second.engine, lambda: self._core_story(race))
+        # A reader that has had signals from this writer, and meets a newer write, has been lapped.
+        lapped = first.wrote and first.engine.id in second.engine.clock
+        self._log.add(rules.CORE_RACE, cause, second.engine, lambda: self._core_story(race, lapped))
 
     def _pipe_story(self, race: Race) -> Story:
         source, target = Pipe[race.first.engine.name], Pipe[race.second.engine.name]
@@ -95,13 +97,13 @@ class Races:
             fix += "\nIf both accesses come from one call on that line, the flag belongs inside that call."
         return Story(_clash(race, target.name, source.name), _both(race), fix)
 
-    def _core_story(self, race: Race) -> Story:
+    def _core_story(self, race: Race, lapped: bool) -> Story:
         first, second = race.first, race.second
         cores = _core(first), _core(second)
         message = _clash(race, cores[1].name, cores[0].name)
         locations = _both(race, with_cores=True)
         if cores[0].block is cores[1].block:
-            return Story(message, locations, self._signal_fix(race))
+            return Story(message, locations, self._signal_fix(race, lapped))
         if cores[0].kind is not cores[1].kind and (clue := block_index_clue(cores[0]) or block_index_clue(cores[1])):
             return Story(message, locations + clue, BLOCK_INDEX_FIX)
         fix = (
@@ -110,7 +112,7 @@ class Races:
         )
         return Story(message, locations, fix)
 
-    def _signal_fix(self, race: Race) -> str:
+    def _signal_fix(self, race: Race, lapped: bool) -> str:
         first, second = race.first, race.second
         flag = next((number for number in range(CROSS_CORE_FLAGS) if number not in self.events_used), 0)
         if _core(first).kind is _core(second).kind:
@@ -127,11 +129,12 @@ class Races:
         if first.wrote and second.wrote:
             return f"order the two writes: add {order(first, second)}."
         write, read = (first, second) if first.wrote else (second, first)
-        return (
-            f"if the read is meant to see this write, add {order(write, read)}.\n"
-            f"If the write reuses the buffer too early, add back-pressure: {order(read, write)}\n"
-            "from the first reuse on, and wait for the signals that are left before the kernel ends."
-        )
+        options = [
+            f"the read is meant to see this write, add\n  {order(write, read)}.",
+            f"the write reuses the buffer too early, add back-pressure:\n  {order(read, write)},\n"
+            "  waiting from the first reuse on, and for the remaining signals before the kernel ends.",
+        ]
+        return "if {}\nIf {}".format(*(reversed(options) if lapped else options))
 
 
 def _core(access: Access) -> "Core":

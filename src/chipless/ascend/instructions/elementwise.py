@@ -41,10 +41,9 @@ def _relu(values: Array) -> Array:
 
 
 def _multiply_add(a: Array, b: Array, addend: Array) -> Array:
-    """Assumed: float16 is rounded once, at the end, and float32 after the product too."""
-    wide = F32 if addend.dtype == F16 else addend.dtype
-    total: Array = a.astype(wide, copy=False) * b.astype(wide, copy=False) + addend
-    return total.astype(addend.dtype, copy=False)
+    """The product is rounded before the sum. Observed for float16: with one rounding, PTO's vaxpy tests would fail."""
+    total: Array = a.astype(addend.dtype, copy=False) * b.astype(addend.dtype, copy=False) + addend
+    return total
 
 
 UNARY: Family = {
@@ -152,9 +151,10 @@ def vcopy(
     step: Step, dst: Ub, src: Ub, repeats: Repeats,
     dst_block_stride: u16, src_block_stride: u16, dst_repeat_stride: u16, src_repeat_stride: u16,
 ) -> None:  # fmt: skip
+    """Alone among vector instructions, it takes a count as the length of each repeat. Documented on the Copy page."""
     require_types(step, ANY_16_OR_32, dst, src)
     target, source = Vector(dst, dst_block_stride, dst_repeat_stride), Vector(src, src_block_stride, src_repeat_stride)
-    apply(step, repeats, lambda data: data, target, source)
+    apply(step, repeats, lambda data: data, target, source, count_per_repeat=True)
 
 
 @instruction(Pipe.V)

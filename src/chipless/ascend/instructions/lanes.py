@@ -43,8 +43,11 @@ class Lanes:
         return [_of_bytes(row.tobytes()) for row in self.active]
 
 
-def active_lanes(step: Step, repeats: int, itemsize: int) -> Lanes:
-    """The lanes of an instruction whose widest element has this size. In count mode, `repeats` is ignored."""
+def active_lanes(step: Step, repeats: int, itemsize: int, *, count_per_repeat: bool = False) -> Lanes:
+    """The lanes of an instruction whose widest element has this size.
+
+    In count mode, `repeats` is ignored. With `count_per_repeat` it is kept, and a repeat is as long as the count.
+    """
     modes = step.modes
     counting = bool(modes.control & COUNT_MODE)
     if not modes.mask_known:
@@ -59,7 +62,13 @@ def active_lanes(step: Step, repeats: int, itemsize: int) -> Lanes:
     narrowed = counting or ~modes.mask & (1 << width) - 1
     if narrowed and not (counting and _inherits(step, modes.count_setting)):
         _inherits(step, modes.mask_setting)
-    return _select(counting, modes.mask, 0 if counting else repeats, width)
+    if not counting:
+        return _by_bits(modes.mask, repeats, width)
+    count = modes.mask & (1 << 64) - 1
+    if count * (repeats if count_per_repeat else 1) > _LARGEST_COUNT:
+        message = f"the mask is in count mode, and its count is {count:#x}"
+        raise Fault(rules.PARAMETER_RANGE, message, "call set_mask_norm() before using a mask of bits.")
+    return _by_count(count * repeats, max(count, 1)) if count_per_repeat else _by_count(count, width)
 
 
 def claim_mask(step: Step) -> None:
@@ -89,14 +98,13 @@ def layout_of(lanes: Lanes, dtype: np.dtype[Any], block_stride: int, repeat_stri
 
 
 @functools.lru_cache(maxsize=1024)
-def _select(counting: bool, mask: int, repeats: int, width: int) -> Lanes:
-    if not counting:
-        bits = np.unpackbits(np.frombuffer(mask.to_bytes(16, "little"), np.uint8), bitorder="little")
-        return Lanes(np.broadcast_to(bits[:width].astype(bool), (repeats, width)))
-    count = mask & (1 << 64) - 1
-    if count > _LARGEST_COUNT:
-        message = f"the mask is in count mode, and its count is {count:#x}"
-        raise Fault(rules.PARAMETER_RANGE, message, "call set_mask_norm() before using a mask of bits.")
+def _by_bits(mask: int, repeats: int, width: int) -> Lanes:
+    bits = np.unpackbits(np.frombuffer(mask.to_bytes(16, "little"), np.uint8), bitorder="little")
+    return Lanes(np.broadcast_to(bits[:width].astype(bool), (repeats, width)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_count(count: int, width: int) -> Lanes:
     return Lanes((np.arange(count + -count % width) < count).reshape(-1, width))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from chipless.ascend import chips, rules
 from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, Pipe
 from chipless.ascend.instructions.fractals import fractals_for, left_matrix, right_matrix
-from chipless.ascend.instructions.operands import F16, U32
+from chipless.ascend.instructions.operands import F16, U16, U32
 from chipless.ascend.instructions.parameters import (
     L1,
     Destination,
@@ -124,12 +124,14 @@ def img2col(
 @instruction(Pipe.MTE2, *(f"create_cbuf_matrix{suffix}" for suffix in ("", "_h", "_ui", "_bf16")))
 @instruction(Pipe.MTE1, *(f"create_{memory}_matrix{suffix}" for memory in _L0 for suffix in ("", "_h", "_ui", "_bf16")))
 def fill(step: Step, dst: Destination, config: u64, value: Scalar) -> None:
-    """Lengths and gaps count blocks in L1, and fractals in L0. The value is a 16-bit float or 32 bits."""
+    """Lengths and gaps count blocks in L1, and fractals in L0. The value is 16 or 32 bits wide."""
     repeats, length, gap = (bit_field(config, start, 15) for start in (0, 16, 32))
     unit = BLOCK if dst.space is chips.L1 else FRACTAL
     suffix = step.call.name.rpartition("_")[2]
-    is_float = suffix == "h" or (suffix != "ui" and value.number().dtype.kind not in "iub")
-    dtype = BFLOAT16 if suffix == "bf16" else F16 if is_float else U32
+    given = value.number().dtype
+    # Observed: PTO's test of an int16_t fill expects the value in every 16 bits.
+    by_type = F16 if given.kind not in "iub" else U16 if given.itemsize == U16.itemsize else U32
+    dtype = {"h": F16, "bf16": BFLOAT16, "ui": U32}.get(suffix, by_type)
     if repeats and length:
         layout = strided(dtype, (repeats, (length + gap) * unit), (length * unit // dtype.itemsize, dtype.itemsize))
         step.write(dst, layout, operand_as(dtype, value))

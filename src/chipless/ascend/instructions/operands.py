@@ -54,10 +54,17 @@ def saturate(step: Step, values: Array) -> Array:
     return finite.astype(values.dtype)
 
 
-def apply(step: Step, repeats: int, function: Callable[..., Data], dst: Vector, *sources: Vector) -> None:
+def apply(
+    step: Step,
+    repeats: int,
+    function: Callable[..., Data],
+    dst: Vector,
+    *sources: Vector,
+    count_per_repeat: bool = False,
+) -> None:
     """dst = function(*sources), where each operand is a flat array of its active lanes."""
     widest = max([dst.pointer.dtype.itemsize] + [source.pointer.dtype.itemsize for source in sources])
-    lanes = active_lanes(step, repeats, widest)
+    lanes = active_lanes(step, repeats, widest, count_per_repeat=count_per_repeat)
     if not lanes.count:
         return
     written = dst.layout(lanes)

@@ -40,6 +40,17 @@ def ascendc_block_idx(step: Step) -> int:
 
 
 @instruction(None)
+def get_sys_cnt(step: Step) -> int:
+    """It only ever grows, as on the chip. But it counts the launch's instructions, not cycles, so it times nothing."""
+    return next(step.core.launch.times)
+
+
+@instruction(None)
+def get_pc(step: Step) -> int:
+    return step.call.site.stack[0]
+
+
+@instruction(None)
 def get_ctrl(step: Step) -> u64:
     return step.modes.control
 

@@ -64,6 +64,17 @@ def dcci(step: Step, address: Scalar, extent: u64, target: u64 = 0) -> None:
     step.core.refreshed_cache = True
 
 
+@instruction(None, "preload", "dc_preload")
+def prefetch(step: Step, address: Scalar, extent: u64) -> None:
+    """A hint to the instruction cache or the data cache, which changes no result."""
+
+
+@instruction(None)
+def get_icache_prl_st(step: Step) -> int:
+    """Whether a preload is still under way. With no cache to fill, each ends at once."""
+    return 0
+
+
 @instruction(None)
 def dsb(step: Step, memory: u64) -> None:
     """Later instructions wait until the scalar unit's stores have landed."""

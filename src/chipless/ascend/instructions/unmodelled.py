@@ -42,12 +42,12 @@ _NAMES = {
         *("set_st_atomic_cfg", "get_st_atomic_cfg", "st_atomic"),
     ],
     "scalar unit": [
-        *("ld_dev", "st_dev", "dc_preload", "preload", "get_icache_prl_st", "sflbits", "cce_printf"),
+        *("ld_dev", "st_dev", "sflbits", "cce_printf", "inline_assembly"),
         *(f"conv_f322s32{mode}" for mode in "racf"),
         "conv_f322f16o",
     ],
     "status registers": [
-        *("get_acc_val", "get_max_min_cnt", "get_sys_cnt", "get_coreid", "get_arch_ver", "get_pc", "get_status"),
+        *("get_acc_val", "get_max_min_cnt", "get_coreid", "get_arch_ver", "get_status"),
         *("get_imm", "get_ffts_base_addr", "get_para_base", "get_overflow_status", "get_condition_flag"),
         "set_condition_flag",
     ],
