@@ -5,6 +5,7 @@ import pytest
 from findings import summary
 
 SOURCE = """
+#include <assert.h>
 #include <stdlib.h>
 __aicore__ int dive(int depth) { volatile char frame[256] = {}; return dive(depth + 1) + frame[0]; }  // @dive
 __global__ [aicore] void kernel(__gm__ int* out, int which, int64_t zero) {
@@ -21,6 +22,7 @@ __global__ [aicore] void kernel(__gm__ int* out, int which, int64_t zero) {
     if (which == 10) ((void (*)())(zero + 64))();
     if (which == 11) *(__gm__ int*)(zero + 0xdeadbeef000) = 1;  // @wild_gm
     if (which == 12) { wait_flag(PIPE_M, PIPE_V, EVENT_ID0); for (;;) pipe_barrier(PIPE_V); }  // @stuck
+    if (which == 13) assert(zero);  // @assert
 }
 """
 
@@ -40,6 +42,7 @@ __global__ [aicore] void kernel(__gm__ int* out, int which, int64_t zero) {
         (10, ("crash", None)),
         (11, ("gm-out-of-bounds", "wild_gm")),
         (12, ("deadlock", "stuck")),
+        (13, ("crash", "assert")),
     ],
 )
 def test_a_kernel_that_dies_or_spins_gives_a_finding_and_the_next_launch_works(build, which, expected):

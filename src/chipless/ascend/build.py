@@ -92,11 +92,19 @@ def _build_into(folder: Path, recipe: Recipe, header: str) -> set[Path]:
         with ThreadPoolExecutor() as pool:
             inputs = sources.inputs(first_text, search).union(*pool.map(build_for, task_type.kinds))
     except CompileError as error:
+        if str(error).startswith(images.ENTRY_FILE):
+            raise InputError(_not_an_instance(name, definition)) from None
         raise CompileError(f"cannot build {name} from {recipe.source.name}:\n{error}") from None
     facts = {"name": name, "task_type": task_type.name, "parameter_names": definition.parameter_names}
     (folder / _FACTS).write_text(json.dumps(facts | {"scratch": str(scratch)}))
     shutil.rmtree(scratch)
     return {path for path in inputs if not path.is_relative_to(scratch)}
+
+
+def _not_an_instance(name: str, definition: dialect.Definition) -> str:
+    if "<" in name:
+        return f"{name} is no instance of the kernel {definition.name}. Check its template arguments and namespace"
+    return f'{name} is a template, is overloaded or is in a namespace. Name one function, as in "ops::{name}<float>"'
 
 
 def _choose(recipe: Recipe, preprocessed: str) -> dialect.Definition:

@@ -101,6 +101,7 @@ class Core:
         self.scalar_stores = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores.clock = self.scalar.clock
         self._stores_landed = 0
+        self._backlog = False
         self._issue_proof: Clock | None = None
         self._decoder = launch.decoders[kind]
         self.program = self._decoder.program
@@ -142,6 +143,7 @@ class Core:
                 return None
 
         queue.submit(work)
+        self._backlog = len(queue.pending) > _QUEUE_DEPTH
 
     def scalar_step(self, call: Call, *, storing: bool) -> Step:
         """A load or store by the scalar unit."""
@@ -171,6 +173,7 @@ class Core:
             self.submit(pipe, call, lambda step: drained.post(step.token()))
         for _ in self.pipes:
             yield from self.wait_for(drained, None)
+        self._backlog = False
 
     def halt(self) -> None:
         self.task.cancel()
@@ -203,14 +206,13 @@ class Core:
         self.block.core_ended(self)
 
     def _issue(self, call: Call) -> Steps:
-        if time.monotonic() > self.launch.deadline:
+        # A thread that the clock stopped says where, in its last record.
+        if time.monotonic() > self.launch.deadline and self.thread.status != Status.OUT_OF_TIME:
             self.run_out_of_time(call.site)
         for complaint in call.complaints:
             Step(self, self.scalar, call, self.modes).warn(complaint)
         if call.pipe is not None:
             self.submit(call.pipe, call, call.action, *call.arguments)
-            if len(self.pipes[call.pipe].queue.pending) > _QUEUE_DEPTH:
-                yield from self.drain(call)
         else:
             step = Step(self, self.scalar, call, self.modes)
             try:
@@ -222,6 +224,8 @@ class Core:
             except (Fault, OutOfBounds) as fault:
                 self._fail(step, fault)
         self.launch.scheduler.drain_queues()
+        if self._backlog:
+            yield from self.drain(call)
 
     def run_out_of_time(self, site: Site) -> None:
         stops.report_timeout(self.launch.log, self.scalar, site, self.launch.job.timeout or 0)

@@ -28,7 +28,9 @@ def explain(rule: str | None = None, /) -> None:
             print(f"{each.name:34}{each.severity:9}{each.kind}")
         return
     if rule not in rules:
-        near = [name for name in rules if rule in name] or difflib.get_close_matches(rule, rules, cutoff=0.7)
+        checks = [name.partition("/")[2] for name in rules]
+        alike = difflib.get_close_matches(rule.rpartition("/")[2], checks, cutoff=0.75)
+        near = [name for name, check in zip(rules, checks, strict=True) if rule in name or check in alike]
         hint = f"Did you mean {' or '.join(near[:3])}?" if near else "`chipless explain` lists them."
         raise InputError(f"there is no rule {rule!r}. {hint}")
     print(f"{rule}: {rules[rule].severity}, of the kind {rules[rule].kind}")

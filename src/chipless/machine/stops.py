@@ -25,12 +25,12 @@ TIMEOUT = Rule(
 )
 
 _TIMEOUT_FIX = "check that the loop here can end. If the launch is only large, raise timeout=."
-_TRAP = ("hits a trap", "look for a failed assertion, or a function that ends without returning its value.")
+_TRAP = ("hits a trap", "look for a failed assertion, an abort, or a function that ends without returning its value.")
 _SIGNALS = {
     signal.SIGFPE: ("divides an integer by zero, or overflows in a division", "check the divisor before dividing."),
     signal.SIGILL: _TRAP,
     signal.SIGTRAP: _TRAP,
-    signal.SIGABRT: ("aborts", "look for a failed assertion, whose text is on standard error."),
+    signal.SIGABRT: ("is aborted by the C library", "look at the library's own message on standard error."),
 }
 
 

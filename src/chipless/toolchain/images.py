@@ -21,7 +21,7 @@ _FRONT_END = [
     *("-fvisibility=hidden", "-fno-stack-protector", "-fstack-clash-protection", "-fno-c++-static-destructors"),
     *("-fno-builtin-abort", "-gdwarf-4", *_SANITIZER, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-"),
 ]
-_RUNTIME_SYMBOLS = ("chipless_", "__msan_", "__extendhf", "__truncsf", "__truncdf")
+_RUNTIME_SYMBOLS = ("chipless_", "__wrap_", "__msan_", "__extendhf", "__truncsf", "__truncdf")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def build(preprocessed: str, kernel: str, stem: Path) -> None:
         routing.route(ir), ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
     )
     # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
-    compiler.link([unlinked], library, ["-z", "now", "-z", "norelro"])
+    compiler.link([unlinked], library, ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"])
     unlinked.unlink()
     facts = _inspect(library, stem.with_suffix(".lines")) | {"signature": _signature(ir)}
     stem.with_suffix(".json").write_text(json.dumps(facts))

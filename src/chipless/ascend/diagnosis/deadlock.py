@@ -77,7 +77,7 @@ def _explain_cross_core(core: "Core", flag: CoreFlag, who: str, here: list[Locat
     fix = "send it from the whole group: a cube waits for both vector cores, and mode 0 for all blocks."
     if launch.job.blocks > launch.blocks_at_once and launch.cross_core.gathers_all_blocks(flag.number):
         fix = (
-            f"launch at most {launch.blocks_at_once} blocks. The {launch.job.chip.name} runs that many at once, and the "
-            "rest start only when those end."
+            f"launch at most {launch.blocks_at_once} blocks. The {launch.job.chip.name} runs that many at once, "
+            "and the rest start only when those end."
         )
     return _Stuck(1, f"{who} waits for {flag.name}, which only some of its senders have sent", fix, here)

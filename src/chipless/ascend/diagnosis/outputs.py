@@ -57,9 +57,9 @@ class Outputs:
 
     def _report_undefined(self, log: FindingLog, races: Races, whole: Window, written: Written) -> None:
         origin = self._memory.origin(written.origin)
-        if origin.access.site.place in races.racing_reads:
-            return
         store = self._memory.writer_of(written)
+        if races.places & {origin.access.site.place, store.site.place}:
+            return
 
         def tell() -> Story:
             array = self._array_at(whole, written.start)

@@ -21,8 +21,8 @@ class Races:
     def __init__(self, log: FindingLog) -> None:
         self._log = log
         self.events_used: set[Event | int] = set()
-        self.racing_reads: set[str] = set()
-        """The lines whose reads were part of a race. Whatever they then found unwritten has that cause."""
+        self.places: set[str] = set()
+        """The lines that were part of a race. Whatever they found unwritten, or left unread, has that cause."""
         self._between_cores: dict[Hashable, Race] = {}
         self._wrong_addresses: set[tuple[str, int]] = set()
 
@@ -31,7 +31,7 @@ class Races:
         if first.engine is second.engine:
             self._on_one_pipe(race)
             return
-        self.racing_reads.update(access.site.place for access in (first, second) if not access.wrote)
+        self.places.update((first.site.place, second.site.place))
         if first.engine.core is not second.engine.core:
             self._on_two_cores(race)
             return

@@ -29,12 +29,12 @@ def load(step: Step, space: u64, address: u64, size: u64, alignment: u64) -> Non
 @runtime_request(Opcode.STORE, "a scalar store")
 def store(step: Step, space: u64, address: u64, size: u64, alignment: u64, element: u64, value: Scalar) -> None:
     pointer = _pointer(step, space, address, alignment)
-    dtype = CType.decode(element).dtype if element else BYTE
+    dtype = CType.decode(element).dtype if element and not value.unset_bytes else BYTE
     assert dtype is not None
     data = Data(np.frombuffer(value.bits.to_bytes(8, "little"), dtype, size // dtype.itemsize))
     if value.unset_bytes:
         unset = np.unpackbits(np.array([value.unset_bytes], np.uint8), count=size, bitorder="little")
-        data = Data(data.values, unset.reshape(-1, dtype.itemsize).max(axis=1) * np.uint32(value.origin))
+        data = Data(data.values, unset * np.uint32(value.origin))
     layout = contiguous(dtype, data.values.size)
     step.core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
 

@@ -43,7 +43,8 @@ inline Metadata locate(const void* address, size_t size, char* otherwise) {
 inline uint64_t describe(const uint64_t* word) {
     const Metadata metadata = locate(word, 8, clean);
     uint64_t mask = 0;
-    for (int byte = 0; byte < 8; ++byte) mask |= uint64_t(metadata.shadow[byte] != 0) << byte;
+    // A byte goes by its lowest bit: bit-fields fill from there, and leave the spare high bits as they were.
+    for (int byte = 0; byte < 8; ++byte) mask |= uint64_t(metadata.shadow[byte] & 1) << byte;
     return mask ? mask << 16 | uint64_t(metadata.origin[(mask & 15) == 0]) << 32 : 0;
 }
 

@@ -1,6 +1,7 @@
 // Runs each kernel program on a stack of its own, and stops it at a fault or at the deadline. threads.py drives it.
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -159,6 +160,14 @@ void chipless_issue(uint64_t* words, uint64_t count, uint64_t* reply) {
     suspend(thread, AWAITING_REPLY);
     *reply = thread.reply;
     taint::mark(reply, thread.reply_mask, thread.reply_origin);
+}
+
+// The C library keeps no frame pointers, so stopping inside it would lose the kernel's line.
+void __wrap_abort() { __builtin_trap(); }
+
+void __wrap___assert_fail(const char* condition, const char* file, unsigned line, const char*) {
+    fprintf(stderr, "%s:%u: assertion failed: %s\n", file, line, condition);
+    __builtin_trap();
 }
 
 // The instrumented kernel calls this when an uninitialised value decides a branch, an address or a divisor.
