@@ -73,7 +73,7 @@ def _replace_assembly(text: str) -> str:
     for statement in reversed([match for match in _ASSEMBLY.finditer(text) if match[1] is not None]):
         end = end_of_brackets(text, statement.end() - 1)
         body = text[statement.end() : end - 1].strip()
-        # With no volatile and no operands, it may be the label of a C library's function. Empty, it is a compiler fence.
+        # With no volatile and no operands, it may be the label of a C function. Empty, it is a compiler fence.
         if not (statement[1].strip() or ":" in body) or re.match(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?$', body):
             continue
         read = _REGISTER_READ.fullmatch(body)

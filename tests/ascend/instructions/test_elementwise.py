@@ -33,9 +33,10 @@ BINARY = {
     "vor": (lambda x, y, _: x | y, ["int16"]),
     "vaddrelu": (lambda x, y, _: max(x + y, 0), FLOATS),
     "vsubrelu": (lambda x, y, _: max(x - y, 0), FLOATS),
-    "vmla": (lambda x, y, dst: x * y + dst, FLOATS),
-    "vmadd": (lambda x, y, dst: x * dst + y, FLOATS),
-    "vmaddrelu": (lambda x, y, dst: max(x * dst + y, 0), FLOATS),
+    # In float16 these round twice, which has a test of its own.
+    "vmla": (lambda x, y, dst: x * y + dst, ["float32"]),
+    "vmadd": (lambda x, y, dst: x * dst + y, ["float32"]),
+    "vmaddrelu": (lambda x, y, dst: max(x * dst + y, 0), ["float32"]),
 }
 WITH_SCALAR = {
     "vadds": (lambda x, _: x + SCALAR, NUMBERS),
@@ -110,6 +111,19 @@ def test_an_operation_with_a_scalar_matches_python(bench, rng, name, dtype):
     expected = lane_by_lane(WITH_SCALAR[name][0], x, dst)
     bench.run(with_scalar(bench, name, dst, x))
     np.testing.assert_array_equal(dst, expected)
+
+
+def test_a_half_product_is_rounded_before_it_is_added(vector):
+    """45 * 47 is 2115, which float16 rounds to 2116. With one rounding, adding -2112 would give 3."""
+    a, b, addend = (np.full(REPEATS * 128, value, np.float16) for value in (45, 47, -2112))
+    results = mla, madd, maddrelu, axpy = addend.copy(), b.copy(), b.copy(), addend.copy()
+    vector.run(
+        binary(vector, "vmla", mla, a, b),
+        binary(vector, "vmadd", madd, a, addend),
+        binary(vector, "vmaddrelu", maddrelu, a, addend),
+        with_scalar(vector, "vaxpy", axpy, a, 47),
+    )
+    assert [set(result.tolist()) for result in results] == [{4}] * 4
 
 
 def test_vmla_can_accumulate_half_products_in_float(vector):

@@ -41,7 +41,11 @@ def _relu(values: Array) -> Array:
 
 
 def _multiply_add(a: Array, b: Array, addend: Array) -> Array:
-    """The product is rounded before the sum. Observed for float16: with one rounding, PTO's vaxpy tests would fail."""
+    """The product is rounded before the sum.
+
+    Observed for vaxpy in float16: with one rounding, two of PTO's seeded tests would exceed their tolerance.
+    Assumed for the other forms, where PTO's expected values round twice but its tolerance does not decide.
+    """
     total: Array = a.astype(addend.dtype, copy=False) * b.astype(addend.dtype, copy=False) + addend
     return total
 

@@ -37,7 +37,8 @@ _MOST_ND_ROWS = 8192
 @instruction(Pipe.FIX, *_NAMES)
 def copy_out(
     step: Step, dst: Destination, src: L0C, sid: u8, n: Annotated[int, Within(0, 4095)], m: Length,
-    dst_stride: u32, src_stride: u16, unit_flag: u8, quantization: u8, relu: u8, split_channels: Switch, to_rows: Switch,
+    dst_stride: u32, src_stride: u16, unit_flag: u8, quantization: u8, relu: u8,
+    split_channels: Switch, to_rows: Switch,
 ) -> None:  # fmt: skip
     """To rows, dst_stride counts elements. Otherwise the fractal columns are kept, and it counts blocks."""
     name = step.call.name
