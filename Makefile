@@ -15,7 +15,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.run
+bench: .venv/.dev
 	$(BIN)/python benchmarks/ascend_w4a4.py
 
 docs: .venv/.run

@@ -1,0 +1,43 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+import run as examples
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", GENERATOR["PAGES"])
+def test_a_generated_page_is_current(page):
+    assert (ROOT / "docs" / page).read_text(encoding="utf-8") == GENERATOR["render"](page), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
+def test_the_python_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for source in blocks(page, "cpp"):
+        Path(source.split()[1]).write_text(source, encoding="utf-8")
+    exec("\n".join(blocks(page, "python")), {})
+
+
+def test_every_link_leads_to_a_file():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^:)#]+)[#)]", page.read_text("utf-8"))]
+    assert links
+    assert [(name_of(page), link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_finding_in_the_readme_is_real():
+    finding, _ = str(examples.run("missing_flag", fixed=False)[0]).split("\n\n")
+    assert finding in PAGES[0].read_text(encoding="utf-8")
