@@ -4,7 +4,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from chipless.ascend.instructions.registry import FORMS
+from chipless.ascend.instructions import INTRINSICS
 from chipless.cli.explain import all_rules
 
 NOTICE = "<!-- Written by docs/generate.py. Change the declarations, then run `make docs`. -->"
@@ -25,10 +25,10 @@ def rules():
 
 def ascend_intrinsics():
     families = defaultdict(lambda: defaultdict(list))
-    for name, forms in sorted(FORMS.items()):
+    for name, forms in sorted(INTRINSICS.forms.items()):
         for form in forms:
             parameters = ", ".join(parameter for parameter, _ in form.parameters)
-            pipe = form.pipe.name if form.pipe is not None else "S"
+            pipe = form.unit.name if form.unit is not None else "S"
             families[form.action.__module__.rpartition(".")[2]][pipe, parameters].append(name)
     lines = [
         "# Ascend intrinsics",
@@ -45,7 +45,7 @@ def ascend_intrinsics():
             "|---|---|---|",
         ]
         lines += [f"| {in_code(names)} | {pipe} | {parameters} |" for (pipe, parameters), names in rows.items()]
-    missing = sorted(name for name, forms in FORMS.items() if not forms)
+    missing = sorted(name for name, forms in INTRINSICS.forms.items() if not forms)
     return [
         *lines,
         "",

@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from chipless.ascend import dialect, instructions
+from chipless.ascend import dialect
 from chipless.ascend.chips import SPACES, CoreKind, TaskType
+from chipless.ascend.instructions import INTRINSICS
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler, images, sources
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
+from chipless.toolchain.recipes import Source
 
 _INCLUDE = Path(__file__).with_name("include")
 _HEADER_FOLDERS = (_INCLUDE, compiler.INCLUDE)
@@ -25,10 +27,8 @@ _PREDEFINED_BY_CORE = {
 
 @dataclass(frozen=True)
 class Recipe:
-    source: Path
+    source: Source
     name: str | None
-    include: tuple[Path, ...]
-    defines: tuple[tuple[str, str], ...]
     default_task_type: TaskType
 
 
@@ -43,7 +43,7 @@ class Build:
 
 def build(recipe: Recipe) -> Build:
     header = _generated_header()
-    decisive_files = (recipe.source, __file__, dialect.__file__)
+    decisive_files = (recipe.source.path, __file__, dialect.__file__)
     key = ("ascend", recipe, header, _HEADER_FOLDERS, [cache.digest(file) for file in decisive_files])
     folder = cache.cached(key, lambda folder: _build_into(folder, recipe, header))
     facts = json.loads((folder / _FACTS).read_text())
@@ -54,14 +54,14 @@ def build(recipe: Recipe) -> Build:
         task_type,
         facts["parameter_names"],
         {kind: Image.open(folder / kind) for kind in task_type.kinds},
-        Ownership.of(recipe.source, recipe.include, internal),
+        Ownership.of(recipe.source.path, recipe.source.include, internal),
     )
 
 
 def _generated_header() -> str:
     lines = [f"#define {space.qualifier} __attribute__((address_space({number})))" for number, space in SPACES.items()]
     lines += [f"CHIPLESS_ADDRESS_SPACE({number})" for number in SPACES]
-    lines += [f"CHIPLESS_INTRINSIC({result}, {name}, {opcode})" for result, name, opcode in instructions.declarations()]
+    lines += INTRINSICS.declarations()
     return "\n".join(lines) + "\n"
 
 
@@ -69,13 +69,13 @@ def _build_into(folder: Path, recipe: Recipe, header: str) -> set[Path]:
     scratch = folder / "scratch"
     scratch.mkdir()
     (scratch / "cce_generated.h").write_text(header)
-    search = (*_HEADER_FOLDERS, *recipe.include)
+    search = (*_HEADER_FOLDERS, *recipe.source.include)
     first_kind = recipe.default_task_type.kinds[-1]
 
     def preprocess(kind: CoreKind) -> str:
-        defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind] | dict(recipe.defines)
+        defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind] | dict(recipe.source.defines)
         return compiler.preprocess(
-            recipe.source, scratch, include=(scratch, *search), defines=defines, prelude=[_INCLUDE / "cce.h"]
+            recipe.source.path, scratch, include=(scratch, *search), defines=defines, prelude=[_INCLUDE / "cce.h"]
         )
 
     first_text = preprocess(first_kind)
@@ -94,7 +94,7 @@ def _build_into(folder: Path, recipe: Recipe, header: str) -> set[Path]:
     except CompileError as error:
         if str(error).startswith(images.ENTRY_FILE):
             raise InputError(_not_an_instance(name, definition)) from None
-        raise CompileError(f"cannot build {name} from {recipe.source.name}:\n{error}") from None
+        raise CompileError(f"cannot build {name} from {recipe.source.path.name}:\n{error}") from None
     facts = {"name": name, "task_type": task_type.name, "parameter_names": definition.parameter_names}
     (folder / _FACTS).write_text(json.dumps(facts | {"scratch": str(scratch)}))
     shutil.rmtree(scratch)
@@ -118,4 +118,4 @@ def _choose(recipe: Recipe, preprocessed: str) -> dialect.Definition:
     compiler.compile_preprocessed(dialect.to_cpp(preprocessed), ["-fsyntax-only"])
     offered = f"It defines: {', '.join(defined)}" if defined else "It defines no __global__ function"
     problem = f"has no kernel named {recipe.name!r}" if recipe.name else "needs the name of a kernel"
-    raise InputError(f"{recipe.source.name} {problem}. {offered}")
+    raise InputError(f"{recipe.source.path.name} {problem}. {offered}")

@@ -1,48 +1,26 @@
 """A block and its cores. A core's scalar unit runs the kernel's code, and hands instructions to the other pipes."""
 
-import time
 from collections.abc import Callable
 from types import GeneratorType
 from typing import TYPE_CHECKING, NamedTuple
 
-from chipless.ascend import instructions
 from chipless.ascend.chips import CoreKind, Pipe, Space
 from chipless.ascend.diagnosis import faults
 from chipless.ascend.flags import Flags
-from chipless.ascend.instructions.registry import Call
 from chipless.ascend.modes import Modes
-from chipless.ascend.step import Fault, Step
-from chipless.machine import stops
+from chipless.ascend.step import Step
+from chipless.machine.calls import Call
 from chipless.machine.clocks import Clock, Engine
+from chipless.machine.faults import Fault
 from chipless.machine.memory import OutOfBounds, Window
 from chipless.machine.scheduler import Queue, Signal, Steps, Token, Wait
 from chipless.toolchain.lines import Site
-from chipless.toolchain.threads import Program, Status
 
 if TYPE_CHECKING:
     from chipless.ascend.launch import Launch
 
 # Far more than a real queue holds. It bounds memory when a loop goes on issuing to a pipe that is stuck.
 _QUEUE_DEPTH = 1 << 16
-_REPLIES_PER_TURN = 1024
-_CALLS_REMEMBERED = 1 << 16
-
-
-class OutOfTime(Exception):
-    """Ends the whole launch."""
-
-
-class Decoder(dict[bytes, Call]):
-    """The calls that a program's records stand for. Loops and blocks repeat them, so each is decoded once."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-
-    def __missing__(self, record: bytes) -> Call:
-        if len(self) >= _CALLS_REMEMBERED:
-            self.clear()
-        call = self[record] = instructions.decode(self.program.decode(record))
-        return call
 
 
 class PipeUnit(NamedTuple):
@@ -66,14 +44,14 @@ class Block:
     def core_ended(self, core: "Core") -> None:
         self._unfinished -= 1
         if not self._unfinished:
-            self.ended.post(Token({}, None, core.scalar))
+            self.ended.post(Token(Clock(), None, core.scalar))
 
     def halt(self) -> None:
         """Stop at a fault, as the chip does. The other blocks go on."""
         self.halted = self.launch.cut_short = True
         for core in self.cores:
             core.halt()
-        self.ended.post(Token({}, None, self.cores[0].scalar))
+        self.ended.post(Token(Clock(), None, self.cores[0].scalar))
 
     def close(self) -> None:
         for core in self.cores:
@@ -100,7 +78,6 @@ class Core:
         self.scalar = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores.clock = self.scalar.clock
-        self._stores_landed = 0
         self._backlog = False
         self._issue_proof: Clock | None = None
         self._decoder = launch.decoders[kind]
@@ -127,14 +104,14 @@ class Core:
     def submit(self, pipe: Pipe, call: Call, action: Callable[..., Wait | None], *arguments: object) -> None:
         """Queue `action(step, *arguments)` on a pipe. It keeps the current modes, and follows the scalar's waits."""
         if self._issue_proof is None:
-            self._issue_proof = {**self.scalar.clock, self.scalar_stores.id: self._stores_landed}
+            self._issue_proof = self.scalar.release()
         engine, queue = self.pipe(pipe)
         step = Step(self, engine, call, self.modes)
         issued, proof = next(self.launch.times), self._issue_proof
 
         def work() -> Wait | None:
             if engine.time != issued:
-                engine.begin(issued)
+                engine.time = issued
                 engine.acquire(proof)
             try:
                 return action(step, *arguments)
@@ -149,7 +126,6 @@ class Core:
         """A load or store by the scalar unit."""
         engine = self.scalar_stores if storing else self.scalar
         engine.time = next(self.launch.times)
-        engine.settle()
         self._issue_proof = None
         return Step(self, engine, call, self.modes)
 
@@ -157,13 +133,16 @@ class Core:
         """Hold the scalar unit, and so every later instruction, until the signal comes."""
         while not signal.tokens:
             yield Wait(signal, self.scalar, site)
-        proof = signal.take().proof
-        self.scalar.acquire(proof)
-        self._stores_landed = max(self._stores_landed, proof.get(self.scalar_stores.id, 0))
+        self.scalar.acquire(signal.take().proof)
         self._issue_proof = None
 
     def land_stores(self) -> None:
-        self._stores_landed, self._issue_proof = self.scalar_stores.time, None
+        self.scalar_stores.settle()
+        self._issue_proof = None
+
+    def scalar_token(self, site: Site) -> Token:
+        """A flag from the scalar unit also announces its stores."""
+        return Token(self.scalar.release().including(self.scalar_stores.id, self.scalar_stores.time), site, self.scalar)
 
     def drain(self, call: Call) -> Steps:
         """Wait until every pipe has finished."""
@@ -190,29 +169,21 @@ class Core:
         del self._memories, self.pipes, self.flags, self.thread, self.task
 
     def _run(self) -> Steps:
-        replies = 0
-        while True:
-            for record in self.thread.advance():
-                call = self._decoder[record]
-                yield from self._issue(call)
-                if self.block.halted:
-                    return
-            if self.thread.status == Status.FINISHED:
-                break
-            replies += 1
-            if self.thread.status == Status.BATCH_FULL or replies % _REPLIES_PER_TURN == 0:
+        for call in self.launch.calls(self.thread, self._decoder, self.scalar):
+            if call is None:
                 yield None
-        yield from self.drain(call)
+                continue
+            yield from self._issue(latest := call)
+            if self.block.halted:
+                return
+        yield from self.drain(latest)
         self.block.core_ended(self)
 
     def _issue(self, call: Call) -> Steps:
-        # A thread that the clock stopped says where, in its last record.
-        if time.monotonic() > self.launch.deadline and self.thread.status != Status.OUT_OF_TIME:
-            self.run_out_of_time(call.site)
         for complaint in call.complaints:
             Step(self, self.scalar, call, self.modes).warn(complaint)
-        if call.pipe is not None:
-            self.submit(call.pipe, call, call.action, *call.arguments)
+        if call.unit is not None:
+            self.submit(call.unit, call, call.action, *call.arguments)
         else:
             step = Step(self, self.scalar, call, self.modes)
             try:
@@ -226,10 +197,6 @@ class Core:
         self.launch.scheduler.drain_queues()
         if self._backlog:
             yield from self.drain(call)
-
-    def run_out_of_time(self, site: Site) -> None:
-        stops.report_timeout(self.launch.log, self.scalar, site, self.launch.job.timeout or 0)
-        raise OutOfTime
 
     def _fail(self, step: Step, fault: Fault | OutOfBounds) -> None:
         step.warn(faults.out_of_bounds(step, fault) if isinstance(fault, OutOfBounds) else fault)

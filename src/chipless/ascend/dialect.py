@@ -15,6 +15,9 @@ _MARKER = re.compile(
 )
 _LAUNCH = re.compile(rf"{LITERAL}|(<<<[^;]*?>>>\s*)\(")
 _ASSEMBLY = re.compile(rf"{LITERAL}|\b(?:asm|__asm__)(\s*(?:volatile|__volatile__)?\s*)\(")
+_NO_OPERATION = re.compile(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?')
+# As in the C library's `int f() asm("" "g");`. Ascend's mnemonics are in capitals.
+_SYMBOL_LABEL = re.compile(r'(?:""\s*)*"[a-z_]\w*"')
 _REGISTER_READ = re.compile(r'"\s*MOV\s+%0\s*,\s*(\w+)\s*(?:\\n)?"\s*:\s*"[+=]l"\s*(\([^:]*\))\s*')
 _REGISTER_READERS = {"SYS_CNT": "get_sys_cnt", "PC": "get_pc"}
 _CALLEE = re.compile(r"[\w:]+$")
@@ -72,9 +75,8 @@ def _replace_assembly(text: str) -> str:
     """The host must not assemble Ascend's instructions: some, such as `MOV x, PC`, mean something else there."""
     for statement in reversed([match for match in _ASSEMBLY.finditer(text) if match[1] is not None]):
         end = end_of_brackets(text, statement.end() - 1)
-        body = text[statement.end() : end - 1].strip()
-        # With no volatile and no operands, it may be the label of a C function. Empty, it is a compiler fence.
-        if not (statement[1].strip() or ":" in body) or re.match(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?$', body):
+        body = _LINE_MARKER.sub("", text[statement.end() : end - 1]).strip()
+        if _NO_OPERATION.fullmatch(body) or (_SYMBOL_LABEL.fullmatch(body) and not statement[1].strip()):
             continue
         read = _REGISTER_READ.fullmatch(body)
         reader = read and _REGISTER_READERS.get(read[1])

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_COUNT, CoreKind, Pipe
-from chipless.ascend.step import Fault, Step
-from chipless.machine.clocks import merge
+from chipless.ascend.step import Step
+from chipless.machine.clocks import Clock
+from chipless.machine.faults import Fault
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.scheduler import Scheduler, Signal, Token
 
@@ -113,9 +114,9 @@ class CrossCore:
         arrived.setdefault(core, deque()).append(token := step.token())
         if len(arrived) < senders:
             return
-        proof: dict[int, int] = {}
+        proof = Clock()
         for tokens in arrived.values():
-            merge(proof, tokens.popleft().proof)
+            proof.merge(tokens.popleft().proof)
         self._gathering[key] = {sender: tokens for sender, tokens in arrived.items() if tokens}
         if not self._gathering[key]:
             del self._gathering[key]

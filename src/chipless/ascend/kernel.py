@@ -1,37 +1,25 @@
 """Loading and launching: the caller's side."""
 
 import numbers
-import os
 import re
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from chipless.ascend import launch as launching
 from chipless.ascend.arguments import Binding
 from chipless.ascend.build import Build, Recipe, build
 from chipless.ascend.chips import CHIPS, Chip, TaskType
-from chipless.machine import arrays, stops
-from chipless.machine import watch as watching
-from chipless.machine.shadow import shadow_library
-from chipless.report import InputError, KernelFault, Report
-from chipless.report.report import Check, passes, validate_check
-from chipless.toolchain import isolation
-from chipless.toolchain.threads import runtime_library
+from chipless.ascend.launch import Job, run
+from chipless.machine import arrays, launching
+from chipless.report import InputError, Report
+from chipless.report.errors import choice
+from chipless.report.report import Check, checked, validate_check
+from chipless.toolchain.recipes import PathLike, Source
 
 MOST_BLOCKS = 65535
 """Documented by the Ascend C programming guide as the range of numBlocks."""
 
 _CORES = {"vector": TaskType.VECTOR, "cube": TaskType.CUBE, "mix": TaskType.MIX_1_2}
 _KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\"\n]*>)?", re.ASCII)
-# A worker stops itself at the timeout, and still has its findings and arrays to send.
-_GRACE_SECONDS = 10
-# The system's timers count no further, and nobody waits that long.
-_LONGEST_TIMEOUT = 1e6
-
-PathLike = str | os.PathLike[str]
-Choice = TypeVar("Choice")
 
 
 class Kernel:
@@ -63,29 +51,24 @@ class Kernel:
         validate_check(check)
         if not isinstance(blocks, numbers.Integral) or not 1 <= blocks <= MOST_BLOCKS:
             raise InputError(f"blocks must be an integer from 1 to {MOST_BLOCKS}, not {blocks!r}")
-        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
-            raise InputError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
+        options = launching.options(self._libraries, timeout, watch)
         built = self._build
         parameters = next(iter(built.images.values())).parameters
         binding = Binding(built.name, parameters, built.parameter_names, arguments)
         segments, placements = arrays.pack(binding.arrays)
-        job = launching.Job(
+        job = Job(
             build=built,
-            libraries=self._libraries,
+            options=options,
             chip=self._chip,
             blocks=int(blocks),
             words=binding.words,
             segments=segments,
             placements=placements,
             auto_sync=self._auto_sync if auto_sync is None else auto_sync,
-            timeout=None if timeout is None or timeout > _LONGEST_TIMEOUT else float(timeout),
-            watch=watching.parse(watch),
         )
-        report, written = _run(job)
+        report, written = launching.in_worker(run, job, options.timeout)
         arrays.unpack([array for _, array in binding.arrays], placements, written)
-        if not passes(report, check):
-            raise KernelFault(report)
-        return report
+        return checked(report, check)
 
 
 def load(
@@ -106,52 +89,7 @@ def load(
     """
     if name is not None and not (isinstance(name, str) and _KERNEL_NAME.fullmatch(name)):
         raise InputError(f'{name!r} is not the name of a kernel, such as "add" or "add<float, 64>"')
-    folders = [include] if isinstance(include, str | os.PathLike) else include or ()
-    recipe = Recipe(
-        _existing(source, "source file", folder=False),
-        name,
-        tuple(_existing(folder, "include folder", folder=True) for folder in folders),
-        _definitions(defines or {}),
-        _choice("cores", cores, _CORES),
-    )
-    chosen_chip = _choice("chip", chip, CHIPS)
-    isolation.prepare(launching.run)
-    with ThreadPoolExecutor() as pool:
-        runtime, shadow = pool.submit(runtime_library), pool.submit(shadow_library)
-        return Kernel(build(recipe), chosen_chip, auto_sync, launching.Libraries(runtime.result(), shadow.result()))
-
-
-def _run(job: launching.Job) -> tuple[Report, dict[int, arrays.Segment]]:
-    try:
-        return isolation.run(launching.run, job, job.timeout and job.timeout + _GRACE_SECONDS)
-    except isolation.WorkerLate:
-        return Report(findings=[stops.late_worker(job.timeout or 0)]), {}
-    except isolation.WorkerLost:
-        return Report(findings=[stops.lost_worker()]), {}
-
-
-def _existing(path: PathLike, role: str, *, folder: bool) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"the {role} must be a path, not {path!r}")
-    if not (os.path.isdir(path) if folder else os.path.isfile(path)):  # noqa: PTH112, PTH113  These never raise.
-        raise InputError(f"there is no {role} at {os.fspath(path)!r}")
-    return Path(os.path.abspath(path))  # noqa: PTH100  Unlike resolve(), this keeps the name that the user knows.
-
-
-def _definitions(defines: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
-    if not isinstance(defines, Mapping):
-        raise InputError(f'defines must be a dict, such as {{"TILE": 256}}, not {defines!r}')
-    texts = {
-        str(name): str(1 if value is None else int(value) if isinstance(value, bool) else value)
-        for name, value in defines.items()
-    }
-    for name, text in texts.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", name) or not text.isprintable():
-            raise InputError(f"cannot define {name!r} as {text!r}: it takes a C name, and a value on one line")
-    return tuple(sorted(texts.items()))
-
-
-def _choice(option: str, value: str, choices: Mapping[str, Choice]) -> Choice:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return choices[value]
+    recipe = Recipe(Source.checked(source, include, defines), name, choice("cores", cores, _CORES))
+    chosen_chip = choice("chip", chip, CHIPS)
+    built, libraries = launching.prepare(run, lambda: build(recipe))
+    return Kernel(built, chosen_chip, auto_sync, libraries)

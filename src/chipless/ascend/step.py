@@ -1,6 +1,5 @@
 """What an instruction sees while it runs: its core, its modes, and checked access to memory."""
 
-from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,18 +7,16 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.arguments import array_at
 from chipless.ascend.chips import GM, Space
+from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Layout
-from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Origin, Window
 from chipless.machine.scheduler import Token
-from chipless.report.findings import Location
-from chipless.report.rules import Rule
 
 if TYPE_CHECKING:
     from chipless.ascend.core import Core
-    from chipless.ascend.instructions.registry import Call
     from chipless.ascend.modes import Modes
 
 
@@ -33,26 +30,6 @@ class Pointer(NamedTuple):
         return Pointer(self.space, self.address + size, self.dtype)
 
 
-class Fault(Exception):
-    """Something wrong with the running instruction. Raised, it stops the block; given to `Step.warn`, it does not."""
-
-    def __init__(
-        self,
-        rule: Rule,
-        message: str,
-        fix: str,
-        *,
-        note: str = "here",
-        address: int | None = None,
-        also: Sequence[Location] = (),
-        cause: Hashable = None,
-    ) -> None:
-        self.rule, self.message, self.fix = rule, message, fix
-        self.note, self.address, self.also = note, address, also
-        self.cause = cause
-        """What makes two such faults one finding. By default, being on the same line."""
-
-
 def unsupported(what: str) -> Fault:
     fix = "the kernel may well be right. To run it here, use only what docs/ascend-intrinsics.md lists."
     return Fault(rules.UNSUPPORTED, f"{what} is not modelled", fix)
@@ -61,7 +38,7 @@ def unsupported(what: str) -> Fault:
 class Step:
     __slots__ = ("call", "core", "engine", "modes")
 
-    def __init__(self, core: "Core", engine: Engine, call: "Call", modes: "Modes") -> None:
+    def __init__(self, core: "Core", engine: Engine, call: Call, modes: "Modes") -> None:
         self.core, self.engine, self.call, self.modes = core, engine, call, modes
 
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
@@ -70,13 +47,8 @@ class Step:
 
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
         """The data is broadcast to the layout's shape, and converted to its type."""
-        launch, site = self.core.launch, self.call.site
         window, address = self._resolve(pointer, alignment)
-        launch.memory.write(self.engine, site, window, address, layout, data)
-        if launch.watcher:
-            launch.watcher.record(
-                site, self.core.name, window.name, address, layout.load(window.data, window.start + address)
-            )
+        self.core.launch.memory.write(self.engine, self.call.site, window, address, layout, data)
 
     def filler(self, pointer: Pointer) -> int:
         """The origin for padding that this instruction writes, but with no value to rely on."""
@@ -87,12 +59,7 @@ class Step:
         return Token(self.engine.release(), self.call.site, self.engine)
 
     def warn(self, fault: Fault) -> None:
-        engine, site = self.engine, self.call.site
-
-        def tell() -> Story:
-            return Story(fault.message, [locate(engine, site, fault.note, fault.address), *fault.also], fault.fix)
-
-        self.core.launch.log.add(fault.rule, fault.cause or site.place, engine, tell)
+        fault.report(self.core.launch.log, self.engine, self.call.site)
 
     def _resolve(self, pointer: Pointer, alignment: int | None) -> tuple[Window, int]:
         space, address, _ = pointer

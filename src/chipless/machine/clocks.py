@@ -1,13 +1,67 @@
 """Engines and their vector clocks.
 
 Every instruction gets a time when it is issued. A clock maps an engine to the time up to which that engine's work is
-known to be complete. Clocks are sparse, so their cost follows who signals whom, not how many engines there are.
+known to be complete.
 """
 
-from collections.abc import Mapping
 from typing import Protocol
 
-Clock = Mapping[int, int]
+import numpy as np
+
+_MOST_NEAR = 32
+_NOTHING_FAR = np.zeros(0, np.uint32)
+
+
+class Clock:
+    """A few entries in a dict, and the rest in an array that copies share and nobody changes.
+
+    So a signal costs about the same whether its sender has heard of three engines or of a whole grid.
+    """
+
+    __slots__ = ("_far", "_near")
+
+    def __init__(self) -> None:
+        self._near: dict[int, int] = {}
+        self._far = _NOTHING_FAR
+
+    def __getitem__(self, engine: int) -> int:
+        near = self._near.get(engine, 0)
+        return max(near, self._far.item(engine)) if engine < len(self._far) else near
+
+    def advance(self, engine: int, time: int) -> None:
+        if self._near.get(engine, 0) < time:
+            self._near[engine] = time
+
+    def including(self, engine: int, time: int) -> "Clock":
+        copy = Clock.__new__(Clock)
+        copy._near, copy._far = self._near.copy(), self._far
+        copy.advance(engine, time)
+        return copy
+
+    def merge(self, proof: "Clock") -> None:
+        near = self._near
+        for engine, time in proof._near.items():
+            if near.get(engine, 0) < time:
+                near[engine] = time
+        if proof._far is not self._far:
+            self._merge_far(proof._far)
+        if len(near) > _MOST_NEAR:
+            folded = np.zeros(max(near) + 1, np.uint32)
+            folded[list(near)] = list(near.values())
+            self._merge_far(folded)
+            near.clear()
+
+    def clear(self) -> None:
+        self._near, self._far = {}, _NOTHING_FAR
+
+    def _merge_far(self, times: "np.ndarray[tuple[int], np.dtype[np.uint32]]") -> None:
+        short, long = (times, self._far) if len(times) < len(self._far) else (self._far, times)
+        if len(short) == len(long):
+            long = np.maximum(short, long)
+        elif len(short):
+            long = long.copy()
+            np.maximum(short, long[: len(short)], out=long[: len(short)])
+        self._far = long
 
 
 class Owner(Protocol):
@@ -30,26 +84,15 @@ class Engine:
         self.in_order = in_order
         """Whether each instruction completes before the next starts. If not, only `settle` orders them."""
         self.time = 0
-        self.clock: dict[int, int] = {}
-
-    def begin(self, time: int) -> None:
-        if self.in_order:
-            self.clock[self.id] = self.time
-        self.time = time
+        self.clock = Clock()
 
     def settle(self) -> None:
         """Order this engine's later work after all that it has started."""
-        self.clock[self.id] = self.time
+        self.clock.advance(self.id, self.time)
 
     def release(self) -> Clock:
         """What a signal sent now proves to be complete."""
-        return {**self.clock, self.id: self.time}
+        return self.clock.including(self.id, self.time)
 
     def acquire(self, proof: Clock) -> None:
-        merge(self.clock, proof)
-
-
-def merge(clock: dict[int, int], proof: Clock) -> None:
-    for engine, time in proof.items():
-        if clock.get(engine, 0) < time:
-            clock[engine] = time
+        self.clock.merge(proof)

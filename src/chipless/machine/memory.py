@@ -12,6 +12,7 @@ from chipless.machine.clocks import Engine, Owner
 from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Shadow, Written
+from chipless.machine.watch import Watcher
 from chipless.toolchain.lines import Site
 
 _BYTE = np.dtype(np.uint8)
@@ -62,7 +63,9 @@ class OutOfBounds(Exception):
 
 
 class MemorySystem:
-    def __init__(self, shadow: Shadow, sites: list[Site], on_race: Callable[[Race], None]) -> None:
+    def __init__(self, shadow: Shadow, sites: list[Site], on_race: Callable[[Race], bool]) -> None:
+        """`on_race` returns True if the target has an order between the accesses that no clock shows."""
+        self.watcher: Watcher | None = None
         self._shadow = shadow
         self._sites = sites
         self._on_race = on_race
@@ -86,14 +89,19 @@ class MemorySystem:
     def adopt(self, segment: Segment) -> Window:
         """A memory that holds the caller's data."""
         size, unwritten = segment.data.size, segment.unwritten
-        all_unwritten = unwritten is not None and bool(unwritten.all())
-        history = self._shadow.add(size, defined=not all_unwritten)
-        if unwritten is not None and not all_unwritten:
-            for start in range(0, size, _CHUNK):
-                if (part := unwritten[start : start + _CHUNK]).any():
-                    origins = part * np.uint32(NEVER_WRITTEN)
-                    self._shadow.write(history, start, contiguous(_BYTE, part.size), _HOST, origins)
-        return Window("", segment.data, history, 0, size)
+        window = Window("", segment.data, self._shadow.add(size, defined=unwritten is None), 0, size)
+        if unwritten is not None and not unwritten.all():
+            self.preload(window, 0, segment)
+        return window
+
+    def preload(self, window: Window, address: int, segment: Segment) -> None:
+        """Put the caller's data into a memory, before anything runs."""
+        for start in range(0, segment.data.size, _CHUNK):
+            part, at = segment.data[start : start + _CHUNK], window.start + address + start
+            window.data[at : at + part.size] = part
+            unwritten = None if segment.unwritten is None else segment.unwritten[start : start + _CHUNK]
+            origins = unwritten * np.uint32(NEVER_WRITTEN) if unwritten is not None and unwritten.any() else None
+            self._shadow.write(window.history, at, contiguous(_BYTE, part.size), _HOST, origins)
 
     def free(self, window: Window) -> None:
         self._shadow.remove(window.history)
@@ -122,6 +130,8 @@ class MemorySystem:
         earlier = self._shadow.write(window.history, at, layout, (engine.id, engine.time, site.index), origins)
         self._check_order(earlier, engine, site, window, wrote=True)
         layout.store(window.data, at, data.values)
+        if self.watcher:
+            self.watcher.record(site, engine.core.name, window.name, address, layout.load(window.data, at))
 
     def origin_number(self, origin: Origin) -> int:
         """The mark for undefined values. All that arise at one site share the first one's."""
@@ -152,21 +162,19 @@ class MemorySystem:
         return undefined
 
     def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:
-        clock = engine.clock
-        for conflict in earlier:
-            if clock.get(conflict[0], 0) < conflict[1]:
-                break
-        else:
-            return
-        for other, time, other_site, other_wrote, at in sorted(earlier, key=_time, reverse=True):
-            if clock.get(other, 0) < time:
-                first = self._access(other, time, other_site, other_wrote)
-                self._on_race(Race(first, Access(engine, site, engine.time, wrote), window, at - window.start))
-                # Go on as if the missing signal were there, so that one cause is reported once.
-                if first.engine is engine:
-                    clock[other] = engine.time - 1
-                else:
-                    engine.acquire(first.engine.release())
+        clock, itself = engine.clock, engine.id if engine.in_order else 0
+        unordered = [conflict for conflict in earlier if conflict[0] != itself and clock[conflict[0]] < conflict[1]]
+        for other, time, other_site, other_wrote, at in unordered and sorted(unordered, key=_time, reverse=True):
+            if clock[other] >= time:
+                continue
+            first = self._access(other, time, other_site, other_wrote)
+            if self._on_race(Race(first, Access(engine, site, engine.time, wrote), window, at - window.start)):
+                continue
+            # Go on as if the missing signal were there, so that one cause is reported once.
+            if first.engine is engine:
+                clock.advance(other, engine.time - 1)
+            else:
+                engine.acquire(first.engine.release())
 
     def _access(self, engine: int, time: int, site: int, wrote: int) -> Access:
         return Access(self._engines[engine - 1], self._sites[site], time, bool(wrote))

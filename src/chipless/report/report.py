@@ -58,3 +58,9 @@ def validate_check(check: object) -> None:
 
 def passes(report: Report, check: Check) -> bool:
     return not report.findings if check == "strict" else report.ok or not check
+
+
+def checked(report: Report, check: Check) -> Report:
+    if not passes(report, check):
+        raise KernelFault(report)
+    return report

@@ -8,6 +8,7 @@ import numpy as np
 
 from chipless.machine.layouts import Array
 from chipless.report import InputError
+from chipless.report.errors import choice
 from chipless.svdquant import ascend_model, reference
 from chipless.svdquant.operands import Operands
 
@@ -34,8 +35,7 @@ def gemm_w4a4(
     ascales [K/64, M], wscales [K/64, N], lora_up [N, R], bias [N] and wcscales [N] are float16.
     lora_act_in [M, R] is float32. They are NumPy arrays or PyTorch tensors, and the result is of act's kind.
     """
-    if backend not in _BACKENDS:
-        raise InputError(f"backend must be one of {', '.join(map(repr, _BACKENDS))}, not {backend!r}")
+    run = choice("backend", backend, _BACKENDS)
     required = {
         "act": act,
         "wgt": wgt,
@@ -45,9 +45,7 @@ def gemm_w4a4(
         "lora_up": lora_up,
     }
     optional = {name: value for name, value in {"bias": bias, "wcscales": wcscales}.items() if value is not None}
-    result = _BACKENDS[backend](
-        Operands(**{name: _array(name, value) for name, value in (required | optional).items()})
-    )
+    result = run(Operands(**{name: _array(name, value) for name, value in (required | optional).items()}))
     return cast(Tensor, _like(act, result))
 
 

@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, KB, CoreKind, Space
-from chipless.ascend.step import Fault, Step
+from chipless.ascend.step import Step
+from chipless.machine.faults import Fault
 from chipless.machine.log import locate
 from chipless.machine.memory import Origin, OutOfBounds
+from chipless.machine.undefined import Provenance, provenance
 from chipless.report.findings import Location
 from chipless.report.text import counted
 
@@ -60,40 +62,17 @@ def absent_memory(core: "Core", space: Space) -> Fault:
     return Fault(rules.WRONG_UNIT, f"a {core.kind} core has no {space.name}", fix)
 
 
-def uninitialized_decision(step: Step, origin_number: int, decides: str) -> Fault:
-    origin = step.core.launch.memory.origin(origin_number)
-    return Fault(
-        rules.UNINITIALIZED_DECISION,
-        f"{describe_origin(origin)} decides {decides}",
-        origin_fix(origin),
-        note="used here",
-        also=origin_locations(origin),
-        cause=origin.access.site.place,
+def uninitialized_decision(step: Step, origin: int, decides: str) -> Fault:
+    return explain_undefined(step.core.launch.memory.origin(origin)).decides(rules.UNINITIALIZED_DECISION, decides)
+
+
+def explain_undefined(origin: Origin) -> Provenance:
+    engine, site, _, is_padding = origin.access
+    if not is_padding:
+        return provenance(origin)
+    return Provenance(
+        f"the unspecified padding that a copy puts at {origin.memory} {origin.address:#x}",
+        [locate(engine, site, f"{engine.name} pads each row here", origin.address)],
+        f"the copy at {site.place} fills whole blocks of {BLOCK} bytes for each burst. Use only what it loads,\n"
+        "load it as one contiguous burst, or give it a value with set_mov_pad_val and a right padding.",
     )
-
-
-def describe_origin(origin: Origin) -> str:
-    if origin.access.wrote:
-        return f"the unspecified padding that a copy puts at {origin.memory} {origin.address:#x}"
-    return f"a never-written value from {origin.memory} {origin.address:#x}"
-
-
-def origin_locations(origin: Origin) -> list[Location]:
-    engine, site, _, _ = origin.access
-    action = "pads each row here" if origin.access.wrote else "reads it here"
-    locations = [locate(engine, site, f"{engine.name} {action}", origin.address)]
-    if writer := origin.neighbour:
-        locations.append(locate(writer.engine, writer.site, f"{writer.engine.name} wrote only part of that read"))
-    return locations
-
-
-def origin_fix(origin: Origin) -> str:
-    place = origin.access.site.place
-    if origin.access.wrote:
-        return (
-            f"the copy at {place} fills whole blocks of {BLOCK} bytes for each burst. Use only the elements it loads,\n"
-            "load them as one contiguous burst, or give it a value with set_mov_pad_val and a right padding."
-        )
-    if origin.neighbour:
-        return f"make {origin.neighbour.site.place} write all that {place} reads, or fill the buffer first."
-    return f"write {origin.memory} {origin.address:#x} before {place} reads it."

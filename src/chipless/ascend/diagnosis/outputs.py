@@ -4,7 +4,7 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import Pipe
-from chipless.ascend.diagnosis.faults import describe_origin, origin_fix, origin_locations
+from chipless.ascend.diagnosis.faults import explain_undefined
 from chipless.ascend.diagnosis.races import Races
 from chipless.machine.arrays import Placement, Segment
 from chipless.machine.log import FindingLog, Story, locate
@@ -64,9 +64,7 @@ class Outputs:
         def tell() -> Story:
             array = self._array_at(whole, written.start)
             address = written.start - array.start
-            stored = locate(store.engine, store.site, f"{store.engine.name} stores the result here", address)
-            message = f"{describe_origin(origin)} reaches the output at {array.name} {address:#x}"
-            return Story(message, [*origin_locations(origin), stored], origin_fix(origin))
+            return explain_undefined(origin).reaches(f"the output at {array.name} {address:#x}", store, address)
 
         log.add(rules.UNINITIALIZED_OUTPUT, (origin.neighbour or origin.access).site.place, store.engine, tell)
 

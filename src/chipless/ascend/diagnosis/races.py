@@ -26,7 +26,14 @@ class Races:
         self._between_cores: dict[Hashable, Race] = {}
         self._wrong_addresses: set[tuple[str, int]] = set()
 
-    def report(self, race: Race) -> None:
+    def judge(self, race: Race) -> bool:
+        """Whether the accesses are in order after all, as a scalar unit's own loads and stores are."""
+        ordered = race.first.engine is not race.second.engine and race.first.engine.clock is race.second.engine.clock
+        if not ordered:
+            self._report(race)
+        return ordered
+
+    def _report(self, race: Race) -> None:
         first, second = race.first, race.second
         if first.engine is second.engine:
             self._on_one_pipe(race)
@@ -79,7 +86,7 @@ class Races:
             cause = mirrored
         self._between_cores.setdefault(cause, race)
         # A reader that has had signals from this writer, and meets a newer write, has been lapped.
-        lapped = first.wrote and first.engine.id in second.engine.clock
+        lapped = first.wrote and second.engine.clock[first.engine.id] > 0
         self._log.add(rules.CORE_RACE, cause, second.engine, lambda: self._core_story(race, lapped))
 
     def _pipe_story(self, race: Race) -> Story:

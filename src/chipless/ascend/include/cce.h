@@ -46,8 +46,6 @@ enum addr_cal_mode_t : int { inc, dec };
 using __cce_scalar::addr_cal_mode_t;
 using __cce_scalar::inc;
 
-#define CHIPLESS_INTRINSIC(Result, name, opcode) \
-    template <class... Arguments> Result name(Arguments... arguments) { return chipless::call<Result>(opcode, arguments...); }
 #include "cce_generated.h"
 
 namespace cce {

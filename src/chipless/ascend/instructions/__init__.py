@@ -13,6 +13,6 @@ from chipless.ascend.instructions import (  # noqa: F401
     sync,
     unmodelled,
 )
-from chipless.ascend.instructions.registry import declarations, decode
+from chipless.ascend.instructions.registry import INTRINSICS
 
-__all__ = ["declarations", "decode"]
+__all__ = ["INTRINSICS"]

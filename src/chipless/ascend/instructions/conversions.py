@@ -7,13 +7,15 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.chips import Pipe
 from chipless.ascend.instructions.operands import F16, F32, I32, Vector, apply, saturate
-from chipless.ascend.instructions.parameters import BYTE, Repeats, Ub, u16
+from chipless.ascend.instructions.parameters import Repeats, Ub, u16
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.instructions.rounding import Rounding, to_float, to_integer, to_whole
 from chipless.ascend.modes import WRAP_INTEGERS
-from chipless.ascend.step import Fault, Step
+from chipless.ascend.step import Step
 from chipless.machine.data import Data, elementwise
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
+from chipless.machine.scalars import BYTE
 from chipless.toolchain.values import BFLOAT16
 
 _NIBBLE = "s4"

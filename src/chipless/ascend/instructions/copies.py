@@ -6,11 +6,14 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, Pipe
-from chipless.ascend.instructions.parameters import BYTE, L1, Bursts, Gm, Length, Ub, Within, u8, u16, u32
+from chipless.ascend.instructions.bytewise import COPY
+from chipless.ascend.instructions.parameters import L1, Bursts, Gm, Length, Ub, Within, u8, u16, u32
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, Layout, strided
+from chipless.machine.scalars import BYTE
 
 # Documented on the DataCopyPad and ND2NZ pages of the Ascend C API reference.
 Bytes = Annotated[int, Within(0, (1 << 21) - 1)]
@@ -87,8 +90,8 @@ def copy_out_unpadded(
         raise unsupported(f"{step.call.name} with padding")
     if bursts and size:
         dtype = src.dtype if size % src.dtype.itemsize == 0 else BYTE
-        rows = step.read(src, _bursts(dtype, bursts, size, _whole_blocks(size) + src_gap * BLOCK))
-        step.write(dst, _bursts(dtype, bursts, size, size + dst_gap_bytes), rows)
+        rows = _bursts(dtype, bursts, size, _whole_blocks(size) + src_gap * BLOCK)
+        COPY.run(step, (dst, _bursts(dtype, bursts, size, size + dst_gap_bytes)), (src, rows))
 
 
 @instruction(Pipe.MTE2, *(f"copy_gm_to_cbuf_multi_nd2nz_{width}" for width in ("b8", "b16", "b32s")))
@@ -123,8 +126,8 @@ def copy_in_as_fractals(
 def _copy_blocks(step: Step, dst: Pointer, src: Pointer, bursts: int, blocks: int, src_gap: int, dst_gap: int) -> None:
     if bursts and blocks:
         dtype = src.dtype if dst.dtype == BYTE else dst.dtype
-        data = step.read(src, _bursts(dtype, bursts, blocks * BLOCK, (blocks + src_gap) * BLOCK))
-        step.write(dst, _bursts(dtype, bursts, blocks * BLOCK, (blocks + dst_gap) * BLOCK), data)
+        written, read = (_bursts(dtype, bursts, blocks * BLOCK, (blocks + gap) * BLOCK) for gap in (dst_gap, src_gap))
+        COPY.run(step, (dst, written), (src, read))
 
 
 def _bursts(dtype: np.dtype[Any], count: int, size: int, pitch: int) -> Layout:

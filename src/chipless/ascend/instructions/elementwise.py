@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from chipless.ascend.chips import BLOCK, BLOCKS_PER_REPEAT, Pipe
+from chipless.ascend.instructions.bytewise import COPY
 from chipless.ascend.instructions.lanes import claim_mask
 from chipless.ascend.instructions.operands import (
     ANY_16_OR_32,
@@ -23,9 +24,10 @@ from chipless.ascend.instructions.operands import (
     require_types,
     saturate,
 )
-from chipless.ascend.instructions.parameters import Repeats, Scalar, Switch, Ub, Within, operand_as, u8, u16
+from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, Within, operand_as, u8, u16
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
+from chipless.machine.calls import Scalar
 from chipless.machine.data import Data, elementwise
 from chipless.machine.layouts import Array, strided
 
@@ -158,7 +160,7 @@ def vcopy(
     """Alone among vector instructions, it takes a count as the length of each repeat. Documented on the Copy page."""
     require_types(step, ANY_16_OR_32, dst, src)
     target, source = Vector(dst, dst_block_stride, dst_repeat_stride), Vector(src, src_block_stride, src_repeat_stride)
-    apply(step, repeats, lambda data: data, target, source, count_per_repeat=True)
+    apply(step, repeats, COPY, target, source, count_per_repeat=True)
 
 
 @instruction(Pipe.V)

@@ -21,8 +21,9 @@ from chipless.ascend.instructions.parameters import (
     u64,
 )
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data, elementwise
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, strided
 from chipless.toolchain.values import BFLOAT16
 

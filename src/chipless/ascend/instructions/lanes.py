@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, REPEAT
 from chipless.ascend.modes import COUNT_MODE, Setting
-from chipless.ascend.step import Fault, Step
+from chipless.ascend.step import Step
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Layout, Scattered, contiguous, strided
 from chipless.machine.log import locate
+from chipless.toolchain.lines import Site
 
 # Ten times what UB holds. A count beyond it is a bit mask that was read as a count.
 _LARGEST_COUNT = 1 << 20
@@ -115,15 +117,31 @@ def _of_bytes(row: bytes) -> Lanes:
 
 def _scope(setting: Setting, path: tuple[int, ...]) -> tuple[int, ...]:
     if setting.scope is None:
-        pairs = zip(setting.site.stack[::-1], path, strict=False)
-        setting.scope = tuple(frame for frame, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        setting.scope = _shared_calls(setting.site, path)
     return setting.scope
+
+
+def _shared_calls(site: Site, path: tuple[int, ...]) -> tuple[int, ...]:
+    pairs = zip(site.stack[::-1], path, strict=False)
+    return tuple(frame for frame, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _later_in_one_library_call(setter: Site, user: Site) -> bool:
+    """A library's helpers may hand a mask on to each other, as PTO's TFILLPAD does.
+
+    Unoptimised code lies in source order. So a user that lies before the setter belongs to the next pass of a loop.
+    """
+    shared = len(_shared_calls(setter, user.stack[::-1]))
+    apart = user.lines[: len(user.stack) - shared]
+    return not any(line in user.own_lines for line in apart) and user.stack[::-1] > setter.stack[::-1]
 
 
 def _inherits(step: Step, setting: Setting | None) -> bool:
     """Report the instruction if it runs outside the call that made this setting for its own use."""
     path = step.call.site.stack[::-1]
     if setting is None or path[: len(scope := _scope(setting, path))] == scope:
+        return False
+    if _later_in_one_library_call(setting.site, step.call.site):
         return False
     modes = step.modes
     low = modes.mask & (1 << 64) - 1

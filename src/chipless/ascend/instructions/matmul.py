@@ -8,11 +8,12 @@ from chipless.ascend.chips import FRACTAL_ROWS, Pipe
 from chipless.ascend.instructions.conversions import unpack_nibbles
 from chipless.ascend.instructions.fractals import fractals_for, left_matrix, result_matrix, right_matrix
 from chipless.ascend.instructions.operands import F16, F32, I32, require_types
-from chipless.ascend.instructions.parameters import BYTE, L0A, L0B, L0C, Switch, Within, u8
+from chipless.ascend.instructions.parameters import L0A, L0B, L0C, Switch, Within, u8
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Step, unsupported
 from chipless.machine.data import Data, elementwise, product
 from chipless.machine.layouts import Array, contiguous
+from chipless.machine.scalars import BYTE
 from chipless.toolchain.values import BFLOAT16
 
 # All documented on the Mmad page of the Ascend C API reference.

@@ -12,7 +12,6 @@ from chipless.ascend.instructions.parameters import (
     Gm,
     Length,
     Repeats,
-    Scalar,
     Switch,
     bit_field,
     operand_as,
@@ -21,8 +20,10 @@ from chipless.ascend.instructions.parameters import (
     u64,
 )
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.ascend.step import Pointer, Step, unsupported
+from chipless.machine.calls import Scalar
 from chipless.machine.data import Data
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, strided
 from chipless.toolchain.values import BFLOAT16
 

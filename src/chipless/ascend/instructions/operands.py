@@ -8,10 +8,12 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK
+from chipless.ascend.instructions.bytewise import Bytewise
 from chipless.ascend.instructions.lanes import Lanes, active_lanes, layout_of
 from chipless.ascend.modes import KEEP_INFINITIES
-from chipless.ascend.step import Fault, Pointer, Step, unsupported
+from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data, elementwise
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, Layout
 from chipless.toolchain.values import BFLOAT16
 
@@ -19,6 +21,7 @@ F16, F32, I16, I32, U16, U32 = map(np.dtype, ("float16", "float32", "int16", "in
 FLOATS = (F16, F32)
 NUMBERS = (F16, F32, I16, I32)
 ANY_16_OR_32 = (*NUMBERS, U16, U32, BFLOAT16)
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.invert)
 
 
 class Vector(NamedTuple):
@@ -57,7 +60,7 @@ def saturate(step: Step, values: Array) -> Array:
 def apply(
     step: Step,
     repeats: int,
-    function: Callable[..., Data],
+    function: Callable[..., Data] | Bytewise,
     dst: Vector,
     *sources: Vector,
     count_per_repeat: bool = False,
@@ -81,20 +84,20 @@ def apply(
 
 
 def apply_elementwise(step: Step, repeats: int, function: Callable[..., Array], dst: Vector, *sources: Vector) -> None:
-    apply(
-        step,
-        repeats,
-        lambda *data: elementwise(lambda *values: saturate(step, function(*values)), *data),
-        dst,
-        *sources,
-    )
+    def compute(*operands: Data) -> Data:
+        return elementwise(lambda *values: saturate(step, function(*values)), *operands)
+
+    apply(step, repeats, Bytewise(function) if function in _BITWISE else compute, dst, *sources)
 
 
 def _apply_at_once(
-    step: Step, lanes: Lanes, function: Callable[..., Data], dst: Vector, sources: Collection[Vector]
+    step: Step, lanes: Lanes, function: Callable[..., Data] | Bytewise, dst: Vector, sources: Collection[Vector]
 ) -> None:
-    result = function(*[step.read(source.pointer, source.layout(lanes)).reshape(-1) for source in sources])
     layout = dst.layout(lanes)
+    if isinstance(function, Bytewise):
+        function.run(step, (dst.pointer, layout), *[(source.pointer, source.layout(lanes)) for source in sources])
+        return
+    result = function(*[step.read(source.pointer, source.layout(lanes)).reshape(-1) for source in sources])
     step.write(dst.pointer, layout, result.reshape(*layout.shape) if result.values.size > 1 else result)
 
 

@@ -1,21 +1,16 @@
 """The types of an intrinsic's parameters. Each converts what the kernel passed, and knows its limits."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import numpy as np
 
 from chipless.ascend import chips, rules
-from chipless.ascend.step import Fault, Pointer
+from chipless.ascend.step import Pointer
 from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.machine.scalars import BYTE
 from chipless.toolchain.values import Value
-
-BYTE = np.dtype(np.uint8)
-
-
-class Converter(Protocol):
-    def convert(self, role: str, value: Value) -> tuple[Any, Fault | None]:
-        """The argument and any complaint about it. Raises Fault if the instruction cannot run."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +82,6 @@ class PipeName:
         return chips.Pipe(number), None
 
 
-class Operand:
-    """Data rather than configuration. It keeps its C++ type, and may be undefined without harm."""
-
-    def convert(self, role: str, value: Value) -> tuple[Value, None]:
-        return value, None
-
-
 def operand_as(dtype: np.dtype[Any], value: Value) -> Data:
     """A scalar operand, converted as C++ would convert it to the instruction's element type."""
     origins = np.array([value.origin], np.uint32) if value.unset_bytes else None
@@ -122,7 +110,6 @@ u16 = Annotated[int, Unsigned(16)]
 u32 = Annotated[int, Unsigned(32)]
 u64 = Annotated[int, Unsigned(64)]
 Switch = Annotated[bool, Truth()]
-Scalar = Annotated[Value, Operand()]
 PipeId = Annotated[chips.Pipe, PipeName()]
 
 # Documented on each instruction's page of the Ascend C API reference.

@@ -3,10 +3,11 @@
 import numpy as np
 
 from chipless.ascend.chips import CoreKind
-from chipless.ascend.instructions.parameters import Scalar, operand_as, u64
+from chipless.ascend.instructions.parameters import operand_as, u64
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.modes import COUNT_MODE, KEEP_INFINITIES, WRAP_INTEGERS, Setting
 from chipless.ascend.step import Step, unsupported
+from chipless.machine.calls import Scalar
 
 
 @instruction(None)

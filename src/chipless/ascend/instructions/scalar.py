@@ -1,41 +1,30 @@
 """The scalar unit's own loads and stores, and the ways in which its code can stop."""
 
-import numpy as np
-
 from chipless.ascend import rules
 from chipless.ascend.chips import GM, SPACES, UB
 from chipless.ascend.diagnosis.faults import uninitialized_decision
-from chipless.ascend.instructions.parameters import BYTE, Scalar, u64
+from chipless.ascend.instructions.parameters import u64
 from chipless.ascend.instructions.registry import instruction, runtime_request
-from chipless.ascend.step import Fault, Pointer, Step, unsupported
-from chipless.machine import stops
-from chipless.machine.data import Data
+from chipless.ascend.step import Pointer, Step, unsupported
+from chipless.machine.calls import Scalar
+from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
-from chipless.toolchain.threads import Status
-from chipless.toolchain.values import CType, Opcode
+from chipless.machine.scalars import BYTE, answer_load, stored_data
+from chipless.toolchain.values import Opcode
 
 
 @runtime_request(Opcode.LOAD, "a scalar load")
 def load(step: Step, space: u64, address: u64, size: u64, alignment: u64) -> None:
     pointer = _pointer(step, space, address, alignment)
-    values, origins = step.core.scalar_step(step.call, storing=False).read(pointer, contiguous(BYTE, size), alignment=1)
-    bits = int.from_bytes(values.tobytes(), "little")
-    if origins is None:
-        step.core.thread.reply(bits)
-    else:
-        step.core.thread.reply(bits, int(np.packbits(origins != 0, bitorder="little")[0]), int(origins.max()))
+    loading = step.core.scalar_step(step.call, storing=False)
+    answer_load(step.core.thread, loading.read(pointer, contiguous(BYTE, size), alignment=1))
 
 
 @runtime_request(Opcode.STORE, "a scalar store")
 def store(step: Step, space: u64, address: u64, size: u64, alignment: u64, element: u64, value: Scalar) -> None:
     pointer = _pointer(step, space, address, alignment)
-    dtype = CType.decode(element).dtype if element and not value.unset_bytes else BYTE
-    assert dtype is not None
-    data = Data(np.frombuffer(value.bits.to_bytes(8, "little"), dtype, size // dtype.itemsize))
-    if value.unset_bytes:
-        unset = np.unpackbits(np.array([value.unset_bytes], np.uint8), count=size, bitorder="little")
-        data = Data(data.values, unset * np.uint32(value.origin))
-    layout = contiguous(dtype, data.values.size)
+    data = stored_data(size, element, value)
+    layout = contiguous(data.values.dtype, data.values.size)
     step.core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
 
 
@@ -52,9 +41,7 @@ def tainted_decision(step: Step, value: Scalar) -> None:
 @runtime_request(Opcode.STOPPED, "the kernel")
 def stopped(step: Step) -> None:
     core = step.core
-    if core.thread.status == Status.OUT_OF_TIME:
-        core.run_out_of_time(step.call.site)
-    stops.report_crash(core.launch.log, core.scalar, step.call.site, core.thread)
+    core.launch.report_stop(core.thread, core.scalar, step.call.site)
     core.block.halt()
 
 

@@ -7,7 +7,8 @@ from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, CoreKind, Pipe
 from chipless.ascend.flags import ALL_OF_A_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, PipeFlag, parse_message
 from chipless.ascend.instructions.parameters import PipeId, Within, u64
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.step import Fault, Step
+from chipless.ascend.step import Step
+from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps, Wait
 
 EventId = Annotated[int, Within(0, EVENT_IDS - 1)]
@@ -18,7 +19,7 @@ def set_flag(step: Step, source: PipeId, target: PipeId, event: EventId) -> None
     flag = _flag(step, source, target, event)
     flag.issue_set(step)
     if source is Pipe.S:
-        flag.post(step.token())
+        flag.post(step.core.scalar_token(step.call.site))
     else:
         step.core.submit(source, step.call, _post, flag)
 

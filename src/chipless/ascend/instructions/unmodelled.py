@@ -1,6 +1,6 @@
 """Intrinsics that compile, so that libraries which mention them load, and are `unsupported` if they run."""
 
-from chipless.ascend.instructions.registry import FORMS
+from chipless.ascend.instructions.registry import INTRINSICS
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -54,4 +54,4 @@ _NAMES = {
 }
 
 for _family in _NAMES.values():
-    FORMS.update({name: [] for name in _family})
+    INTRINSICS.forms.update({name: [] for name in _family})

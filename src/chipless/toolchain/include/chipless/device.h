@@ -61,6 +61,9 @@ template <class Result, class... Arguments> Result call(uint64_t opcode, Argumen
     return Result(reply);
 }
 
+#define CHIPLESS_INSTRUCTION(Result, name, opcode) \
+    template <class... Arguments> Result name(Arguments... arguments) { return chipless::call<Result>(opcode, arguments...); }
+
 template <class Function> struct Kernel;
 template <class Result, class... Parameters> struct Kernel<Result (*const)(Parameters...)> {
     // The leading 1 keeps the IR from abbreviating the list. Each entry is a type code with its size above it.
