@@ -102,3 +102,27 @@ def test_more_bursts_than_the_field_holds_are_refused(vector):
 
     assert copy(4096) == ["ascend/parameter-range"]
     assert copy(4095) == []
+
+
+HALF_AN_ELEMENT = """
+__global__ __aicore__ void kernel(__gm__ uint8_t* out, int which, int size) {
+    auto src = (__ubuf__ uint16_t*)0, dst = (__ubuf__ uint16_t*)256;
+    for (int at = 0; at < 3; at++) ((__ubuf__ uint8_t*)src)[at] = at + 1;
+    pipe_barrier(PIPE_ALL);
+    if (which == 1) set_vector_mask(0, 0b1011);
+    if (which < 2) vcopy(dst, src, 1, 1, 1, 8, 8);
+    if (which == 2) copy_ubuf_to_ubuf(dst, src, 0, 1, 1, 0, 0);
+    if (which == 3) vand(dst, src, src, 1, 1, 1, 1, 8, 8, 8);
+    pipe_barrier(PIPE_ALL);
+    copy_ubuf_to_gm_align_b8(out, (__ubuf__ uint8_t*)dst, 0, 1, size, 0, 0, 0, 0);
+}
+"""
+
+
+@pytest.mark.parametrize("which", range(4), ids=["vcopy", "vcopy with gaps", "copy_ubuf_to_ubuf", "vand"])
+def test_copies_and_logic_on_wider_elements_keep_track_of_each_byte(build, which):
+    kernel, out = build(HALF_AN_ELEMENT), np.zeros(4, np.uint8)
+    kernel.launch(out, which, 3, check="strict")
+    assert out.tolist() == [1, 2, 3, 0]
+    (finding,) = kernel.launch(out, which, 4, check=False).findings
+    assert finding.rule == "ascend/uninitialized-output"

@@ -69,3 +69,26 @@ def test_a_repeat_may_read_its_own_destination_but_not_an_earlier_result(vector,
 def test_an_instruction_has_at_most_255_repeats(vector, repeats, rules):
     x = vector.ub(np.ones((256, 64), np.float32))
     assert vector.rules_broken(("vexp", x, x, repeats, 1, 1, 8, 8)) == rules
+
+
+LIBRARY = """
+inline void clear(int at) { vector_dup((__ubuf__ float*)0 + at, 0.0f, 1, 1, 1, 8, 8); }
+inline void clear_eight(int at) { set_vector_mask(0, 0xFF); clear(at); }
+inline void clear_eight_twice(int at) { clear_eight(at); clear(at + 64); }
+inline void clear_all_then_eight(int at) { clear(at); clear_eight(at + 64); }
+"""
+LIBRARY_USER = """#include "clearing.h"
+__global__ __aicore__ void kernel(int which) {
+    if (which == 0) for (int at : {0, 128}) clear_eight_twice(at);
+    if (which == 1) { clear_eight(0); clear(64); }
+    if (which == 2) { clear_eight_twice(0); clear(128); }
+    if (which == 3) for (int at : {0, 128}) clear_all_then_eight(at);
+}
+"""
+
+
+def test_a_mask_may_pass_between_helpers_only_within_one_library_call(build, tmp_path):
+    (tmp_path / "clearing.h").write_text("#include <initializer_list>" + LIBRARY)
+    kernel = build(LIBRARY_USER, include=tmp_path)
+    found = [[finding.rule for finding in kernel.launch(which, check=False).findings] for which in range(4)]
+    assert found == [[], *[["ascend/mask-left-set"]] * 3]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, REPEAT
+from chipless.ascend.instructions.registry import INTRINSIC_FRAMES
 from chipless.ascend.modes import COUNT_MODE, Setting
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
@@ -132,7 +133,7 @@ def _later_in_one_library_call(setter: Site, user: Site) -> bool:
     Unoptimised code lies in source order. So a user that lies before the setter belongs to the next pass of a loop.
     """
     shared = len(_shared_calls(setter, user.stack[::-1]))
-    apart = user.lines[: len(user.stack) - shared]
+    apart = user.lines[: len(user.stack) - shared - INTRINSIC_FRAMES]
     return not any(line in user.own_lines for line in apart) and user.stack[::-1] > setter.stack[::-1]
 
 
