@@ -4,7 +4,7 @@ import numpy as np
 
 from chipless.ascend.chips import CoreKind
 from chipless.ascend.instructions.parameters import operand_as, u64
-from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.instructions.registry import INTRINSIC_FRAMES, instruction
 from chipless.ascend.modes import COUNT_MODE, KEEP_INFINITIES, WRAP_INTEGERS, Setting
 from chipless.ascend.step import Step, unsupported
 from chipless.machine.calls import Scalar
@@ -48,7 +48,7 @@ def get_sys_cnt(step: Step) -> int:
 
 @instruction(None)
 def get_pc(step: Step) -> int:
-    return step.call.site.stack[0]
+    return step.call.site.stack[INTRINSIC_FRAMES]
 
 
 @instruction(None)
