@@ -84,3 +84,9 @@ def test_a_kernel_loads_from_a_file_that_also_holds_its_host_program(build):
     out = np.zeros(1, np.int32)
     build(HOST_PROGRAM).launch(out)
     assert out[0] == 5
+
+
+def test_fp16_is_another_name_for_half(build):
+    out = np.ones(1, np.float16)
+    build("__global__ __aicore__ void add(__gm__ __fp16* out, __fp16 step) { *out += step; }").launch(out, 0.5)
+    assert out[0] == 1.5

@@ -184,3 +184,19 @@ def test_vbrcb_fills_a_block_with_each_element_whatever_the_mask(vector, dtype):
     expected[:, 0:16:2] = src.reshape(2, 8, 1)
     vector.run(("set_vector_mask", 0, 1), ("vbrcb", vector.ub(dst), vector.ub(src), 2, 17, 2))
     np.testing.assert_array_equal(dst, expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "other", "rules"),
+    [
+        ("int32", 0, []),
+        ("int32", 256, ["ascend/uninitialized-output"]),
+        ("float32", 0, ["ascend/uninitialized-output"]),
+    ],
+)
+def test_only_an_integer_minus_itself_is_defined_whatever_it_held(vector, dtype, other, rules):
+    out = np.ones(64, dtype)
+    x = vector.ub(out)._replace(array=None)
+    calls = ("vsub", x, x, x._replace(address=other), 1, *BINARY_STRIDES), ("copy_ubuf_to_gm", out, x, 0, 1, 8, 0, 0)
+    assert vector.rules_broken(*calls) == rules
+    assert rules or not out.any()

@@ -16,6 +16,8 @@
 #define __forceinline__ inline
 #define __cce_get_tile_ptr(pointer) (pointer)
 
+// Kernels also write half as __fp16, which the host's compiler cannot pass to a function.
+#define __fp16 _Float16
 using half = _Float16;
 using bfloat16_t = __bf16;
 using float16_t = half;

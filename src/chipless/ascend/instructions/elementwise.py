@@ -110,7 +110,11 @@ def binary(
     require_types(step, types, src0, src1, *([] if name == "vmla" and _widens(dst, src0) else [dst]))
     target = Vector(dst, dst_block_stride, dst_repeat_stride)
     sources = Vector(src0, src0_block_stride, src0_repeat_stride), Vector(src1, src1_block_stride, src1_repeat_stride)
-    apply_elementwise(step, repeats, function, target, *sources, *([target] if name in INTO_DST else []))
+    if name == "vsub" and sources[0] == sources[1] and dst.dtype not in FLOATS:
+        # x - x clears integers, whatever they held. Not floats, since an infinity or a NaN gives NaN.
+        apply(step, repeats, lambda x: Data(np.zeros_like(x.values)), target, sources[0])
+    else:
+        apply_elementwise(step, repeats, function, target, *sources, *([target] if name in INTO_DST else []))
 
 
 @instruction(Pipe.V, *WITH_SCALAR, "vaxpy")
