@@ -46,3 +46,9 @@ def test_scalar_conversions_round_as_numpy_does(build, source, target):
         expected = values.astype(out.dtype).astype(np.float32)
     np.testing.assert_array_equal(out.astype(np.float32), expected)
     assert np.array_equal(np.signbit(out.astype(np.float32)), np.signbit(expected))
+
+
+def test_copying_a_bfloat16_keeps_every_bit(build):
+    bits, out = np.arange(0xFF70, 0x10000, dtype=np.uint16), np.zeros(0x90, ml_dtypes.bfloat16)
+    build(SOURCE, "convert<bfloat16_t, bfloat16_t>").launch(bits.view(ml_dtypes.bfloat16), out, out.size)
+    assert np.array_equal(out.view(np.uint16), bits)

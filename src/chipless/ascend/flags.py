@@ -160,4 +160,4 @@ def _report_left_set(log: FindingLog, name: str, tokens: deque[Token], fix: str)
         [locate(sender, site, "last set here")],
         fix,
     )
-    log.add(rules.FLAG_LEFT_SET, (name, site.place), sender, lambda: story)
+    log.add(rules.FLAG_LEFT_SET, (name, site.place), sender, story.itself)

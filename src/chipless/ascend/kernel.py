@@ -13,7 +13,7 @@ from chipless.machine import arrays, launching
 from chipless.report import InputError, Report
 from chipless.report.errors import choice
 from chipless.report.report import Check, checked, validate_check
-from chipless.toolchain.recipes import PathLike, Source
+from chipless.toolchain.recipes import Folders, PathLike, Source
 
 MOST_BLOCKS = 65535
 """Documented by the Ascend C programming guide as the range of numBlocks."""
@@ -75,7 +75,7 @@ def load(
     source: PathLike,
     name: str | None = None,
     *,
-    include: Iterable[PathLike] | PathLike = (),
+    include: Folders = (),
     defines: Mapping[str, object] | None = None,
     chip: str = "910B3",
     cores: str = "vector",

@@ -37,7 +37,7 @@ PIPE_BARRIER = Rule(
     Documented(f"{_API}, PipeBarrier and Mmad"),
     why="Transfers on one pipe that overlap in memory may land in any order, and a small mad may not see the result "
     "of the one before. The compiler inserts no barrier for these, even with --cce-auto-sync.",
-    doubt="Kernels that omit these barriers have passed on silicon.",
+    doubt="PTO's TEXTRACT makes overlapping MTE1 writes with no barrier, and its tests pass on silicon.",
 )
 DEADLOCK = Rule(
     "ascend/deadlock",
@@ -60,7 +60,7 @@ FLAG_SET_TWICE = Rule(
     Documented(f"{_API}, SetFlag/WaitFlag"),
     why="A flag between two pipes is one bit. Setting it again before its wait is undefined.",
     on_silicon="A hang, notably at a later pipe_barrier(PIPE_ALL).",
-    doubt="PTO's cost model, and this one, count the sets, and a pipe that keeps up would not notice.",
+    doubt="PTO's cost model counts the sets, and so does this one.",
 )
 SIGNAL_OVERFLOW = Rule(
     "ascend/cross-core-overflow",
@@ -181,9 +181,8 @@ PARAMETER_RANGE = Rule(
 PARAMETER_TRUNCATED = Rule(
     "ascend/parameter-truncated",
     Kind.BAD_CONFIG,
-    Documented("the intrinsics' parameter types, as Ascend C calls them"),
-    why="A stride or gap does not fit its parameter. The model drops the high bits, as the compiler does.",
-    doubt="Libraries sometimes pass such a value where it has no effect.",
+    Assumed("the intrinsics' parameter types are not published, and are taken from how Ascend C calls them"),
+    why="A stride or gap does not fit its parameter. The model drops the high bits, as C++ does.",
 )
 WRONG_UNIT = Rule(
     "ascend/wrong-unit",

@@ -7,7 +7,7 @@ import textwrap
 from chipless.report import InputError
 from chipless.report.rules import RULES, Rule
 
-_DECLARING_MODULES = ("chipless.ascend.rules", "chipless.machine.stops")
+_DECLARING_MODULES = ("chipless.ascend.rules", "chipless.machine.stops", "chipless.tensix.rules")
 
 
 def all_rules() -> dict[str, Rule]:

@@ -74,11 +74,11 @@ class InstructionSet:
 
         return register
 
-    def runtime_request(self, opcode: Opcode, name: str) -> Callable[[Action], Action]:
+    def runtime_request(self, opcode: Opcode, name: str, unit: Any = None) -> Callable[[Action], Action]:
         """Register what happens for a request that the toolchain makes, such as a load."""
 
         def register(action: Action) -> Action:
-            self._runtime_requests[opcode] = (name, _form(action, None))
+            self._runtime_requests[opcode] = (name, _form(action, unit))
             return action
 
         return register

@@ -15,6 +15,10 @@ class Story(NamedTuple):
     locations: Iterable[Location]
     fix: str
 
+    def itself(self) -> "Story":
+        """For `FindingLog.add`, when the story is known already."""
+        return self
+
 
 @dataclass
 class _Cause:

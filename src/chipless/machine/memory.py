@@ -1,6 +1,6 @@
 """Memories, and the checks that every read and write passes through: bounds, races and definedness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from chipless.machine.arrays import Segment
 from chipless.machine.clocks import Engine, Owner
 from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
-from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Shadow, Written
+from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Written
 from chipless.machine.watch import Watcher
 from chipless.toolchain.lines import Site
 
@@ -156,10 +156,15 @@ class MemorySystem:
 
     def undefined_bytes(self, window: Window) -> NDArray[np.bool_]:
         undefined = np.empty(window.size, bool)
+        for start, origins in self.origins(window):
+            undefined[start : start + origins.size] = origins
+        return undefined
+
+    def origins(self, window: Window) -> Iterator[tuple[int, Origins]]:
+        """The origin of each byte, a part at a time, with the address of that part."""
         for start in range(0, window.size, _CHUNK):
             layout = Strided(_BYTE, (min(_CHUNK, window.size - start),), (1,))
-            undefined[start : start + _CHUNK] = self._shadow.origins(window.history, window.start + start, layout)
-        return undefined
+            yield start, self._shadow.origins(window.history, window.start + start, layout)
 
     def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:
         clock, itself = engine.clock, engine.id if engine.in_order else 0

@@ -44,12 +44,12 @@ def report_crash(log: FindingLog, engine: Engine, site: Site, thread: Thread) ->
         what = "follows a pointer that leads nowhere" + f" ({address:#x})" * (0 < address < 1 << 32)
         fix = "check where the pointer comes from. A pointer to device memory must keep its qualifier."
     story = Story(f"the kernel {what}", [locate(engine, site, "it stops here")], fix)
-    log.add(CRASH, site.place, engine, lambda: story)
+    log.add(CRASH, site.place, engine, story.itself)
 
 
 def report_timeout(log: FindingLog, engine: Engine, site: Site, seconds: float) -> None:
     story = Story(_still_running(seconds), [locate(engine, site, "it was here when stopped")], _TIMEOUT_FIX)
-    log.add(TIMEOUT, None, engine, lambda: story)
+    log.add(TIMEOUT, None, engine, story.itself)
 
 
 def late_worker(seconds: float) -> Finding:

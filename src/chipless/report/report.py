@@ -18,6 +18,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     timing: Timing | None = None
     watched: dict[str, list[Watched]] = field(default_factory=dict)
+    printed: list[str] = field(default_factory=list)
+    """The lines that the kernels printed, each after the name of its core and thread."""
 
     @property
     def ok(self) -> bool:
@@ -28,7 +30,7 @@ class Report:
         return text.render(self.findings, self.timing, self.watched)
 
     def to_json(self) -> str:
-        return storage.encode(self.findings, self.timing, self.watched)
+        return storage.encode(self.findings, self.timing, self.watched, self.printed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""
@@ -36,8 +38,7 @@ class Report:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        findings, timing, watched = storage.read(Path(path))
-        return cls(findings=findings, timing=timing, watched=watched)
+        return cls(**storage.read(Path(path)))
 
 
 class KernelFault(Error):

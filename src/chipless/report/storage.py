@@ -19,18 +19,22 @@ VERSION = 1
 Record = TypeVar("Record")
 
 
-def encode(findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]]) -> str:
+def encode(
+    findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]], printed: list[str]
+) -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
         "findings": [asdict(finding) for finding in findings],
         "timing": asdict(timing) if timing else None,
         "watched": {line: [_encode_write(write) for write in writes] for line, writes in watched.items()},
+        "printed": printed,
     }
     return json.dumps(document, indent=1) + "\n"
 
 
-def read(path: Path) -> tuple[list[Finding], Timing | None, dict[str, list[Watched]]]:
+def read(path: Path) -> dict[str, Any]:
+    """The fields of a Report."""
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
@@ -42,11 +46,14 @@ def read(path: Path) -> tuple[list[Finding], Timing | None, dict[str, list[Watch
     if document.get("version") != VERSION:
         raise InputError(f"{path} has report version {document.get('version')!r}; this chipless reads {VERSION}")
     try:
-        return (
-            [_decode_finding(finding) for finding in document["findings"]],
-            None if document["timing"] is None else _decode_timing(document["timing"]),
-            {line: [_decode_write(write) for write in writes] for line, writes in document["watched"].items()},
-        )
+        return {
+            "findings": [_decode_finding(finding) for finding in document["findings"]],
+            "timing": None if document["timing"] is None else _decode_timing(document["timing"]),
+            "watched": {
+                line: [_decode_write(write) for write in writes] for line, writes in document["watched"].items()
+            },
+            "printed": [str(line) for line in document["printed"]],
+        }
     except KeyError as error:
         raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:

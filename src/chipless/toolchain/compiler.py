@@ -42,9 +42,10 @@ def preprocess(
     include: Iterable[Path] = (),
     defines: Mapping[str, str] | None = None,
     prelude: Iterable[Path] = (),
+    language: Iterable[str] = (),
 ) -> str:
     """The source with its headers and line markers. Latin-1 carries any encoding through unchanged."""
-    flags = [f"-I{folder}" for folder in include]
+    flags = [*language, *(f"-I{folder}" for folder in include)]
     flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
     flags += [word for header in prelude for word in ("-include", str(header))]
     # zig keeps a cache of its own, which does not notice a new header that shadows an old one.

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,12 +49,16 @@ class Image:
         return Image(*files, facts["entry"], facts["code_end"], range(*facts["globals"]), parameters)
 
 
-def build(preprocessed: str, kernel: str, stem: Path) -> None:
-    """Write the files that `Image.open(stem)` reads. `kernel` is the C++ name of the function to run."""
-    ir = compiler.compile_preprocessed(preprocessed + _entry_source(kernel), _FRONT_END)
+def build(preprocessed: str, kernel: str, stem: Path, *, language: Iterable[str] = (), by_value: bool = False) -> None:
+    """Write the files that `Image.open(stem)` reads. `kernel` is the C++ name of the function to run.
+
+    `language` holds more flags for the front end, and `by_value` is that of `routing.route`.
+    """
+    ir = compiler.compile_preprocessed(preprocessed + _entry_source(kernel), [*_FRONT_END, *language])
+    routed = routing.route(ir, by_value=by_value)
     unlinked, library = stem.with_suffix(".o"), stem.with_suffix(".so")
     compiler.compile_ir(
-        routing.route(ir), ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
+        routed, ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
     )
     # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
     compiler.link([unlinked], library, ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from chipless.report.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Folders = Iterable[PathLike] | PathLike
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,7 @@ class Source:
     defines: tuple[tuple[str, str], ...]
 
     @staticmethod
-    def checked(
-        path: PathLike, include: Iterable[PathLike] | PathLike, defines: Mapping[str, object] | None
-    ) -> "Source":
+    def checked(path: PathLike, include: Folders, defines: Mapping[str, object] | None) -> "Source":
         folders = include if isinstance(include, Iterable) and not isinstance(include, str) else [include]
         return Source(
             _existing(path, "source file", folder=False),

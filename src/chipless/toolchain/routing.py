@@ -1,13 +1,13 @@
 """Rewrites LLVM IR so that a kernel's own accesses to device memory go to the model.
 
-An access is to device memory when its pointer has an address space. Each becomes a call of a small helper, one per
-type, which hands over to the functions in include/chipless/device.h.
+An access is to device memory when its pointer has an address space or, on a target with plain pointers, a low value.
+Each becomes a call of a small helper, one per type, which hands over to the functions in include/chipless/device.h.
 """
 
 import re
 
 from chipless.toolchain.sources import split_arguments
-from chipless.toolchain.values import element_code
+from chipless.toolchain.values import LOW_SPACE, VOLATILE_LOW_SPACE, element_code
 
 _DEVICE_POINTER = re.compile(r"ptr addrspace\((\d+)\) ")
 _LOAD = re.compile(r"(\s*%\S+ = )load (?:volatile )?(.*)")
@@ -15,6 +15,8 @@ _STORE = re.compile(r"\s*store (?:volatile )?(.*)")
 _ATOMIC = re.compile(r"\s*(?:%\S+ = )?(?:atomicrmw|cmpxchg|load atomic|store atomic) ")
 _BLOCK = re.compile(r"\s*(?:tail )?call void @llvm\.(memcpy|memmove|memset)(?:\.inline)?((?:\.p\d+)+)\.i64\((.*)\)(.*)")
 _TYPE = re.compile(r"ptr addrspace\(\d+\)|<\{.*?\}>|<[^>]*>|\{[^}]*\}|\[[^]]*\]|%\"[^\"]*\"|\S+")
+_DERIVED_POINTER = re.compile(r"\s*(%\S+) = (?:alloca |getelementptr (.*))")
+_OUR_FUNCTION = re.compile(r"@(?:chipless_|_ZN8chipless(?:3put|4call))")
 _DEBUG = re.compile(r", !dbg !\d+")
 _CONSTRUCTORS = re.compile(r"^@llvm\.global_ctors = .*$", re.MULTILINE)
 # The IR does not say whether an integer is signed. The type serves only to show a watched store.
@@ -24,9 +26,10 @@ _ELEMENTS = {"half": "float16", "bfloat": "bfloat16", "float": "float32", "doubl
 _HELPER_ATTRIBUTES = 'nounwind sanitize_memory "frame-pointer"="all"'
 
 
-def route(ir: str) -> str:
-    router = _Router()
-    lines = [router.rewrite(line) if "addrspace(" in line else line for line in ir.split("\n")]
+def route(ir: str, *, by_value: bool) -> str:
+    """With `by_value`, any address that fits in 32 bits is device memory. The host's own are all higher."""
+    router = _RouterByValue() if by_value else _Router()
+    lines = [router.rewrite(line) for line in ir.split("\n")]
     # Real frames give each library call the user's line, with no need for inlining records.
     routed = re.sub(r"(?m)^(attributes #.*) alwaysinline", r"\1", "\n".join(lines))
     return _defer_constructors(routed) + "".join(router.definitions)
@@ -47,7 +50,9 @@ class _Router:
         self._names: dict[tuple[str, str, str], str] = {}
 
     def rewrite(self, line: str) -> str:
-        debug = found[0] if (found := _DEBUG.search(line)) else ""
+        if "addrspace(" not in line:
+            return line
+        debug = _debug(line)
         if _ATOMIC.match(line):
             return f"  call void @chipless_atomic(){debug}\n{line}"
         if match := _BLOCK.fullmatch(line):
@@ -95,6 +100,66 @@ class _Router:
                 f"define internal {result} {name}({parameters}) {_HELPER_ATTRIBUTES} {{\n{body}}}\n"
             )
         return self._names[key]
+
+
+class _RouterByValue(_Router):
+    def __init__(self) -> None:
+        super().__init__()
+        self._ours = False
+        self._locals: set[str] = set()
+
+    def rewrite(self, line: str) -> str:
+        if line.startswith("define "):
+            self._ours, self._locals = bool(_OUR_FUNCTION.search(line)), set()
+        if self._ours:
+            return line
+        if match := _DERIVED_POINTER.match(line):
+            if not match[2] or self._is_host(split_arguments(match[2])[1]):
+                self._locals.add(match[1])
+        elif match := _BLOCK.fullmatch(line):
+            arguments = split_arguments(match[3])[:3]
+            if not all(map(self._is_host, arguments[: 1 if match[1] == "memset" else 2])):
+                function = "chipless_fill_by_value" if match[1] == "memset" else "chipless_move_by_value"
+                return f"  call void @{function}({', '.join(arguments)}){_debug(line)}"
+        elif match := _LOAD.fullmatch(line):
+            kind, pointer, alignment, *_ = split_arguments(match[2])
+            if not (self._is_host(pointer) or _ATOMIC.match(line)):
+                space = _low_space(line)
+                device = f"%far = call {kind} {self._load(kind, space, alignment)}(ptr addrspace({space}) %low)"
+                host = f"%near = load {kind}, ptr %pointer, {alignment}"
+                body = _either(space, f"{device}\n  ret {kind} %far", f"{host}\n  ret {kind} %near")
+                return f"{match[1]}call {kind} {self._helper(kind, 'ptr %pointer', body)}({pointer}){_debug(line)}"
+        elif match := _STORE.fullmatch(line):
+            value, pointer, alignment, *_ = split_arguments(match[1])
+            if not (self._is_host(pointer) or _ATOMIC.match(line)) and (typed := _TYPE.match(value)):
+                space, stored = _low_space(line), f"{typed[0]} %value"
+                device = f"call void {self._store(typed[0], space, alignment)}({stored}, ptr addrspace({space}) %low)"
+                body = _either(space, f"{device}\n  ret void", f"store {stored}, ptr %pointer, {alignment}\n  ret void")
+                helper = self._helper("void", f"{stored}, ptr %pointer", body)
+                return f"  call void {helper}({value}, {pointer}){_debug(line)}"
+        return line
+
+    def _is_host(self, pointer: str) -> bool:
+        """Whether a pointer is plainly to a local or a global. Most are, and they need no test as they run."""
+        return "@" in pointer or pointer.rpartition(" ")[2] in self._locals
+
+
+def _low_space(line: str) -> str:
+    return str(VOLATILE_LOW_SPACE if " volatile " in line else LOW_SPACE)
+
+
+def _either(space: str, device: str, host: str) -> str:
+    return (
+        "  %address = ptrtoint ptr %pointer to i64\n"
+        f"  %is_low = icmp ult i64 %address, {1 << 32}\n"
+        "  br i1 %is_low, label %device, label %host\n"
+        f"device:\n  %low = inttoptr i64 %address to ptr addrspace({space})\n  {device}\n"
+        f"host:\n  {host}\n"
+    )
+
+
+def _debug(line: str) -> str:
+    return found[0] if (found := _DEBUG.search(line)) else ""
 
 
 def _scalar_body(kind: str, space: str, alignment: str, ends: str) -> str:

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 
 HOST_SPACE = 255
+LOW_SPACE, VOLATILE_LOW_SPACE = 1, 2
+"""The spaces of accesses that are routed by their address."""
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 _NUMBERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16")

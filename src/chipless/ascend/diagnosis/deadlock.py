@@ -35,7 +35,7 @@ def report_deadlock(launch: "Launch") -> None:
     ranked = sorted(stuck.values(), key=lambda each: each.distance)
     story = Story(ranked[0].reason, [location for each in ranked for location in each.locations], ranked[0].fix)
     for core in waiting:
-        launch.log.add(rules.DEADLOCK, None, core.scalar, lambda: story)
+        launch.log.add(rules.DEADLOCK, None, core.scalar, story.itself)
 
 
 def _explain(core: "Core", wait: Wait, site: Site) -> _Stuck:

@@ -34,6 +34,10 @@ float __extendhfsf2(_Float16 value) { return widen_half(__builtin_bit_cast(uint1
 double __extendhfdf2(_Float16 value) { return widen_half(__builtin_bit_cast(uint16_t, value)); }
 _Float16 __truncsfhf2(float value) { return in_register(narrow(value, 10)); }
 _Float16 __truncdfhf2(double value) { return in_register(narrow(value, 10)); }
-_Float16 __truncsfbf2(float value) { return in_register(narrow(value, 7)); }
+// clang copies a bfloat16 by way of float, so an exact value must keep its bits, a NaN's included.
+_Float16 __truncsfbf2(float value) {
+    const uint32_t bits = __builtin_bit_cast(uint32_t, value);
+    return in_register(bits & 0xFFFF ? narrow(value, 7) : bits >> 16);
+}
 _Float16 __truncdfbf2(double value) { return in_register(narrow(value, 7)); }
 }

@@ -16,7 +16,7 @@ namespace chipless {
 
 enum Opcode : uint64_t { LOAD, STORE, ATOMIC, FIRST_INTRINSIC };
 enum Element : uint64_t { OTHER, VOID, CHAR, BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
-constexpr uint64_t HOST_SPACE = 255;
+constexpr uint64_t HOST_SPACE = 255, LOW_SPACE = 1;
 
 template <class T> constexpr uint64_t element() {
     if constexpr (std::is_void_v<T>) return VOID;
@@ -102,6 +102,19 @@ extern "C" __attribute__((used)) inline void chipless_fill(uint64_t space, uint6
     uint64_t word = byte * 0x0101010101010101;
     for (uint64_t done = 0; done < size; done += 8)
         chipless_move(space, to + done, 0, reinterpret_cast<uint64_t>(&word), size - done < 8 ? size - done : 8, 1, 0);
+}
+
+// The same two for a target whose pointers carry no address space.
+extern "C" __attribute__((used)) inline void chipless_move_by_value(void* to, const void* from, uint64_t size) {
+    const uint64_t to_space = uint64_t(to) >> 32 ? 0 : chipless::LOW_SPACE;
+    const uint64_t from_space = uint64_t(from) >> 32 ? 0 : chipless::LOW_SPACE;
+    if (to_space || from_space) chipless_move(to_space, uint64_t(to), from_space, uint64_t(from), size, 1, 0);
+    else __builtin_memmove(to, from, size);
+}
+
+extern "C" __attribute__((used)) inline void chipless_fill_by_value(void* to, uint8_t byte, uint64_t size) {
+    if (uint64_t(to) >> 32) __builtin_memset(to, byte, size);
+    else chipless_fill(chipless::LOW_SPACE, uint64_t(to), byte, size);
 }
 
 extern "C" __attribute__((used)) inline void chipless_atomic() { chipless::call<uint64_t>(chipless::ATOMIC); }

@@ -1,0 +1,59 @@
+"""A kernel's lists of 32-bit arguments, positional and named."""
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chipless.report import InputError
+from chipless.tensix.chips import MEMORY_MAP, Coordinates
+
+ArgumentsByCore = Iterable[Any] | Callable[[Coordinates], Iterable[Any]]
+
+
+class Table(IntEnum):
+    """The runtime arguments of a thread. The headers number them alike."""
+
+    OWN = 0
+    COMMON = 1
+    NAMED = 2
+
+
+class Arguments(NamedTuple):
+    words: tuple[int, ...]
+    named: dict[str, int]
+
+
+def parse(role: str, given: Any) -> Arguments:
+    """Nested lists are spliced in, so that `accessor_args` and coordinates need no unpacking."""
+    if not isinstance(given, Iterable) or isinstance(given, str):
+        raise InputError(f"{role} must be a list or a dict of integers, not {given!r}")
+    words: list[int] = []
+    named: dict[str, int] = {}
+    for item in [given] if isinstance(given, Mapping) else given:
+        if isinstance(item, Mapping):
+            named |= {identifier(role, name): _word(role, value) for name, value in item.items()}
+        elif isinstance(item, list | tuple | range) or np.ndim(item):
+            words += (_word(role, value) for value in item)
+        else:
+            words.append(_word(role, item))
+        if len(words) > MEMORY_MAP.argument_words:
+            raise InputError(f"{role} has more than {MEMORY_MAP.argument_words} words")
+    return Arguments(tuple(words), named)
+
+
+def identifier(role: str, name: Any) -> str:
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        raise InputError(f"{role} has the name {name!r}, which is not a C++ identifier")
+    return name
+
+
+def _word(role: str, value: Any) -> int:
+    if isinstance(value, np.float32):
+        return int(value.view(np.uint32))
+    if not isinstance(value, numbers.Integral | np.bool_) or not -(1 << 31) <= int(value) < 1 << 32:
+        hint = "Pass its .address" if hasattr(value, "address") else "Pass a float as np.float32, for its bits"
+        raise InputError(f"{role} holds {value!r}, which is not a 32-bit integer. {hint}")
+    return int(value) % (1 << 32)

@@ -1,0 +1,114 @@
+"""A matrix product of any shape, by 2-D multicast over a grid of cores. Its kernels are in kernels/."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chipless.machine.layouts import Array
+from chipless.report import InputError
+from chipless.tensix import tiles
+from chipless.tensix.buffers import Buffer
+from chipless.tensix.chips import DST_TILES, Coordinates
+from chipless.tensix.device import Device
+from chipless.tensix.program import Program
+
+KERNELS = Path(__file__).with_name("kernels")
+
+_LEFT, _RIGHT, _OUT, _PARTIAL = 0, 1, 16, 24
+# In tiles. With these, the buffers of one core take at most 640 KB of L1.
+_LARGEST_BLOCK, _DEEPEST_STEP = 8, 4
+_FP32_DST_TILES = DST_TILES // 4
+
+
+class _Axis(NamedTuple):
+    """How one side of the result is dealt out: `cores` blocks of `block` tiles in each of `rounds` rounds."""
+
+    cores: int
+    block: int
+    rounds: int
+
+    @staticmethod
+    def of(tiles: int, most_cores: int) -> "_Axis":
+        rounds = -(-tiles // (most_cores * _LARGEST_BLOCK))
+        block = -(-tiles // (most_cores * rounds))
+        return _Axis(-(-tiles // (block * rounds)), block, rounds)
+
+
+def matmul(
+    a: Any, b: Any, device: Device | None = None, *, grid: Coordinates | None = None, fidelity: str = "HiFi4"
+) -> Array:
+    """a @ b in bfloat16, summed in float32, with every check on. `grid` limits the cores along x and y."""
+    left, right = tiles.numbers(a), tiles.numbers(b)
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
+        raise InputError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
+    device = device or Device()
+    buffers = device.to_tiles(left), device.to_tiles(right), device.empty_tiles((len(left), right.shape[1]))
+    try:
+        device.run(program(device, *buffers, grid=grid, fidelity=fidelity), check="strict", timeout=None)
+        return buffers[-1].numpy()
+    finally:
+        for buffer in buffers:
+            buffer.free()
+
+
+def program(
+    device: Device,
+    left: Buffer,
+    right: Buffer,
+    out: Buffer,
+    *,
+    grid: Iterable[int] | None = None,
+    fidelity: str = "HiFi4",
+    kernels: Path = KERNELS,
+) -> Program:
+    """The first core of each row multicasts blocks of `left` along it, and that of each column blocks of `right`."""
+    most = tiles.checked_shape(device.grid if grid is None else grid)
+    if len(most) != 2:
+        raise InputError(f"grid is the number of cores along x and along y, not {grid!r}")
+    (_, m, k), (_, _, n) = tiles.tile_counts(left.shape), tiles.tile_counts(right.shape)
+    across, down = _Axis.of(n, most[0]), _Axis.of(m, most[1])
+    steps = -(-k // _DEEPEST_STEP)
+    depth = -(-k // steps)
+    built = Program([(x, y) for y in range(down.cores) for x in range(across.cores)])
+    built.circular_buffer(_LEFT, pages=2 * down.block * depth)
+    built.circular_buffer(_RIGHT, pages=2 * depth * across.block)
+    built.circular_buffer(_OUT, pages=down.block * across.block)
+    built.circular_buffer(_PARTIAL, pages=down.block * across.block, format="float32")
+    width = max(size for size in range(1, _FP32_DST_TILES + 1) if across.block % size == 0)
+    shape = {"height": down.block, "width": across.block, "depth": depth, "piece_width": width}
+    sizes = {"m": m, "n": n, "k": k, "steps": steps, "rounds_down": down.rounds, "rounds_across": across.rounds}
+    sizes |= {"cores_down": down.cores, "cores_across": across.cores}
+
+    def line(core: Coordinates, first: Coordinates, second: Coordinates, last: Coordinates) -> dict[str, int]:
+        """A core's place, and the physical coordinates of its line's sender and of the first and last receivers."""
+        named = {"sender": first, "near": min(second, last), "far": last}
+        places = {
+            f"{name}_{axis}": at
+            for name, each in named.items()
+            for axis, at in zip("xy", device.physical(each), strict=True)
+        }
+        return {"x": core[0], "y": core[1], **places}
+
+    def options(**tensors: Buffer) -> dict[str, Any]:
+        semaphores = {"ready": built.semaphore(0), "arrived": built.semaphore(0)}
+        return {"compile_args": shape, "common_args": sizes, "bindings": tensors | semaphores}
+
+    built.reader(
+        kernels / "matmul_reader.cpp",
+        args=lambda core: line(core, (0, core[1]), (1, core[1]), (across.cores - 1, core[1])),
+        **options(left=left),
+    )
+    built.writer(
+        kernels / "matmul_writer.cpp",
+        args=lambda core: line(core, (core[0], 0), (core[0], 1), (core[0], down.cores - 1)),
+        **options(right=right, out=out),
+    )
+    built.compute(
+        kernels / "matmul_compute.cpp",
+        compile_args=shape,
+        common_args=sizes,
+        fidelity=fidelity,
+        fp32_dest=True,
+        unpack_to_dest=[_PARTIAL],
+    )
+    return built

@@ -1,0 +1,117 @@
+"""What unpack, math and pack share: the source registers, DST, and the configuration that inits leave behind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.tensix import rules
+from chipless.tensix.chips import DST_TILES, SOURCE_BANKS, TILE
+from chipless.tensix.formats import F32
+from chipless.tensix.program import ComputeSettings
+from chipless.tensix.waiting import Channel, Event
+
+
+class Mode(IntEnum):
+    """What unpack and math are set up for. compute.h numbers them alike."""
+
+    NOTHING = 0
+    COPY = 1
+    TRANSPOSE = 2
+    BROADCAST = 3
+    BINARY = 4
+    DST_AS_A = 5
+    DST_AS_B = 6
+    MATMUL = 7
+    REDUCE = 8
+    TILIZE = 9
+    UNTILIZE = 10
+
+
+class Setup(NamedTuple):
+    """`function` and `shape` have the values of tt-metal's enums for that mode, such as PoolType and ReduceDim."""
+
+    mode: Mode
+    function: int = 0
+    shape: int = 0
+
+
+class Section:
+    """The part of DST that changes hands at once. An integer is held as the bits of a float32."""
+
+    def __init__(self, tiles: int) -> None:
+        self._values = np.zeros((tiles, TILE, TILE), F32)
+        self._origins = np.zeros((tiles, TILE, TILE), np.uint32)
+        self._any_undefined = False
+        self.written = [False] * tiles
+        self.reduced = False
+
+    def read(self, first: int, count: int = 1) -> Data:
+        if first + count > len(self._values):
+            fix = "work on fewer tiles between tile_regs_acquire and tile_regs_commit."
+            message = f"DST tile {first + count - 1} is used, but this kernel's DST holds {len(self._values)} at a time"
+            raise Fault(rules.DST_CAPACITY, message, fix, cause="capacity")
+        origins = self._origins[first : first + count] if self._any_undefined else None
+        return Data(self._values[first : first + count], origins if origins is not None and origins.any() else None)
+
+    def write(self, first: int, data: Data) -> None:
+        count = len(data.values)
+        self.read(first, count).values[...] = data.values
+        self.written[first : first + count] = [True] * count
+        if data.origins is not None or self._any_undefined:
+            self._origins[first : first + count] = 0 if data.origins is None else data.origins
+            self._any_undefined = True
+
+    def clear(self) -> None:
+        self._values.fill(0)
+        if self._any_undefined:
+            self._origins.fill(0)
+        self._any_undefined = self.reduced = False
+        self.written = [False] * len(self.written)
+
+
+Work = Callable[[Section, int], Data]
+"""Operands that unpack has read, and what math is to do with them. It gives the tiles for DST from an index on."""
+
+
+@dataclass
+class Unpacker:
+    formats: list[int | None] = field(default_factory=lambda: [None, None])
+    """Of SrcA and SrcB."""
+    configured: list[Event | None] = field(default_factory=lambda: [None, None])
+    setup: Setup = field(default_factory=lambda: Setup(Mode.NOTHING))
+    option: bool = False
+    """The init's own switch: to transpose, or to add into DST."""
+    initialised: Event | None = None
+    spare_banks: int = SOURCE_BANKS
+
+
+@dataclass
+class Packer:
+    format: int | None = None
+    configured: Event | None = None
+    untilizing: Event | None = None
+    reduce_mask: tuple[int, Event] | None = None
+    relu: tuple[int, int] = (0, 0)
+    accumulates: bool = False
+    holds_dst: bool = False
+
+
+class Coprocessor:
+    def __init__(self, settings: ComputeSettings) -> None:
+        self.settings = settings
+        sections = 1 if settings.full_sync else 2
+        self.sections = [Section(DST_TILES // sections // (2 if settings.fp32_dest else 1)) for _ in range(sections)]
+        self.unpacker, self.packer = Unpacker(), Packer()
+        self.operands: Channel[tuple[Work, bool]] = Channel()
+        """With whether the result is rounded to DST's precision, which integers are not."""
+        self.used_banks: Channel[None] = Channel()
+        self.committed: Channel[Section] = Channel()
+        self.released: Channel[None] = Channel()
+        self.commits = 0
+        self.math_holds_dst = False
+        self.sfpu_inits: set[str] = set()

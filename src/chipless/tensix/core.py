@@ -1,0 +1,78 @@
+"""A Tensix core: its L1, and what its five threads share."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chipless.machine.arrays import Segment
+from chipless.machine.faults import Fault
+from chipless.machine.scalars import BYTE
+from chipless.tensix import rules
+from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, WORD, Coordinates, Role
+from chipless.tensix.coprocessor import Coprocessor
+from chipless.tensix.memories import L1, Region
+from chipless.tensix.plan import CorePlan
+from chipless.tensix.rings import Ring
+from chipless.tensix.signals import Signals
+from chipless.tensix.waiting import Channel
+
+if TYPE_CHECKING:
+    from chipless.tensix.launch import Launch
+    from chipless.tensix.risc import Risc
+
+
+class Core:
+    kind = "tensix"
+
+    def __init__(self, launch: "Launch", logical: Coordinates, plan: CorePlan) -> None:
+        self.launch, self.logical = launch, logical
+        self.physical = launch.grid.physical[logical]
+        self.name = f"core {logical}"
+        self.threads: dict[Role, Risc] = {}
+        self.rings = {index: Ring(placed) for index, placed in plan.rings.items()}
+        self.signals = Signals()
+        self.mailboxes: dict[tuple[Role, Role], Channel[int]] = defaultdict(Channel)
+        """By sender and receiver."""
+        self.shards = {
+            index: allocation.banks.index(logical)
+            for index, allocation in enumerate(launch.job.allocations)
+            if not allocation.in_dram and logical in allocation.banks
+        }
+        """For each buffer in this L1, which of its banks this core is."""
+        self.l1 = L1(launch.memory.allocate("L1", launch.grid.chip.l1_size), self._regions())
+        if math := plan.threads.get(Role.MATH):
+            self.coprocessor = Coprocessor(math.compute)
+        self._load(plan)
+
+    def ring(self, index: int) -> Ring:
+        if index not in self.rings:
+            declared = ", ".join(map(str, sorted(self.rings))) or "none"
+            fix = f"call program.circular_buffer({index}, ...) for this core, or use one that it has: {declared}."
+            message = f"circular buffer {index} is not declared on {self.name}"
+            raise Fault(rules.CB_UNDECLARED, message, fix, cause=("undeclared", index))
+        return self.rings[index]
+
+    def preload_words(self, address: int, words: tuple[int, ...]) -> None:
+        self.launch.memory.preload(self.l1.window, address, Segment(np.array(words, np.uint32).view(BYTE), None))
+
+    def _regions(self) -> list[Region]:
+        first = MEMORY_MAP.semaphores
+        regions = [Region(first, first + SEMAPHORES * L1_ALIGNMENT, "the semaphores")]
+        regions.append(Region(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"))
+        for index in self.shards:
+            allocation = self.launch.job.allocations[index]
+            regions.append(Region(allocation.address, allocation.address + allocation.bank_bytes, allocation.name))
+        rings = {ring.address: ring for ring in reversed(self.rings.values()) if not ring.backed}
+        return regions + [Region(ring.address, ring.limit, ring.name) for ring in rings.values()]
+
+    def _load(self, plan: CorePlan) -> None:
+        self.preload_words(MEMORY_MAP.zeros, (0,) * (MEMORY_MAP.zeros_size // WORD))
+        for address, initial in plan.semaphores.items():
+            self.preload_words(address, (initial,))
+        for index, slot in self.shards.items():
+            allocation = self.launch.job.allocations[index]
+            part = slice(slot * allocation.bank_bytes, (slot + 1) * allocation.bank_bytes)
+            data, unwritten = allocation.segment.data, allocation.segment.unwritten
+            shard = Segment(data[part], None if unwritten is None else unwritten[part])
+            self.launch.memory.preload(self.l1.window, allocation.address, shard)

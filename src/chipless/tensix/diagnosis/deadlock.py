@@ -1,0 +1,85 @@
+"""Explains why nothing can move: each thread's wait, starting with the one nearest to the cause."""
+
+from typing import TYPE_CHECKING
+
+from chipless.machine.log import Story, locate
+from chipless.report.findings import Location
+from chipless.tensix import rules
+from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, Role
+from chipless.tensix.risc import Risc, place_of
+from chipless.tensix.waiting import Need
+
+if TYPE_CHECKING:
+    from chipless.tensix.launch import Launch
+
+
+def report_deadlock(launch: "Launch") -> None:
+    needs = {thread: thread.waits_for() for thread in launch.threads if thread.waits_for}
+    ranked = sorted(needs, key=lambda thread: (_distance(thread, needs), list(Role).index(thread.role)))
+    culprit, locations = ranked[0], []
+    alike: dict[tuple[str, Role], list[Risc]] = {}
+    for thread in dict.fromkeys([culprit, *_cycle(culprit, needs), *ranked]):
+        alike.setdefault((thread.call.site.place, thread.role), []).append(thread)
+    for thread, *others in alike.values():
+        more = f" (and so on {len(others)} more)" * bool(others)
+        locations.append(locate(thread.engine, thread.call.site, f"{thread.name} waits for {needs[thread].what}{more}"))
+        locations += needs[thread].clues if thread is culprit else []
+    story = _story(culprit, needs, locations)
+    for one_of_a_core in {thread.core: thread for thread in needs}.values():
+        launch.log.add(rules.DEADLOCK, None, one_of_a_core.engine, story.itself)
+
+
+def word_need(thread: Risc, address: int, condition: str) -> Need:
+    """A semaphore has no one provider, so the clues are who last changed it, and where like signals went."""
+    core, value = thread.core, thread.core.l1.word(address)
+    number, remainder = divmod(address - MEMORY_MAP.semaphores, L1_ALIGNMENT)
+    name = f"semaphore {number}" if 0 <= number < SEMAPHORES and not remainder else f"the word at L1 {address:#x}"
+    if value == core.l1.POISON:
+        fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
+        return Need(f"{name} {condition}, but nothing has ever set it", None, fix)
+    what = f"{name} {condition}, and it is {value}"
+    latest = core.signals.latest.get(address)
+    if latest and latest.event.thread is not thread:
+        fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
+        return Need(what, None, fix, [place_of(latest.event, f"{latest.event.thread.name} last changed it here")])
+    if address not in core.signals.received:
+        for other in reversed(thread.launch.cores.values()):
+            stray = other.signals.received.get(address)
+            if stray and address not in other.signals.awaited:
+                note = f"this signal went to physical {other.physical}, where nothing waits for it"
+                fix = (
+                    f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
+                )
+                return Need(f"{what}. No signal has reached this core", None, fix, [place_of(stray, note)], rank=-1)
+    fix = f"signal it once for each wait, at physical {core.physical}, before the sender itself waits."
+    return Need(what, None, fix, rank=1)
+
+
+def _distance(thread: Risc, needs: dict[Risc, Need]) -> int:
+    """A wait on a thread that has ended is the cause. So is a cycle. A wait on some other stuck thread is not."""
+    need = needs[thread]
+    if need.provider is None:
+        return need.rank
+    if need.provider not in needs:
+        return -3
+    return -2 if _cycle(thread, needs) else 9
+
+
+def _cycle(thread: Risc, needs: dict[Risc, Need]) -> list[Risc]:
+    chain = [thread]
+    while (provider := needs[chain[-1]].provider) in needs and provider and provider not in chain:
+        chain.append(provider)
+    return chain if provider is thread else []
+
+
+def _story(culprit: Risc, needs: dict[Risc, Need], locations: list[Location]) -> Story:
+    what, provider, fix, *_ = needs[culprit]
+    message = f"{culprit.name} waits for {what}"
+    if cycle := _cycle(culprit, needs):
+        message += ". The waits form a cycle: " + " -> ".join(thread.role for thread in [*cycle, culprit])
+        fix = f"make one of these threads give before it waits, or enlarge a buffer.\nFor the first, {fix}"
+    elif provider:
+        message += f", but {provider.role} has ended"
+    elif ended := [thread.role for thread in culprit.core.threads.values() if thread.ended]:
+        message += f". Its core's {', '.join(ended)} ended already"
+    return Story(message, locations, fix)

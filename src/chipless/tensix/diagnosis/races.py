@@ -1,0 +1,166 @@
+"""Two accesses that no clock orders: whether the NoC orders them after all, and if not, which call is missing."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from chipless.machine.log import Story, locate
+from chipless.machine.memory import Access, Race
+from chipless.report.findings import Location
+from chipless.report.rules import Rule
+from chipless.tensix import rules
+from chipless.tensix.chips import UNICAST_CHANNEL
+from chipless.tensix.lanes import Lane, Stage
+from chipless.tensix.rings import Ring
+from chipless.tensix.risc import place_of
+from chipless.toolchain.lines import Site
+
+if TYPE_CHECKING:
+    from chipless.tensix.launch import Launch
+
+
+class Races:
+    def __init__(self, launch: "Launch") -> None:
+        self._launch = launch
+        self.waits: set[Site] = set()
+        self.polls: set[Site] = set()
+        self.signals: set[Site] = set()
+        self.counts: set[Site] = set()
+        """The sites that wait on a word, load a volatile one, write what may be a flag, and add to a word."""
+        self.places: set[str] = set()
+        """The lines that were part of a race. Whatever they found unwritten has that cause."""
+        self._in_rings: list[tuple[Rule, Hashable, list[Ring]]] = []
+
+    def judge(self, race: Race) -> bool:
+        """Whether to go on as if the accesses were in order, and learn nothing from the one about the other."""
+        first, second, window, _ = race
+        lane, other_lane = self._lane(first), self._lane(second)
+        core, clock = self._launch.cores_by_memory.get(window.history), second.engine.clock
+        landing = lane is not None and lane.route.stage is Stage.LAND
+        if landing and core and core.signals.has_landed(first.engine.id, first.time, clock):
+            return True
+        if first.site in self.waits or (first.site in self.polls and second.site in self.signals):
+            return True
+        if second.site in self.waits:  # The flag came inside a larger write.
+            return False
+        if lane and lane is other_lane and first.wrote and second.wrote:
+            self._log(
+                rules.OVERLAPPING_READS, race, "put noc_async_read_barrier(); between them, or let them not overlap."
+            )
+            return True
+        if landing and lane and other_lane and _follows(lane, other_lane, second):
+            return self._assume(race)
+        if landing and core and core.signals.has_landed(first.engine.id, first.time, clock, promised=False):
+            return self._assume(race)
+        self.places.update((first.site.place, second.site.place))
+        # Whoever knows that a transfer was issued lacks only its barrier.
+        if lane and clock[lane.thread.engine.id] >= first.time and lane.route.stage is not Stage.INCREMENT:
+            self._report_unawaited(race, lane)
+        else:
+            self._log(rules.RACE, race, self._ordering_fix(race))
+        return False
+
+    def withdraw_symptoms(self) -> None:
+        for rule, cause, rings in self._in_rings:
+            if any(ring.misused for ring in rings):
+                self._launch.log.withdraw(rule, cause)
+
+    def _assume(self, race: Race) -> bool:
+        fix = f"to be sure, add noc_async_write_barrier(); after {race.first.site.place}."
+        self._log(rules.ASSUMED_ORDER, race, fix, cause=race.first.site.place)
+        return True
+
+    def _report_unawaited(self, race: Race, lane: Lane) -> None:
+        stage, thread, issued = lane.route.stage, lane.thread, race.first
+        rule = {Stage.READ: rules.READ_NOT_AWAITED, Stage.FETCH: rules.SOURCE_OVERWRITTEN}.get(
+            stage, rules.WRITE_NOT_LANDED
+        )
+        before, also = "anything uses, publishes or changes that memory", []
+        if self._thread_engine(race.second) is thread.engine:
+            before = race.second.site.place
+        for ring in self._rings_at(race):
+            handed_on = (ring.pushes if issued.wrote else ring.pops).latest
+            if handed_on and handed_on.thread is thread and handed_on.time > issued.time:
+                before = handed_on.site.place
+                also = [place_of(handed_on, f"the page was {'pushed' if issued.wrote else 'popped'} here")]
+        argument = "" if lane.route.noc == thread.plan.noc else str(lane.route.noc)
+        fix = f"add {stage.value}({argument}); after {issued.site.place} and before {before}."
+        if stage is Stage.LAND:
+            fix = (
+                f"add {stage.value}({argument}); between {issued.site.place} and the signal that announces it.\n"
+                "A flush is not enough. Only a plain write to the same core on the same channel stays behind it."
+            )
+        self._log(rule, race, fix, also, cause=issued.site.own_lines)
+
+    def _ordering_fix(self, race: Race) -> str:
+        first, second = race.first, race.second
+        if {first.site, second.site} & self.counts or {first.site, second.site} <= self.signals:
+            return (
+                "a signal can be lost here. Reset a semaphore only after waiting for every signal of the round,\n"
+                "and before telling anyone to send the next."
+            )
+        rings = self._rings_at(race)
+        if rings and first.engine.core is second.engine.core:
+            index = rings[0].index
+            return (
+                f"fill pages between cb_reserve_back({index}, n) and cb_push_back, and use them between\n"
+                f"cb_wait_front({index}, n) and cb_pop_front, with an n that covers every page touched."
+            )
+        return (
+            "use semaphores: the receiver signals when the memory is free, and the sender signals after it\n"
+            "has sent the data. If they are not meant to share it, check each core's offsets."
+        )
+
+    def _log(
+        self, rule: Rule, race: Race, fix: str, also: list[Location] | None = None, cause: Hashable = None
+    ) -> None:
+        first, second, window, address = race
+        core, rings = self._launch.cores_by_memory.get(window.history), self._rings_at(race)
+        if cause is None:
+            # Either side may come first, and a ring's producer and consumer meet both ways round.
+            cause = frozenset((first.site.own_lines, second.site.own_lines))
+        if not self._launch.log.has(rule, cause):
+            self._in_rings.append((rule, cause, rings))
+
+        def tell() -> Story:
+            region = core.l1.region_at(address) if core else None
+            memory = f"L1 {address:#x}{f' ({region.name})' if region else ''} of {core.name}" if core else window.name
+            now, before = self._verbs(second), self._verbs(first)
+            message = f"{self._who(second)} {now[0]} {memory} while {self._who(first)} may still be {before[1]} it"
+            locations = [
+                locate(access.engine, access.site, f"{self._who(access)} {verbs[0]} here", address)
+                for access, verbs in ((second, now), (first, before))
+            ]
+            return Story(message, locations + (also or []), fix)
+
+        self._launch.log.add(rule, cause, second.engine, tell)
+
+    def _rings_at(self, race: Race) -> list[Ring]:
+        core = self._launch.cores_by_memory.get(race.window.history)
+        return [ring for ring in core.rings.values() if ring.address <= race.address < ring.limit] if core else []
+
+    def _lane(self, access: Access) -> Lane | None:
+        return self._launch.lanes.get(access.engine.id)
+
+    def _thread_engine(self, access: Access) -> object:
+        lane = self._lane(access)
+        return lane.thread.engine if lane else access.engine
+
+    def _who(self, access: Access) -> str:
+        lane = self._lane(access)
+        thread = f"{access.engine.core.name}'s {lane.thread.role if lane else access.engine.name}"
+        if not lane or lane.route.stage is Stage.INCREMENT:
+            return thread
+        return f"a NoC {'read' if lane.route.stage is Stage.READ else 'write'} by {thread}"
+
+    def _verbs(self, access: Access) -> tuple[str, str]:
+        if access.site in self.counts:
+            return "increments", "incrementing"
+        return ("writes", "writing") if access.wrote else ("reads", "reading")
+
+
+def _follows(write: Lane, later: Lane, access: Access) -> bool:
+    """Whether a thread's read or increment went to the same place on the same channel as its own earlier write."""
+    if later.thread is not write.thread or later.route.noc != write.route.noc or access.wrote:
+        return False
+    channel = {Stage.READ: UNICAST_CHANNEL, Stage.INCREMENT: later.route.channel}.get(later.route.stage)
+    return channel == write.route.channel

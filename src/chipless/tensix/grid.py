@@ -1,0 +1,60 @@
+"""One device's working cores, by logical and by physical coordinates."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from chipless.report import InputError
+from chipless.tensix.chips import Chip, Coordinates
+
+
+@dataclass(frozen=True)
+class Grid:
+    chip: Chip
+    columns: tuple[int, ...]
+    rows: tuple[int, ...]
+    """The physical coordinate of each logical one."""
+
+    @staticmethod
+    def harvested(chip: Chip, columns: Iterable[int], rows: Iterable[int]) -> "Grid":
+        return Grid(chip, _without(chip.columns, columns, "columns"), _without(chip.rows, rows, "rows"))
+
+    @functools.cached_property
+    def physical(self) -> dict[Coordinates, Coordinates]:
+        """By logical coordinates, row after row."""
+        return {(x, y): (column, row) for y, row in enumerate(self.rows) for x, column in enumerate(self.columns)}
+
+    @functools.cached_property
+    def logical(self) -> dict[Coordinates, Coordinates]:
+        return {physical: logical for logical, physical in self.physical.items()}
+
+    def require(self, cores: Iterable[Coordinates], user: str) -> None:
+        for core in cores:
+            if core not in self.physical:
+                last = (len(self.columns) - 1, len(self.rows) - 1)
+                raise InputError(
+                    f"{user} names core {core}, which is off the grid: logical cores on this {self.chip.name} run "
+                    f"from (0, 0) to {last}"
+                )
+
+
+def core_list(cores: Any) -> tuple[Coordinates, ...]:
+    """Cores as a caller gives them: (x, y) pairs, or one such pair."""
+    try:
+        items = list(cores)
+        pairs = items if not items or isinstance(items[0], Iterable) else [items]
+        listed = tuple(dict.fromkeys((operator.index(x), operator.index(y)) for x, y in pairs))
+    except (TypeError, ValueError):
+        listed = ()
+    if not listed:
+        raise InputError(f"cores must be one or more (x, y) pairs, such as [(0, 0), (1, 0)], not {cores!r}")
+    return listed
+
+
+def _without(present: tuple[int, ...], harvested: Iterable[int], axis: str) -> tuple[int, ...]:
+    removed = list(harvested) if isinstance(harvested, Iterable) else [None]
+    if not all(each in present for each in removed) or set(removed) == set(present):
+        raise InputError(f"harvested_{axis} takes a list of some of the physical {axis} {present}, not {harvested!r}")
+    return tuple(each for each in present if each not in removed)

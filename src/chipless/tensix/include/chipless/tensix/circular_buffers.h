@@ -1,0 +1,89 @@
+// Circular buffers. As on the chip, each thread has pointers of its own, and shares only the counts of pages.
+#pragma once
+
+#ifdef COMPILE_FOR_TRISC
+constexpr uint32_t cb_addr_shift = 4;
+#else
+constexpr uint32_t cb_addr_shift = 0;
+#endif
+
+// Addresses and sizes count units of 1 << cb_addr_shift bytes.
+struct LocalCBInterface {
+    uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages, fifo_rd_ptr, fifo_wr_ptr, fifo_wr_tile_ptr;
+};
+
+namespace chipless {
+
+constexpr uint8_t formats[] = {CHIPLESS_FORMATS};
+constexpr uint32_t tile_bytes[] = {CHIPLESS_TILE_BYTES};
+inline LocalCBInterface rings[NUM_CIRCULAR_BUFFERS];
+
+inline void advance(const LocalCBInterface& ring, uint32_t& pointer, uint32_t pages) {
+    pointer += pages * ring.fifo_page_size;
+    if (pointer >= ring.fifo_limit) pointer -= ring.fifo_size;
+}
+
+}  // namespace chipless
+
+inline LocalCBInterface& get_local_cb_interface(uint32_t index) {
+    if (index >= NUM_CIRCULAR_BUFFERS || !chipless::rings[index].fifo_num_pages) {
+        const uint32_t start = chipless::model::ring_layout(index, 0u) >> cb_addr_shift;
+        const uint32_t page = chipless::model::ring_layout(index, 1u) >> cb_addr_shift;
+        const uint32_t pages = chipless::model::ring_layout(index, 2u);
+        chipless::rings[index] = {page * pages, start + page * pages, page, pages, start, start, 0};
+    }
+    return chipless::rings[index];
+}
+
+constexpr DataFormat get_dataformat(uint32_t index) {
+    return index < NUM_CIRCULAR_BUFFERS ? DataFormat(chipless::formats[index]) : DataFormat::Invalid;
+}
+constexpr int32_t get_tile_size(uint32_t index) { return index < NUM_CIRCULAR_BUFFERS ? chipless::tile_bytes[index] : 0; }
+constexpr uint32_t get_tile_hw(uint32_t) { return tt::constants::TILE_HW; }
+constexpr uint32_t get_tile_num_faces(uint32_t) { return ckernel::TILE_NUM_FACES; }
+
+// In a compute kernel, pack produces and unpack consumes.
+#ifdef COMPILE_FOR_TRISC
+#define CHIPLESS_PRODUCER PACK
+#define CHIPLESS_CONSUMER UNPACK
+#else
+#define CHIPLESS_PRODUCER(...) __VA_ARGS__
+#define CHIPLESS_CONSUMER(...) __VA_ARGS__
+inline uint32_t get_write_ptr(uint32_t index) { return get_local_cb_interface(index).fifo_wr_ptr; }
+inline uint32_t get_read_ptr(uint32_t index) { return get_local_cb_interface(index).fifo_rd_ptr; }
+inline bool cb_pages_reservable_at_back(uint32_t index, uint32_t pages) {
+    return chipless::model::cb_pages_reservable_at_back(index, pages);
+}
+inline bool cb_pages_available_at_front(uint32_t index, uint32_t pages) {
+    return chipless::model::cb_pages_available_at_front(index, pages);
+}
+#endif
+
+inline void cb_reserve_back(uint32_t index, uint32_t pages) {
+    CHIPLESS_PRODUCER(chipless::model::cb_reserve_back(index, pages));
+}
+
+inline void cb_wait_front(uint32_t index, uint32_t pages) {
+    CHIPLESS_CONSUMER(chipless::model::cb_wait_front(index, pages));
+}
+
+inline void cb_push_back(uint32_t index, uint32_t pages) {
+    CHIPLESS_PRODUCER({
+        LocalCBInterface& ring = get_local_cb_interface(index);
+        chipless::model::cb_push_back(index, pages, ring.fifo_wr_ptr << cb_addr_shift);
+        chipless::advance(ring, ring.fifo_wr_ptr, pages);
+        ring.fifo_wr_tile_ptr = 0;
+    });
+}
+
+inline void cb_pop_front(uint32_t index, uint32_t pages) {
+    CHIPLESS_CONSUMER({
+        LocalCBInterface& ring = get_local_cb_interface(index);
+        chipless::model::cb_pop_front(index, pages, ring.fifo_rd_ptr << cb_addr_shift);
+        chipless::advance(ring, ring.fifo_rd_ptr, pages);
+    });
+}
+
+namespace ckernel {
+using ::cb_pop_front, ::cb_push_back, ::cb_reserve_back, ::cb_wait_front;
+}

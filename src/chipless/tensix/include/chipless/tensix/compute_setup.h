@@ -1,0 +1,82 @@
+// Start-up, data formats, and DST changing hands.
+#pragma once
+
+namespace chipless {
+
+// As in coprocessor.py.
+enum Mode : uint32_t { NOTHING, COPY, TRANSPOSE, BROADCAST, BINARY, DST_AS_A, DST_AS_B, MATMUL, REDUCE, TILIZE, UNTILIZE };
+enum Side : uint32_t { SRC_A, SRC_B };
+
+template <class Function = uint32_t, class Shape = uint32_t>
+void init(Mode mode, Function function = 0, Shape shape = 0, bool option = false) {
+    UNPACK(model::init(mode, function, shape, option));
+}
+
+inline void configure(Side side, uint32_t index) { UNPACK(model::configure_source(side, get_dataformat(index))); }
+
+// With the old buffer named, nothing happens if its format is the same, whatever is really configured.
+inline void configure(Side side, uint32_t old_index, uint32_t index) {
+    if (get_dataformat(old_index) != get_dataformat(index)) configure(side, index);
+}
+
+inline uint32_t front(uint32_t index) { return get_local_cb_interface(index).fifo_rd_ptr << cb_addr_shift; }
+inline uint32_t back(uint32_t index) { return get_local_cb_interface(index).fifo_wr_ptr << cb_addr_shift; }
+
+}  // namespace chipless
+
+namespace ckernel {
+
+template <class... Buffers> void reconfig_data_format_srca(Buffers... buffers) { chipless::configure(chipless::SRC_A, buffers...); }
+template <class... Buffers> void reconfig_data_format_srcb(Buffers... buffers) { chipless::configure(chipless::SRC_B, buffers...); }
+
+template <SrcOrder ORDER = SrcOrder::Regular> void reconfig_data_format(uint32_t first, uint32_t second) {
+    reconfig_data_format_srca(ORDER == SrcOrder::Regular ? first : second);
+    reconfig_data_format_srcb(ORDER == SrcOrder::Regular ? second : first);
+}
+
+template <SrcOrder ORDER = SrcOrder::Regular>
+void reconfig_data_format(uint32_t old_first, uint32_t first, uint32_t old_second, uint32_t second) {
+    chipless::configure(ORDER == SrcOrder::Regular ? chipless::SRC_A : chipless::SRC_B, old_first, first);
+    chipless::configure(ORDER == SrcOrder::Regular ? chipless::SRC_B : chipless::SRC_A, old_second, second);
+}
+
+template <auto...> void pack_reconfig_data_format(uint32_t index) { PACK(chipless::model::configure_packer(get_dataformat(index))); }
+template <auto...> void pack_reconfig_data_format(uint32_t old_index, uint32_t index) {
+    if (get_dataformat(old_index) != get_dataformat(index)) pack_reconfig_data_format(index);
+}
+
+inline void pack_init(uint32_t = 0) { PACK(chipless::model::pack_layout(false)); }
+inline void pack_reconfig_l1_acc(uint32_t on) { PACK(chipless::model::pack_accumulate(on)); }
+inline void pack_relu_config(const ReluConfig& relu) { PACK(chipless::model::pack_relu(relu.mode, relu.threshold)); }
+
+template <SrcOrder ORDER = SrcOrder::Regular> void compute_kernel_hw_startup(uint32_t first, uint32_t second, uint32_t out) {
+    reconfig_data_format<ORDER>(first, second);
+    chipless::init(chipless::NOTHING);
+    pack_reconfig_data_format(out);
+    pack_init(out);
+    PACK(chipless::model::pack_reduce_mask(false, 0u));
+}
+inline void compute_kernel_hw_startup(uint32_t in, uint32_t out) { compute_kernel_hw_startup(in, in, out); }
+
+inline void tile_regs_acquire() { MATH(chipless::model::tile_regs_acquire()); }
+inline void tile_regs_wait() { PACK(chipless::model::tile_regs_wait()); }
+template <auto...> void tile_regs_commit() { MATH(chipless::model::tile_regs_commit()); }
+template <auto...> void tile_regs_release() { PACK(chipless::model::tile_regs_release()); }
+inline void acquire_dst(tt::DstMode = tt::DstMode::Half) { tile_regs_acquire(), tile_regs_wait(); }
+inline void release_dst(tt::DstMode = tt::DstMode::Half) { tile_regs_commit(), tile_regs_release(); }
+
+// 2024's names.
+template <class... Buffers> void unpack_reconfig_data_format(Buffers... buffers) { reconfig_data_format(buffers...); }
+template <class... Buffers> void unpack_reconfig_data_format_srca(Buffers... buffers) { reconfig_data_format_srca(buffers...); }
+template <class... Buffers> void unpack_reconfig_data_format_srcb(Buffers... buffers) { reconfig_data_format_srcb(buffers...); }
+inline void binary_op_init_common(uint32_t first, uint32_t second, uint32_t out = tt::c_out0) { compute_kernel_hw_startup(first, second, out); }
+
+// The lower layer's calls that kernels make under PACK().
+template <auto...> void llk_pack_init(uint32_t out = tt::c_out0) { pack_init(out); }
+template <auto...> void llk_pack_hw_configure_disaggregated(uint32_t out) { pack_reconfig_data_format(out); }
+template <auto...> void llk_pack_dest_init(uint32_t = tt::c_out0) {}  // The model's DST starts in this state.
+inline void llk_pack_reconfig_l1_acc(uint32_t on) { pack_reconfig_l1_acc(on); }
+inline void llk_pack_relu_config(const ReluConfig& relu) { pack_relu_config(relu); }
+inline void llk_pack_relu_config(ReluType mode) { pack_relu_config({mode, 0}); }
+
+}  // namespace ckernel

@@ -1,0 +1,120 @@
+// Today's classes for a core's own memory: CircularBuffer, DataflowBuffer, CoreLocalMem and Scratchpad.
+#pragma once
+
+template <class T, class Address = uintptr_t> class CoreLocalMem {
+   public:
+    CoreLocalMem(Address address) : pointer(reinterpret_cast<T*>(address)) {}
+    CoreLocalMem(T* pointer) : pointer(pointer) {}
+
+    T* get_unsafe_ptr() const { return pointer; }
+    Address get_address() const { return reinterpret_cast<Address>(pointer); }
+    T& operator[](uint32_t index) const { return pointer[index]; }
+    T& operator*() const { return *pointer; }
+    T* operator->() const { return pointer; }
+    explicit operator bool() const { return pointer; }
+    bool operator==(const CoreLocalMem&) const = default;
+    bool operator<(const CoreLocalMem& other) const { return pointer < other.pointer; }
+
+    CoreLocalMem operator+(int32_t count) const { return pointer + count; }
+    CoreLocalMem operator-(int32_t count) const { return pointer - count; }
+    int32_t operator-(const CoreLocalMem& other) const { return pointer - other.pointer; }
+    CoreLocalMem& operator+=(int32_t count) { return *this = *this + count; }
+    CoreLocalMem& operator-=(int32_t count) { return *this = *this - count; }
+    CoreLocalMem& operator++() { return *this += 1; }
+    CoreLocalMem& operator--() { return *this -= 1; }
+    CoreLocalMem operator++(int) { return pointer++; }
+    CoreLocalMem operator--(int) { return pointer--; }
+
+   private:
+    T* pointer;
+};
+
+namespace chipless {
+
+// What CircularBuffer and DataflowBuffer share. In a compute kernel, pointers count units of 16 bytes.
+class RingHandle {
+   public:
+    constexpr explicit RingHandle(uint32_t index) : index(index) {}
+
+    void reserve_back(uint32_t pages) const { cb_reserve_back(index, pages); }
+    void push_back(uint32_t pages) const { cb_push_back(index, pages); }
+    void wait_front(uint32_t pages) const { cb_wait_front(index, pages); }
+    void pop_front(uint32_t pages) const { cb_pop_front(index, pages); }
+    uint32_t get_write_ptr() const { return state().fifo_wr_ptr; }
+    uint32_t get_read_ptr() const { return state().fifo_rd_ptr; }
+    constexpr uint32_t get_tile_size() const { return ::get_tile_size(index); }
+    constexpr uint32_t get_tile_hw() const { return ::get_tile_hw(index); }
+    constexpr DataFormat get_dataformat() const { return ::get_dataformat(index); }
+
+#ifdef COMPILE_FOR_TRISC
+    uint32_t get_tile_address(uint32_t tile) const { return to_all_threads([&] { return tile_address(tile); }); }
+
+    template <class T = uint32_t> T read_tile_value(uint32_t tile, uint32_t element) const {
+        return to_all_threads([&] { return reinterpret_cast<volatile T*>(tile_address(tile))[element]; });
+    }
+#else
+    bool pages_reservable_at_back(uint32_t pages) const { return cb_pages_reservable_at_back(index, pages); }
+    bool pages_available_at_front(uint32_t pages) const { return cb_pages_available_at_front(index, pages); }
+#endif
+
+   protected:
+    LocalCBInterface& state() const { return get_local_cb_interface(index); }
+    uint32_t tile_address(uint32_t tile) const { return (state().fifo_rd_ptr + tile * state().fifo_page_size) << cb_addr_shift; }
+
+    // Only unpack knows where the front is, so it tells the other two.
+    template <class Read> static uint32_t to_all_threads(Read read) {
+#ifdef TRISC_UNPACK
+        const uint32_t value = read();
+        ckernel::mailbox_write(ckernel::MathThreadId, value), ckernel::mailbox_write(ckernel::PackThreadId, value);
+        return value;
+#else
+        return ckernel::mailbox_read(ckernel::UnpackThreadId);
+#endif
+    }
+
+    uint32_t index;
+};
+
+}  // namespace chipless
+
+class CircularBuffer : public chipless::RingHandle {
+   public:
+    enum class AddrSelector { WRITE_PTR, READ_PTR };
+    using RingHandle::RingHandle;
+    constexpr uint32_t get_cb_id() const { return index; }
+};
+
+class DataflowBuffer : public chipless::RingHandle {
+   public:
+    constexpr DataflowBuffer(uint32_t index) : RingHandle(index) {}
+    constexpr DataflowBuffer(chipless::Ring binding) : RingHandle(binding) {}
+
+    constexpr uint16_t get_id() const { return index; }
+    uint32_t get_entry_size() const { return state().fifo_page_size << cb_addr_shift; }
+    uint32_t get_stride_size() const { return get_entry_size(); }
+    uint32_t get_total_num_entries() const { return state().fifo_num_pages; }
+    uint32_t get_total_size_bytes() const { return state().fifo_size << cb_addr_shift; }
+    void evil_set_write_ptr(uint32_t address) { state().fifo_wr_ptr = address; }
+    void evil_set_read_ptr(uint32_t address) { state().fifo_rd_ptr = address; }
+};
+
+// Its memory is that of the circular buffer which it is bound to.
+template <class T> class Scratchpad {
+   public:
+    explicit Scratchpad(chipless::Ring binding) : ring(get_local_cb_interface(binding)) {}
+
+    uint32_t get_base_address() const { return (ring.fifo_limit - ring.fifo_size) << cb_addr_shift; }
+    uint32_t size_in_bytes() const { return ring.fifo_size << cb_addr_shift; }
+    uint32_t size() const { return size_in_bytes() / sizeof(T); }
+    CoreLocalMem<T> local_mem() const { return get_base_address(); }
+    CoreLocalMem<T> begin() const { return local_mem(); }
+    CoreLocalMem<T> end() const { return local_mem() + size(); }
+    T& operator[](uint32_t index) const { return local_mem()[index]; }
+
+   private:
+    const LocalCBInterface& ring;
+};
+
+#ifndef COMPILE_FOR_TRISC
+#include "noc.h"
+#endif

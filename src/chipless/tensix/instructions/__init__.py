@@ -1,0 +1,17 @@
+"""The requests behind the device API, one typed function each. Importing a module here registers its own."""
+
+from chipless.tensix.instructions import (  # noqa: F401
+    circular_buffers,
+    dst,
+    fpu,
+    noc,
+    packing,
+    printing,
+    scalar,
+    semaphores,
+    sfpu,
+    unpacking,
+)
+from chipless.tensix.instructions.registry import DEVICE_CALLS
+
+__all__ = ["DEVICE_CALLS"]

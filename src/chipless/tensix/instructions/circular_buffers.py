@@ -1,0 +1,120 @@
+"""The protocol of circular buffers."""
+
+from collections.abc import Generator
+
+from chipless.machine.faults import Fault
+from chipless.machine.scheduler import Steps, Wait
+from chipless.report.text import counted
+from chipless.tensix import rules
+from chipless.tensix.instructions.registry import Word, instruction
+from chipless.tensix.rings import Ring
+from chipless.tensix.risc import POLLS, Risc, place_of
+from chipless.tensix.waiting import Need
+
+
+@instruction(POLLS)
+def ring_layout(thread: Risc, index: Word, field: Word) -> int:
+    ring = thread.core.ring(index)
+    return (ring.address, ring.page_size, ring.pages)[field]
+
+
+@instruction(None)
+def cb_reserve_back(thread: Risc, index: Word, pages: Word) -> Steps:
+    ring = _sized(thread, index, pages)
+    ring.pushes.thread, total = thread, ring.pushes.total + pages
+    ring.reserved = max(ring.reserved, total)
+    yield from ring.pops.wait(thread, total - ring.pages, lambda: _room(ring, pages))
+
+
+@instruction(None)
+def cb_wait_front(thread: Risc, index: Word, pages: Word) -> Steps:
+    ring = _sized(thread, index, pages)
+    ring.pops.thread = thread
+    yield from ring.pushes.wait(thread, ring.pops.total + pages, lambda: _supply(ring, pages))
+
+
+@instruction(None)
+def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Word) -> None:
+    ring = _sized(thread, index, pages)
+    _require_contiguous(thread, ring, pages, pointer)
+    total, log = ring.pushes.total + pages, thread.launch.log
+    if total > ring.reserved:
+        fix = f"call cb_reserve_back({index}, {pages}) before filling these pages."
+        what = f"{thread.role} pushes {counted(pages, 'page')} to {ring.name} without reserving as many"
+        if not ring.pops.is_known(thread, total - ring.pages):
+            ring.misused = True
+            log.withdraw(rules.CB_UNRESERVED, thread.call.site.place)
+            thread.warn(Fault(rules.CB_NO_RESERVE, f"{what}, so it can overwrite pages that are still in use", fix))
+        elif not (ring.backed or ring.misused):
+            thread.warn(Fault(rules.CB_UNRESERVED, what, fix))
+    ring.pushes.advance(thread, pages)
+    ring.pops.forget(total - ring.pages)
+
+
+@instruction(None)
+def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Word) -> None:
+    ring = _sized(thread, index, pages)
+    _require_contiguous(thread, ring, pages, pointer)
+    total = ring.pops.total + pages
+    # A tensor's shard is there from the start, and kernels step through it with pops alone.
+    if pages and not (ring.pushes.is_known(thread, total) or (ring.backed and not ring.pushes.thread)):
+        ring.misused = True
+        message = f"{thread.role} pops {counted(pages, 'page')} from {ring.name} without waiting for as many"
+        fix = f"call cb_wait_front({index}, {pages}) before using these pages. Waits do not add up."
+        thread.warn(Fault(rules.CB_NO_WAIT, message, fix))
+    ring.pops.advance(thread, pages)
+    ring.pushes.forget(total)
+
+
+@instruction(POLLS)
+def cb_pages_reservable_at_back(thread: Risc, index: Word, pages: Word) -> Generator[Wait | None, None, int]:
+    ring = thread.core.ring(index)
+    yield from thread.poll((ring, "room"), lambda: _room(ring, pages))
+    if free := ring.pops.total >= ring.pushes.total + pages - ring.pages:
+        yield from cb_reserve_back(thread, index, pages)
+    return free
+
+
+@instruction(POLLS)
+def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Generator[Wait | None, None, int]:
+    ring = thread.core.ring(index)
+    yield from thread.poll((ring, "supply"), lambda: _supply(ring, pages))
+    if available := ring.pushes.total >= ring.pops.total + pages:
+        yield from cb_wait_front(thread, index, pages)
+    return available
+
+
+def _sized(thread: Risc, index: int, pages: int) -> Ring:
+    ring = thread.core.ring(index)
+    if pages > ring.pages:
+        message = f"{thread.call.name} names {pages} pages, but {ring.name} has only {ring.pages}"
+        fix = f"declare it with pages={pages} or a multiple, or work in smaller blocks."
+        raise Fault(rules.CB_CAPACITY, message, fix, cause=("capacity", index))
+    return ring
+
+
+def _require_contiguous(thread: Risc, ring: Ring, pages: int, pointer: int) -> None:
+    if ring.address <= pointer < ring.limit < pointer + pages * ring.page_size:
+        raise wraps(thread, ring, pages, (pointer - ring.address) // ring.page_size)
+
+
+def wraps(thread: Risc, ring: Ring, pages: int, first: int) -> Fault:
+    message = f"{thread.call.name} of {pages} pages starts at page {first} of {ring.name}, which has {ring.pages}"
+    fix = f"make its size a multiple of {pages} pages, so that no call crosses the end."
+    return Fault(rules.CB_WRAP, message, fix, cause=("wrap", ring.index))
+
+
+def _supply(ring: Ring, pages: int) -> Need:
+    pushes, held = ring.pushes, ring.pushes.total - ring.pops.total
+    what = f"{counted(pages, 'page')} in {ring.name}, which holds {held} after {pushes.total} pushed"
+    clues = [place_of(pushes.latest, f"{pushes.latest.thread.role} last pushed here")] if pushes.latest else []
+    fix = f"push as many pages to {ring.name} as are waited for. Check the index, and both loops' counts."
+    return Need(what, pushes.thread, fix, clues, rank=2)
+
+
+def _room(ring: Ring, pages: int) -> Need:
+    pops, free = ring.pops, ring.pages - ring.pushes.total + ring.pops.total
+    what = f"room for {counted(pages, 'page')} in {ring.name}, which has {free} free after {pops.total} popped"
+    clues = [place_of(pops.latest, f"{pops.latest.thread.role} last popped here")] if pops.latest else []
+    fix = f"pop every page that is pushed to {ring.name}, or give it more pages."
+    return Need(what, pops.thread, fix, clues, rank=3)

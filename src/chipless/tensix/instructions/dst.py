@@ -1,0 +1,92 @@
+"""DST changing hands between math and pack, and math's part of every operation."""
+
+from collections.abc import Generator
+
+from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.machine.scheduler import Steps, Wait
+from chipless.tensix import rules
+from chipless.tensix.chips import Role
+from chipless.tensix.coprocessor import Section
+from chipless.tensix.formats import F32
+from chipless.tensix.instructions.registry import Word, instruction
+from chipless.tensix.risc import Risc
+from chipless.tensix.waiting import Need
+from chipless.toolchain.values import BFLOAT16
+
+MaybeWaits = Generator[Wait | None, None, Section]
+
+
+@instruction(None)
+def tile_regs_acquire(thread: Risc) -> Steps:
+    unit = thread.core.coprocessor
+    if not unit.math_holds_dst and unit.commits >= len(unit.sections):
+        fix = "call tile_regs_release once for each tile_regs_commit."
+        yield from unit.released.take(thread, lambda: Need("pack to release DST", thread.core.threads[Role.PACK], fix))
+    unit.math_holds_dst = True
+
+
+@instruction(None)
+def tile_regs_commit(thread: Risc) -> Steps:
+    unit = thread.core.coprocessor
+    unit.committed.put(thread, (yield from maths_section(thread)))
+    unit.commits += 1
+    unit.math_holds_dst = False
+
+
+@instruction(None)
+def tile_regs_wait(thread: Risc) -> Steps:
+    unit = thread.core.coprocessor
+    fix = "call tile_regs_commit once for each tile_regs_wait."
+    yield from unit.committed.peek(thread, lambda: Need("math to commit DST", thread.core.threads[Role.MATH], fix))
+    unit.packer.holds_dst = True
+
+
+@instruction(None)
+def tile_regs_release(thread: Risc) -> Steps:
+    """Pack clears what it gives back, so a sum in DST starts from zero."""
+    unit = thread.core.coprocessor
+    (yield from packs_section(thread)).clear()
+    unit.committed.items.popleft()
+    unit.released.put(thread, None)
+    unit.packer.holds_dst = False
+
+
+@instruction(None)
+def math(thread: Risc, first: Word) -> Steps:
+    """Combine the operands that unpack has read with DST."""
+    unit = thread.core.coprocessor
+    section = yield from maths_section(thread)
+    fix = "run each operation in all three threads, not under UNPACK() or MATH()."
+    work, rounds = yield from unit.operands.take(
+        thread, lambda: Need("operands", thread.core.threads[Role.UNPACK], fix)
+    )
+    store(thread, section, first, work(section, first), rounds=rounds)
+    unit.used_banks.put(thread, None)
+
+
+def store(thread: Risc, section: Section, first: int, tiles: Data, *, rounds: bool) -> None:
+    """Assumed: a 16-bit DST rounds to nearest, once for each operation."""
+    if rounds and not thread.core.coprocessor.settings.fp32_dest:
+        tiles = tiles._replace(values=tiles.values.astype(BFLOAT16).astype(F32))
+    section.write(first, tiles)
+    if watcher := thread.launch.memory.watcher:
+        watcher.record(thread.call.site, thread.core.name, "DST", first, tiles.values)
+
+
+def maths_section(thread: Risc) -> MaybeWaits:
+    unit = thread.core.coprocessor
+    if not unit.math_holds_dst:
+        fix = "call tile_regs_acquire before this, and tile_regs_commit only after the last operation."
+        thread.warn(Fault(rules.DST_PROTOCOL, "math uses DST without having acquired it", fix))
+        yield from tile_regs_acquire(thread)
+    return unit.sections[unit.commits % len(unit.sections)]
+
+
+def packs_section(thread: Risc) -> MaybeWaits:
+    unit = thread.core.coprocessor
+    if not unit.packer.holds_dst:
+        fix = "call tile_regs_wait before this, and tile_regs_release only after the last pack."
+        thread.warn(Fault(rules.DST_PROTOCOL, "pack uses DST without having waited for math", fix))
+        yield from tile_regs_wait(thread)
+    return unit.committed.items[0][0]

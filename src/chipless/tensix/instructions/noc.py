@@ -1,0 +1,175 @@
+"""Reads, writes and increments over the NoC, and the barriers for them."""
+
+import numpy as np
+
+from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import contiguous
+from chipless.machine.scalars import BYTE
+from chipless.tensix import routes, rules
+from chipless.tensix.chips import DRAM_WRITE_ALIGNMENT, L1_ALIGNMENT, WORD
+from chipless.tensix.core import Core
+from chipless.tensix.instructions import semaphores
+from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.lanes import Route, Stage
+from chipless.tensix.risc import Risc
+from chipless.tensix.routes import Place
+from chipless.tensix.signals import Arrival
+from chipless.tensix.waiting import Event
+
+# A write of no more than this may be a flag.
+_LONGEST_FLAG = L1_ALIGNMENT
+
+
+@instruction(None)
+def noc_async_read(thread: Risc, noc: Word, source: Word, address: Word, size: Word, transaction: Word) -> None:
+    if _is_empty(thread, size):
+        return
+    far, near = (
+        routes.unicast(thread, source, size, writing=False),
+        routes.in_l1(thread.core, address, size, writing=True),
+    )
+    _check_alignment(thread, address, source, L1_ALIGNMENT if far.core else thread.launch.grid.chip.dram_alignment)
+    memory, site, layout = thread.launch.memory, thread.call.site, contiguous(BYTE, size)
+    engine = thread.lanes.issue(Stage.READ, noc, transaction).engine
+    memory.write(engine, site, near.window, address, layout, memory.read(engine, site, far.window, far.address, layout))
+    thread.core.signals.changed.open()
+
+
+@instruction(None)
+def noc_async_write(thread: Risc, noc: Word, channel: Word, address: Word, target: Word, size: Word) -> None:
+    if _is_empty(thread, size):
+        return
+    far = routes.unicast(thread, target, size, writing=True)
+    _check_alignment(thread, address, target, L1_ALIGNMENT if far.core else DRAM_WRITE_ALIGNMENT)
+    _deliver(thread, noc, channel, _fetch(thread, noc, channel, address, size), [far])
+
+
+@instruction(None)
+def noc_async_write_multicast(
+    thread: Risc, noc: Word, channel: Word, address: Word, target: Word, size: Word, receivers: Word, loopback: Word
+) -> None:
+    if _is_empty(thread, size):
+        return
+    cores = routes.multicast(thread, noc, target, receivers, loopback=bool(loopback))
+    _check_alignment(thread, address, target, L1_ALIGNMENT)
+    places = [routes.in_l1(core, routes.local_address(target), size, writing=True) for core in cores]
+    _deliver(thread, noc, channel, _fetch(thread, noc, channel, address, size), places, address)
+
+
+@instruction(None)
+def noc_inline_dw_write(thread: Risc, noc: Word, channel: Word, target: Word, value: Word) -> None:
+    core, address = _word_in_l1(thread, target)
+    semaphores.require_word(core, address, writing=True)
+    thread.lanes.issue(Stage.FETCH, noc, channel)
+    _deliver(
+        thread, noc, channel, Data(np.array([value], np.uint32).view(BYTE)), [Place(core.l1.window, address, core)]
+    )
+
+
+@instruction(None)
+def noc_semaphore_inc(thread: Risc, noc: Word, channel: Word, target: Word, amount: Word, posted: Word) -> None:
+    core, address = _word_in_l1(thread, target)
+    _increment(thread, noc, channel, [core], address, amount)
+    if posted:  # Nothing acknowledges it, so there is nothing to wait for.
+        thread.lanes[Route(Stage.INCREMENT, noc, channel)].engine.settle()
+
+
+@instruction(None)
+def noc_semaphore_inc_multicast(
+    thread: Risc, noc: Word, channel: Word, target: Word, amount: Word, receivers: Word
+) -> None:
+    cores = routes.multicast(thread, noc, target, receivers, loopback=False)
+    _increment(thread, noc, channel, cores, routes.local_address(target), amount)
+
+
+@instruction(None)
+def noc_async_read_barrier(thread: Risc, noc: Word) -> None:
+    thread.lanes.wait(noc, Stage.READ)
+
+
+@instruction(None)
+def noc_async_read_barrier_with_trid(thread: Risc, noc: Word, transaction: Word) -> None:
+    thread.lanes.wait(noc, Stage.READ, channel=transaction)
+
+
+@instruction(None)
+def noc_async_writes_flushed(thread: Risc, noc: Word) -> None:
+    thread.lanes.wait(noc, Stage.FETCH)
+
+
+@instruction(None)
+def noc_async_write_barrier(thread: Risc, noc: Word) -> None:
+    thread.lanes.wait(noc, Stage.FETCH, Stage.LAND)
+
+
+@instruction(None)
+def noc_async_atomic_barrier(thread: Risc, noc: Word) -> None:
+    thread.lanes.wait(noc, Stage.INCREMENT)
+
+
+def _fetch(thread: Risc, noc: int, channel: int, address: int, size: int) -> Data:
+    near = routes.in_l1(thread.core, address, size, writing=False)
+    engine = thread.lanes.issue(Stage.FETCH, noc, channel).engine
+    data = thread.launch.memory.read(engine, thread.call.site, near.window, address, contiguous(BYTE, size))
+    return data._replace(values=data.values.copy())  # With loopback, the source may be a destination too.
+
+
+def _deliver(thread: Risc, noc: int, channel: int, data: Data, places: list[Place], source: int | None = None) -> None:
+    launch, site, size = thread.launch, thread.call.site, data.values.size
+    lane = thread.lanes.issue(Stage.LAND, noc, channel)
+    lane.destination = places[-1].core
+    flags = []
+    if WORD <= size <= _LONGEST_FLAG and lane.destination:
+        launch.races.signals.add(site)
+        event, behind = _departure(thread, noc, channel), (lane.engine.id, lane.engine.time)
+        flags = [Arrival(value, event, behind) for value in data.values[: size - size % WORD].view(np.uint32).tolist()]
+    for window, address, core in places:
+        # A loopback onto its own source changes nothing there.
+        if core is not thread.core or address != source:
+            launch.memory.write(lane.engine, site, window, address, contiguous(BYTE, size), data)
+        if core:
+            for word, flag in enumerate(flags):
+                core.signals.arrive(address + word * WORD, flag, replaces=True)
+            core.signals.changed.open()
+
+
+def _increment(thread: Risc, noc: int, channel: int, cores: list[Core], address: int, amount: int) -> None:
+    engine = thread.lanes.issue(Stage.INCREMENT, noc, channel).engine
+    event = _departure(thread, noc, channel)
+    event.proof.advance(engine.id, engine.time)
+    writes = thread.lanes.get(Route(Stage.LAND, noc, channel))
+    behind = (writes.engine.id, writes.engine.time) if writes else None
+    for core in cores:
+        total = semaphores.count(thread, engine, core, address, amount)
+        core.signals.arrive(address, Arrival(total, event, behind, promised=False), replaces=False)
+
+
+def _departure(thread: Risc, noc: int, channel: int) -> Event:
+    """Requests on one channel leave in order, so this one shows that the writes before it have read their sources."""
+    event = thread.event()
+    if fetches := thread.lanes.get(Route(Stage.FETCH, noc, channel)):
+        event.proof.advance(fetches.engine.id, fetches.engine.time)
+    return event
+
+
+def _word_in_l1(thread: Risc, target: int) -> tuple[Core, int]:
+    _, address, core = routes.unicast(thread, target, WORD, writing=True)
+    if not core:
+        raise unsupported(f"{thread.call.name} to DRAM")
+    return core, address
+
+
+def _is_empty(thread: Risc, size: int) -> bool:
+    if not size:
+        fix = "skip the call, or check where its size comes from."
+        thread.warn(Fault(rules.EMPTY_TRANSFER, f"{thread.call.name} moves 0 bytes", fix))
+    return not size
+
+
+def _check_alignment(thread: Risc, address: int, noc_address: int, alignment: int) -> None:
+    if (address - noc_address) % alignment:
+        far = routes.local_address(noc_address)
+        message = f"{thread.call.name} joins L1 {address:#x} and {far:#x}, which differ modulo {alignment}"
+        fix = f"make both addresses multiples of {alignment}: pad the page size, or move the whole aligned range."
+        thread.warn(Fault(rules.MISALIGNED, message, fix, address=address))

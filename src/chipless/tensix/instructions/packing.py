@@ -1,0 +1,117 @@
+"""The pack thread: its configuration, and its writing of DST into circular buffers."""
+
+import numpy as np
+
+from chipless.machine.data import Data, elementwise
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import Array, Layout, strided
+from chipless.machine.scalars import BYTE
+from chipless.machine.scheduler import Steps
+from chipless.tensix import rules
+from chipless.tensix.chips import TILE
+from chipless.tensix.coprocessor import Section
+from chipless.tensix.formats import F32
+from chipless.tensix.instructions.dst import packs_section
+from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.unpacking import START_UP_FIX, format_name, row_bytes
+from chipless.tensix.rings import Ring
+from chipless.tensix.risc import Risc, place_of
+from chipless.tensix.tiles import to_faces
+
+_KEPT_BY_REDUCE = (np.s_[:, :, :1], np.s_[:, :1, :], np.s_[:, :1, :1])
+_MIN_THRESHOLD, _MAX_THRESHOLD = 2, 3
+
+
+@instruction(None)
+def configure_packer(thread: Risc, format_code: Word) -> None:
+    packer = thread.core.coprocessor.packer
+    packer.format, packer.configured = format_code, thread.event()
+
+
+@instruction(None)
+def pack_layout(thread: Risc, as_rows: Word) -> None:
+    thread.core.coprocessor.packer.untilizing = thread.event() if as_rows else None
+
+
+@instruction(None)
+def pack_reduce_mask(thread: Risc, on: Word, shape: Word) -> None:
+    thread.core.coprocessor.packer.reduce_mask = (shape, thread.event()) if on else None
+
+
+@instruction(None)
+def pack_relu(thread: Risc, kind: Word, threshold: Word) -> None:
+    thread.core.coprocessor.packer.relu = (kind, threshold)
+
+
+@instruction(None)
+def pack_accumulate(thread: Risc, on: Word) -> None:
+    thread.core.coprocessor.packer.accumulates = bool(on)
+
+
+@instruction(None)
+def pack_tiles(thread: Risc, first: Word, count: Word, index: Word, pointer: Word, offset: Word) -> Steps:
+    ring = thread.core.ring(index)
+    if untilizing := thread.core.coprocessor.packer.untilizing:
+        also = [place_of(untilizing, "it was set up here")]
+        fix = "call pack_untilize_uninit before this."
+        thread.warn(Fault(rules.MISSING_INIT, "the packer is still set up to untilize", fix, also=also))
+    section = yield from packs_section(thread)
+    layout = strided(BYTE, (count, ring.page_size), (ring.format.tile_bytes, 1))
+    _pack(thread, ring, _leaving(thread, section, first, count).move(to_faces), pointer, offset, layout)
+
+
+@instruction(None)
+def pack_rows(
+    thread: Risc, first: Word, count: Word, index: Word, pointer: Word, tile: Word, across: Word, needs_init: Word
+) -> Steps:
+    """Tiles side by side, into row-major data that is `across` tiles wide, from one of its tiles on."""
+    ring = thread.core.ring(index)
+    if needs_init and not thread.core.coprocessor.packer.untilizing:
+        fix = f"call pack_untilize_init or pack_untilize_dest_init before {thread.call.site.place}."
+        thread.warn(Fault(rules.MISSING_INIT, "the packer is not set up to untilize", fix))
+    section = yield from packs_section(thread)
+    width = row_bytes(ring.format)
+    rows = _leaving(thread, section, first, count).move(lambda each: each.swapaxes(0, 1).reshape(TILE, -1))
+    offset = (tile // across * across * TILE + tile % across) * width
+    _pack(thread, ring, rows, pointer, offset, strided(BYTE, (TILE, across * width), (count * width, 1)))
+
+
+def _leaving(thread: Risc, section: Section, first: int, count: int) -> Data:
+    data, mask = section.read(first, count), thread.core.coprocessor.packer.reduce_mask
+    if not mask:
+        return data
+    shape, event = mask
+    if not section.reduced:
+        message = "a tile that is no reduction is packed under the mask of reduce_init"
+        fix = "call reduce_uninit after the last reduction is packed."
+        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=[place_of(event, "the mask was set here")]))
+    kept = np.zeros((1, TILE, TILE), bool)
+    kept[_KEPT_BY_REDUCE[shape]] = True
+    return data.move(lambda each: np.where(kept, each, each.dtype.type(0)))
+
+
+def _pack(thread: Risc, ring: Ring, data: Data, pointer: int, offset: int, layout: Layout) -> None:
+    packer, stored = thread.core.coprocessor.packer, ring.format
+    if not packer.configured:
+        thread.warn(Fault(rules.MISSING_INIT, "the hardware was never configured", START_UP_FIX, cause="start-up"))
+    elif packer.format != stored.code:
+        message = f"the packer is configured for {format_name(packer.format)}, but {ring.name} holds {stored.name}"
+        fix = f"call pack_reconfig_data_format({ring.index}) before this."
+        thread.warn(Fault(rules.STALE_FORMAT, message, fix, also=[place_of(packer.configured, "configured here")]))
+    if stored.is_integer:
+        if packer.relu[0]:
+            raise unsupported(f"the packer's ReLU on {stored.name}")
+        data = data._replace(values=data.values.view(np.int32))
+    elif packer.relu[0]:
+        data = data._replace(values=_relu(data.values, *packer.relu))
+    if packer.accumulates:
+        earlier = thread.read(pointer + offset, layout, base=pointer).convert(stored.decode, stored.by_element)
+        data = elementwise(np.add, data, earlier)
+    thread.write(pointer + offset, layout, data.convert(stored.encode, stored.by_byte), base=pointer)
+
+
+def _relu(values: Array, kind: int, threshold_bits: int) -> Array:
+    threshold = np.uint32(threshold_bits << 16).view(F32)
+    if kind == _MAX_THRESHOLD:
+        return np.clip(values, 0, threshold)
+    return np.where(values > (threshold if kind == _MIN_THRESHOLD else 0), values, F32.type(0))

@@ -1,0 +1,115 @@
+"""A thread's own loads and stores, its arguments, and the ways in which its code can stop."""
+
+from collections.abc import Generator
+
+from chipless.machine.calls import Scalar
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import contiguous
+from chipless.machine.scalars import BYTE, answer_load, stored_data
+from chipless.machine.scheduler import Steps, Wait
+from chipless.report.text import counted
+from chipless.tensix import rules
+from chipless.tensix.arguments import Table
+from chipless.tensix.chips import WORD, Role
+from chipless.tensix.diagnosis.deadlock import word_need
+from chipless.tensix.instructions.registry import (
+    Word,
+    instruction,
+    runtime_request,
+    uninitialized_decision,
+    unsupported,
+)
+from chipless.tensix.risc import POLLS, Risc
+from chipless.tensix.signals import Arrival
+from chipless.tensix.waiting import Need
+from chipless.toolchain.values import VOLATILE_LOW_SPACE, Opcode
+
+# In the order of tt-metal's ThreadId.
+_MAILBOX_OWNERS = (Role.WRITER, Role.UNPACK, Role.MATH, Role.PACK)
+
+
+@runtime_request(Opcode.LOAD, "a load", POLLS)
+def load(thread: Risc, space: Word, address: Word, size: Word, alignment: Word) -> Steps:
+    """A volatile word may be a flag. It then tells the thread what a semaphore would."""
+    _check_alignment(thread, address, alignment)
+    yield from thread.poll(address, lambda: word_need(thread, address, "to change"))
+    if space == VOLATILE_LOW_SPACE and size == WORD:
+        thread.launch.races.polls.add(thread.call.site)
+        thread.core.signals.awaited.add(address)
+        thread.core.signals.observe(thread, address)
+    answer_load(thread.native, thread.read(address, contiguous(BYTE, size)))
+
+
+@runtime_request(Opcode.STORE, "a store")
+def store(thread: Risc, space: Word, address: Word, size: Word, alignment: Word, element: Word, value: Scalar) -> None:
+    _check_alignment(thread, address, alignment)
+    data, signals = stored_data(size, element, value), space == VOLATILE_LOW_SPACE and size == WORD
+    if signals:
+        thread.launch.races.signals.add(thread.call.site)
+    thread.write(address, contiguous(data.values.dtype, data.values.size), data)
+    if signals:
+        thread.core.signals.arrive(address, Arrival(value.bits, thread.event()), replaces=True)
+    thread.core.signals.changed.open()
+
+
+@runtime_request(Opcode.TAINTED_DECISION, "a branch")
+def tainted_decision(thread: Risc, value: Scalar) -> None:
+    raise uninitialized_decision(thread, value.origin, "a branch, an address or a divisor")
+
+
+@runtime_request(Opcode.STOPPED, "the kernel")
+def stopped(thread: Risc) -> None:
+    thread.launch.report_stop(thread.native, thread.engine, thread.call.site)
+    thread.halt()
+
+
+@instruction(POLLS)
+def argument(thread: Risc, table: Word, index: Word) -> int:
+    words = thread.plan.arguments[Table(table)]
+    if index >= len(words):
+        option = "common_args" if table == Table.COMMON else "args"
+        message = f"{thread.name} reads {option}[{index}], but was given {counted(len(words), 'argument')}"
+        raise Fault(rules.MISSING_ARGUMENT, message, f"pass at least {index + 1} values in {option}=.")
+    return words[index]
+
+
+@instruction(POLLS)
+def argument_address(thread: Risc, table: Word, index: Word) -> int:
+    return thread.table_address(Table(table)) + index * WORD
+
+
+@instruction(POLLS)
+def own_coordinate(thread: Risc, system: Word, axis: Word) -> int:
+    """Physical, logical, or logical from the corner of the kernel's cores."""
+    logical = thread.core.logical[axis]
+    return (thread.core.physical[axis], logical, logical - thread.plan.corner[axis])[system]
+
+
+@instruction(None)
+def mailbox_write(thread: Risc, receiver: Word, value: Word) -> None:
+    thread.core.mailboxes[thread.role, _mailbox_owner(receiver)].put(thread, value)
+
+
+@instruction(None)
+def mailbox_read(thread: Risc, sender: Word) -> Generator[Wait | None, None, int]:
+    role = _mailbox_owner(sender)
+    need = Need(f"a mailbox word from {role}", thread.core.threads.get(role), "write one word for each that is read.")
+    return (yield from thread.core.mailboxes[role, thread.role].take(thread, lambda: need))
+
+
+@instruction(None)
+def refuse(thread: Risc) -> None:
+    """Refuse what the thread has just spelt out, as it would for printing."""
+    raise unsupported(thread.launch.printer.take_back(thread))
+
+
+def _mailbox_owner(thread_id: int) -> Role:
+    if thread_id >= len(_MAILBOX_OWNERS):
+        raise unsupported(f"the mailbox of thread {thread_id}")
+    return _MAILBOX_OWNERS[thread_id]
+
+
+def _check_alignment(thread: Risc, address: int, alignment: int) -> None:
+    if address % min(alignment, WORD):
+        message = f"{thread.call.name} at L1 {address:#x} is not aligned to its type"
+        thread.warn(Fault(rules.SCALAR_MISALIGNED, message, "align the address, or copy the value byte by byte."))

@@ -1,0 +1,48 @@
+// Multiplies a core's blocks, one step along K at a time. DST holds only a piece of a row of the result, so the sums
+// wait between steps in a float32 circular buffer.
+#include "api/compute/matmul.h"
+#include "api/compute/tile_move_copy.h"
+#include "experimental/kernel_args.h"
+
+constexpr uint32_t HEIGHT = get_arg(args::height), WIDTH = get_arg(args::width), DEPTH = get_arg(args::depth);
+constexpr uint32_t PIECE = get_arg(args::piece_width);
+constexpr uint32_t LEFT = tt::CBIndex::c_0, RIGHT = tt::CBIndex::c_1, OUT = tt::CBIndex::c_16, PARTIAL = tt::CBIndex::c_24;
+
+static void reload_sums() {
+    reconfig_data_format_srca(PARTIAL);
+    copy_init(PARTIAL);
+    cb_wait_front(PARTIAL, PIECE);
+    copy_block(PARTIAL, 0, 0, PIECE);
+    cb_pop_front(PARTIAL, PIECE);
+    reconfig_data_format_srca(RIGHT);
+}
+
+static void multiply_piece(uint32_t row, uint32_t column, bool first_step, uint32_t destination) {
+    tile_regs_acquire();
+    if (!first_step) reload_sums();
+    matmul_block_init(LEFT, RIGHT, false, PIECE, 1, DEPTH);
+    for (uint32_t inner = 0; inner < DEPTH; ++inner)
+        matmul_block(LEFT, RIGHT, row * DEPTH + inner, inner * WIDTH + column, 0, false, PIECE, 1, DEPTH);
+    tile_regs_commit();
+
+    cb_reserve_back(destination, PIECE);
+    pack_reconfig_data_format(destination);
+    tile_regs_wait();
+    pack_block(0, destination, PIECE);
+    tile_regs_release();
+    cb_push_back(destination, PIECE);
+}
+
+void kernel_main() {
+    const uint32_t steps = get_arg(args::steps), blocks = get_arg(args::rounds_down) * get_arg(args::rounds_across);
+    compute_kernel_hw_startup<SrcOrder::Reverse>(LEFT, RIGHT, OUT);
+    for (uint32_t turn = 0; turn < blocks * steps; ++turn) {
+        const uint32_t step = turn % steps;
+        cb_wait_front(LEFT, HEIGHT * DEPTH);
+        cb_wait_front(RIGHT, DEPTH * WIDTH);
+        for (uint32_t tile = 0; tile < HEIGHT * WIDTH; tile += PIECE)
+            multiply_piece(tile / WIDTH, tile % WIDTH, step == 0, step + 1 == steps ? OUT : PARTIAL);
+        cb_pop_front(LEFT, HEIGHT * DEPTH);
+        cb_pop_front(RIGHT, DEPTH * WIDTH);
+    }
+}

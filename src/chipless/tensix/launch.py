@@ -1,0 +1,74 @@
+"""One run of a program, inside its worker process."""
+
+from typing import NamedTuple
+
+from chipless.machine.calls import Decoder
+from chipless.machine.launching import Options, Outcome
+from chipless.machine.log import FindingLog
+from chipless.machine.simulation import Simulation
+from chipless.tensix.buffers import Allocation
+from chipless.tensix.chips import Coordinates
+from chipless.tensix.core import Core
+from chipless.tensix.diagnosis.deadlock import report_deadlock
+from chipless.tensix.diagnosis.exits import report_unfinished
+from chipless.tensix.diagnosis.outputs import report_undefined, written_segments
+from chipless.tensix.diagnosis.races import Races
+from chipless.tensix.instructions import DEVICE_CALLS
+from chipless.tensix.instructions.printing import Printer
+from chipless.tensix.lanes import Lane
+from chipless.tensix.memories import Dram
+from chipless.tensix.plan import CorePlan, Plan
+from chipless.tensix.risc import Risc
+from chipless.toolchain.threads import Program
+
+
+class Job(NamedTuple):
+    plan: Plan
+    allocations: list[Allocation]
+    options: Options
+
+
+def run(job: Job) -> Outcome:
+    return Launch(job).run()
+
+
+class Launch(Simulation):
+    def __init__(self, job: Job) -> None:
+        self.job, self.grid = job, job.plan.grid
+        self.races = Races(self)
+        super().__init__(job.options, FindingLog(), self.races.judge)
+        self.dram = Dram(self.memory, self.grid.chip, job.allocations)
+        self.lanes: dict[int, Lane] = {}
+        self.cores: dict[Coordinates, Core] = {}
+        self.cores_by_memory: dict[int, Core] = {}
+        self.printer = Printer()
+        self.spins = 0
+        """Polls that repeated an earlier one, since any thread last did something else."""
+        self._programs = [Program(self.runtime, image, ownership, []) for image, ownership in job.plan.builds]
+        decoders = [Decoder(DEVICE_CALLS, program) for program in self._programs]
+        for logical, plan in job.plan.cores.items():
+            core = self.core(logical)
+            core.threads = {role: Risc(core, role, each, decoders[each.build]) for role, each in plan.threads.items()}
+
+    @property
+    def threads(self) -> list[Risc]:
+        return [thread for core in self.cores.values() for thread in core.threads.values()]
+
+    def core(self, logical: Coordinates) -> Core:
+        """A core outside the program comes into being when a transfer first reaches it."""
+        if logical not in self.cores:
+            core = self.cores[logical] = Core(self, logical, self.job.plan.cores.get(logical, CorePlan()))
+            self.cores_by_memory[core.l1.window.history] = core
+        return self.cores[logical]
+
+    def run(self) -> Outcome:
+        self.run_to_rest(self._programs)
+        if not self.cut_short and all(thread.ended for thread in self.threads):
+            report_unfinished(self)
+            report_undefined(self)
+        elif not self.cut_short:
+            report_deadlock(self)
+        self.races.withdraw_symptoms()
+        report = self.report()
+        report.printed = self.printer.finish()
+        return report, written_segments(self)

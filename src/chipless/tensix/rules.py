@@ -1,0 +1,275 @@
+"""Every check on Tensix kernels."""
+
+from chipless.report.rules import Assumed, Documented, Kind, Observed, Rule
+
+_DATAFLOW = "tt-metal, dataflow_api.h"
+_COMPUTE = "tt-metal, the compute API's headers"
+_ORDERING = Documented("tt-isa-documentation, NoC/Ordering.md")
+_WATCHER = Documented("tt-metal, the watcher's checks in sanitize.h")
+
+DEADLOCK = Rule(
+    "tensix/deadlock",
+    Kind.DEADLOCK,
+    Documented(_DATAFLOW),
+    why="A wait for pages, a semaphore or DST holds its thread until another thread answers. Here none that can still "
+    "run will. A loop that loads the same few words 50,000 times, while nothing else happens, counts as such a wait.",
+    on_silicon="The program hangs, and the card needs a reset.",
+)
+RACE = Rule(
+    "tensix/race",
+    Kind.RACE,
+    _ORDERING,
+    why="Two threads touch the same bytes, one of them writing, and no circular buffer or semaphore orders them.",
+    on_silicon="Wrong values, or a lost signal and a hang, depending on timing.",
+)
+READ_NOT_AWAITED = Rule(
+    "tensix/read-not-awaited",
+    Kind.RACE,
+    Documented(_DATAFLOW),
+    why="A NoC read is under way until noc_async_read_barrier returns. Before that its destination holds old data, so "
+    "it can be neither used nor pushed, and its source must stay as it is.",
+    on_silicon="Stale tiles, often only when DRAM is busy.",
+)
+SOURCE_OVERWRITTEN = Rule(
+    "tensix/source-overwritten",
+    Kind.RACE,
+    Observed("tt-metal issues 12678 and 27979"),
+    why="A NoC write reads its source some time after it is issued. Until noc_async_writes_flushed or a write barrier "
+    "returns, that source must not change, and its page must not be popped for the producer to fill again.",
+    on_silicon="The new value is sent. Wormhole often gets by where Blackhole does not.",
+)
+WRITE_NOT_LANDED = Rule(
+    "tensix/write-not-landed",
+    Kind.RACE,
+    _ORDERING,
+    why="A signal can overtake the data that it announces, unless both go to the same core on the same NoC and virtual "
+    "channel. Unicast and multicast use different channels. A flush frees the source; only a barrier shows arrival.",
+    on_silicon="The receiver uses old data now and then.",
+)
+ASSUMED_ORDER = Rule(
+    "tensix/assumed-order",
+    Kind.RACE,
+    _ORDERING,
+    why="An increment, or a read, follows a write to the same place on the same channel, with no barrier between. The "
+    "documentation promises nothing for the increment, and orders the read only if it keeps that channel.",
+    doubt="Production kernels rely on this order.",
+)
+OVERLAPPING_READS = Rule(
+    "tensix/overlapping-reads",
+    Kind.RACE,
+    _ORDERING,
+    why="Responses to reads arrive in any order, so two that are under way must not fill the same bytes.",
+    doubt="It is harmless where both bring the same values, or where those bytes go unused.",
+)
+IN_FLIGHT = Rule(
+    "tensix/in-flight-at-exit",
+    Kind.UNFINISHED,
+    Documented("tt-metal, the assertions after kernel_main in brisck.cc"),
+    why="The firmware does not wait for a kernel's reads, writes or increments. Each has a barrier of its own, and a "
+    "semaphore's multicast is a write. One that its receiver has answered is known to be over.",
+    on_silicon="The next program's barriers hang, or its memory changes under it.",
+)
+UNACKNOWLEDGED = Rule(
+    "tensix/unacknowledged-at-exit",
+    Kind.UNFINISHED,
+    Observed("tt-metal issue 9523 and pull request 45963"),
+    why="The kernel flushed its last writes but did not wait for them to land.",
+    on_silicon="The next program, or the host, can read the old data.",
+    doubt="The firmware's own check asks only that writes have left.",
+)
+CB_NO_RESERVE = Rule(
+    "tensix/cb-no-reserve",
+    Kind.RACE,
+    Documented(_DATAFLOW),
+    why="cb_push_back does not wait. Without cb_reserve_back for as many pages, the producer can lap the consumer.",
+    on_silicon="Tiles are lost whenever the consumer is the slower.",
+)
+CB_UNRESERVED = Rule(
+    "tensix/cb-unreserved",
+    Kind.BAD_CONFIG,
+    Documented(_DATAFLOW),
+    why="Pages were pushed without cb_reserve_back. A buffer with backed_by= is exempt.",
+    doubt="In this run they happened to be free.",
+)
+CB_NO_WAIT = Rule(
+    "tensix/cb-no-wait",
+    Kind.RACE,
+    Documented(_DATAFLOW),
+    why="cb_pop_front does not wait. Without cb_wait_front for as many pages, the consumer can pass the producer. "
+    "Repeated waits do not add up: each gives the total since the last pop.",
+    on_silicon="Old tiles are used, and the buffer's counters go wrong.",
+)
+CB_CAPACITY = Rule(
+    "tensix/cb-capacity",
+    Kind.DEADLOCK,
+    Documented(_DATAFLOW),
+    why="A call names more pages than the circular buffer has, so a wait for them can never end.",
+    on_silicon="A hang.",
+)
+CB_WRAP = Rule(
+    "tensix/cb-wrap",
+    Kind.OUT_OF_BOUNDS,
+    Documented(_DATAFLOW),
+    why="The pages of one call are contiguous. In each lap, the pushes, and the pops, must end exactly at the end.",
+    on_silicon="The pointer runs on into the next buffer.",
+)
+CB_UNDECLARED = Rule(
+    "tensix/cb-undeclared",
+    Kind.BAD_CONFIG,
+    Documented("tt-metal, CreateCircularBuffer"),
+    why="The kernel uses a circular buffer that the program does not declare on its core.",
+    on_silicon="A hang, or writes through whatever the last program left there.",
+)
+SEMAPHORE_UNDECLARED = Rule(
+    "tensix/semaphore-undeclared",
+    Kind.UNINITIALIZED,
+    Documented("tt-metal, CreateSemaphore"),
+    why="A word that nothing has set is incremented.",
+    on_silicon="It counts on from whatever the last program left there.",
+)
+MISSING_ARGUMENT = Rule(
+    "tensix/missing-argument",
+    Kind.BAD_CONFIG,
+    Documented(_DATAFLOW),
+    why="The kernel reads a runtime argument that the host did not pass to its core.",
+    on_silicon="It gets whatever the last program left there.",
+)
+WRONG_CORE = Rule(
+    "tensix/wrong-core",
+    Kind.BAD_CONFIG,
+    _WATCHER,
+    why="Kernels address cores by physical coordinates, and the host by logical ones. This transfer goes where there "
+    "is no Tensix core, or to one where the program has neither a kernel nor data.",
+    on_silicon="A hang, or another core's memory is overwritten.",
+)
+MULTICAST_RECTANGLE = Rule(
+    "tensix/multicast-rectangle",
+    Kind.BAD_CONFIG,
+    _WATCHER,
+    why="Both corners of a multicast must be Tensix cores, and it must reach one other than its sender.",
+    on_silicon="A hang.",
+)
+MULTICAST_DIRECTION = Rule(
+    "tensix/multicast-direction",
+    Kind.BAD_CONFIG,
+    Documented("tt-isa-documentation, NoC/RoutingPaths.md"),
+    why="A multicast runs from its start to its end the way its NoC does: towards higher coordinates on NoC 0, and "
+    "lower ones on NoC 1. Given the other way round, it wraps around the chip. That is fine if its count says so.",
+    on_silicon="Other cores get the data, and the barrier hangs.",
+)
+MULTICAST_COUNT = Rule(
+    "tensix/multicast-count",
+    Kind.BAD_CONFIG,
+    Documented(_DATAFLOW),
+    why="num_dests says how many acknowledgements to expect. It must be the number of Tensix cores in the rectangle, "
+    "which includes the sender only with loopback.",
+    on_silicon="The next barrier hangs, or returns early.",
+)
+MISALIGNED = Rule(
+    "tensix/misaligned",
+    Kind.MISALIGNED,
+    _WATCHER,
+    why="The two addresses of a transfer must agree modulo 16 bytes, and for a read of DRAM modulo 32 (64 on "
+    "Blackhole). A word, such as a semaphore, is aligned to its size.",
+    on_silicon="The data arrives shifted.",
+)
+EMPTY_TRANSFER = Rule(
+    "tensix/empty-transfer",
+    Kind.BAD_CONFIG,
+    _WATCHER,
+    why="A transfer needs at least one byte. The tile size of an undeclared circular buffer is 0 in the model.",
+)
+L1_OUT_OF_BOUNDS = Rule(
+    "tensix/l1-out-of-bounds",
+    Kind.OUT_OF_BOUNDS,
+    _WATCHER,
+    why="An access leaves L1, a write lands in the firmware's part, or a write or a tile runs past the end of its "
+    "circular buffer or tensor.",
+    on_silicon="A neighbouring buffer, or the firmware, is overwritten.",
+)
+DRAM_OUT_OF_BOUNDS = Rule(
+    "tensix/dram-out-of-bounds",
+    Kind.OUT_OF_BOUNDS,
+    Documented("tt-metal, dataflow_api_addrgen.h, for where each page lies"),
+    why="A transfer must stay inside the pages that one buffer has in that bank.",
+    on_silicon="Usually nothing: another tensor is read or overwritten.",
+)
+DST_PROTOCOL = Rule(
+    "tensix/dst-protocol",
+    Kind.RACE,
+    Documented("tt-metal, reg_api.h"),
+    why="Math owns DST from tile_regs_acquire to tile_regs_commit, and pack from tile_regs_wait to tile_regs_release.",
+    on_silicon="Half-computed tiles are packed, or finished ones are overwritten.",
+)
+DST_UNRELEASED = Rule(
+    "tensix/dst-unreleased",
+    Kind.UNFINISHED,
+    Documented("tt-metal, reg_api.h"),
+    why="Math committed DST more often than pack released it.",
+    on_silicon="The next kernel hangs as it starts.",
+)
+DST_CAPACITY = Rule(
+    "tensix/dst-capacity",
+    Kind.OUT_OF_BOUNDS,
+    Documented("tt-isa-documentation, Dst.md"),
+    why="Math and pack each work on one half of DST: 8 tiles, or 4 with fp32_dest. full_sync doubles that.",
+    on_silicon="The half that is being packed is overwritten.",
+)
+MISSING_INIT = Rule(
+    "tensix/missing-init",
+    Kind.STALE_STATE,
+    Documented(_COMPUTE),
+    why="An operation only replays what the last init set up. Each kind needs its own init, again after any other, and "
+    "the kernel needs one start-up call before them all. Tilize and untilize also need their uninit.",
+    on_silicon="The earlier operation runs instead, or the core hangs.",
+)
+SFPU_INIT = Rule(
+    "tensix/sfpu-init",
+    Kind.STALE_STATE,
+    Documented(_COMPUTE),
+    why="An SFPU function runs with no call of its own init.",
+    doubt="This function's init loads no constants, so what another has set up may do.",
+)
+REDUCE_UNINIT = Rule(
+    "tensix/reduce-uninit",
+    Kind.STALE_STATE,
+    Documented("tt-metal, reduce.h"),
+    why="reduce_init makes the packer keep one row, column or value of each tile, until reduce_uninit. The model packs "
+    "as the chip would.",
+    on_silicon="The rest of each tile is zero.",
+    doubt="The kernel may want only that part.",
+)
+STALE_FORMAT = Rule(
+    "tensix/stale-format",
+    Kind.STALE_STATE,
+    Documented("tt-metal, reconfig_data_format.h"),
+    why="The unpackers and the packer keep the formats that they were configured for, whichever circular buffer a "
+    "call names. A matmul's first operand goes to SrcB, and its second to SrcA.",
+    on_silicon="The bytes are read or written as the old format.",
+)
+UNINITIALIZED_OUTPUT = Rule(
+    "tensix/uninitialized-output",
+    Kind.UNINITIALIZED,
+    Documented("tt-metal clears neither L1 nor a new buffer"),
+    why="A value computed from never-written memory was left in a tensor. Padding beyond its shape is fine.",
+    on_silicon="Values that look stable, until another program runs first.",
+)
+UNINITIALIZED_DECISION = Rule(
+    "tensix/uninitialized-decision",
+    Kind.UNINITIALIZED,
+    Documented("tt-metal clears neither L1 nor a new buffer"),
+    why="A value loaded from never-written memory decides a branch, an address or a size.",
+    on_silicon="Anything, depending on what ran before.",
+)
+SCALAR_MISALIGNED = Rule(
+    "tensix/scalar-misaligned",
+    Kind.MISALIGNED,
+    Assumed("C++ requires it"),
+    why="A kernel's own load or store should be aligned to its type.",
+)
+UNSUPPORTED = Rule(
+    "tensix/unsupported",
+    Kind.UNSUPPORTED,
+    Documented("chipless's own list of device calls"),
+    why="The kernel used a call, or a mode of one, that the model lacks. The kernel may well be right.",
+)

@@ -1,0 +1,94 @@
+"""Between matrices and tiles. A tile is 32x32, and is stored as four 16x16 faces, each row after row."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chipless.machine.layouts import Array
+from chipless.machine.scalars import BYTE
+from chipless.report import InputError
+from chipless.report.errors import choice
+from chipless.tensix.chips import FACE, TILE, TILE_ELEMENTS
+from chipless.tensix.formats import FORMATS, Format
+
+TRUNCATES = {"nearest": False, "truncate": True}
+
+
+def tilize(x: ArrayLike, format: str | None = None, *, rounding: str = "nearest") -> Array:
+    """The elements in the order of tiles and faces, as a flat array. The last two axes are padded with zeros.
+
+    With a format, the result is the bytes that the device holds. `rounding` is "nearest" or "truncate".
+    """
+    if format is None:
+        return to_tiles(numbers(x)).reshape(-1)
+    stored = choice("format", format, FORMATS)
+    return stored.encode(to_tiles(numbers(x, stored)), truncate=choice("rounding", rounding, TRUNCATES)).reshape(-1)
+
+
+def untilize(tiles: ArrayLike, shape: Sequence[int], format: str | None = None) -> Array:
+    """The array of this shape that `tilize` turned into these elements or, with a format, these bytes."""
+    flat, shape = numbers(tiles).reshape(-1), checked_shape(shape)
+    stored = None if format is None else choice("format", format, FORMATS)
+    flat, size = (flat.view(BYTE), stored.tile_bytes) if stored else (flat, TILE_ELEMENTS)
+    if flat.size != (expected := math.prod(tile_counts(shape)) * size):
+        raise InputError(f"tiles of shape {shape} take {expected} {'bytes' if stored else 'elements'}, not {flat.size}")
+    return from_tiles(stored.decode(flat.reshape(-1, size)) if stored else flat, shape)
+
+
+def tile_counts(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """How many matrices there are, and how many tiles down and across each."""
+    *batch, rows, columns = (1, *shape)
+    return math.prod(batch), -(-rows // TILE), -(-columns // TILE)
+
+
+def to_tiles(x: Array) -> Array:
+    """One row for each tile."""
+    count, down, across = tile_counts(x.shape)
+    rows, columns = (1, *x.shape)[-2:]
+    padded = np.zeros((count, down * TILE, across * TILE), x.dtype)
+    padded[:, :rows, :columns] = x.reshape(count, rows, columns)
+    return to_faces(padded.reshape(-1, TILE, across, TILE).swapaxes(1, 2))
+
+
+def from_tiles(tiles: Array, shape: tuple[int, ...]) -> Array:
+    count, down, across = tile_counts(shape)
+    rows, columns = (1, *shape)[-2:]
+    padded = from_faces(tiles).reshape(-1, across, TILE, TILE).swapaxes(1, 2).reshape(count, down * TILE, -1)
+    return np.ascontiguousarray(padded[:, :rows, :columns]).reshape(shape)
+
+
+def to_faces(matrices: Array) -> Array:
+    return matrices.reshape(-1, 2, FACE, 2, FACE).swapaxes(2, 3).reshape(-1, TILE_ELEMENTS)
+
+
+def from_faces(tiles: Array) -> Array:
+    return tiles.reshape(-1, 2, 2, FACE, FACE).swapaxes(2, 3).reshape(-1, TILE, TILE)
+
+
+def numbers(x: ArrayLike, stored: Format | None = None) -> Array:
+    """A caller's array, which the format must be able to hold."""
+    try:
+        array = np.ascontiguousarray(x)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"expected an array of numbers: {error}") from None
+    if not np.can_cast(array.dtype, np.longdouble) or not array.size:
+        raise InputError(f"expected an array of real numbers, not one of {array.dtype} with shape {array.shape}")
+    if stored and stored.is_integer:
+        with np.errstate(invalid="ignore"):
+            if (wrong := array[array.astype(stored.dtype) != array]).size:
+                raise InputError(f"{stored.name} cannot hold {wrong[0]}")
+    return array
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    except TypeError:
+        sizes = ()
+    if not sizes or min(sizes) < 1:
+        raise InputError(f"a shape is one or more positive integers, not {shape!r}")
+    return sizes
