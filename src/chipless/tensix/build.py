@@ -15,7 +15,7 @@ from chipless.toolchain.recipes import Source
 
 _STANDARD = ["-std=gnu++20"]
 # Pointers and size_t have 32 bits on the chip, so kernels cast and narrow them to uint32_t freely.
-_LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing"]
+_LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr"]
 _MOVER_MACROS = {Role.READER: "COMPILE_FOR_NCRISC", Role.WRITER: "COMPILE_FOR_BRISC"}
 _ORDERING_ASSEMBLY = re.compile(r'(\b(?:asm|__asm__)\s*(?:volatile|__volatile__)?\s*\(\s*)"\s*(?:fence|nop)\b[^"]*"')
 _STANDARD_LIBRARY = re.compile(rb"\bstd::(?!u?int\w+_t\b|size_t\b|is_|conditional|enable_if)|_tuple\b|_wrappers\b")
