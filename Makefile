@@ -17,6 +17,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/ascend_w4a4.py
+	$(BIN)/python benchmarks/tensix_matmul.py
 
 docs: .venv/.run
 	$(BIN)/python docs/generate.py

@@ -1,49 +1,102 @@
-"""`chipless demo`."""
+"""`chipless demo`. Each demo imports its own target, so that the other commands start without loading one."""
 
+import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from chipless.cli.output import print_report
-
-_SHAPE = {"m": 256, "n": 256, "k": 1024, "rank": 32}
-_TOLERANCE = 2e-3
-_DELETED_FLAG = "(PIPE_V, PIPE_MTE2,"
+from chipless.machine.layouts import Array
+from chipless.report import Report
 
 
-def demo(target: Literal["ascend"] = "ascend", /) -> int:
+class _Demo(NamedTuple):
+    title: str
+    kernels: Path
+    """A folder, of which `run` and `run_broken` are given the original and an edited copy."""
+    run: Callable[[Path], tuple[Array, Report]]
+    expected: Array
+    tolerance: float
+    bug: str
+    file: str
+    deleted: str
+    """The bug is made by deleting the lines of `file` that hold this."""
+    run_broken: Callable[[Path], tuple[Array, Report]]
+
+
+def demo(target: Literal["ascend", "tensix"] = "ascend", /) -> int:
     """Run a real kernel against its reference, then break it and watch the bug being found.
 
     Args:
         target: The chip family.
     """
-    # Imported here so that the other commands start without loading a target.
-    from chipless.svdquant import ascend_model, reference
-    from chipless.svdquant.operands import random_operands
-
-    print("1. SVDQuant's W4A4 GEMM on a modelled Ascend 910B3: M={m}, N={n}, K={k}, rank {rank}".format(**_SHAPE))
-    print("   Building and running it, with every check on...", flush=True)
-    operands = random_operands(**_SHAPE)
+    shown = _ascend() if target == "ascend" else _tensix()
+    print(f"1. {shown.title}\n   Building and running it, with every check on...", flush=True)
     started = time.perf_counter()
-    result, report = ascend_model.launch(operands, ascend_model.SOURCE, check=False)
+    result, report = shown.run(shown.kernels)
     seconds = time.perf_counter() - started
-    expected = reference.gemm(operands).astype(np.float32)
-    error = np.abs(result - expected).max() / np.abs(expected).max()
+    error = np.abs(result - shown.expected).max() / np.abs(shown.expected).max()
     print(f"   Largest error against the NumPy reference: {error:.1e} of the largest value ({seconds:.1f} s)\n")
     print_report(report)
 
-    print("\n2. The same kernel with its V->MTE2 flag deleted\n", flush=True)
-    lines = ascend_model.SOURCE.read_text().split("\n")
+    print(f"\n2. The same kernel with its {shown.bug} deleted\n", flush=True)
+    lines = (shown.kernels / shown.file).read_text().split("\n")
     with tempfile.TemporaryDirectory() as folder:
-        broken = Path(folder, ascend_model.SOURCE.name)
-        broken.write_text("\n".join("" if _DELETED_FLAG in line else line for line in lines))
-        main_branch = replace(random_operands(**_SHAPE | {"rank": 0}), bias=None)
-        _, broken_report = ascend_model.launch(main_branch, broken, check=False)
-    print_report(broken_report)
-    for finding in broken_report.findings[:1]:
+        for source in shown.kernels.glob("*.cpp"):
+            shutil.copyfile(source, Path(folder, source.name))
+        Path(folder, shown.file).write_text("\n".join("" if shown.deleted in line else line for line in lines))
+        _, broken = shown.run_broken(Path(folder))
+    print_report(broken)
+    for finding in broken.findings[:1]:
         print(f"\nFor the rule and its evidence, run: chipless explain {finding.rule}")
-    return 0 if error <= _TOLERANCE and not report.findings and not broken_report.ok else 1
+    return 0 if error <= shown.tolerance and not report.findings and not broken.ok else 1
+
+
+def _ascend() -> _Demo:
+    from chipless.svdquant import ascend_model, reference
+    from chipless.svdquant.operands import random_operands
+
+    m, n, k, rank, source = 256, 256, 1024, 32, ascend_model.SOURCE
+    operands, main_branch = random_operands(m, n, k, rank), replace(random_operands(m, n, k, rank=0), bias=None)
+    return _Demo(
+        title=f"SVDQuant's W4A4 GEMM on a modelled Ascend 910B3: M={m}, N={n}, K={k}, rank {rank}",
+        kernels=source.parent,
+        run=lambda folder: ascend_model.launch(operands, folder / source.name, check=False),
+        expected=reference.gemm(operands).astype(np.float32),
+        tolerance=2e-3,
+        bug="V->MTE2 flag",
+        file=source.name,
+        deleted="(PIPE_V, PIPE_MTE2,",
+        run_broken=lambda folder: ascend_model.launch(main_branch, folder / source.name, check=False),
+    )
+
+
+def _tensix() -> _Demo:
+    from chipless.tensix import Device, block_matmul
+
+    m, n, k, random = 250, 500, 300, np.random.default_rng(0)
+    a, b = random.standard_normal((m, k)), random.standard_normal((k, n))
+
+    def run(folder: Path) -> tuple[Array, Report]:
+        device = Device("wormhole")
+        out = device.empty_tiles((m, n))
+        program = block_matmul.program(device, device.to_tiles(a), device.to_tiles(b), out, kernels=folder)
+        report = device.run(program, check=False)
+        return out.numpy(), report
+
+    return _Demo(
+        title=f"A 2-D multicast matmul on 64 cores of a modelled Wormhole: M={m}, N={n}, K={k}",
+        kernels=block_matmul.KERNELS,
+        run=run,
+        expected=a @ b,
+        tolerance=1e-2,
+        bug="read barrier",
+        file="matmul_line.h",
+        deleted="noc.async_read_barrier();",
+        run_broken=run,
+    )

@@ -1,6 +1,7 @@
 """The words of one L1 that threads signal through, and what a thread learns by seeing one change."""
 
 from collections import defaultdict, deque
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from chipless.machine.clocks import Clock
@@ -13,11 +14,26 @@ if TYPE_CHECKING:
 class Arrival(NamedTuple):
     """One change of a word. It may have come behind writes to this L1: a lane's, up to a time."""
 
-    value: int
     event: Event
+    added: int | None = None
+    """None if the word was replaced."""
     behind: tuple[int, int] | None = None
-    promised: bool = True
-    """Whether the NoC's documentation says that it cannot overtake them."""
+
+    @property
+    def gain(self) -> int:
+        return self.added if self.added and self.added < 1 << 31 else 0
+
+
+@dataclass
+class SignalWord:
+    latest: Event | None = None
+    received: Event | None = None
+    """The latest signal that came over the NoC."""
+    awaited: bool = False
+    unseen: deque[Arrival] = field(default_factory=deque)
+    unseen_gain: int = 0
+    seen: Event | None = None
+    """The latest look that took arrivals off the queue."""
 
 
 class _Sighting(NamedTuple):
@@ -29,42 +45,37 @@ class _Sighting(NamedTuple):
 class Signals:
     def __init__(self) -> None:
         self.changed = Gate()
-        self.latest: dict[int, Arrival] = {}
-        self.received: dict[int, Event] = {}
-        """For each word, the latest signal that came over the NoC."""
-        self.awaited: set[int] = set()
-        self._unseen: dict[int, deque[Arrival]] = defaultdict(deque)
-        self._seen: dict[int, Event] = {}
-        """For each word, the latest look that took arrivals off its queue."""
+        self.words: dict[int, SignalWord] = defaultdict(SignalWord)
         self._sightings: dict[tuple[int, bool], list[_Sighting]] = defaultdict(list)
 
-    def arrive(self, address: int, arrival: Arrival, *, replaces: bool) -> None:
-        if replaces:
-            self._unseen.pop(address, None)
-            self._seen.pop(address, None)
-        self._unseen[address].append(arrival)
-        self.latest[address] = arrival
+    def arrive(self, address: int, arrival: Arrival) -> None:
+        word = self.words[address]
+        if arrival.added is None:
+            word.unseen.clear()
+            word.unseen_gain, word.seen = 0, None
+        word.unseen.append(arrival)
+        word.unseen_gain += arrival.gain
+        word.latest = arrival.event
         if arrival.event.thread.core.signals is not self:
-            self.received[address] = arrival.event
+            word.received = arrival.event
         self.changed.open()
 
-    def observe(self, thread: "Risc", address: int, at_least: int | None = None) -> None:
-        """Order the thread after the changes that made the word what it is, or that first took it to `at_least`."""
-        if (seen := self._seen.get(address)) and seen.thread is not thread:
-            thread.engine.acquire(seen.proof)
-        if not (unseen := self._unseen.get(address)):
+    def observe(self, thread: "Risc", address: int, surplus: int = 0) -> None:
+        """Order the thread after the changes to a word, but for the last additions that it could have done without."""
+        word, engine = self.words[address], thread.engine
+        if word.seen and word.seen.thread is not thread:
+            engine.acquire(word.seen.proof)
+        if not word.unseen:
             return
-        enough = at_least is not None and unseen[0].value > at_least and address in self._seen
-        while unseen and not enough:
-            arrival = unseen.popleft()
-            thread.engine.acquire(arrival.event.proof)
+        while word.unseen and (not surplus or word.unseen_gain > surplus or word.unseen[0].added is None):
+            arrival = word.unseen.popleft()
+            word.unseen_gain -= arrival.gain
+            engine.acquire(arrival.event.proof)
             if arrival.behind:
                 lane, lane_time = arrival.behind
-                self._sightings[lane, arrival.promised].append(
-                    _Sighting(lane_time, thread.engine.id, thread.engine.time)
-                )
-            enough = at_least is not None and arrival.value >= at_least
-        self._seen[address] = thread.event()
+                # The NoC's documentation promises that a write stays behind another, but not that an addition does.
+                self._sightings[lane, arrival.added is None].append(_Sighting(lane_time, engine.id, engine.time))
+        word.seen = thread.event()
 
     def has_landed(self, lane: int, time: int, clock: Clock, *, promised: bool = True) -> bool:
         """Whether the clock is after a sight of some signal that came to this L1 behind that write."""

@@ -21,7 +21,7 @@ def report_deadlock(launch: "Launch") -> None:
     for thread in dict.fromkeys([culprit, *_cycle(culprit, needs), *ranked]):
         alike.setdefault((thread.call.site.place, thread.role), []).append(thread)
     for thread, *others in alike.values():
-        more = f" (and so on {len(others)} more)" * bool(others)
+        more = f" (as do {len(others)} more)" * bool(others)
         locations.append(locate(thread.engine, thread.call.site, f"{thread.name} waits for {needs[thread].what}{more}"))
         locations += needs[thread].clues if thread is culprit else []
     story = _story(culprit, needs, locations)
@@ -38,31 +38,29 @@ def word_need(thread: Risc, address: int, condition: str) -> Need:
         fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
         return Need(f"{name} {condition}, but nothing has ever set it", None, fix)
     what = f"{name} {condition}, and it is {value}"
-    latest = core.signals.latest.get(address)
-    if latest and latest.event.thread is not thread:
+    word = core.signals.words[address]
+    if (latest := word.latest) and latest.thread is not thread:
         fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
-        return Need(what, None, fix, [place_of(latest.event, f"{latest.event.thread.name} last changed it here")])
-    if address not in core.signals.received:
-        for other in reversed(thread.launch.cores.values()):
-            stray = other.signals.received.get(address)
-            if stray and address not in other.signals.awaited:
-                note = f"this signal went to physical {other.physical}, where nothing waits for it"
-                fix = (
-                    f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
-                )
-                return Need(f"{what}. No signal has reached this core", None, fix, [place_of(stray, note)], rank=-1)
+        return Need(what, None, fix, [place_of(latest, f"{latest.thread.name} last changed it here")])
+    for other in () if word.received else reversed(thread.launch.cores.values()):
+        elsewhere = other.signals.words[address]
+        if elsewhere.received and not elsewhere.awaited:
+            stray = place_of(elsewhere.received, f"this signal went to physical {other.physical}, where nothing waits")
+            fix = f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
+            return Need(what, None, fix, [stray], rank=-1)
     fix = f"signal it once for each wait, at physical {core.physical}, before the sender itself waits."
     return Need(what, None, fix, rank=1)
 
 
-def _distance(thread: Risc, needs: dict[Risc, Need]) -> int:
+def _distance(thread: Risc, needs: dict[Risc, Need]) -> tuple[int, int]:
     """A wait on a thread that has ended is the cause. So is a cycle. A wait on some other stuck thread is not."""
     need = needs[thread]
     if need.provider is None:
-        return need.rank
+        return 0, need.rank
     if need.provider not in needs:
-        return -3
-    return -2 if _cycle(thread, needs) else 9
+        return -2, 0
+    # In a cycle, a full circular buffer says the most.
+    return (-1, -need.rank) if _cycle(thread, needs) else (1, 0)
 
 
 def _cycle(thread: Risc, needs: dict[Risc, Need]) -> list[Risc]:
@@ -77,7 +75,7 @@ def _story(culprit: Risc, needs: dict[Risc, Need], locations: list[Location]) ->
     message = f"{culprit.name} waits for {what}"
     if cycle := _cycle(culprit, needs):
         message += ". The waits form a cycle: " + " -> ".join(thread.role for thread in [*cycle, culprit])
-        fix = f"make one of these threads give before it waits, or enlarge a buffer.\nFor the first, {fix}"
+        fix = f"{fix}\nOr break the cycle elsewhere: have one of these threads give before it waits."
     elif provider:
         message += f", but {provider.role} has ended"
     elif ended := [thread.role for thread in culprit.core.threads.values() if thread.ended]:

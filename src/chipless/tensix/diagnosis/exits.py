@@ -34,7 +34,7 @@ def _report_transfer(thread: Risc, lane: Lane) -> None:
     stage, engine = lane.route.stage, lane.engine
     if stage is not Stage.LAND:
         rule, message = rules.IN_FLIGHT, f"the {thread.role} ends with {_NOUNS[stage]} still in flight"
-    elif thread.lanes[lane.route._replace(stage=Stage.FETCH)].pending or _answered(lane):
+    elif thread.lanes[lane.route._replace(stage=Stage.FETCH)].pending or _answered(lane) or thread.launch.log.has(rules.ASSUMED_ORDER, lane.call.site.place):
         return
     else:
         rule, message = (

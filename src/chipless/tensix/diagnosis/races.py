@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from chipless.machine.clocks import Engine
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Race
 from chipless.report.findings import Location
@@ -15,7 +16,25 @@ from chipless.tensix.risc import place_of
 from chipless.toolchain.lines import Site
 
 if TYPE_CHECKING:
+    from chipless.tensix.core import Core
     from chipless.tensix.launch import Launch
+
+_RESET_FIX = (
+    "a signal can be lost here. Reset a semaphore only after waiting for every signal of the round,\n"
+    "and before telling anyone to send the next."
+)
+_RING_FIX = (
+    "fill pages between cb_reserve_back({index}, n) and cb_push_back, and use them between\n"
+    "cb_wait_front({index}, n) and cb_pop_front, with an n that covers every page touched."
+)
+_EARLY_SIGNAL_FIX = (
+    "if that signal announces this data, send it after the data. If the data is the next round's,\n"
+    "have the sender wait until the receiver signals that it has room."
+)
+_HANDSHAKE_FIX = (
+    "use semaphores: the receiver signals when the memory is free, and the sender signals after it\n"
+    "has sent the data. If they are not meant to share it, check each core's offsets."
+)
 
 
 class Races:
@@ -56,7 +75,7 @@ class Races:
         if lane and clock[lane.thread.engine.id] >= first.time and lane.route.stage is not Stage.INCREMENT:
             self._report_unawaited(race, lane)
         else:
-            self._log(rules.RACE, race, self._ordering_fix(race))
+            self._log(rules.RACE, race, *self._missing_order(race))
         return False
 
     def withdraw_symptoms(self) -> None:
@@ -91,24 +110,19 @@ class Races:
             )
         self._log(rule, race, fix, also, cause=issued.site.own_lines)
 
-    def _ordering_fix(self, race: Race) -> str:
+    def _missing_order(self, race: Race) -> tuple[str, list[Location]]:
+        """The fix, and any other place that it speaks of."""
         first, second = race.first, race.second
         if {first.site, second.site} & self.counts or {first.site, second.site} <= self.signals:
-            return (
-                "a signal can be lost here. Reset a semaphore only after waiting for every signal of the round,\n"
-                "and before telling anyone to send the next."
-            )
-        rings = self._rings_at(race)
-        if rings and first.engine.core is second.engine.core:
-            index = rings[0].index
-            return (
-                f"fill pages between cb_reserve_back({index}, n) and cb_push_back, and use them between\n"
-                f"cb_wait_front({index}, n) and cb_pop_front, with an n that covers every page touched."
-            )
-        return (
-            "use semaphores: the receiver signals when the memory is free, and the sender signals after it\n"
-            "has sent the data. If they are not meant to share it, check each core's offsets."
-        )
+            return _RESET_FIX, []
+        if (rings := self._rings_at(race)) and first.engine.core is second.engine.core:
+            return _RING_FIX.format(index=rings[0].index), []
+        core, write = self._launch.cores_by_memory.get(race.window.history), first if first.wrote else second
+        words = core.signals.words.values() if core and first.wrote != second.wrote else ()
+        for signal in (word.received for word in words if word.received):
+            if signal.thread.engine is self._thread_engine(write) and signal.time < write.time:
+                return _EARLY_SIGNAL_FIX, [place_of(signal, "the sender signalled here, before this write")]
+        return _HANDSHAKE_FIX, []
 
     def _log(
         self, rule: Rule, race: Race, fix: str, also: list[Location] | None = None, cause: Hashable = None
@@ -124,11 +138,13 @@ class Races:
         def tell() -> Story:
             region = core.l1.region_at(address) if core else None
             memory = f"L1 {address:#x}{f' ({region.name})' if region else ''} of {core.name}" if core else window.name
-            now, before = self._verbs(second), self._verbs(first)
-            message = f"{self._who(second)} {now[0]} {memory} while {self._who(first)} may still be {before[1]} it"
+            later, earlier = (self._who(access, core) for access in (second, first))
+            message = (
+                f"{later} {self._verbs(second)[0]} {memory} while {earlier} may still be {self._verbs(first)[1]} it"
+            )
             locations = [
-                locate(access.engine, access.site, f"{self._who(access)} {verbs[0]} here", address)
-                for access, verbs in ((second, now), (first, before))
+                locate(access.engine, access.site, f"{who} {self._verbs(access)[0]} it here", address)
+                for access, who in ((second, later), (first, earlier))
             ]
             return Story(message, locations + (also or []), fix)
 
@@ -141,16 +157,15 @@ class Races:
     def _lane(self, access: Access) -> Lane | None:
         return self._launch.lanes.get(access.engine.id)
 
-    def _thread_engine(self, access: Access) -> object:
+    def _thread_engine(self, access: Access) -> Engine:
         lane = self._lane(access)
         return lane.thread.engine if lane else access.engine
 
-    def _who(self, access: Access) -> str:
-        lane = self._lane(access)
-        thread = f"{access.engine.core.name}'s {lane.thread.role if lane else access.engine.name}"
-        if not lane or lane.route.stage is Stage.INCREMENT:
-            return thread
-        return f"a NoC {'read' if lane.route.stage is Stage.READ else 'write'} by {thread}"
+    def _who(self, access: Access, home: "Core | None") -> str:
+        lane, who = self._lane(access), self._thread_engine(access).name
+        if lane and lane.route.stage is not Stage.INCREMENT:
+            who += "'s NoC read" if lane.route.stage is Stage.READ else "'s NoC write"
+        return who if access.engine.core is home else f"{who} on {access.engine.core.name}"
 
     def _verbs(self, access: Access) -> tuple[str, str]:
         if access.site in self.counts:

@@ -119,18 +119,18 @@ def _deliver(thread: Risc, noc: int, channel: int, data: Data, places: list[Plac
     launch, site, size = thread.launch, thread.call.site, data.values.size
     lane = thread.lanes.issue(Stage.LAND, noc, channel)
     lane.destination = places[-1].core
-    flags = []
+    flag = None
     if WORD <= size <= _LONGEST_FLAG and lane.destination:
         launch.races.signals.add(site)
-        event, behind = _departure(thread, noc, channel), (lane.engine.id, lane.engine.time)
-        flags = [Arrival(value, event, behind) for value in data.values[: size - size % WORD].view(np.uint32).tolist()]
+        flag = Arrival(_departure(thread, noc, channel), behind=(lane.engine.id, lane.engine.time))
     for window, address, core in places:
         # A loopback onto its own source changes nothing there.
         if core is not thread.core or address != source:
             launch.memory.write(lane.engine, site, window, address, contiguous(BYTE, size), data)
-        if core:
-            for word, flag in enumerate(flags):
-                core.signals.arrive(address + word * WORD, flag, replaces=True)
+        if core and flag:
+            for offset in range(0, size, WORD):
+                core.signals.arrive(address + offset, flag)
+        elif core:
             core.signals.changed.open()
 
 
@@ -141,8 +141,8 @@ def _increment(thread: Risc, noc: int, channel: int, cores: list[Core], address:
     writes = thread.lanes.get(Route(Stage.LAND, noc, channel))
     behind = (writes.engine.id, writes.engine.time) if writes else None
     for core in cores:
-        total = semaphores.count(thread, engine, core, address, amount)
-        core.signals.arrive(address, Arrival(total, event, behind, promised=False), replaces=False)
+        semaphores.count(thread, engine, core, address, amount)
+        core.signals.arrive(address, Arrival(event, amount, behind))
 
 
 def _departure(thread: Risc, noc: int, channel: int) -> Event:

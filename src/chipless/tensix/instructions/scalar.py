@@ -35,7 +35,7 @@ def load(thread: Risc, space: Word, address: Word, size: Word, alignment: Word) 
     yield from thread.poll(address, lambda: word_need(thread, address, "to change"))
     if space == VOLATILE_LOW_SPACE and size == WORD:
         thread.launch.races.polls.add(thread.call.site)
-        thread.core.signals.awaited.add(address)
+        thread.core.signals.words[address].awaited = True
         thread.core.signals.observe(thread, address)
     answer_load(thread.native, thread.read(address, contiguous(BYTE, size)))
 
@@ -48,7 +48,7 @@ def store(thread: Risc, space: Word, address: Word, size: Word, alignment: Word,
         thread.launch.races.signals.add(thread.call.site)
     thread.write(address, contiguous(data.values.dtype, data.values.size), data)
     if signals:
-        thread.core.signals.arrive(address, Arrival(value.bits, thread.event()), replaces=True)
+        thread.core.signals.arrive(address, Arrival(thread.event()))
     thread.core.signals.changed.open()
 
 

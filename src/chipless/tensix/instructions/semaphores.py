@@ -22,7 +22,7 @@ def noc_semaphore_wait(thread: Risc, address: Word, value: Word, or_more: Word) 
     core = thread.core
     require_word(core, address, writing=False)
 
-    core.signals.awaited.add(address)
+    core.signals.words[address].awaited = True
 
     def reached() -> bool:
         now = core.l1.word(address)
@@ -31,18 +31,18 @@ def noc_semaphore_wait(thread: Risc, address: Word, value: Word, or_more: Word) 
     need = f"to reach {value}" if or_more else f"to be {value}"
     yield from core.signals.changed.hold(thread, reached, lambda: word_need(thread, address, need))
     thread.tick()
-    core.signals.observe(thread, address, value if or_more else None)
+    core.signals.observe(thread, address, core.l1.word(address) - value)
     thread.launch.races.waits.add(thread.call.site)
     thread.read(address, ONE_WORD)
 
 
 @instruction(None)
 def semaphore_add(thread: Risc, address: Word, amount: Word) -> None:
-    total = count(thread, thread.engine, thread.core, address, amount)
-    thread.core.signals.arrive(address, Arrival(total, thread.event()), replaces=False)
+    count(thread, thread.engine, thread.core, address, amount)
+    thread.core.signals.arrive(address, Arrival(thread.event(), amount))
 
 
-def count(thread: Risc, engine: Engine, core: Core, address: int, amount: int) -> int:
+def count(thread: Risc, engine: Engine, core: Core, address: int, amount: int) -> None:
     """Additions commute with each other but not with a store. That is how reads behave, so each counts as one."""
     require_word(core, address, writing=True)
     thread.launch.races.counts.add(thread.call.site)
@@ -51,8 +51,7 @@ def count(thread: Risc, engine: Engine, core: Core, address: int, amount: int) -
         message = f"{thread.call.name} counts in L1 {address:#x} of {core.name}, which nothing has set"
         fix = "create the semaphore on that core too, and pass its address: get_semaphore(id), not the id."
         raise Fault(rules.SEMAPHORE_UNDECLARED, message, fix, address=address)
-    word[0] = total = (int(word[0]) + amount) % (1 << 32)
-    return total
+    word[0] = (int(word[0]) + amount) % (1 << 32)
 
 
 def require_word(core: Core, address: int, *, writing: bool) -> None:
