@@ -1,16 +1,13 @@
 """The headers that are generated: tt-metal's file names, the model's requests, and the SFPU functions."""
 
 import functools
-from collections.abc import Iterator
 from pathlib import Path
 
-from chipless.tensix.sfpu_functions import FUNCTIONS, INITS, Function
+from chipless.tensix import sfpu_functions
 from chipless.toolchain import cache
 
 INCLUDE = Path(__file__).with_name("include")
 PRELUDE = INCLUDE / "chipless" / "tensix" / "prelude.h"
-
-_MOST_OPERANDS = 3
 
 _COMPUTE = """
 add_int_sfpu atan2 bcast binary_bitwise_sfpu binary_comp binary_fmod binary_max_min binary_remainder binary_shift blank
@@ -18,6 +15,7 @@ cb_api common common_globals compute_kernel_api compute_kernel_hw_startup copy_d
 div_int32_sfpu eltwise_binary eltwise_binary_sfpu gcd isclose layernorm lcm logaddexp logaddexp2 logsigmoid mask matmul
 mul_int_sfpu nextafter pack pack_untilize quantization reconfig_data_format reduce reg_api softmax src_order
 sub_int_sfpu tile_move_copy tilize transpose transpose_dest transpose_wh unpack untilize xlogy
+experimental/fast_untilize
 """
 _UNARY = """
 activations addcdiv addcmul binop_with_scalar bitwise bitwise_not cbrt clamp comp digamma dropout eltwise_unary elu
@@ -36,8 +34,9 @@ ALIASES = {
             for name in ("circular_buffer", "dataflow_buffer", "endpoints", "noc", "noc_semaphore")
         ),
         *(f"api/{name}.h" for name in ("core_local_mem", "scratchpad", "semaphore", "tensor/noc_traits")),
+        *("api/tensor/local_tensor_accessor.h", "api/dataflow/dfb_access.h", "api/dataflow/dfb_binding_token.h"),
     ],
-    "print.h": [f"{folder}debug/{name}.h" for folder in ("", "api/") for name in ("dprint", "dprint_tile")],
+    "print.h": [f"{folder}debug/{name}.h" for folder in ("", "api/") for name in ("dprint", "dprint_tile", "dprint_pages")],
     "prelude.h": [
         *("dataflow_api.h", "api/dataflow/dataflow_api.h", "api/compile_time_args.h", "experimental/kernel_args.h"),
         *("api/tensor/tensor_accessor.h", "api/tensor/tensor_accessor_args.h", "accessor/tensor_accessor.h"),
@@ -50,8 +49,11 @@ ALIASES = {
             "internal/mod_div_lib.h",
             "internal/circular_buffer_interface.h",
         ),
-        "tt-metalium/constants.hpp",
+        *("tt-metalium/constants.hpp", "api/kernel_thread_globals.h", "api/debug/ring_buffer.h", "api/tensor/page.h"),
+        *("internal/scoped_lock_cache_ops.h", "internal/dataflow/dataflow_api_addrgen.h"),
+        "api/remote_circular_buffer.h",  # Matmuls include it, but call into it only when asked to.
     ],
+    "numeric.h": [f"api/numeric/{name}.h" for name in ("bfloat16", "float32", "int32")],
     "common_values.h": ["hostdevcommon/common_values.hpp"],
 }
 """For each header of ours, the names under which kernels include it."""
@@ -75,25 +77,5 @@ def _files() -> dict[str, str]:
     from chipless.tensix.instructions import DEVICE_CALLS  # It imports the plan, which imports this.
 
     files = {name: f"#include <chipless/tensix/{ours}>\n" for ours, names in ALIASES.items() for name in names}
-    parts = {"requests": DEVICE_CALLS.declarations(), "sfpu": _sfpu_declarations()}
+    parts = {"requests": DEVICE_CALLS.declarations(), "sfpu": sfpu_functions.declarations()}
     return files | {f"chipless/generated_{name}.h": "\n".join(lines) + "\n" for name, lines in parts.items()}
-
-
-def _sfpu_declarations() -> Iterator[str]:
-    yield f"namespace sfpu_number {{ enum : uint32_t {{ {', '.join(FUNCTIONS)} }}; }}"
-    for number, init in enumerate(INITS):
-        yield f"template <auto...> void {init}() {{ MATH(chipless::model::sfpu_init({number}u)); }}"
-    yield from (_declaration(function) for function in FUNCTIONS.values() if function.declared)
-
-
-def _declaration(function: Function) -> str:
-    tiles = [f"tile{index}" for index in range(function.inputs)]
-    values = [f"value{index}" for index in range(len(function.parameters))]
-    out = "out" if function.inputs > 1 else tiles[0]
-    parameters = [f"uint32_t {name}" for name in dict.fromkeys([*tiles, out])]
-    parameters += [f"{kind.value} {name}" for kind, name in zip(function.parameters, values, strict=True)]
-    arguments = [f"sfpu_number::{function.name}", out, "faces", *tiles, *["0"] * (_MOST_OPERANDS - len(tiles)), *values]
-    return (
-        f"template <auto...> void {function.name}({', '.join(parameters)}, VectorMode faces = VectorMode::RC) "
-        f"{{ run_sfpu({', '.join(arguments)}); }}"
-    )

@@ -1,16 +1,17 @@
-"""Runs the vector unit's functions, which work on tiles in DST. sfpu_functions.py lists them."""
+"""Runs the vector unit's functions, which work on tiles in DST. The package sfpu_functions lists them."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from chipless.machine.data import Data, elementwise
+from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE
-from chipless.tensix.formats import F32
+from chipless.tensix.formats import BY_CODE, F32, Format, truncated
 from chipless.tensix.instructions import dst
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.risc import Risc
@@ -18,7 +19,15 @@ from chipless.tensix.sfpu_functions import FUNCTIONS, INITS, Function, Number
 
 # By tt-metal's VectorMode: the first face, the top two, the left two, or all.
 _FACES: dict[int, Any] = {0: np.s_[:, :FACE, :FACE], 1: np.s_[:, :FACE, :], 2: np.s_[:, :, :FACE], 4: np.s_[:]}
+_SHAPE = (1, TILE, TILE)
 _BY_NUMBER = list(FUNCTIONS.values())
+_INTEGERS = {
+    Number.INT32: np.int32,
+    Number.UINT32: np.uint32,
+    Number.UINT16: np.uint16,
+    Number.UINT8: np.uint8,
+    Number.BITS: np.uint32,
+}
 
 
 @instruction(None)
@@ -28,52 +37,87 @@ def sfpu_init(thread: Risc, number: Word) -> None:
 
 @instruction(None)
 def sfpu(
-    thread: Risc, number: Word, out: Word, faces: Word,
+    thread: Risc, number: Word, from_format: Word, to_format: Word, vector_mode: Word, out: Word,
     tile_0: Word, tile_1: Word, tile_2: Word, parameter_0: Word, parameter_1: Word, parameter_2: Word,
 ) -> Steps:  # fmt: skip
-    function = _BY_NUMBER[number]
-    if faces not in _FACES:
-        raise unsupported(f"{function.name} with VectorMode {faces}")
+    function, wide = _BY_NUMBER[number], thread.core.coprocessor.settings.fp32_dest
+    if vector_mode not in _FACES:
+        raise unsupported(f"{function.name} with VectorMode {vector_mode}")
+    source, target = (_format(function, code) for code in (from_format, to_format))
+    takes, gives = _kind(function.takes, source), _kind(function.gives, target)
+    if not wide and {takes, gives} & {Number.INT32, Number.UINT32}:
+        raise unsupported(f"{function.name} on 32-bit integers in a 16-bit DST (fp32_dest=False)")
     _check_init(thread, function)
+
     section = yield from dst.maths_section(thread)
     inputs = [section.read(tile) for tile in (tile_0, tile_1, tile_2)[: function.inputs]]
-    words = np.array([parameter_0, parameter_1, parameter_2], np.uint64).astype(np.uint32).view(F32)
-    parameters = [_as(kind, word) for kind, word in zip(function.parameters, words, strict=False)]
-
-    def compute(*tiles: Array) -> Array:
-        values = np.broadcast_to(
-            function.compute(*(_as(function.takes, tile) for tile in tiles), *parameters), (1, TILE, TILE)
-        )
-        return (
-            values.astype(F32) if function.gives is Number.FLOAT else values.astype(np.int64).astype(np.int32).view(F32)
-        )
-
-    result = elementwise(compute, *inputs)
-    if function.defined_by:
-        marks = [np.zeros((1, TILE, TILE), np.uint32) if each.origins is None else each.origins for each in inputs]
-        origins = function.defined_by([_as(function.takes, each.values) for each in inputs], marks)
-        result = Data(result.values, origins if origins.any() else None)
-    dst.store(thread, section, out, _on_faces(result, section.read(out), faces), rounds=function.gives is Number.FLOAT)
+    words = np.array([parameter_0, parameter_1, parameter_2], np.uint32).view(F32)
+    with np.errstate(all="ignore"):
+        tiles = [_read(takes, each.values) for each in inputs]
+        scalars = [_read(_kind(kind, source), word) for kind, word in zip(function.parameters, words, strict=False)]
+        operands = [*tiles, *scalars, *((source, target) if function.sees_formats else ())]
+        values = _written(gives, np.broadcast_to(function.compute(*operands), _SHAPE))
+    origins = _origins(function, tiles, inputs)
+    if function.refuses and (function.refuses[1](*operands) & (True if origins is None else origins == 0)).any():
+        raise unsupported(f"{function.name} with {function.refuses[0]}")
+    if function.truncates and not wide:
+        values = truncated(values, mantissa_bits=7)
+    result = _on_faces(Data(values, origins), section.read(out), vector_mode)
+    dst.store(thread, section, out, result, rounds=gives is Number.FLOAT)
 
 
-def _as(kind: Number, bits: Array) -> Array:
+def _format(function: Function, code: int) -> Format:
+    """A function that takes no DataFormat is passed Float32."""
+    named = BY_CODE.get(code)
+    if not named or (function.formats and named.enumerator not in function.formats):
+        raise unsupported(f"{function.name} for DataFormat {named.enumerator if named else code}")
+    return named
+
+
+def _kind(kind: Number, named: Format) -> Number:
+    if kind is not Number.FORMAT:
+        return kind
+    return Number[named.name.upper()] if named.is_integer else Number.FLOAT
+
+
+def _read(kind: Number, bits: Array) -> Array:
     """Wide enough that a function's own arithmetic neither rounds nor overflows."""
-    if kind in (Number.INT, Number.UINT):
-        return bits.view(np.int32 if kind is Number.INT else np.uint32).astype(np.int64)
-    return bits.astype(np.float64)
+    if kind is Number.FLOAT:
+        return bits.astype(np.float64)
+    return bits.view(np.uint32).astype(_INTEGERS[kind]).astype(np.int64)
 
 
-def _on_faces(result: Data, held: Data, faces: int) -> Data:
-    chosen = np.zeros((1, TILE, TILE), bool)
-    chosen[_FACES[faces]] = True
+def _written(kind: Number, values: Array) -> Array:
+    if kind is Number.FLOAT:
+        return values.astype(F32)
+    return values.astype(np.int64).astype(_INTEGERS[kind]).astype(np.uint32).view(F32)
+
+
+def _origins(function: Function, tiles: list[Array], inputs: list[Data]) -> Array | None:
+    if all(each.origins is None for each in inputs):
+        return None
+    marks = [np.zeros(_SHAPE, np.uint32) if each.origins is None else each.origins for each in inputs]
+    origins = function.defined_by(tiles, marks) if function.defined_by else functools.reduce(np.maximum, marks)
+    return origins if origins.any() else None
+
+
+def _on_faces(result: Data, held: Data, vector_mode: int) -> Data:
+    chosen = np.zeros(_SHAPE, bool)
+    chosen[_FACES[vector_mode]] = True
     if chosen.all():
         return result
     origins = np.where(chosen, *(np.uint32(0) if each.origins is None else each.origins for each in (result, held)))
     return Data(np.where(chosen, result.values, held.values), origins if origins.any() else None)
 
 
+@functools.cache
+def _inits_that_load(constants: str | None) -> frozenset[str]:
+    return frozenset(each.init for each in _BY_NUMBER if constants and each.constants == constants)
+
+
 def _check_init(thread: Risc, function: Function) -> None:
-    if function.init and function.init not in thread.core.coprocessor.sfpu_inits:
+    called = thread.core.coprocessor.sfpu_inits
+    if function.init not in called and called.isdisjoint(_inits_that_load(function.constants)):
         rule = rules.MISSING_INIT if function.needs_constants else rules.SFPU_INIT
-        fix = f"call {function.init}(); before {thread.call.site.place}."
+        fix = f"call {function.init} before {thread.call.site.place}."
         thread.warn(Fault(rule, f"{function.name} runs without {function.init}", fix))

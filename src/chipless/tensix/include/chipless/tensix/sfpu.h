@@ -1,26 +1,179 @@
-// The vector unit's functions. Most are generated from sfpu_functions.py.
+// The vector unit's functions. Most are generated from the tables in sfpu_functions. These are the irregular ones.
 #pragma once
 
 namespace chipless {
-using FloatBits = uint32_t;
+
+constexpr uint32_t ALL_FACES = uint32_t(ckernel::VectorMode::RC), FLOAT_ONE = 0x3F800000;
+
+// Older kernels pass a vector mode as an int.
+struct Faces {
+    uint32_t mode = ALL_FACES;
+    constexpr Faces() = default;
+    constexpr Faces(ckernel::VectorMode mode) : mode(uint32_t(mode)) {}
+    constexpr Faces(int mode) : mode(mode) {}
+};
+
+// What some inits leave in the SFPU's constant registers for their function.
+inline uint32_t sfpu_divisor = 0, sfpu_exp_scale = FLOAT_ONE;
+
+inline void run_sfpu(uint32_t function, uint32_t from_format, uint32_t to_format, uint32_t faces, uint32_t out,
+                     uint32_t tile0, uint32_t tile1, uint32_t tile2, uint32_t a = 0, uint32_t b = 0, uint32_t c = 0) {
+    model::sfpu(function, from_format, to_format, faces, out, tile0, tile1, tile2, a, b, c);
 }
+
+}  // namespace chipless
+
+#define CHIPLESS_SFPU(name, ...) MATH(chipless::run_sfpu(sfpu_number::name, __VA_ARGS__))
+#define CHIPLESS_SFPU_INIT(name) MATH(chipless::model::sfpu_init(uint32_t(sfpu_init_number::name)))
+#define CHIPLESS_IN_PLACE(name, faces, tile, ...) \
+    CHIPLESS_SFPU(name, 0, 0, faces, tile, tile, 0, 0 __VA_OPT__(, ) __VA_ARGS__)
 
 namespace ckernel {
 
-template <class A = uint32_t, class B = uint32_t, class C = uint32_t>
-void run_sfpu(uint32_t function, uint32_t out, VectorMode faces, uint32_t tile0, uint32_t tile1, uint32_t tile2, A a = 0,
-              B b = 0, C c = 0) {
-    MATH(chipless::model::sfpu(function, out, faces, tile0, tile1, tile2, a, b, c));
-}
+enum class InputClamping : uint8_t { None, ClampToNegative };
+enum class RoundingMode : uint8_t { None, Trunc, Floor };
+enum class DstRoundingMode : uint8_t { Default, NearestEven };
+enum class ReciprocalDestAcc { BF16, FP32 };
+enum class ReciprocalApproxMode { Default, Precise, Approximate };
+enum class RsqrtMode { Default, Fast };
+enum class DataLayout { TILE, ROW_MAJOR };
+enum class TopkTieOrder : uint8_t { Unset, Ascending, Descending };
+enum class WelfordInitMode : uint8_t { ClearStats, PreserveStats };
+enum { ADD_UNARY, SUB_UNARY, MUL_UNARY, DIV_UNARY, RSUB_UNARY };
+
+struct p_sfpu {
+    static constexpr uint32_t kCONST_1_FP16B = chipless::FLOAT_ONE >> 16;
+};
 
 #include <chipless/generated_sfpu.h>
 
-enum class InputClamping : uint8_t { None, ClampToNegative };
-
-// The scale is a bfloat16.
-template <bool = false, bool SCALED = false, auto...>
-void exp_tile(uint32_t tile, VectorMode faces = VectorMode::RC, uint16_t scale = 0x3F80) {
-    run_sfpu(sfpu_number::exp_tile, tile, faces, tile, 0, 0, uint32_t(SCALED ? scale : 0x3F80) << 16);
+template <bool = false, uint32_t SCALE = chipless::FLOAT_ONE, auto...> void exp_tile_init() {
+    MATH(chipless::sfpu_exp_scale = SCALE);
+    CHIPLESS_SFPU_INIT(exp_tile_init);
 }
+
+// The approximate form scales by its init's float, and the accurate form by its own bfloat16.
+template <bool APPROXIMATE = false, bool SCALED = false, auto = InputClamping::ClampToNegative, int ITERATIONS = 8,
+          auto...>
+void exp_tile(uint32_t tile, chipless::Faces faces = {}, uint16_t scale = p_sfpu::kCONST_1_FP16B) {
+    // Eight iterations cover a face, so 32 from the first face cover the tile.
+    if (ITERATIONS == 32 && faces.mode == uint32_t(VectorMode::None)) faces = {};
+    else if (ITERATIONS != 8) chipless::refuse("exp_tile with iterations that are not one face or the whole tile");
+    CHIPLESS_IN_PLACE(exp_tile, faces.mode, tile,
+                      APPROXIMATE ? chipless::sfpu_exp_scale : SCALED ? uint32_t(scale) << 16 : chipless::FLOAT_ONE);
+}
+
+template <auto FACES = VectorMode::RC, auto...> void sigmoid_tile(uint32_t tile) {
+    CHIPLESS_IN_PLACE(sigmoid_tile, uint32_t(FACES), tile);
+}
+
+template <RoundingMode MODE = RoundingMode::None, auto...>
+void rdiv_tile(uint32_t tile, uint32_t value, chipless::Faces faces = {}) {
+    CHIPLESS_IN_PLACE(rdiv_tile, faces.mode, tile, value, uint32_t(MODE));
+}
+
+template <auto...> void fill_tile(uint32_t tile, float value) {
+    CHIPLESS_IN_PLACE(fill_tile, chipless::ALL_FACES, tile, __builtin_bit_cast(uint32_t, value));
+}
+
+template <auto...> void power_tile(uint32_t tile, uint32_t exponent) {
+#ifdef CHIPLESS_API_2024
+    // The exponent was an integer then. As a float's bits it would be a denormal, which no kernel means.
+    if (exponent < 1u << 23) {
+        CHIPLESS_SFPU_INIT(power_iterative_tile_init);
+        return power_iterative_tile(tile, exponent);
+    }
+#endif
+    CHIPLESS_IN_PLACE(power_tile, chipless::ALL_FACES, tile, exponent);
+}
+
+template <bool = false, bool BASE_IS_TWO = false, auto...> void log_with_base_tile(uint32_t tile, uint32_t scale) {
+    constexpr uint32_t LOG2_E = 0x3FB8AA3B;
+    if (BASE_IS_TWO && scale != LOG2_E) chipless::refuse("log_with_base_tile for base two with another base's scale");
+#ifdef CHIPLESS_API_2024
+    if (scale >> 16 == 0) chipless::refuse("log_with_base_tile with a 16-bit scale");
+#endif
+    CHIPLESS_IN_PLACE(log_with_base_tile, chipless::ALL_FACES, tile, scale);
+}
+
+// The init takes the divisor and its reciprocal. Older kernels repeat them in the call, which ignores them.
+#define CHIPLESS_BY_DIVISOR(name)                                               \
+    template <auto...> void name##_init(uint32_t divisor, uint32_t) {           \
+        MATH(chipless::sfpu_divisor = divisor);                                 \
+        CHIPLESS_SFPU_INIT(name##_init);                                        \
+    }                                                                           \
+    template <auto...> void name(uint32_t tile, uint32_t = 0, uint32_t = 0) {   \
+        CHIPLESS_SFPU(name, 0, 0, chipless::ALL_FACES, tile, tile, 0, 0, chipless::sfpu_divisor); \
+    }
+CHIPLESS_BY_DIVISOR(fmod_tile)
+CHIPLESS_BY_DIVISOR(remainder_tile)
+
+#define CHIPLESS_WITH_ROUNDING(name)                                                                       \
+    template <DstRoundingMode MODE = DstRoundingMode::Default, bool FP32_DEST = DST_ACCUM_MODE>            \
+    void name(uint32_t a, uint32_t b, uint32_t out) {                                                      \
+        CHIPLESS_SFPU(name, 0, 0, chipless::ALL_FACES, out, a, b, 0,                                       \
+                      MODE == DstRoundingMode::NearestEven && !FP32_DEST);                                 \
+    }
+CHIPLESS_WITH_ROUNDING(add_binary_tile)
+CHIPLESS_WITH_ROUNDING(sub_binary_tile)
+CHIPLESS_WITH_ROUNDING(rsub_binary_tile)
+
+template <bool FP32_DEST = DST_ACCUM_MODE> void mul_binary_tile(uint32_t a, uint32_t b, uint32_t out) {
+    CHIPLESS_SFPU(mul_binary_tile, 0, 0, chipless::ALL_FACES, out, a, b, 0, !FP32_DEST);
+}
+
+template <bool EQUAL_NAN = false>
+void isclose_binary_tile(uint32_t a, uint32_t b, uint32_t out, uint32_t rtol, uint32_t atol) {
+    CHIPLESS_SFPU(isclose_binary_tile, 0, 0, chipless::ALL_FACES, out, a, b, 0, rtol, atol, EQUAL_NAN);
+}
+
+// As tt-metal documents, the tiles are fixed, whatever the kernel passes.
+template <DataFormat FORMAT> void mac_tile(uint32_t, uint32_t, uint32_t, uint32_t) {
+    CHIPLESS_SFPU(mac_tile, uint32_t(FORMAT), uint32_t(FORMAT), chipless::ALL_FACES, 0, 0, 1, 2);
+}
+
+// Likewise, the mask is always the tile after the data. For any other format, tt-metal's mask_tile does nothing.
+template <auto...> void mask_tile(uint32_t tile, uint32_t, DataFormat format = DataFormat::Float16_b) {
+    if (format == DataFormat::Float16) format = DataFormat::Float16_b;
+    if (format != DataFormat::Float16_b && format != DataFormat::Int32) return;
+    CHIPLESS_SFPU(mask_tile, uint32_t(format), uint32_t(format), chipless::ALL_FACES, tile, tile, tile + 1, 0);
+}
+template <auto...> void mask_posinf_tile(uint32_t tile, uint32_t) {
+    CHIPLESS_SFPU(mask_posinf_tile, 0, 0, chipless::ALL_FACES, tile, tile, tile + 1, 0);
+}
+
+// A format only says how wide the moved elements are.
+template <DataFormat... FORMAT> void copy_dest_values(uint32_t in, uint32_t out) {
+#ifdef CHIPLESS_API_2024
+    if (!sizeof...(FORMAT)) chipless::refuse("copy_dest_values of the older headers, whose operands changed order,");
+#endif
+    CHIPLESS_SFPU(copy_dest_values, 0, 0, chipless::ALL_FACES, out, in, 0, 0);
+}
+
+template <uint32_t FROM, uint32_t TO, auto...> void typecast_tile(uint32_t tile) {
+    CHIPLESS_SFPU(typecast_tile, FROM, TO, chipless::ALL_FACES, tile, tile, 0, 0);
+}
+
+#ifdef CHIPLESS_API_2024
+// Approximation was asked for with a bool, which must not be taken for a vector mode.
+#define CHIPLESS_WITH_FLAG(name)                                                                               \
+    template <class Flag> requires(__is_same(Flag, bool)) void name(uint32_t tile, Flag) { name(tile); }       \
+    inline void name##_init(bool) { name##_init(); }
+CHIPLESS_WITH_FLAG(erf_tile)
+CHIPLESS_WITH_FLAG(erfc_tile)
+CHIPLESS_WITH_FLAG(exp_tile)
+CHIPLESS_WITH_FLAG(gelu_tile)
+CHIPLESS_WITH_FLAG(rsqrt_tile)
+
+// The result replaced the first operand.
+#define CHIPLESS_INTO_FIRST(name) \
+    template <auto...> void name(uint32_t a, uint32_t b) { name(a, b, a); }
+CHIPLESS_INTO_FIRST(add_binary_tile)
+CHIPLESS_INTO_FIRST(sub_binary_tile)
+CHIPLESS_INTO_FIRST(rsub_binary_tile)
+CHIPLESS_INTO_FIRST(mul_binary_tile)
+CHIPLESS_INTO_FIRST(div_binary_tile)
+CHIPLESS_INTO_FIRST(power_binary_tile)
+#endif
 
 }  // namespace ckernel
