@@ -23,15 +23,21 @@ def run_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
-    """Load a kernel from its source text, which is saved as kernel.cpp."""
+def saved(tmp_path_factory):
+    """The path of a kernel.cpp with this text."""
     sources = tmp_path_factory.mktemp("kernels")
 
-    def load(text, name=None, **options):
+    def save(text):
         path = sources / hashlib.sha256(text.encode()).hexdigest()[:16] / "kernel.cpp"
         if not path.exists():
             path.parent.mkdir()
             path.write_text(text, encoding="utf-8")
-        return ascend.load(path, name, **options)
+        return path
 
-    return load
+    return save
+
+
+@pytest.fixture(scope="session")
+def build(saved):
+    """Load an Ascend kernel from its source text."""
+    return lambda text, name=None, **options: ascend.load(saved(text), name, **options)

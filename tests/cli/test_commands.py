@@ -10,12 +10,13 @@ from chipless.cli.main import main
 SAVED = str(Path(__file__).parents[1] / "report" / "version_1.json")
 
 
-def test_the_demo_shows_a_clean_run_and_then_one_race(capsys):
-    assert main(["demo"]) == 0
+@pytest.mark.parametrize(("target", "rule"), [([], "ascend/pipe-race"), (["tensix"], "tensix/read-not-awaited")])
+def test_the_demo_shows_a_clean_run_and_then_one_race(capsys, target, rule):
+    assert main(["demo", *target]) == 0
     clean, broken = capsys.readouterr().out.split("\n2. ")
     assert "Largest error against the NumPy reference" in clean
     assert "no findings" in clean
-    assert "error[ascend/pipe-race]" in broken
+    assert f"error[{rule}]" in broken
     assert "1 error, 0 warnings" in broken
 
 

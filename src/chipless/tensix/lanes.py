@@ -48,6 +48,10 @@ class Lane:
     def pending(self) -> bool:
         return self.engine.clock[self.engine.id] < self.engine.time
 
+    def wait_call(self, stage: Stage) -> str:
+        """The statement that waits for a stage on this lane's NoC."""
+        return f"{stage.value}({'' if self.route.noc == self.thread.plan.noc else self.route.noc});"
+
 
 class Lanes(dict[Route, Lane]):
     def __init__(self, thread: "Risc") -> None:

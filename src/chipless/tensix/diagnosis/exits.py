@@ -34,18 +34,16 @@ def _report_transfer(thread: Risc, lane: Lane) -> None:
     stage, engine = lane.route.stage, lane.engine
     if stage is not Stage.LAND:
         rule, message = rules.IN_FLIGHT, f"the {thread.role} ends with {_NOUNS[stage]} still in flight"
-    elif thread.lanes[lane.route._replace(stage=Stage.FETCH)].pending or _answered(lane) or thread.launch.log.has(rules.ASSUMED_ORDER, lane.call.site.place):
-        return
     else:
-        rule, message = (
-            rules.UNACKNOWLEDGED,
-            f"the {thread.role} ends with a write that has left but may not have landed",
-        )
+        rule, message = rules.UNACKNOWLEDGED, f"the {thread.role} ends with a write that may not have landed"
+        unsent = thread.lanes[lane.route._replace(stage=Stage.FETCH)].pending
+        # Those two findings ask for the same barrier.
+        if unsent or thread.launch.log.has(rules.ASSUMED_ORDER, lane.call.site.place) or _answered(lane):
+            return
     also = []
     if barrier := thread.lanes.barrier_since_transfer:
         also = [locate(thread.engine, barrier.site, f"{barrier.name} does not wait for it")]
-    argument = "" if lane.route.noc == thread.plan.noc else lane.route.noc
-    fix = f"add {(Stage.LAND if stage is Stage.FETCH else stage).value}({argument}); before the kernel ends."
+    fix = f"add {lane.wait_call(Stage.LAND if stage is Stage.FETCH else stage)} before the kernel ends."
     Fault(rule, message, fix, note="issued here", also=also).report(thread.launch.log, engine, lane.call.site)
 
 

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from chipless.tensix.core import Core
     from chipless.tensix.launch import Launch
 
+_UNAWAITED = {
+    Stage.READ: rules.READ_NOT_AWAITED,
+    Stage.FETCH: rules.SOURCE_OVERWRITTEN,
+    Stage.LAND: rules.WRITE_NOT_LANDED,
+}
 _RESET_FIX = (
     "a signal can be lost here. Reset a semaphore only after waiting for every signal of the round,\n"
     "and before telling anyone to send the next."
@@ -47,6 +52,7 @@ class Races:
         """The sites that wait on a word, load a volatile one, write what may be a flag, and add to a word."""
         self.places: set[str] = set()
         """The lines that were part of a race. Whatever they found unwritten has that cause."""
+        self._barriers: dict[tuple[Stage, str], Hashable] = {}
         self._in_rings: list[tuple[Rule, Hashable, list[Ring]]] = []
 
     def judge(self, race: Race) -> bool:
@@ -72,7 +78,7 @@ class Races:
             return self._assume(race)
         self.places.update((first.site.place, second.site.place))
         # Whoever knows that a transfer was issued lacks only its barrier.
-        if lane and clock[lane.thread.engine.id] >= first.time and lane.route.stage is not Stage.INCREMENT:
+        if lane and clock[lane.thread.engine.id] >= first.time and lane.route.stage in _UNAWAITED:
             self._report_unawaited(race, lane)
         else:
             self._log(rules.RACE, race, *self._missing_order(race))
@@ -90,25 +96,21 @@ class Races:
 
     def _report_unawaited(self, race: Race, lane: Lane) -> None:
         stage, thread, issued = lane.route.stage, lane.thread, race.first
-        rule = {Stage.READ: rules.READ_NOT_AWAITED, Stage.FETCH: rules.SOURCE_OVERWRITTEN}.get(
-            stage, rules.WRITE_NOT_LANDED
-        )
-        before, also = "anything uses, publishes or changes that memory", []
-        if self._thread_engine(race.second) is thread.engine:
-            before = race.second.site.place
-        for ring in self._rings_at(race):
+        before, also = race.second.site if self._thread_engine(race.second) is thread.engine else None, []
+        for ring in self._rings_at(race) if not before else ():
             handed_on = (ring.pushes if issued.wrote else ring.pops).latest
             if handed_on and handed_on.thread is thread and handed_on.time > issued.time:
-                before = handed_on.site.place
+                before = handed_on.site
                 also = [place_of(handed_on, f"the page was {'pushed' if issued.wrote else 'popped'} here")]
-        argument = "" if lane.route.noc == thread.plan.noc else str(lane.route.noc)
-        fix = f"add {stage.value}({argument}); after {issued.site.place} and before {before}."
+        until = before.place if before else "the signal that hands this memory on"
+        fix = f"add {lane.wait_call(stage)} after {issued.site.place} and before {until}."
         if stage is Stage.LAND:
-            fix = (
-                f"add {stage.value}({argument}); between {issued.site.place} and the signal that announces it.\n"
-                "A flush is not enough. Only a plain write to the same core on the same channel stays behind it."
-            )
-        self._log(rule, race, fix, also, cause=issued.site.own_lines)
+            fix += "\nA flush is not enough. Only a plain write to the same core on the same channel stays behind it."
+        # One barrier covers every transfer before it, and every use after it.
+        ends = [(stage, site.place) for site in (issued.site, before) if site]
+        cause = next((self._barriers[end] for end in ends if end in self._barriers), ends[0])
+        self._barriers |= dict.fromkeys(ends, cause)
+        self._log(_UNAWAITED[stage], race, fix, also, cause)
 
     def _missing_order(self, race: Race) -> tuple[str, list[Location]]:
         """The fix, and any other place that it speaks of."""

@@ -1,0 +1,94 @@
+// Small exchanges between cores, legal and not. A sends to B, and C is a third party.
+#include "dataflow_api.h"
+
+enum Case {
+    PLAIN_FLAG, INLINE_FLAG, FLAG_INSIDE_DATA, SPIN, FLUSH_THEN_OTHER_NOC, BARRIER_THEN_OTHER_NOC, FLAG_TO_A_THIRD_CORE,
+    THROUGH_DRAM, DRAM_FLUSHED_ONLY, READ_BACK, CREDITS, CREDITS_ONE_SHORT, TRANSACTIONS, WRONG_TRANSACTION,
+    SCALAR_BEFORE_BARRIER, ANSWERED, TWO_WRITERS, SPIN_FOR_EVER, LONG_SCAN, POLLED_RING, NULL_STORE, DIVIDE, LOOP,
+    UNSET_BRANCH, ODD_ADDRESS, FAILED_ASSERT, LOGICAL_SIGNAL, WRAPPED_MULTICAST,
+};
+enum Core { A, B, C };
+
+uint32_t arg(int index) { return get_arg_val<uint32_t>(index); }
+const uint32_t which = arg(0), me = arg(1), flag = get_semaphore(0), other = get_semaphore(1), data = get_write_ptr(0);
+const uint64_t dram = InterleavedAddrGen<true>{arg(2), 64}.get_noc_addr(0);
+
+uint64_t at(Core core, uint32_t address) { return get_noc_addr(arg(3 + 2 * core), arg(4 + 2 * core), address); }
+volatile tt_l1_ptr uint32_t* word(uint32_t address) { return reinterpret_cast<volatile tt_l1_ptr uint32_t*>(address); }
+void fill() { for (int i = 0; i < 16; ++i) reinterpret_cast<uint32_t*>(data)[i] = i + 1; }  // @fill
+void send(uint64_t to) { noc_async_write(data, to, 64); }  // @send
+void fetch(uint64_t from, uint32_t to) { noc_async_read(from, to, 64); }  // @fetch
+void use(uint32_t from) { ASSERT(reinterpret_cast<uint32_t*>(from)[7] == 8); }  // @use
+void announce(uint8_t noc = 0) { *word(other) = 1, noc_semaphore_set_remote(other, at(B, flag), noc); }
+void await(uint32_t address = flag) { noc_semaphore_wait(word(address), 1); }  // @wait
+
+void sender() {
+    if (which < SPIN_FOR_EVER) fill();
+    switch (which) {
+        case PLAIN_FLAG:
+        case SPIN: return send(at(B, data)), announce();
+        case INLINE_FLAG: return send(at(B, data)), noc_inline_dw_write(at(B, flag), 1);
+        case FLAG_INSIDE_DATA: return await(), send(at(B, data));
+        case FLUSH_THEN_OTHER_NOC: return send(at(B, data)), noc_async_writes_flushed(), announce(1);
+        case BARRIER_THEN_OTHER_NOC: return send(at(B, data)), noc_async_write_barrier(), announce(1);
+        case FLAG_TO_A_THIRD_CORE: return send(at(C, data)), announce();
+        case THROUGH_DRAM: return send(dram), noc_async_write_barrier(), announce();
+        case DRAM_FLUSHED_ONLY: return send(dram), noc_async_writes_flushed(), announce();
+        case READ_BACK: return send(dram), fetch(dram, data + 64);
+        case CREDITS:
+        case CREDITS_ONE_SHORT:
+            for (int i = 0; i < 3; ++i)
+                send(at(B, data + 64 * i)), noc_async_write_barrier(), noc_semaphore_inc(at(B, flag), 2);
+            return;
+        case TRANSACTIONS:
+        case WRONG_TRANSACTION:
+            for (int id = 1; id <= 2; ++id) noc_async_read_set_trid(id), fetch(at(A, data), data + 64 * id);
+            return noc_async_read_barrier_with_trid(1), use(data + (which == TRANSACTIONS ? 64 : 128));
+        case SCALAR_BEFORE_BARRIER: return fetch(at(A, data), data + 64), ASSERT(*word(data + 64) == 1);  // @volatile
+        case ANSWERED: return send(at(B, data)), announce(), noc_semaphore_inc(at(B, other), 1), await();
+        case TWO_WRITERS: return send(dram);
+        case SPIN_FOR_EVER: while (*word(flag) != 1) invalidate_l1_cache(); return;  // @spin
+        case LONG_SCAN: for (int i = 0; i < 3000; ++i) ASSERT(*word(flag) == 0); return;
+        case POLLED_RING: while (!cb_pages_available_at_front(0, 1)) {} return;  // @poll
+        case NULL_STORE: *word(0) = 1; return;  // @null
+        case DIVIDE: *word(data) = 1 / me; return;  // @divide
+        case LOOP: while (true) {}  // @loop
+        case UNSET_BRANCH: if (*word(data)) riscv_wait(1); return;  // @branch
+        case ODD_ADDRESS: *word(data + 2) = 1; return;  // @odd
+        case FAILED_ASSERT: return ASSERT(me == B);  // @assert
+        case LOGICAL_SIGNAL: return noc_semaphore_inc(get_noc_addr(2, 1, flag), 1);  // @stray
+        case WRAPPED_MULTICAST:
+            return *word(other) = 1, noc_semaphore_set_multicast(other, get_noc_multicast_addr(9, 2, 3, 2, flag), 4);
+    }
+}
+
+void receiver() {
+    switch (which) {
+        case SPIN: while (*word(flag) != 1) asm volatile("nop"); return use(data);
+        case FLAG_INSIDE_DATA:
+            *word(data + 60) = 0, noc_semaphore_inc(at(A, flag), 1);
+            return noc_semaphore_wait(word(data + 60), 16), use(data);
+        case PLAIN_FLAG:
+        case INLINE_FLAG:
+        case FLUSH_THEN_OTHER_NOC:
+        case BARRIER_THEN_OTHER_NOC: return await(), use(data);
+        case FLAG_TO_A_THIRD_CORE: return await(), fetch(at(C, data), data);
+        case THROUGH_DRAM:
+        case DRAM_FLUSHED_ONLY: return await(), fetch(dram, data);
+        case CREDITS:
+        case CREDITS_ONE_SHORT:
+            for (int i = 0; i < 3; ++i)
+                noc_semaphore_wait_min(word(flag), 2 * i + (which == CREDITS || !i)), use(data + 64 * i);
+            return;
+        case ANSWERED: return await(), await(other), noc_semaphore_inc(at(A, flag), 1);
+        case TWO_WRITERS: return fill(), send(dram);
+        case LOGICAL_SIGNAL:
+        case WRAPPED_MULTICAST: return await();
+    }
+}
+
+void kernel_main() {
+    if (me == A) sender();
+    if (me == B) receiver();
+    if (me != A || which != ANSWERED) noc_async_full_barrier(0), noc_async_full_barrier(1);
+}
