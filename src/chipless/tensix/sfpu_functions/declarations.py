@@ -24,9 +24,10 @@ def declarations() -> Iterator[str]:
         if init not in _INITS_WITH_OPERANDS:
             yield f"template <auto...> void {init}() {{ CHIPLESS_SFPU_INIT({init}); }}"
     yield from (_declaration(function) for function in FUNCTIONS.values() if function.generated)
+    # In every thread, since kernels call some of these under PACK().
     for names in NOT_MODELLED.values():
         for name in names:
-            yield f'template <auto..., class... Any> void {name}(Any...) {{ MATH(chipless::refuse("{name}")); }}'
+            yield f'template <auto..., class... Any> void {name}(Any...) {{ chipless::refuse("{name}"); }}'
 
 
 def _declaration(function: Function) -> str:

@@ -103,7 +103,6 @@ _ACTIVATIONS = [
         {
             "gelu_tile": lambda x: x * _normal_cdf(x),
             "gelu_tanh_tile": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
-            "hardsigmoid_tile": lambda x: np.clip(x / 6 + 0.5, 0, 1),
         },
         constants=OWN,
     ),
@@ -124,6 +123,7 @@ _ACTIVATIONS = [
             "tanhshrink_tile": lambda x: x - np.tanh(x),
         }
     ),
+    *family({"hardsigmoid_tile": lambda x: np.clip(x / 6 + 0.5, 0, 1)}, constants=OWN, truncates=True),
     *family({"hardmish_tile": lambda x: x * np.clip(x / 2 + 1, 0, 1)}, truncates=True),
     *family({"elu_tile": lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x)}, parameters=floats(1)),
     *family(
@@ -197,7 +197,7 @@ _TESTS_AND_ROUNDING = [
         {"ceil_tile": np.ceil, "floor_tile": np.floor, "frac_tile": lambda x: x - np.trunc(x), "trunc_tile": np.trunc},
         "rounding_op_tile_init",
     ),
-    *family({"round_tile": np.round}, "rounding_op_tile_init", parameters=(Number.INT32,)),
+    *family({"round_tile": np.round}, "rounding_op_tile_init", parameters=(Number.INT32,), truncates=True),
 ]
 
 UNARY = [*_MATHS, *_ACTIVATIONS, *_WITH_SCALAR, *_TESTS_AND_ROUNDING]

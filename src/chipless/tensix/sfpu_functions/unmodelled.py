@@ -6,6 +6,16 @@ def _names(with_inits: str = "", alone: str = "") -> tuple[str, ...]:
 
 
 _ON_PACK = "gelu gelu_tanh hardsigmoid hardtanh relu_max selu sigmoid silu softplus tanh"
+_TOP_K = """
+canonicalize_negzero_values defuse_tile finalize_uint16_indices fuse_tile local_sort merge rebuild
+stamp_local_positions stamp_tile_rank_range strip_rank_tags tile_init uint16_move_dest_tile_to_pack_half
+uint16_prepare_value_tile_for_pack
+"""
+_TWO_PASS = """
+clear combine_block finalize_and_combine_to_face finalize_split_mean_to_row finalize_to_face finalize_to_row
+finish_shifted_mean init_shifted restore_anchor restore_anchor_from_state save_anchor save_anchor_to_state save_state
+switch_group update_rows update_shifted_rows
+"""
 
 NOT_MODELLED = {
     "random numbers": _names("rand_tile", "dropout_tile dropout_kernel_init stochastic_round_tile"),
@@ -20,15 +30,17 @@ NOT_MODELLED = {
     ),
     "work across a tile's elements": _names(
         "alt_complex_rotate90_tile cumsum_tile max_reduce_with_indices reshuffle_rows_tile sfpu_add_top_row "
-        "sfpu_reduce tiled_prod_tile",
+        "sfpu_reduce tiled_prod_tile triangle_solve_tile",
         "sfpu_add_int sfpu_sum_int_col sfpu_sum_int_init sfpu_sum_int_row",
     ),
     "broadcasts within DST": _names(
         "sfpu_add_bcast_col sfpu_add_bcast_row sfpu_bcast sfpu_mul_bcast_col sfpu_mul_bcast_row sfpu_sub_bcast_col "
         "sfpu_sub_bcast_row",
-        "sfpu_bcast_col_init sfpu_bcast_row_init",
+        "sfpu_bcast_col_init sfpu_bcast_row_init sfpu_normalize_bcast_col sfpu_normalize_bcast_col_two_tiles "
+        "sfpu_normalize_bcast_scalar sfpu_normalize_bcast_scalar_init sfpu_residual_normalize_bcast_col",
     ),
-    "top-k": _names(alone="topk_local_sort topk_merge topk_rebuild topk_tile_init"),
+    "top-k": tuple(f"topk_{step}" for step in _TOP_K.split()),
+    "two-pass statistics": tuple(f"two_pass_stats_{step}" for step in _TWO_PASS.split()),
     "running statistics": _names(
         alone="ema_clear_previous_output ema_init ema_tile welford_clear welford_finalize_to_face "
         "welford_finalize_to_row welford_init welford_reinit welford_restore_state welford_save_state welford_update "

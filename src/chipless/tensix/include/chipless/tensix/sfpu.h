@@ -39,6 +39,8 @@ enum class RsqrtMode { Default, Fast };
 enum class DataLayout { TILE, ROW_MAJOR };
 enum class TopkTieOrder : uint8_t { Unset, Ascending, Descending };
 enum class WelfordInitMode : uint8_t { ClearStats, PreserveStats };
+enum class TwoPassAccumulation : uint8_t { ShiftedSum, CentredM2 };
+enum class TwoPassAnchor : uint8_t { Reuse, Initialise };
 enum { ADD_UNARY, SUB_UNARY, MUL_UNARY, DIV_UNARY, RSUB_UNARY };
 
 struct p_sfpu {
