@@ -1,7 +1,10 @@
 import main as examples
+import numpy as np
 import pytest
 from bugs import BUGS
-from programs import EXAMPLES
+from programs import EXAMPLES, numbers
+
+from chipless import tensix
 
 # The rule, and some of the source at each of the first locations.
 EXPECTED = {
@@ -76,3 +79,12 @@ def test_each_buggy_twin_gives_one_finding_at_its_lines(name):
 def test_a_deadlock_names_its_cycle_or_the_producer_that_ended():
     assert "a cycle: pack -> unpack -> math -> pack" in examples.run("waits_in_a_cycle")[0].findings[0].message
     assert "but pack has ended" in examples.run("no_push")[0].findings[0].message
+
+
+def test_watch_follows_a_tile_from_its_read_through_dst_to_dram():
+    device, program, _, expected = EXAMPLES["single_tile_matmul"](examples.HERE.joinpath)
+    lines = ["reader.cpp:6", "tile_matmul.cpp:14", "tile_matmul.cpp:20", "writer.cpp:9"]
+    (read, _), (in_dst,), (packed,), (written,) = device.run(program, watch=lines).watched.values()
+    assert np.array_equal(tensix.untilize(read.values, (32, 32)), numbers(32, 32))
+    assert (in_dst.memory, in_dst.values.tolist()) == ("DST", [expected.tolist()])
+    assert all(np.array_equal(tensix.untilize(write.values, (32, 32)), expected) for write in (packed, written))

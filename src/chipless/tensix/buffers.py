@@ -35,6 +35,7 @@ class Allocation(NamedTuple):
     """What a launch needs to know of a buffer. Its segment holds the banks one after another."""
 
     name: str
+    format: Format
     in_dram: bool
     address: int
     banks: tuple[Coordinates, ...]
@@ -111,7 +112,7 @@ class Buffer:
     def _allocation(self) -> Allocation:
         meaningful = self._by_bank(self._format.by_byte(self._to_pages(np.ones(self.shape, bool))))
         where = (self._in_dram, self.address, self._banks, self._used_bytes[0], self._used_bytes)
-        return Allocation(self._name, *where, self._contents(), meaningful)
+        return Allocation(self._name, self._format, *where, self._contents(), meaningful)
 
     def _contents(self) -> Segment:
         if self._segment is None:

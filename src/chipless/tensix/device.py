@@ -49,6 +49,11 @@ class Device:
         """Every logical core, row after row."""
         return list(self._grid.physical)
 
+    @property
+    def dram_cores(self) -> list[Coordinates]:
+        """The coordinates of each DRAM bank, for kernels that take them. An interleaved buffer starts in bank 0."""
+        return [bank.endpoint for bank in self._grid.chip.dram_banks]
+
     def physical(self, core: Coordinates) -> Coordinates:
         """The coordinates by which kernels address a logical core, on either NoC."""
         cores = core_list([core])

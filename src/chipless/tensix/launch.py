@@ -19,6 +19,7 @@ from chipless.tensix.lanes import Lane
 from chipless.tensix.memories import Dram
 from chipless.tensix.plan import CorePlan, Plan
 from chipless.tensix.risc import Risc
+from chipless.tensix.watching import as_numbers
 from chipless.toolchain.threads import Program
 
 
@@ -70,5 +71,8 @@ class Launch(Simulation):
             report_deadlock(self)
         self.races.withdraw_symptoms()
         report = self.report()
+        report.watched = {
+            line: [as_numbers(self, write) for write in writes] for line, writes in report.watched.items()
+        }
         report.printed = self.printer.finish()
         return report, written_segments(self)

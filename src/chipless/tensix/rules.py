@@ -228,7 +228,7 @@ SFPU_INIT = Rule(
     Kind.STALE_STATE,
     Documented(_COMPUTE),
     why="An SFPU function runs with no call of its own init.",
-    doubt="This function's init loads no constants, so what another has set up may do.",
+    doubt="This function's init may load no constants, and then what another has set up may do.",
 )
 REDUCE_UNINIT = Rule(
     "tensix/reduce-uninit",
