@@ -16,6 +16,8 @@ from chipless.toolchain.recipes import Source
 _STANDARD = ["-std=gnu++20"]
 # Pointers and size_t have 32 bits on the chip, so kernels cast and narrow them to uint32_t freely.
 _LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr"]
+# Full debug information holds the values of template arguments, and clang cannot read back those that are structs.
+_LINES_ONLY = ["-gline-tables-only"]
 _MOVER_MACROS = {Role.READER: "COMPILE_FOR_NCRISC", Role.WRITER: "COMPILE_FOR_BRISC"}
 _ORDERING_ASSEMBLY = re.compile(r'(\b(?:asm|__asm__)\s*(?:volatile|__volatile__)?\s*\(\s*)"\s*(?:fence|nop)\b[^"]*"')
 _STANDARD_LIBRARY = re.compile(rb"\bstd::(?!u?int\w+_t\b|size_t\b|is_|conditional|enable_if)|_tuple\b|_wrappers\b")
@@ -60,7 +62,11 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
         if any(_STANDARD_LIBRARY.search(file.read_bytes()) for file in theirs):
             text = preprocess(CHIPLESS_STANDARD_LIBRARY="1")
         images.build(
-            _ORDERING_ASSEMBLY.sub(r'\1""', text), "kernel_main", folder / _IMAGE, language=_LANGUAGE, by_value=True
+            _ORDERING_ASSEMBLY.sub(r'\1""', text),
+            "kernel_main",
+            folder / _IMAGE,
+            language=[*_LANGUAGE, *_LINES_ONLY],
+            by_value=True,
         )
         inputs = {path for path in sources.inputs(text, search) if not path.is_relative_to(scratch)}
         shutil.rmtree(scratch)

@@ -10,7 +10,7 @@ import numpy as np
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.tensix import rules
-from chipless.tensix.chips import DST_TILES, SOURCE_BANKS, TILE
+from chipless.tensix.chips import DST_TILES, SOURCE_BANKS, TILE, Role
 from chipless.tensix.formats import F32
 from chipless.tensix.program import ComputeSettings
 from chipless.tensix.waiting import Channel, Event
@@ -30,6 +30,7 @@ class Mode(IntEnum):
     REDUCE = 8
     TILIZE = 9
     UNTILIZE = 10
+    TRANSPOSE_DST = 11
 
 
 class Setup(NamedTuple):
@@ -78,15 +79,20 @@ Work = Callable[[Section, int], Data]
 """Operands that unpack has read, and what math is to do with them. It gives the tiles for DST from an index on."""
 
 
+class Init(NamedTuple):
+    """The last init that a thread ran."""
+
+    setup: Setup = Setup(Mode.NOTHING)
+    option: int = 0
+    """The init's own switch: to transpose, or to add into DST."""
+    event: Event | None = None
+
+
 @dataclass
 class Unpacker:
     formats: list[int | None] = field(default_factory=lambda: [None, None])
     """Of SrcA and SrcB."""
     configured: list[Event | None] = field(default_factory=lambda: [None, None])
-    setup: Setup = field(default_factory=lambda: Setup(Mode.NOTHING))
-    option: bool = False
-    """The init's own switch: to transpose, or to add into DST."""
-    initialised: Event | None = None
     spare_banks: int = SOURCE_BANKS
 
 
@@ -107,6 +113,7 @@ class Coprocessor:
         sections = 1 if settings.full_sync else 2
         self.sections = [Section(DST_TILES // sections // (2 if settings.fp32_dest else 1)) for _ in range(sections)]
         self.unpacker, self.packer = Unpacker(), Packer()
+        self.inits = dict.fromkeys((Role.UNPACK, Role.MATH), Init())
         self.operands: Channel[tuple[Work, bool]] = Channel()
         """With whether the result is rounded to DST's precision, which integers are not."""
         self.used_banks: Channel[None] = Channel()

@@ -26,7 +26,10 @@ sfpu_split_includes shift softplus sqrt tanh_derivative tanhshrink threshold tri
 _COMPUTE_FILES = [f"{name}.h" for name in _COMPUTE.split()] + [f"eltwise_unary/{name}.h" for name in _UNARY.split()]
 
 ALIASES = {
-    "compute.h": [f"api/compute/{file}" for file in _COMPUTE_FILES],
+    "compute.h": [
+        *(f"api/compute/{file}" for file in _COMPUTE_FILES),
+        *("ckernel_sfpu_copy_dest_values.h", "llk_math_eltwise_binary_sfpu_macros.h", "llk_math_eltwise_binary.h"),
+    ],
     "compute_2024.h": ["compute_kernel_api.h", *(f"compute_kernel_api/{file}" for file in _COMPUTE_FILES)],
     "objects.h": [
         *(
@@ -36,7 +39,9 @@ ALIASES = {
         *(f"api/{name}.h" for name in ("core_local_mem", "scratchpad", "semaphore", "tensor/noc_traits")),
         *("api/tensor/local_tensor_accessor.h", "api/dataflow/dfb_access.h", "api/dataflow/dfb_binding_token.h"),
     ],
-    "print.h": [f"{folder}debug/{name}.h" for folder in ("", "api/") for name in ("dprint", "dprint_tile", "dprint_pages")],
+    "print.h": [
+        f"{folder}debug/{name}.h" for folder in ("", "api/") for name in ("dprint", "dprint_tile", "dprint_pages")
+    ],
     "prelude.h": [
         *("dataflow_api.h", "api/dataflow/dataflow_api.h", "api/compile_time_args.h", "experimental/kernel_args.h"),
         *("api/tensor/tensor_accessor.h", "api/tensor/tensor_accessor_args.h", "accessor/tensor_accessor.h"),

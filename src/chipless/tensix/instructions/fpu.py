@@ -8,9 +8,10 @@ import numpy as np
 from chipless.machine.data import Data, elementwise, product
 from chipless.machine.layouts import Array
 from chipless.machine.scheduler import Steps
-from chipless.tensix.chips import FACE, TILE
+from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.coprocessor import Mode, Section, Setup
 from chipless.tensix.formats import F32, truncated
+from chipless.tensix.instructions import dst
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.instructions.unpacking import (
     EITHER,
@@ -18,6 +19,7 @@ from chipless.tensix.instructions.unpacking import (
     SRC_A,
     SRC_B,
     hand_over,
+    is_set_up,
     require_setup,
     tile_of_rows,
     tiles,
@@ -27,16 +29,25 @@ from chipless.tensix.risc import Risc
 _MAX, _MIN = 2, 3
 _ROW, _COLUMN, _SCALAR = range(3)
 _BROADCAST_COLUMNS, _BROADCAST_ROWS = 1, 2
+_OF_FACES, _WITHIN_FACES = 1, 2
 
 Multiply = Callable[[Array, Array], Array]
 
 
 @instruction(None)
 def copy_tile(thread: Risc, mode: Word, index: Word, pointer: Word, tile: Word) -> Steps:
-    if require_setup(thread, Setup(Mode(mode))):
-        raise unsupported("a copy that transposes faces")
+    option = require_setup(thread, Setup(Mode(mode)))
     data = tiles(thread, SRC_A, index, pointer, tile)
-    yield from _move(thread, index, data.move(lambda each: each.swapaxes(1, 2)) if mode == Mode.TRANSPOSE else data)
+    if option := _OF_FACES | _WITHIN_FACES if mode == Mode.TRANSPOSE else option:
+        data = data.move(partial(_transposed, option))
+    yield from _move(thread, index, data)
+
+
+@instruction(None)
+def transpose_dest(thread: Risc, tile: Word) -> Steps:
+    require_setup(thread, Setup(Mode.TRANSPOSE_DST))
+    section = yield from dst.maths_section(thread)
+    dst.store(thread, section, tile, section.read(tile).move(lambda each: each.swapaxes(1, 2).copy()), rounds=False)
 
 
 @instruction(None)
@@ -57,11 +68,18 @@ def binary_tiles(
     index_a: Word, pointer_a: Word, tile_a: Word, index_b: Word, pointer_b: Word, tile_b: Word,
 ) -> Steps:  # fmt: skip
     """A product always adds into DST, because its fidelity phases do. Documented in ELWMUL.md."""
-    accumulates = require_setup(thread, Setup(Mode.BINARY, function, shape)) or FUNCTIONS.get(function) == "mul"
+    setup = Setup(Mode.BINARY, function, shape)
+    require_setup(thread, setup)
+    reported = not is_set_up(thread, setup)
     a = _floats(thread, SRC_A, index_a, pointer_a, tile_a)
     b = _broadcast(_floats(thread, SRC_B, index_b, pointer_b, tile_b), shape, row)
     result = elementwise(_binary_function(thread, function), a, b)
-    yield from hand_over(thread, partial(_added, result) if accumulates else lambda section, first: result)
+
+    def work(section: Section, first: int) -> Data:
+        into_dst = not reported and require_setup(thread.core.threads[Role.MATH], setup)
+        return _added(result, section, first) if into_dst or FUNCTIONS[function] == "mul" else result
+
+    yield from hand_over(thread, work)
 
 
 @instruction(None)
@@ -166,6 +184,12 @@ def _floats(
     if (stored := thread.core.ring(index).format).is_integer:
         raise unsupported(f"arithmetic on {stored.name} in the matrix unit")
     return tiles(thread, sides, index, pointer, first, count, step)
+
+
+def _transposed(option: int, tile: Array) -> Array:
+    faces = tile.reshape(2, FACE, 2, FACE)
+    faces = faces.swapaxes(0, 2) if option & _OF_FACES else faces
+    return (faces.swapaxes(1, 3) if option & _WITHIN_FACES else faces).reshape(tile.shape)
 
 
 def _added(result: Data, section: Section, first: int) -> Data:

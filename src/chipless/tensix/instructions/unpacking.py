@@ -9,7 +9,7 @@ from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import TILE, Role
-from chipless.tensix.coprocessor import Mode, Setup, Work
+from chipless.tensix.coprocessor import Init, Mode, Setup, Work
 from chipless.tensix.formats import BY_CODE, F32, Format, truncated
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.rings import Ring
@@ -35,27 +35,38 @@ def configure_source(thread: Risc, side: Word, format_code: Word) -> None:
 
 @instruction(None)
 def init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
-    unpacker = thread.core.coprocessor.unpacker
-    if (uninit := _UNINITS.get(unpacker.setup.mode)) and mode not in (Mode.NOTHING, unpacker.setup.mode):
-        also = [place_of(unpacker.initialised, "it was set up here")] if unpacker.initialised else []
-        message = f"the unpacker is still set up to {unpacker.setup.mode.name.lower()}"
+    last = thread.core.coprocessor.inits[Role.UNPACK]
+    if (uninit := _UNINITS.get(last.setup.mode)) and mode not in (Mode.NOTHING, last.setup.mode):
+        also = [place_of(last.event, "it was set up here")] if last.event else []
+        message = f"the unpacker is still set up to {last.setup.mode.name.lower()}"
         thread.warn(Fault(rules.MISSING_INIT, message, f"call {uninit} before this.", also=also))
-    unpacker.setup, unpacker.option = Setup(Mode(mode), function, shape), bool(option)
-    unpacker.initialised = thread.event()
+    math_init(thread, mode, function, shape, option)
 
 
-def require_setup(thread: Risc, setup: Setup) -> bool:
-    """Returns the option of the init."""
-    unpacker = thread.core.coprocessor.unpacker
-    if unpacker.setup == setup:
-        return unpacker.option
-    also = [place_of(unpacker.initialised, "the last init was here")] if unpacker.initialised else []
-    last = "no init" if unpacker.setup.mode is Mode.NOTHING else _init_name(unpacker.setup)
-    message = f"this operation needs {_init_name(setup)}, but runs after {last}"
-    thread.warn(
-        Fault(rules.MISSING_INIT, message, f"call {_init_name(setup)} before {thread.call.site.place}.", also=also)
-    )
-    return False
+@instruction(None)
+def math_init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
+    thread.core.coprocessor.inits[thread.role] = Init(Setup(Mode(mode), function, shape), option, thread.event())
+
+
+def require_setup(thread: Risc, setup: Setup) -> int:
+    """In unpack or in math. Returns the option of the init."""
+    last = thread.core.coprocessor.inits[thread.role]
+    if is_set_up(thread, setup):
+        return last.option
+    also = [place_of(last.event, "the last init was here")] if last.event else []
+    found = "no init" if last.setup.mode is Mode.NOTHING else _init_name(last.setup)
+    message = f"this operation needs {_init_name(setup)}, but runs after {found}"
+    fix = f"call {_init_name(setup)} before {thread.call.site.place}."
+    thread.warn(Fault(rules.MISSING_INIT, message, fix, also=also))
+    return 0
+
+
+def is_set_up(thread: Risc, setup: Setup) -> bool:
+    """Unpack does the same for a sum as for a product, so only math tells them apart."""
+    held = thread.core.coprocessor.inits[thread.role].setup
+    if thread.role is Role.UNPACK and setup.mode is Mode.BINARY:
+        return (held.mode, held.shape) == (setup.mode, setup.shape)
+    return held == setup
 
 
 def tiles(
@@ -140,8 +151,6 @@ def _init_name(setup: Setup) -> str:
         return f"{FUNCTIONS.get(function)}_reuse_dest_init<DEST_TO_SRC{mode.name[-1]}>"
     if mode is Mode.REDUCE:
         return f"reduce_init<{('SUM', 'AVG', 'MAX', 'MIN')[function]}, REDUCE_{('ROW', 'COL', 'SCALAR')[shape]}>"
-    return (
-        f"unary_bcast_init for {BROADCASTS[shape] or 'a copy'}"
-        if mode is Mode.BROADCAST
-        else f"{mode.name.lower()}_init"
-    )
+    if mode is Mode.BROADCAST:
+        return f"unary_bcast_init for {BROADCASTS[shape] or 'a copy'}"
+    return "transpose_dest_init" if mode is Mode.TRANSPOSE_DST else f"{mode.name.lower()}_init"

@@ -38,6 +38,14 @@ inline uint64_t get_noc_addr(uint32_t x, uint32_t y, uint32_t address, uint8_t =
 
 inline uint64_t get_noc_addr(uint32_t address, uint8_t = noc_index) { return get_noc_addr(my_x[0], my_y[0], address); }
 
+namespace chipless {
+inline bool is_local(uint64_t noc_address) { return moved(noc_address, 0) == get_noc_addr(0); }
+}  // namespace chipless
+
+namespace noc_address_backend {
+constexpr uint32_t extract_local_address(uint64_t noc_address) { return noc_address; }
+}  // namespace noc_address_backend
+
 inline uint64_t get_noc_multicast_addr(uint32_t x_start, uint32_t y_start, uint32_t x_end, uint32_t y_end,
                                        uint32_t address, uint8_t = noc_index) {
     return chipless::place(x_start, y_start) << 2 * chipless::COORDINATE_BITS | get_noc_addr(x_end, y_end, address);
@@ -61,6 +69,9 @@ template <class Generator> concept Paged = requires(const Generator& generator) 
 
 }  // namespace chipless
 
+template <class T> constexpr bool has_get_aligned_page_size_v = requires(T pages) { pages.get_aligned_page_size(); };
+template <class T> constexpr bool has_page_size_v = requires(T pages) { pages.page_size; };
+
 // The generators are aggregates, which kernels fill in by field name. So they share their methods by a macro.
 #define CHIPLESS_GENERATOR(bytes)                                                                           \
     static constexpr bool is_dram = DRAM;                                                                   \
@@ -74,4 +85,6 @@ template <class Generator> concept Paged = requires(const Generator& generator) 
     void noc_async_read_tile(uint32_t page, uint32_t to, uint32_t offset = 0) const {                       \
         noc_async_read_page(page, to, offset);                                                              \
     }                                                                                                       \
-    void noc_async_write_tile(uint32_t page, uint32_t from) const { ::noc_async_write(from, get_noc_addr(page), bytes); }
+    void noc_async_write_tile(uint32_t page, uint32_t from) const {                                         \
+        ::noc_async_write(from, get_noc_addr(page), bytes);                                                 \
+    }

@@ -1,6 +1,12 @@
 // Compile-time and runtime arguments, by position and by name, and the names that bindings= gives.
 #pragma once
 
+enum class SemScope : uint8_t { LOCAL_NONATOMIC, DM_LOCAL_CACHED, EXTERNAL, COMPUTE_ATOMIC };
+struct SemaphoreBindingToken {
+    uint32_t id;
+    SemScope scope = SemScope::LOCAL_NONATOMIC;
+};
+
 namespace chipless {
 
 enum Table : uint32_t { OWN, COMMON, NAMED };
@@ -27,9 +33,7 @@ struct Named {
     uint32_t slot;
 };
 template <uint32_t FIRST_ARGUMENT, uint32_t ADDRESS_SLOT> struct Tensor {};
-struct SemaphoreId {
-    uint32_t id;
-};
+using SemaphoreId = SemaphoreBindingToken;
 struct Ring {
     uint32_t index;
     constexpr operator uint32_t() const { return index; }
@@ -52,12 +56,16 @@ constexpr uint32_t get_named_compile_time_arg_val(const char* name) {
 template <class T> T get_arg_val(int index) { return chipless::argument<T>(chipless::OWN, index); }
 template <class T> T get_common_arg_val(int index) { return chipless::argument<T>(chipless::COMMON, index); }
 inline uint32_t get_arg_addr(uint32_t index) { return chipless::model::argument_address(chipless::OWN, index); }
-inline uint32_t get_common_arg_addr(uint32_t index) { return chipless::model::argument_address(chipless::COMMON, index); }
+inline uint32_t get_common_arg_addr(uint32_t index) {
+    return chipless::model::argument_address(chipless::COMMON, index);
+}
 inline uint32_t get_vararg(uint32_t index) { return get_arg_val<uint32_t>(index); }
 inline uint32_t get_common_vararg(uint32_t index) { return get_common_arg_val<uint32_t>(index); }
 
 constexpr uint32_t get_arg(chipless::Constant argument) { return argument.value; }
-inline uint32_t get_arg(chipless::Named argument) { return chipless::argument<uint32_t>(chipless::NAMED, argument.slot); }
+inline uint32_t get_arg(chipless::Named argument) {
+    return chipless::argument<uint32_t>(chipless::NAMED, argument.slot);
+}
 
 namespace experimental {
 using ::get_arg;

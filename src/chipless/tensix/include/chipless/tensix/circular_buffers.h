@@ -38,9 +38,33 @@ inline LocalCBInterface& get_local_cb_interface(uint32_t index) {
 constexpr DataFormat get_dataformat(uint32_t index) {
     return index < NUM_CIRCULAR_BUFFERS ? DataFormat(chipless::formats[index]) : DataFormat::Invalid;
 }
-constexpr int32_t get_tile_size(uint32_t index) { return index < NUM_CIRCULAR_BUFFERS ? chipless::tile_bytes[index] : 0; }
+constexpr int32_t get_tile_size(uint32_t index) {
+    return index < NUM_CIRCULAR_BUFFERS ? chipless::tile_bytes[index] : 0;
+}
 constexpr uint32_t get_tile_hw(uint32_t) { return tt::constants::TILE_HW; }
 constexpr uint32_t get_tile_num_faces(uint32_t) { return ckernel::TILE_NUM_FACES; }
+
+// The tables that tt-metal's build writes for each kernel, by circular buffer.
+namespace chipless {
+template <uint8_t VALUE> struct Uniform {
+    constexpr uint8_t operator[](uint32_t) const { return VALUE; }
+};
+// What a tile becomes in the registers. Only float32 changes, as in unpacking.py.
+struct RegisterFormats {
+    constexpr uint8_t operator[](uint32_t index) const {
+        if (get_dataformat(index) != DataFormat::Float32 || CHIPLESS_UNPACK_TO_DEST >> index & 1) return formats[index];
+        return uint8_t(CHIPLESS_FP32_DEST ? DataFormat::Tf32 : DataFormat::Float16_b);
+    }
+};
+}  // namespace chipless
+constexpr auto &unpack_src_format = chipless::formats, &pack_dst_format = chipless::formats;
+constexpr chipless::RegisterFormats unpack_dst_format;
+constexpr chipless::Uniform<false> unpack_partial_face, unpack_narrow_tile;
+constexpr auto &unpack_tile_size = chipless::tile_bytes, &pack_tile_size = chipless::tile_bytes;
+constexpr chipless::Uniform<ckernel::TILE_R_DIM> unpack_tile_r_dim, pack_tile_r_dim;
+constexpr chipless::Uniform<ckernel::TILE_C_DIM> unpack_tile_c_dim, pack_tile_c_dim;
+constexpr chipless::Uniform<ckernel::FACE_R_DIM> unpack_tile_face_r_dim, pack_tile_face_r_dim;
+constexpr chipless::Uniform<ckernel::TILE_NUM_FACES> unpack_tile_num_faces, pack_tile_num_faces;
 
 // In a compute kernel, pack produces and unpack consumes.
 #ifdef COMPILE_FOR_TRISC

@@ -8,4 +8,5 @@ constexpr bool DST_ACCUM_MODE = CHIPLESS_FP32_DEST, APPROX = false;
 #include "compute_setup.h"
 #include "compute_tiles.h"
 #include "compute_layouts.h"
+#include "compute_llk.h"
 #include "sfpu.h"

@@ -4,12 +4,15 @@
 namespace chipless {
 
 // As in coprocessor.py.
-enum Mode : uint32_t { NOTHING, COPY, TRANSPOSE, BROADCAST, BINARY, DST_AS_A, DST_AS_B, MATMUL, REDUCE, TILIZE, UNTILIZE };
+enum Mode : uint32_t {
+    NOTHING, COPY, TRANSPOSE, BROADCAST, BINARY, DST_AS_A, DST_AS_B, MATMUL, REDUCE, TILIZE, UNTILIZE, TRANSPOSE_DST,
+};
 enum Side : uint32_t { SRC_A, SRC_B };
 
 template <class Function = uint32_t, class Shape = uint32_t>
-void init(Mode mode, Function function = 0, Shape shape = 0, bool option = false) {
+void init(Mode mode, Function function = 0, Shape shape = 0, uint32_t option = 0) {
     UNPACK(model::init(mode, function, shape, option));
+    MATH(model::math_init(mode, function, shape, option));
 }
 
 inline void configure(Side side, uint32_t index) { UNPACK(model::configure_source(side, get_dataformat(index))); }
@@ -26,8 +29,12 @@ inline uint32_t back(uint32_t index) { return get_local_cb_interface(index).fifo
 
 namespace ckernel {
 
-template <class... Buffers> void reconfig_data_format_srca(Buffers... buffers) { chipless::configure(chipless::SRC_A, buffers...); }
-template <class... Buffers> void reconfig_data_format_srcb(Buffers... buffers) { chipless::configure(chipless::SRC_B, buffers...); }
+template <class... Buffers> void reconfig_data_format_srca(Buffers... buffers) {
+    chipless::configure(chipless::SRC_A, buffers...);
+}
+template <class... Buffers> void reconfig_data_format_srcb(Buffers... buffers) {
+    chipless::configure(chipless::SRC_B, buffers...);
+}
 
 template <SrcOrder ORDER = SrcOrder::Regular> void reconfig_data_format(uint32_t first, uint32_t second) {
     reconfig_data_format_srca(ORDER == SrcOrder::Regular ? first : second);
@@ -40,16 +47,30 @@ void reconfig_data_format(uint32_t old_first, uint32_t first, uint32_t old_secon
     chipless::configure(ORDER == SrcOrder::Regular ? chipless::SRC_B : chipless::SRC_A, old_second, second);
 }
 
-template <auto...> void pack_reconfig_data_format(uint32_t index) { PACK(chipless::model::configure_packer(get_dataformat(index))); }
+template <auto...> void pack_reconfig_data_format(uint32_t index) {
+    PACK(chipless::model::configure_packer(get_dataformat(index)));
+}
 template <auto...> void pack_reconfig_data_format(uint32_t old_index, uint32_t index) {
     if (get_dataformat(old_index) != get_dataformat(index)) pack_reconfig_data_format(index);
 }
+
+// Every tile has the same shape here, so only the formats can change.
+template <SrcOrder ORDER = SrcOrder::Regular, class... Buffers> void reconfig_full_operand(Buffers... buffers) {
+    reconfig_data_format<ORDER>(buffers...);
+}
+template <class... Buffers> void reconfig_full_operand_srca(Buffers... all) { reconfig_data_format_srca(all...); }
+template <class... Buffers> void reconfig_full_operand_srcb(Buffers... all) { reconfig_data_format_srcb(all...); }
+
+// Only later chips need these between a wait and its pop, or a reserve and its push.
+inline void dummy_unpack(uint32_t) {}
+inline void dummy_pack(uint32_t) {}
 
 inline void pack_init(uint32_t = 0) { PACK(chipless::model::pack_layout(false)); }
 inline void pack_reconfig_l1_acc(uint32_t on) { PACK(chipless::model::pack_accumulate(on)); }
 inline void pack_relu_config(const ReluConfig& relu) { PACK(chipless::model::pack_relu(relu.mode, relu.threshold)); }
 
-template <SrcOrder ORDER = SrcOrder::Regular> void compute_kernel_hw_startup(uint32_t first, uint32_t second, uint32_t out) {
+template <SrcOrder ORDER = SrcOrder::Regular>
+void compute_kernel_hw_startup(uint32_t first, uint32_t second, uint32_t out) {
     reconfig_data_format<ORDER>(first, second);
     chipless::init(chipless::NOTHING);
     pack_reconfig_data_format(out);
@@ -67,16 +88,14 @@ inline void release_dst(tt::DstMode = tt::DstMode::Half) { tile_regs_commit(), t
 
 // 2024's names.
 template <class... Buffers> void unpack_reconfig_data_format(Buffers... buffers) { reconfig_data_format(buffers...); }
-template <class... Buffers> void unpack_reconfig_data_format_srca(Buffers... buffers) { reconfig_data_format_srca(buffers...); }
-template <class... Buffers> void unpack_reconfig_data_format_srcb(Buffers... buffers) { reconfig_data_format_srcb(buffers...); }
-inline void binary_op_init_common(uint32_t first, uint32_t second, uint32_t out = tt::c_out0) { compute_kernel_hw_startup(first, second, out); }
-
-// The lower layer's calls that kernels make under PACK().
-template <auto...> void llk_pack_init(uint32_t out = tt::c_out0) { pack_init(out); }
-template <auto...> void llk_pack_hw_configure_disaggregated(uint32_t out) { pack_reconfig_data_format(out); }
-template <auto...> void llk_pack_dest_init(uint32_t = tt::c_out0) {}  // The model's DST starts in this state.
-inline void llk_pack_reconfig_l1_acc(uint32_t on) { pack_reconfig_l1_acc(on); }
-inline void llk_pack_relu_config(const ReluConfig& relu) { pack_relu_config(relu); }
-inline void llk_pack_relu_config(ReluType mode) { pack_relu_config({mode, 0}); }
+template <class... Buffers> void unpack_reconfig_data_format_srca(Buffers... buffers) {
+    reconfig_data_format_srca(buffers...);
+}
+template <class... Buffers> void unpack_reconfig_data_format_srcb(Buffers... buffers) {
+    reconfig_data_format_srcb(buffers...);
+}
+inline void binary_op_init_common(uint32_t first, uint32_t second, uint32_t out = tt::c_out0) {
+    compute_kernel_hw_startup(first, second, out);
+}
 
 }  // namespace ckernel

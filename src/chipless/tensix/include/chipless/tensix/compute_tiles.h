@@ -10,14 +10,16 @@
 namespace ckernel {
 
 template <auto...> void copy_init(uint32_t = 0, uint32_t faces = 0, uint32_t within_faces = 0) {
-    chipless::init(chipless::COPY, 0u, 0u, faces || within_faces);
+    chipless::init(chipless::COPY, 0u, 0u, (faces ? 1 : 0) | (within_faces ? 2 : 0));
 }
 template <auto...> void copy_tile_init(uint32_t in = 0) { copy_init(in); }
 template <auto..., class... Options> void copy_tile_to_dst_init_short(Options... options) { copy_init(options...); }
 template <auto...> void copy_tile_to_dst_init_short_with_dt(uint32_t old_in, uint32_t in, uint32_t transpose = 0) {
     reconfig_data_format_srca(old_in, in), copy_init(in, transpose);
 }
-template <auto...> void unary_op_init_common(uint32_t in, uint32_t out = tt::c_out0) { compute_kernel_hw_startup(in, out), copy_init(in); }
+template <auto...> void unary_op_init_common(uint32_t in, uint32_t out = tt::c_out0) {
+    compute_kernel_hw_startup(in, out), copy_init(in);
+}
 template <auto...> void init_sfpu(uint32_t in, uint32_t out = tt::c_out0) { unary_op_init_common(in, out); }
 
 template <auto...> void copy_tile(uint32_t in, uint32_t tile, uint32_t dst) {
@@ -26,7 +28,9 @@ template <auto...> void copy_tile(uint32_t in, uint32_t tile, uint32_t dst) {
 template <auto...> void copy_block(uint32_t in, uint32_t first, uint32_t dst, uint32_t count) {
     for (uint32_t i = 0; i < count; ++i) copy_tile(in, first + i, dst + i);
 }
-inline void copy_block_matmul_partials(uint32_t in, uint32_t first, uint32_t dst, uint32_t count) { copy_block(in, first, dst, count); }
+inline void copy_block_matmul_partials(uint32_t in, uint32_t first, uint32_t dst, uint32_t count) {
+    copy_block(in, first, dst, count);
+}
 
 template <auto...> void transpose_init(uint32_t) { chipless::init(chipless::TRANSPOSE); }
 template <auto...> void transpose_tile(uint32_t in, uint32_t tile, uint32_t dst) {
@@ -35,32 +39,43 @@ template <auto...> void transpose_tile(uint32_t in, uint32_t tile, uint32_t dst)
 template <auto...> void transpose_block(uint32_t in, uint32_t first, uint32_t dst, uint32_t count) {
     for (uint32_t i = 0; i < count; ++i) transpose_tile(in, first + i, dst + i);
 }
+template <auto...> void transpose_dest_init(uint32_t = 0) { MATH(chipless::init(chipless::TRANSPOSE_DST)); }
+template <bool = false, bool FACES = true> void transpose_dest(uint32_t dst) {
+    if (!FACES) chipless::refuse("transpose_dest without transpose_of_faces");
+    MATH(chipless::model::transpose_dest(dst));
+}
 inline void transpose_wh_init_short(uint32_t in) { transpose_init(in); }
-inline void transpose_wh_init(uint32_t in, uint32_t out = tt::c_out0) { compute_kernel_hw_startup(in, out), transpose_init(in); }
+inline void transpose_wh_init(uint32_t in, uint32_t out = tt::c_out0) {
+    compute_kernel_hw_startup(in, out), transpose_init(in);
+}
 inline void transpose_wh_tile(uint32_t in, uint32_t tile, uint32_t dst) { transpose_tile(in, tile, dst); }
 
 // Packs go one after another from the back of the buffer, and a push starts them again.
 template <auto...> void pack_block(uint32_t dst, uint32_t out, uint32_t count) {
 #ifdef TRISC_PACK
     LocalCBInterface& ring = get_local_cb_interface(out);
-    if (count) chipless::model::pack_tiles(dst, count, out, chipless::back(out), ring.fifo_wr_tile_ptr << cb_addr_shift);
+    if (count)
+        chipless::model::pack_tiles(dst, count, out, chipless::back(out), ring.fifo_wr_tile_ptr << cb_addr_shift);
     ring.fifo_wr_tile_ptr += count * ring.fifo_page_size;
 #endif
 }
 template <bool OUT_OF_ORDER = false, auto...> void pack_tile(uint32_t dst, uint32_t out, uint32_t tile = 0) {
     if (!OUT_OF_ORDER) return pack_block(dst, out, 1);
-    PACK(chipless::model::pack_tiles(dst, 1u, out, chipless::back(out), tile * get_local_cb_interface(out).fifo_page_size << cb_addr_shift));
+    PACK(chipless::model::pack_tiles(dst, 1u, out, chipless::back(out),
+                                     tile * get_local_cb_interface(out).fifo_page_size << cb_addr_shift));
 }
 inline void pack_tile_block(uint32_t dst, uint32_t out, uint32_t count) { pack_block(dst, out, count); }
 inline void matmul_pack_tile(uint32_t dst, uint32_t out, uint32_t count) { pack_block(dst, out, count); }
 
-template <bool, EltwiseBinaryType FUNCTION> void binary_tiles_init(uint32_t, uint32_t, bool into_dst = false) {
+template <bool, EltwiseBinaryType FUNCTION>
+void binary_tiles_init(uint32_t, uint32_t, bool into_dst = false, uint32_t /* line */ = 0) {
     chipless::init(chipless::BINARY, FUNCTION, BroadcastType::NONE, into_dst);
 }
 template <EltwiseBinaryType FUNCTION, BroadcastType SHAPE> void bcast_init(uint32_t = 0, uint32_t = 1) {
     chipless::init(chipless::BINARY, FUNCTION, SHAPE);
 }
-template <EltwiseBinaryType FUNCTION, BroadcastType SHAPE> void init_bcast(uint32_t a, uint32_t b, uint32_t out = tt::c_out0) {
+template <EltwiseBinaryType FUNCTION, BroadcastType SHAPE>
+void init_bcast(uint32_t a, uint32_t b, uint32_t out = tt::c_out0) {
     compute_kernel_hw_startup(a, b, out), bcast_init<FUNCTION, SHAPE>();
 }
 template <EltwiseBinaryType FUNCTION, BroadcastType SHAPE, auto...>
@@ -78,55 +93,66 @@ void binary_dest_reuse_tiles(uint32_t in, uint32_t tile, uint32_t dst) {
     CHIPLESS_OPERATION(dst, binary_reuse_dest_tiles(reuse_mode<REUSE>, FUNCTION, CHIPLESS_TILE(in, tile)));
 }
 
-#define CHIPLESS_BROADCAST(name, FUNCTION, shape, SHAPE)                                                                 \
-    inline void name##_bcast_##shape##_init(uint32_t = 0, uint32_t = 1) { bcast_init<FUNCTION, BroadcastType::SHAPE>(); } \
-    inline void name##_bcast_##shape##_init_short(uint32_t = 0, uint32_t = 1) { name##_bcast_##shape##_init(); }         \
-    inline void name##_tiles_bcast_##shape##_init_short(uint32_t = 0, uint32_t = 1) { name##_bcast_##shape##_init(); }   \
-    template <auto..., class... Tiles> void name##_tiles_bcast_##shape(Tiles... tiles) {                                 \
-        any_tiles_bcast<FUNCTION, BroadcastType::SHAPE>(tiles...);                                                       \
+#define CHIPLESS_BROADCAST(name, FUNCTION, shape, SHAPE)                                                               \
+    inline void name##_bcast_##shape##_init(uint32_t = 0, uint32_t = 1, uint32_t /* line */ = 0) {                     \
+        bcast_init<FUNCTION, BroadcastType::SHAPE>();                                                                  \
+    }                                                                                                                  \
+    inline void name##_bcast_##shape##_init_short(uint32_t = 0, uint32_t = 1) { name##_bcast_##shape##_init(); }       \
+    inline void name##_tiles_bcast_##shape##_init_short(uint32_t = 0, uint32_t = 1) { name##_bcast_##shape##_init(); } \
+    template <auto..., class... Tiles> void name##_tiles_bcast_##shape(Tiles... tiles) {                               \
+        any_tiles_bcast<FUNCTION, BroadcastType::SHAPE>(tiles...);                                                     \
     }
 
-#define CHIPLESS_BINARY(name, FUNCTION)                                                                                  \
-    inline void name##_init(uint32_t a = 0, uint32_t b = 1, bool into_dst = false) {                                     \
-        binary_tiles_init<true, FUNCTION>(a, b, into_dst);                                                               \
-    }                                                                                                                    \
-    template <class... Options> void name##_tiles_init(Options... options) { name##_init(options...); }                  \
-    template <auto...> void name##_tiles(uint32_t a, uint32_t b, uint32_t tile_a, uint32_t tile_b, uint32_t dst) {       \
-        any_tiles_bcast<FUNCTION, BroadcastType::NONE>(a, b, tile_a, tile_b, dst);                                       \
-    }                                                                                                                    \
-    template <auto...>                                                                                                   \
-    void name##_block(uint32_t a, uint32_t b, uint32_t tile_a, uint32_t tile_b, uint32_t dst, uint32_t count) {          \
-        for (uint32_t i = 0; i < count; ++i) name##_tiles(a, b, tile_a + i, tile_b + i, dst + i);                        \
-    }                                                                                                                    \
-    template <BroadcastType SHAPE, auto..., class... Tiles> void name##_tiles_bcast(Tiles... tiles) {                    \
-        any_tiles_bcast<FUNCTION, SHAPE>(tiles...);                                                                      \
-    }                                                                                                                    \
-    template <EltwiseBinaryReuseDestType REUSE> void name##_reuse_dest_init(uint32_t in) {                               \
-        binary_dest_reuse_tiles_init<FUNCTION, REUSE>(in);                                                               \
-    }                                                                                                                    \
-    template <EltwiseBinaryReuseDestType REUSE, auto...>                                                                 \
-    void name##_reuse_dest_tiles(uint32_t in, uint32_t tile, uint32_t dst) {                                             \
-        binary_dest_reuse_tiles<FUNCTION, REUSE>(in, tile, dst);                                                         \
-    }                                                                                                                    \
-    CHIPLESS_BROADCAST(name, FUNCTION, cols, COL)                                                                        \
-    CHIPLESS_BROADCAST(name, FUNCTION, rows, ROW)                                                                        \
+#define CHIPLESS_BINARY(name, FUNCTION)                                                                                \
+    inline void name##_init(uint32_t a = 0, uint32_t b = 1, bool into_dst = false, uint32_t /* line */ = 0) {          \
+        binary_tiles_init<true, FUNCTION>(a, b, into_dst);                                                             \
+    }                                                                                                                  \
+    template <class... Options> void name##_tiles_init(Options... options) { name##_init(options...); }                \
+    template <auto...> void name##_tiles(uint32_t a, uint32_t b, uint32_t tile_a, uint32_t tile_b, uint32_t dst) {     \
+        any_tiles_bcast<FUNCTION, BroadcastType::NONE>(a, b, tile_a, tile_b, dst);                                     \
+    }                                                                                                                  \
+    template <auto...>                                                                                                 \
+    void name##_block(uint32_t a, uint32_t b, uint32_t tile_a, uint32_t tile_b, uint32_t dst, uint32_t count) {        \
+        for (uint32_t i = 0; i < count; ++i) name##_tiles(a, b, tile_a + i, tile_b + i, dst + i);                      \
+    }                                                                                                                  \
+    template <BroadcastType SHAPE, auto..., class... Tiles> void name##_tiles_bcast(Tiles... tiles) {                  \
+        any_tiles_bcast<FUNCTION, SHAPE>(tiles...);                                                                    \
+    }                                                                                                                  \
+    template <EltwiseBinaryReuseDestType REUSE> void name##_reuse_dest_init(uint32_t in, uint32_t /* line */ = 0) {    \
+        binary_dest_reuse_tiles_init<FUNCTION, REUSE>(in);                                                             \
+    }                                                                                                                  \
+    template <EltwiseBinaryReuseDestType REUSE, auto...>                                                               \
+    void name##_reuse_dest_tiles(uint32_t in, uint32_t tile, uint32_t dst) {                                           \
+        binary_dest_reuse_tiles<FUNCTION, REUSE>(in, tile, dst);                                                       \
+    }                                                                                                                  \
+    CHIPLESS_BROADCAST(name, FUNCTION, cols, COL)                                                                      \
+    CHIPLESS_BROADCAST(name, FUNCTION, rows, ROW)                                                                      \
     CHIPLESS_BROADCAST(name, FUNCTION, scalar, SCALAR)
 
 CHIPLESS_BINARY(add, ELWADD)
 CHIPLESS_BINARY(sub, ELWSUB)
 CHIPLESS_BINARY(mul, ELWMUL)
 
-template <BroadcastType SHAPE, auto...> void unary_bcast_init(uint32_t) { chipless::init(chipless::BROADCAST, 0u, SHAPE); }
-template <BroadcastType SHAPE> void unary_bcast_init(uint32_t in, uint32_t out) { compute_kernel_hw_startup(in, out), unary_bcast_init<SHAPE>(in); }
+template <BroadcastType SHAPE, auto...> void unary_bcast_init(uint32_t) {
+    chipless::init(chipless::BROADCAST, 0u, SHAPE);
+}
+template <BroadcastType SHAPE> void unary_bcast_init(uint32_t in, uint32_t out) {
+    compute_kernel_hw_startup(in, out), unary_bcast_init<SHAPE>(in);
+}
 template <BroadcastType> void unary_bcast_uninit(uint32_t) { chipless::init(chipless::NOTHING); }
 template <BroadcastType SHAPE, auto...> void unary_bcast(uint32_t in, uint32_t tile, uint32_t dst) {
     CHIPLESS_OPERATION(dst, unary_bcast(SHAPE, CHIPLESS_TILE(in, tile)));
 }
 
-inline void matmul_init(uint32_t = 0, uint32_t = 1, uint32_t transpose = 0) { chipless::init(chipless::MATMUL, 0u, 0u, transpose); }
-inline void matmul_block_init(uint32_t in0 = 0, uint32_t in1 = 1, uint32_t transpose = 0, uint32_t = 1, uint32_t = 1, uint32_t = 1) {
+inline void matmul_init(uint32_t = 0, uint32_t = 1, uint32_t transpose = 0) {
+    chipless::init(chipless::MATMUL, 0u, 0u, transpose);
+}
+inline void matmul_block_init(uint32_t in0 = 0, uint32_t in1 = 1, uint32_t transpose = 0, uint32_t = 1, uint32_t = 1,
+                              uint32_t = 1) {
     matmul_init(in0, in1, transpose);
 }
+
+inline void mm_uninit(uint32_t, uint32_t) { chipless::init(chipless::NOTHING); }
 
 // Whether the second operand's tiles are transposed is up to the init alone.
 inline void matmul_block(uint32_t in0, uint32_t in1, uint32_t tile0, uint32_t tile1, uint32_t dst, uint32_t,
@@ -172,6 +198,11 @@ void reduce_tile(uint32_t in, uint32_t scaler, uint32_t tile, uint32_t scaler_ti
     CHIPLESS_OPERATION(dst, reduce_tile(FUNCTION, SHAPE, CHIPLESS_TILE(in, tile), CHIPLESS_TILE(scaler, scaler_tile)));
 }
 
+template <PoolType FUNCTION, ReduceDim SHAPE, auto...>
+void reduce_block(uint32_t in, uint32_t scaler, uint32_t first, uint32_t scaler_tile, uint32_t dst, uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) reduce_tile<FUNCTION, SHAPE>(in, scaler, first + i, scaler_tile, dst + i);
+}
+
 // 2024's forms, whose first template argument says whether this is the kernel's first init.
 template <bool, CHIPLESS_REDUCTION> void reduce_init(uint32_t in, uint32_t scaler, uint32_t out = tt::c_out0) {
     compute_kernel_hw_startup(in, scaler, out), reduce_init<FUNCTION, SHAPE>(in, scaler, out);
@@ -180,7 +211,9 @@ template <bool AT_START, CHIPLESS_REDUCTION>
 void reduce_init(PoolType, ReduceDim, uint32_t in, uint32_t scaler, uint32_t out = tt::c_out0) {
     reduce_init<AT_START, FUNCTION, SHAPE>(in, scaler, out);
 }
-template <bool, CHIPLESS_REDUCTION, class... Buffers> void reduce_init_delta(Buffers...) { reduce_init<FUNCTION, SHAPE>(0, 0, 0); }
+template <bool, CHIPLESS_REDUCTION, class... Buffers> void reduce_init_delta(Buffers...) {
+    reduce_init<FUNCTION, SHAPE>(0, 0, 0);
+}
 template <auto...> void reduce_revert_delta(uint32_t = 0) { reduce_uninit(); }
 
 }  // namespace ckernel

@@ -12,20 +12,28 @@ struct Command {
 inline Command read_command[NUM_NOCS], write_command[NUM_NOCS];
 inline uint32_t read_transaction[NUM_NOCS];
 
+inline void refuse_posted(bool posted) {
+    if (posted) refuse("a posted write");
+}
+
 }  // namespace chipless
 
-template <auto...> void noc_async_read(uint64_t from, uint32_t to, uint32_t size, uint8_t noc = noc_index, uint32_t = 0) {
+template <auto...>
+void noc_async_read(uint64_t from, uint32_t to, uint32_t size, uint8_t noc = noc_index, uint32_t = 0) {
     chipless::model::noc_async_read(noc, from, to, size, chipless::read_transaction[noc]);
 }
 
-template <auto...>
+template <uint32_t = 0, bool = true, bool POSTED = false>
 void noc_async_write(uint32_t from, uint64_t to, uint32_t size, uint8_t noc = noc_index,
                      uint32_t channel = NOC_UNICAST_WRITE_VC) {
+    chipless::refuse_posted(POSTED);
     chipless::model::noc_async_write(noc, channel, from, to, size);
 }
 
 template <auto..., class... Arguments> void noc_async_read_one_packet(Arguments... all) { noc_async_read(all...); }
-template <auto..., class... Arguments> void noc_async_write_one_packet(Arguments... all) { noc_async_write(all...); }
+template <bool = true, bool POSTED = false, class... Arguments> void noc_async_write_one_packet(Arguments... all) {
+    noc_async_write<0, true, POSTED>(all...);
+}
 
 // In 2024 the argument after `linked` was a bool that reserves the path, where today it is the NoC.
 namespace chipless {
@@ -44,14 +52,17 @@ void noc_async_write_multicast(uint32_t from, uint64_t to, uint32_t size, uint32
 
 inline void noc_async_write_multicast_loopback_src(uint32_t from, uint64_t to, uint32_t size, uint32_t receivers,
                                                    bool = false, chipless::NocChoice on = {}) {
-    chipless::model::noc_async_write_multicast(on.noc, uint32_t(NOC_MULTICAST_WRITE_VC), from, to, size, receivers, true);
+    chipless::model::noc_async_write_multicast(on.noc, uint32_t(NOC_MULTICAST_WRITE_VC), from, to, size, receivers,
+                                               true);
 }
 
 template <auto..., class... Arguments> void noc_async_write_multicast_one_packet(Arguments... all) {
     noc_async_write_multicast(all...);
 }
 
-inline void noc_async_read_set_state(uint64_t from, uint8_t noc = noc_index) { chipless::read_command[noc].target = from; }
+inline void noc_async_read_set_state(uint64_t from, uint8_t noc = noc_index) {
+    chipless::read_command[noc].target = from;
+}
 
 template <auto...> void noc_async_read_with_state(uint32_t from, uint32_t to, uint32_t size, uint8_t noc = noc_index) {
     noc_async_read(chipless::moved(chipless::read_command[noc].target, from), to, size, noc);
@@ -67,9 +78,10 @@ void noc_async_read_one_packet_with_state(uint32_t from, uint32_t to, uint32_t =
     noc_async_read_with_state(from, to, chipless::read_command[noc].size, noc);
 }
 
-template <auto...>
+template <bool POSTED = false>
 void noc_async_write_one_packet_set_state(uint64_t to, uint32_t size, uint8_t noc = noc_index,
                                           uint8_t channel = NOC_UNICAST_WRITE_VC) {
+    chipless::refuse_posted(POSTED);
     chipless::write_command[noc] = {to, size, channel};
 }
 
@@ -97,6 +109,12 @@ inline void noc_async_atomic_barrier(uint8_t noc = noc_index) { chipless::model:
 inline void noc_async_read_barrier_with_trid(uint32_t id, uint8_t noc = noc_index) {
     chipless::model::noc_async_read_barrier_with_trid(noc, id);
 }
+
+// Writes are not told apart by transaction ID, so a wait for some of them waits for all.
+inline void noc_async_write_set_trid(uint32_t = 0, uint8_t = noc_index) {}
+inline void noc_async_write_barrier_with_trid(uint32_t, uint8_t noc = noc_index) { noc_async_write_barrier(noc); }
+inline void noc_async_write_flushed_with_trid(uint32_t, uint8_t noc = noc_index) { noc_async_writes_flushed(noc); }
+
 inline void noc_async_full_barrier(uint8_t noc = noc_index) {
     noc_async_read_barrier(noc), noc_async_write_barrier(noc), noc_async_atomic_barrier(noc);
 }
@@ -108,12 +126,15 @@ inline void noc_semaphore_wait_min(volatile uint32_t* word, uint32_t value) {
     chipless::model::noc_semaphore_wait(word, value, true);
 }
 inline void noc_semaphore_set(volatile uint32_t* word, uint32_t value) { *word = value; }
-inline void noc_semaphore_set_remote(uint32_t from, uint64_t to, uint8_t noc = noc_index) { noc_async_write(from, to, 4, noc); }
+inline void noc_semaphore_set_remote(uint32_t from, uint64_t to, uint8_t noc = noc_index) {
+    noc_async_write(from, to, 4, noc);
+}
 
 template <class... Options> void noc_semaphore_set_multicast(uint32_t from, uint64_t to, Options... options) {
     noc_async_write_multicast(from, to, 4, options...);
 }
-template <class... Options> void noc_semaphore_set_multicast_loopback_src(uint32_t from, uint64_t to, Options... options) {
+template <class... Options>
+void noc_semaphore_set_multicast_loopback_src(uint32_t from, uint64_t to, Options... options) {
     noc_async_write_multicast_loopback_src(from, to, 4, options...);
 }
 
@@ -129,9 +150,10 @@ inline void noc_semaphore_inc_multicast(uint64_t to, uint32_t amount, uint32_t r
 
 enum class InlineWriteDst { DEFAULT, L1, REG };
 
-template <auto...>
+template <InlineWriteDst = InlineWriteDst::DEFAULT, bool POSTED = false, auto...>
 void noc_inline_dw_write(uint64_t to, uint32_t value, uint8_t bytes = 0xF, uint8_t noc = noc_index,
                          uint8_t channel = NOC_UNICAST_WRITE_VC) {
+    chipless::refuse_posted(POSTED);
     if (bytes != 0xF) chipless::refuse("noc_inline_dw_write of part of a word");
     chipless::model::noc_inline_dw_write(noc, channel, to, value);
 }
@@ -160,7 +182,8 @@ uint64_t get_noc_addr(uint32_t page, const Generator& pages, uint32_t offset = 0
 }
 
 template <class Generator>
-void noc_async_read_page(uint32_t page, const Generator& pages, uint32_t to, uint32_t offset = 0, uint8_t noc = noc_index) {
+void noc_async_read_page(uint32_t page, const Generator& pages, uint32_t to, uint32_t offset = 0,
+                         uint8_t noc = noc_index) {
     noc_async_read(pages.get_noc_addr(page, offset), to, pages.bytes_per_page(), noc);
 }
 

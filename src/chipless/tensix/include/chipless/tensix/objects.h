@@ -1,6 +1,11 @@
 // Today's classes for a core's own memory: CircularBuffer, DataflowBuffer, CoreLocalMem and Scratchpad.
 #pragma once
 
+namespace chipless {
+// Locks only annotate a kernel for tt-metal's own checker. The model follows the accesses themselves.
+struct Lock {};
+}  // namespace chipless
+
 template <class T, class Address = uintptr_t> class CoreLocalMem {
    public:
     CoreLocalMem(Address address) : pointer(reinterpret_cast<T*>(address)) {}
@@ -12,6 +17,7 @@ template <class T, class Address = uintptr_t> class CoreLocalMem {
     T& operator*() const { return *pointer; }
     T* operator->() const { return pointer; }
     explicit operator bool() const { return pointer; }
+    chipless::Lock scoped_lock(size_t) const { return {}; }
     bool operator==(const CoreLocalMem&) const = default;
     bool operator<(const CoreLocalMem& other) const { return pointer < other.pointer; }
 
@@ -30,6 +36,13 @@ template <class T, class Address = uintptr_t> class CoreLocalMem {
 };
 
 namespace chipless {
+
+template <bool WRITABLE> struct LockedPages {
+    uint32_t address;
+    template <class T = uint32_t> CoreLocalMem<std::conditional_t<WRITABLE, T, const T>> get_ptr() const {
+        return address;
+    }
+};
 
 // What CircularBuffer and DataflowBuffer share. In a compute kernel, pointers count units of 16 bytes.
 class RingHandle {
@@ -59,7 +72,9 @@ class RingHandle {
 
    protected:
     LocalCBInterface& state() const { return get_local_cb_interface(index); }
-    uint32_t tile_address(uint32_t tile) const { return (state().fifo_rd_ptr + tile * state().fifo_page_size) << cb_addr_shift; }
+    uint32_t tile_address(uint32_t tile) const {
+        return (state().fifo_rd_ptr + tile * state().fifo_page_size) << cb_addr_shift;
+    }
 
     // Only unpack knows where the front is, so it tells the other two.
     template <class Read> static uint32_t to_all_threads(Read read) {
@@ -82,6 +97,7 @@ class CircularBuffer : public chipless::RingHandle {
     enum class AddrSelector { WRITE_PTR, READ_PTR };
     using RingHandle::RingHandle;
     constexpr uint32_t get_cb_id() const { return index; }
+    chipless::Lock scoped_lock() const { return {}; }
 };
 
 class DataflowBuffer : public chipless::RingHandle {
@@ -94,9 +110,18 @@ class DataflowBuffer : public chipless::RingHandle {
     uint32_t get_stride_size() const { return get_entry_size(); }
     uint32_t get_total_num_entries() const { return state().fifo_num_pages; }
     uint32_t get_total_size_bytes() const { return state().fifo_size << cb_addr_shift; }
+    constexpr uint32_t get_tile_r_dim() const { return unpack_tile_r_dim[index]; }
+    constexpr uint32_t get_tile_c_dim() const { return unpack_tile_c_dim[index]; }
+    constexpr uint32_t get_face_r_dim() const { return unpack_tile_face_r_dim[index]; }
+    constexpr uint32_t get_tile_num_faces() const { return unpack_tile_num_faces[index]; }
+    chipless::LockedPages<true> scoped_write_lock(uint16_t = 1) const { return {get_write_ptr() << cb_addr_shift}; }
+    chipless::LockedPages<false> scoped_read_lock(uint16_t = 1) const { return {get_read_ptr() << cb_addr_shift}; }
     void evil_set_write_ptr(uint32_t address) { state().fifo_wr_ptr = address; }
     void evil_set_read_ptr(uint32_t address) { state().fifo_rd_ptr = address; }
 };
+
+using DataflowBufferAnyPattern = DataflowBuffer;
+template <class T> constexpr bool is_dataflow_buffer_v = std::is_same_v<T, DataflowBuffer>;
 
 // Its memory is that of the circular buffer which it is bound to.
 template <class T> class Scratchpad {
@@ -110,9 +135,26 @@ template <class T> class Scratchpad {
     CoreLocalMem<T> begin() const { return local_mem(); }
     CoreLocalMem<T> end() const { return local_mem() + size(); }
     T& operator[](uint32_t index) const { return local_mem()[index]; }
+    chipless::Lock scoped_lock(uint32_t, uint32_t) const { return {}; }
 
    private:
     const LocalCBInterface& ring;
+};
+
+// This core's part of a tensor in L1.
+template <class T> class LocalTensorAccessor {
+   public:
+    explicit LocalTensorAccessor(uint32_t address) : address(address) {}
+    template <uint32_t FIRST, uint32_t SLOT>
+    explicit LocalTensorAccessor(chipless::Tensor<FIRST, SLOT>) : address(get_arg(chipless::Named{SLOT})) {}
+
+    uint32_t get_bank_base_address() const { return address; }
+    CoreLocalMem<T> local_mem() const { return address; }
+    T& operator[](uint32_t index) const { return local_mem()[index]; }
+    chipless::Lock scoped_lock(uint32_t, uint32_t) const { return {}; }
+
+   private:
+    uint32_t address;
 };
 
 #ifndef COMPILE_FOR_TRISC

@@ -49,6 +49,7 @@ using namespace NAMESPACE;
 #define ASSERT(condition, ...) ((condition) ? void() : __builtin_trap())
 #define WAYPOINT(...)
 #define DEBUG_STATUS(...)
+#define WATCHER_RING_BUFFER_PUSH(...)
 #define DeviceZoneScopedN(...)
 #define DeviceZoneScopedMainN(...)
 
@@ -78,12 +79,17 @@ inline uint8_t get_absolute_logical_y() { return chipless::model::own_coordinate
 inline uint8_t get_relative_logical_x() { return chipless::model::own_coordinate(2u, 0u); }
 inline uint8_t get_relative_logical_y() { return chipless::model::own_coordinate(2u, 1u); }
 
+// A kernel has several threads only on later chips.
+inline uint32_t get_num_threads() { return 1; }
+inline uint32_t get_my_thread_id() { return 0; }
+
 template <ProgrammableCoreType = ProgrammableCoreType::TENSIX> constexpr uint32_t get_semaphore(uint32_t id) {
     return CHIPLESS_SEMAPHORES + id * L1_ALIGNMENT;
 }
 
 // The model's threads have no cache of L1, and no time to pass.
 inline void invalidate_l1_cache() {}
+inline void scoped_lock_release_cache_ops(uintptr_t, uint32_t) {}
 inline void riscv_wait(uint32_t) {}
 
 constexpr uint32_t mulsi3(uint32_t a, uint32_t b) { return a * b; }
@@ -96,6 +102,7 @@ namespace ckernel {
 enum ThreadId { BriscThreadId, UnpackThreadId, MathThreadId, PackThreadId };
 inline void mailbox_write(uint8_t thread, uint32_t value) { chipless::model::mailbox_write(thread, value); }
 inline uint32_t mailbox_read(uint8_t thread) { return chipless::model::mailbox_read(thread); }
+template <class T> T load_blocking(const volatile T* word) { return *word; }
 }  // namespace ckernel
 
 #ifdef COMPILE_FOR_TRISC

@@ -41,7 +41,8 @@ constexpr uint32_t TILE_HEIGHT = 32, TILE_WIDTH = 32, TILE_HW = 1024, FACE_HEIGH
 
 namespace ckernel {
 
-constexpr uint32_t TILE_R_DIM = 32, TILE_C_DIM = 32, TILE_HEIGHT = 32, TILE_WIDTH = 32, FACE_R_DIM = 16, FACE_C_DIM = 16;
+constexpr uint32_t TILE_R_DIM = 32, TILE_C_DIM = 32, TILE_HEIGHT = 32, TILE_WIDTH = 32, FACE_R_DIM = 16,
+                   FACE_C_DIM = 16;
 constexpr uint32_t FACE_HEIGHT = 16, FACE_WIDTH = 16, FACE_SIZE = 256, TILE_NUM_FACES = 4;
 
 // Not scoped, because 2024's kernels name the values bare and today's name them through the type.
