@@ -1,0 +1,1 @@
+"""Code objects, and the files that carry them."""

@@ -1,0 +1,1 @@
+"""The instruction sets: their encodings, and the decoder."""
