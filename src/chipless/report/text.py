@@ -44,7 +44,9 @@ def _finding(finding: Finding) -> list[str]:
 
 
 def _place(location: Location) -> str:
-    return f"{PurePath(location.file).name}:{location.line}" if location.file else "(no source line)"
+    if location.file:
+        return f"{PurePath(location.file).name}:{location.line}"
+    return f"{location.address:#x}" if location.source and location.address is not None else "(no source line)"
 
 
 def _excerpt(location: Location) -> str:

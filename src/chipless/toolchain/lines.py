@@ -117,7 +117,7 @@ class Site:
             file=str(line.file),
             line=line.number,
             note=note,
-            source=_text(line),
+            source=source_text(line),
             core=core,
             engine=engine,
             address=address,
@@ -128,7 +128,7 @@ def _inside(file: Path, folders: tuple[Path, ...]) -> bool:
     return any(file.is_relative_to(folder) for folder in folders)
 
 
-def _text(line: Line) -> str | None:
+def source_text(line: Line) -> str | None:
     try:
         return line.file.read_text(encoding="utf-8-sig", errors="replace").split("\n")[line.number - 1].strip()
     except (OSError, IndexError):
