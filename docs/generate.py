@@ -6,6 +6,7 @@ from pathlib import Path
 
 from chipless.ascend.instructions import INTRINSICS
 from chipless.cli.explain import all_rules
+from chipless.tensix import catalogue, sfpu_functions
 
 NOTICE = "<!-- Written by docs/generate.py. Change the declarations, then run `make docs`. -->"
 
@@ -57,6 +58,63 @@ def ascend_intrinsics():
     ]
 
 
+TENSIX_FAMILIES = {
+    "Arguments": ["arguments.h"],
+    "Circular buffers": ["circular_buffers.h"],
+    "Addresses and tensors": ["addresses.h", "tensor_accessor.h"],
+    "Data movement and semaphores": ["dataflow.h", "noc.h"],
+    "Start-up, formats and DST": ["compute_setup.h"],
+    "Operations on tiles": ["compute_tiles.h"],
+    "Tilize and untilize": ["compute_layouts.h"],
+    "The layer below the compute API": ["compute_llk.h"],
+    "Other calls": ["prelude.h", "numeric.h", "print.h"],
+}
+TENSIX_REFUSED_MODES = [
+    "Posted writes, an increment or an inline write to DRAM, and an inline write of part of a word",
+    "Integer arithmetic in the matrix unit, `PoolType::MIN`, and 32-bit integers without `fp32_dest=True`",
+    "Row-major data in a block format, and the packer's ReLU on integers",
+    "`pack_untilize_dest` of diagonals, narrow rows or dense tiles, and `transpose_dest` within faces alone",
+    "An SFPU function on a format or on operands for which tt-metal promises no result",
+]
+
+
+def tensix_api():
+    functions, methods = catalogue.provided()
+    lines = [
+        "# Tensix API",
+        "",
+        "The device calls that a [Tensix](tensix.md) kernel can make, under today's names and those of 2024. It also",
+        "has the macros `DPRINT`, `TSLICE`, `ASSERT`, `UNPACK`, `MATH`, `PACK` and `get_compile_time_arg_val`.",
+    ]
+    for family, files in TENSIX_FAMILIES.items():
+        names = sorted({name for file in files for name in functions.pop(file)})
+        lines += ["", f"## {family}", "", wrapped(in_code(names))]
+    del functions["sfpu.h"]  # Its functions are in the tables too.
+    assert not functions, f"TENSIX_FAMILIES lacks {list(functions)}"
+    lines += ["", "## Classes", "", "| Class | Methods |", "|---|---|"]
+    lines += [f"| `{name}` | {in_code(sorted(methods[name]))} |" for name in sorted(methods)]
+    lines += ["", "## SFPU functions", "", "Each has its init, and gives the exact result in DST's precision."]
+    for inputs, title in enumerate(["one tile", "two tiles", "three tiles"], start=1):
+        names = sorted(name for name, function in sfpu_functions.FUNCTIONS.items() if function.inputs == inputs)
+        lines += ["", wrapped(f"**Of {title}:** {in_code(names)}")]
+    lines += [
+        "",
+        "## Not modelled",
+        "",
+        "A call that is not on this page fails to compile. That includes the fabric, Ethernet, remote circular",
+        "buffers, SFPI and the coprocessor's instructions. These compile, and are `tensix/unsupported` if they run:",
+        "",
+        *(f"- {mode}." for mode in TENSIX_REFUSED_MODES),
+        "",
+        "So are these SFPU functions:",
+        "",
+        "| Family | Functions |",
+        "|---|---|",
+    ]
+    missing = sfpu_functions.NOT_MODELLED.items()
+    return lines + [f"| {family[0].upper()}{family[1:]} | {in_code(names)} |" for family, names in missing]
+
+
 def in_code(names):
     return ", ".join(f"`{name}`" for name in names)
 
@@ -65,7 +123,7 @@ def wrapped(text):
     return textwrap.fill(text, 120, subsequent_indent="  " * text.startswith("- "), break_on_hyphens=False)
 
 
-PAGES = {"rules.md": rules, "ascend-intrinsics.md": ascend_intrinsics}
+PAGES = {"rules.md": rules, "ascend-intrinsics.md": ascend_intrinsics, "tensix-api.md": tensix_api}
 
 
 def render(page):

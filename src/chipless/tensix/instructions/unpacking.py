@@ -10,7 +10,7 @@ from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import TILE, Role
 from chipless.tensix.coprocessor import Init, Mode, Setup, Work
-from chipless.tensix.formats import BY_CODE, F32, Format, truncated
+from chipless.tensix.formats import BY_CODE, F32, FORMATS, Format, truncated
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.rings import Ring
 from chipless.tensix.risc import Risc, place_of
@@ -24,6 +24,7 @@ FUNCTIONS = {0: "mul", 2: "add", 3: "sub"}
 BROADCASTS = ("", "cols", "rows", "scalar")
 
 START_UP_FIX = "start the kernel with compute_kernel_hw_startup(in0, in1, out), or mm_init or an _init_common."
+_FLOAT32 = FORMATS["float32"]
 _UNINITS = {Mode.TILIZE: "tilize_uninit", Mode.UNTILIZE: "untilize_uninit"}
 
 
@@ -120,7 +121,7 @@ def _unpack(thread: Risc, sides: tuple[int, ...], ring: Ring, pointer: int, offs
         if stored.dtype.itemsize == F32.itemsize and not unit.settings.fp32_dest:
             raise unsupported(f"{stored.name} in a 16-bit DST (fp32_dest=False)")
         return data._replace(values=_as_bits(data.values))
-    if stored.name == F32.name and ring.index not in unit.settings.unpack_to_dest:
+    if stored is _FLOAT32 and ring.index not in unit.settings.unpack_to_dest:
         # The source registers hold TF32, and tt-metal uses them for bfloat16 unless DST is 32 bits wide.
         return data._replace(values=truncated(data.values, 10 if unit.settings.fp32_dest else 7))
     return data
