@@ -9,7 +9,7 @@ class Operand:
     kind: str
     """A register file: "v", "a", "s" or "ttmp". Or "vcc" or "exec", whose halves are numbered 0 and 1. Or another
     source by LLVM's name, such as "m0", "null", "off", "src_scc" or "src_shared_base". Or a number: "integer" (inline,
-    or an immediate field), "float" (inline) or "literal"."""
+    or an immediate field), "float" (inline), "literal" (32 raw bits, however wide the operand) or "literal64" (64)."""
     number: int = 0
     """The first register, the signed integer, the literal's bits, or the float's bits as a float64."""
     bits: int = 32
