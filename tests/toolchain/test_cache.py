@@ -32,7 +32,7 @@ def result(project, extra=0):
 
 def test_an_unchanged_kernel_is_not_compiled_again(project, monkeypatch):
     assert result(project) == 1
-    monkeypatch.setattr(compiler, "_run", lambda *_, **__: pytest.fail("the compiler ran"))
+    monkeypatch.setattr(compiler, "run", lambda *_, **__: pytest.fail("the compiler ran"))
     (project / "second/inner.h").touch()
     assert result(project) == 1
 

@@ -50,27 +50,28 @@ def preprocess(
     flags += [word for header in prelude for word in ("-include", str(header))]
     # zig keeps a cache of its own, which does not notice a new header that shadows an old one.
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(scratch / "zig"))
-    return _run(["c++", *_target(), *_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], environment=caches)
+    return run(["c++", *_target(), *_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], environment=caches)
 
 
 def compile_preprocessed(text: str, flags: list[str]) -> str:
-    return _run(["clang", *_target(), *_LANGUAGE, "-w", *flags, "-x", "c++-cpp-output", "-"], text)
+    return run(["clang", *_target(), *_LANGUAGE, "-w", *flags, "-x", "c++-cpp-output", "-"], text)
 
 
 def compile_ir(text: str, flags: list[str]) -> None:
-    _run(["clang", *_target(), "-fPIC", "-w", *flags, "-x", "ir", "-"], text)
+    run(["clang", *_target(), "-fPIC", "-w", *flags, "-x", "ir", "-"], text)
 
 
 def link(objects: Iterable[Path], library: Path, flags: Iterable[str] = ()) -> None:
     """Link with no libraries. The process that loads the result already has libc and libm."""
-    _run(["ld.lld", "-shared", "--gc-sections", *flags, *map(str, objects), "-o", str(library)])
+    run(["ld.lld", "-shared", "--gc-sections", *flags, *map(str, objects), "-o", str(library)])
 
 
 def _target() -> list[str]:
     return ["-target", f"{platform.machine()}-linux-gnu"]
 
 
-def _run(arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None) -> str:
+def run(arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None) -> str:
+    """Run one of zig's tools, such as "clang" or "ld.lld", with `text` as its input, and return what it prints."""
     result = subprocess.run(
         [home() / "zig", *arguments],
         input=text.encode("latin-1"),

@@ -1,0 +1,150 @@
+"""Reads a kernel's name and parameter types from its Itanium C++ symbol.
+
+It knows the part of the grammar that kernels use. What lies beyond that part is reported as unknown, never guessed.
+"""
+
+import re
+from typing import NamedTuple
+
+_BUILTINS = {
+    "v": ("void", ""),
+    "b": ("bool", "bool"),
+    "c": ("char", "int8"),
+    "a": ("signed char", "int8"),
+    "h": ("unsigned char", "uint8"),
+    "s": ("short", "int16"),
+    "t": ("unsigned short", "uint16"),
+    "i": ("int", "int32"),
+    "j": ("unsigned int", "uint32"),
+    "l": ("long", "int64"),
+    "m": ("unsigned long", "uint64"),
+    "x": ("long long", "int64"),
+    "y": ("unsigned long long", "uint64"),
+    "f": ("float", "float32"),
+    "d": ("double", "float64"),
+    "DF16_": ("_Float16", "float16"),
+    "DF16b": ("__bf16", "bfloat16"),
+    "Dh": ("half", "float16"),
+}
+SCALAR_CLASSES = {"__half": "float16", "__hip_bfloat16": "bfloat16", "hip_bfloat16": "bfloat16"}
+"""HIP's classes that hold one number."""
+_QUALIFIERS = {"r": " restrict", "V": " volatile", "K": " const"}
+_LONGEST = 2000
+"""Substitutions can double a name at each step, so its length has a limit."""
+
+
+class Type(NamedTuple):
+    text: str
+    scalar: str = ""
+    """Its NumPy type, if it is one number."""
+
+
+class Signature(NamedTuple):
+    name: str
+    """With its namespaces and template arguments."""
+    parameters: tuple[Type, ...] | None
+
+
+class _Unknown(Exception):
+    pass
+
+
+def demangle(symbol: str) -> Signature:
+    """A symbol that is not mangled, or not understood, is its own name."""
+    parser, name = _Parser(symbol), symbol
+    try:
+        parser.expect("_Z")
+        name, parser.template = parser.name(is_type=False)
+        if parser.template:
+            parser.type()  # Only a template's symbol has the return type.
+        parameters = []
+        while parser.at < len(symbol) and not parser.take(r"\."):
+            parameters.append(parser.type())
+        return Signature(name, tuple(parameter for parameter in parameters if parameter.text != "void"))
+    except (_Unknown, RecursionError):
+        return Signature(name, None)
+
+
+class _Parser:
+    def __init__(self, symbol: str) -> None:
+        self.symbol = symbol
+        self.at = 0
+        self.seen: list[Type] = []
+        self.template: list[Type] = []
+
+    def take(self, pattern: str) -> str:
+        match = re.compile(pattern).match(self.symbol, self.at)
+        self.at = match.end() if match else self.at
+        return match[0] if match else ""
+
+    def expect(self, pattern: str) -> str:
+        if not (found := self.take(pattern)):
+            raise _Unknown
+        return found
+
+    def name(self, *, is_type: bool) -> tuple[str, list[Type]]:
+        """A name, and its last template arguments. Each prefix of it can be referred to later."""
+        nested, text, arguments = self.take("N"), "", list[Type]()
+        while True:
+            known = False
+            if text and self.take("I"):
+                arguments = self._template_arguments()
+                text += f"<{', '.join(argument.text for argument in arguments)}>"
+            elif not text and (reference := self.take("S[0-9A-Z]{0,4}_")):
+                text, known = _numbered(self.seen, reference, 36).text, True
+            else:
+                text, arguments = (text + "::" if text else "std::" if self.take("St") else "") + self._word(), []
+            ended = bool(self.take("E")) if nested else not self.symbol.startswith("I", self.at) or bool(arguments)
+            if not known and (is_type or not ended):
+                self._remember(Type(text, SCALAR_CLASSES.get(text, "")))
+            if ended:
+                return text, arguments
+
+    def type(self) -> Type:
+        if builtin := self.take("|".join(_BUILTINS)):
+            return Type(*_BUILTINS[builtin])
+        if pointer := self.take("[PR]"):
+            return self._remember(Type(self.type().text + ("*" if pointer == "P" else "&")))
+        if qualifiers := self.take("[rVK]+"):
+            inner = self.type()
+            return self._remember(Type(inner.text + "".join(map(_QUALIFIERS.__getitem__, qualifiers[::-1])), inner[1]))
+        if lanes := self.take(r"Dv\d+_"):
+            return self._remember(Type(f"{self.type().text} vector[{lanes[2:-1]}]"))
+        if parameter := self.take(r"T\d{0,4}_"):
+            return self._remember(_numbered(self.template, parameter, 10))
+        if reference := self.take("S[0-9A-Z]{0,4}_(?!I)"):
+            return _numbered(self.seen, reference, 36)
+        text, _ = self.name(is_type=True)
+        return Type(text, SCALAR_CLASSES.get(text, ""))
+
+    def _word(self) -> str:
+        size = int(self.expect(r"L?\d{1,4}").removeprefix("L"))
+        word = self.symbol[self.at : self.at + size]
+        self.at += size
+        if len(word) < size:
+            raise _Unknown
+        return "(anonymous namespace)" if word.startswith("_GLOBAL__N") else word
+
+    def _template_arguments(self) -> list[Type]:
+        arguments = []
+        while not self.take("E"):
+            if self.take("L"):
+                kind, value = self.type(), self.expect(r"n?\d+E")[:-1].replace("n", "-")
+                arguments.append(Type({"0": "false", "1": "true"}.get(value, value) if kind.text == "bool" else value))
+            else:
+                arguments.append(self.type())
+        return arguments
+
+    def _remember(self, found: Type) -> Type:
+        if len(found.text) > _LONGEST:
+            raise _Unknown
+        self.seen.append(found)
+        return found
+
+
+def _numbered(choices: list[Type], reference: str, base: int) -> Type:
+    """S_ and T_ are the first, S0_ and T0_ the second."""
+    index = int(reference[1:-1], base) + 1 if reference[1:-1] else 0
+    if index >= len(choices):
+        raise _Unknown
+    return choices[index]

@@ -1,0 +1,6 @@
+// __hip_bfloat16 and __hip_bfloat162.
+#pragma once
+#include "hip_runtime.h"
+#include "parts/narrow.h"
+
+CHIPLESS_NARROW(__hip_bfloat16, __hip_bfloat162, __bf16, bfloat16)
