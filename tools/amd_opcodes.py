@@ -1,6 +1,6 @@
 """Writes the AMD opcode tables, by changing one field at a time and watching what LLVM 22's disassembler prints.
 
-Needs Debian's llvm-22. Run it as `python tools/amd_opcodes.py`; with --check it only says whether the tables are current.
+Needs Debian's llvm-22. Run it as `python tools/amd_opcodes.py`. With --check it only compares.
 """
 
 import ctypes
@@ -16,6 +16,7 @@ from amd_operand_types import operand_type
 
 from chipless.amd.isa import formats
 from chipless.amd.isa.formats import Field, Format
+from chipless.amd.isa.opcodes import TRAITS
 
 # Without real-true16, LLVM drops the bits that pick a register's half.
 FEATURES = {"gfx942": "", "gfx1250": "+real-true16"}
@@ -24,6 +25,8 @@ LITERAL = 0x1234_5678_0BAD_1357
 PROBE = 32
 """A register number that is aligned for any width."""
 DUAL_MOV = 8
+UNNAMED = ("omod", "imm", "soe", "sve", "sd", "offset")
+"""Modifiers that can change the text without their name showing."""
 WORD = re.compile(r"(?:[^\s,(\[]|\([^)]*\)|\[[^\]]*\])+")
 REGISTER = re.compile(r"([vas])(?:(\d+)|\[(\d+):(\d+)\])(\.[lh])?")
 
@@ -110,6 +113,8 @@ class Probe:
             found.flags.append("halved")
         elif self._shows(found, place, 256 + PROBE, f"v{PROBE}.l"):
             found.flags.append("dotted")
+        if found.registers > 1 and found.accepts[0] in "va" and self.with_value(place, 256 + PROBE + 1):
+            found.flags.append("odd")
         return found
 
     def _shows(self, found: Found, place: Field, value: int, expected: str, also: int = 0) -> bool:
@@ -133,7 +138,9 @@ class Probe:
         for flag, look in looks.items():
             bit = self.layout.operands.get(f"{found.field}.{flag}")
             bit = bit or (self.layout.operands.get(f"{found.field}.neg") if flag == "sext" else None)
-            if bit and look != plain and self._shows(found, place, code, look, bit.mask):
+            # LLVM knows some atomics with AGPRs only when they return nothing, which the probed form does not show.
+            known = flag == "acc" and found.field in ("vdata", "vdst") and "_atomic_" in self.shown[0]
+            if bit and look != plain and (known or self._shows(found, place, code, look, bit.mask)):
                 found.flags.append(flag)
         if (bit := self.layout.operands.get(f"{found.field}.scalar")) and self.with_value(place, PROBE, bit.mask):
             found.flags.append("scalar")
@@ -162,14 +169,16 @@ class Probe:
             words = self.words(self.base ^ 1 << bit)
             owners = [name for name, place in self.layout.modifiers.items() if bit in place.bits]
             keys = {word.partition(":")[0] for word in set(words) ^ set(self.shown)}
-            named = [name for name in owners if name.partition(".")[0] in keys]
+            named = [name for name in owners if name.partition(".")[0] in keys or (keys and name in UNNAMED)]
+            named.sort(key=lambda name: name not in keys)
             if owners and owners[0] in ("dpp_ctrl", "dpp8"):
                 used[owners[0]] = -1
-            elif words[:1] != self.shown[:1]:
+            elif words[:1] == self.shown[:1] and named:
+                used[named[0]] |= 1 << self.layout.modifiers[named[0]].bits.index(bit)
+            elif words != self.shown:
                 fixed |= 1 << bit & ~flag_bits
-            elif words != self.shown and owners and (named or not flag_bits >> bit & 1):
-                owner = (named or owners[-1:])[0]
-                used[owner] |= 1 << self.layout.modifiers[owner].bits.index(bit)
+        if "gds" in self.shown:
+            used["gds"] = 1
         if "dpp8" in used:
             used["fi"] = 1  # It is part of the marker, whose two values differ in two bits.
         return {name: mask for name, mask in used.items() if mask}, fixed
@@ -192,18 +201,24 @@ def form(probe: Probe, taken: int) -> tuple[str, str]:
     name, suffix = re.fullmatch(r"(.*?)((?:_e32|_e64)?(?:_dpp|_sdwa)?)", probe.shown[0]).groups()
     operands, entries, flag_bits = probe.operands(), [], 0
     for found in operands:
-        kind = operand_type(name, found.field, found.registers, found.accepts == "s" or found.field == "vcc")
+        kind = operand_type(name, found.field, found.registers, found.accepts in ("s", "vs"))
         if found.accepts == "n":
             kind = "i16" if found.field == "simm16" else "i32"
         elif found.field in probe.fields:
+            kind = "i16" if kind == "i32" and {"halved", "dotted"} & set(found.flags) else kind
             probe.add_flags(found, kind)
-        taken |= probe.fields[found.field].mask if found.field in probe.fields else 0
-        for flag in set(found.flags) - {"halved", "dotted"}:
+        bits = probe.fields[found.field].bits if found.field in probe.fields else []
+        taken |= sum(1 << bit for bit in bits if found.accepts != "n" or probe.words(probe.base ^ 1 << bit))
+        for flag in set(found.flags) - set(TRAITS):
             flag_bits |= (layout.operands.get(f"{found.field}.{flag}") or layout.operands[f"{found.field}.neg"]).mask
         entries.append(":".join((found.field, kind, found.accepts, *found.flags)))
     used, fixed = probe.modifiers(taken, flag_bits)
     whole = {key: (1 << len(layout.modifiers[key].bits)) - 1 for key in used}
     modifiers = [key if mask & whole[key] == whole[key] else f"{key}&{mask:x}" for key, mask in used.items()]
+    if layout.encoding == "VOP3" and "op_sel" in used:
+        one = layout.modifiers["op_sel"].put(used["op_sel"] & -used["op_sel"])
+        listed = next(word for word in probe.words(probe.base | one) if word.startswith("op_sel"))
+        modifiers[list(used).index("op_sel")] += f"/{listed.count(',') + 1}"
     results = result_count(name, layout.encoding, operands)
     requires = [f"{fixed:x}={probe.base & fixed:x}"] if fixed else []
     columns = [[layout.name, suffix], entries[:results], entries[results:], modifiers, requires]

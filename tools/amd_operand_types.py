@@ -13,7 +13,7 @@ _EXCEPTIONS = {
     r"v_cmpx?_class_": "- - i32 -",
     r"v_(lshl|lshr|ashr)rev_[bi]64": "- i32 - -",
     r"v_mad_[iu]32_[iu]16": "- - - i32",
-    r"v_sad_u16": "i32 i32 i32 i32",
+    r"v_m?q?sad_": "i32 i32 i32 i32",
     r"v_pack_b32_f16": "2xf16 - - -",
     r"v_(pk_|dual_)?dot\d+(c|acc)?_": "D 2xS 2xS D",
     r"v_pk_": "2xD 2xS 2xS 2xS",
@@ -31,7 +31,12 @@ _EXCEPTIONS = {
     r"v_cvt_scalef32_": "i32 - f32 -",
     r"v_cvt_scale_": "- - i32 -",
     r"[vs]_cvt_pk(rtz|norm|_rtz|_norm)?_": "2xD - - -",
-    r"v_(mfma|smfmac|wmma|swmmac)_": "D S S D",
+    r"v_swmmac_bf16f32_": "f32 S S i32",
+    r"v_(smfmac|swmmac)_": "D S S i32",
+    r"v_wmma_bf16f32_": "bf16 S S f32",
+    r"v_wmma_f32_32x16x128_f4": "f32 i32 i32 f32",
+    r"v_(mfma|wmma)_": "D S S D",
+    r"v_perm_pk16_": "i32 i32 i32 2xi32",
     r"s_cvt_hi_f32_f16": "- 2xf16 - -",
     r"s_(pack|sext)_": "i32 i32 i32 -",
 }
@@ -46,9 +51,9 @@ def _plain(written: str) -> str:
 
 def operand_type(mnemonic: str, field: str, registers: int, scalar_only: bool) -> str:
     """`registers` is 0 for a literal."""
-    written = [_plain(each) for each in _TYPE.findall(mnemonic)]
+    written = [_plain(each) for each in _TYPE.findall(mnemonic)] or ["i32"]
     lane_mask = mnemonic.startswith("v_") and scalar_only and not mnemonic.startswith("v_s_")
-    if field not in _ROLES or not written or lane_mask or not mnemonic.startswith(("v_", "s_")):
+    if field not in _ROLES or lane_mask or not mnemonic.startswith(("v_", "s_")):
         return f"i{32 * max(registers, 1)}"
     kind = written[-1] if _ROLES[field] else written[0]
     for pattern, kinds in _EXCEPTIONS.items():

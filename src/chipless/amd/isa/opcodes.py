@@ -7,8 +7,8 @@ A line that starts in the first column is a form, and the indented lines list it
 
 Its columns are the format with the mnemonic's suffix, the results, the sources, the modifiers, and the bits that must
 have one value (mask=value). An operand is field:type:what it may be:flags. It may be a VGPR (v), an AGPR (a), a scalar
-register (s), a constant (c) or a raw number (n). A modifier that uses only some of its bits has their mask. A DPP or
-SDWA opcode has no name, since it is that of the plain opcode.
+register (s), a constant (c) or a raw number (n). A modifier that uses only some of its bits has their mask after "&",
+and VOP3's op_sel has the length of its printed list after "/". A DPP or SDWA opcode has the plain opcode's name.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,9 @@ from functools import cache
 from pathlib import Path
 
 from chipless.amd.isa.formats import Field, Format, formats_by_name
+
+TRAITS = ("halved", "dotted", "odd")
+"""The flags that have no bit in the instruction."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Slot:
     """The top bit of a VGPR's number picks its upper half."""
     dotted: bool
     """A VGPR is printed with .l or .h."""
+    odd: bool
+    """A run of VGPRs may start at an odd one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,7 @@ class Form:
     results: int
     modifiers: tuple[tuple[str, Field, int], ...]
     """Each with the mask of the bits of its value that count."""
+    op_sel_length: int
     fixed_mask: int
     fixed_value: int
 
@@ -55,7 +61,7 @@ def _slot(layout: Format, entry: str) -> Slot:
     count, _, element = kind.rpartition("x")
     fields = layout.operands
     # Outside SDWA an integer's sext shares its bit with a float's neg.
-    bits = [(f, fields.get(f"{name}.{f}") or fields[f"{name}.neg"]) for f in flags if f not in ("halved", "dotted")]
+    bits = [(f, fields.get(f"{name}.{f}") or fields[f"{name}.neg"]) for f in flags if f not in TRAITS]
     return Slot(
         name,
         fields.get(name),
@@ -66,6 +72,7 @@ def _slot(layout: Format, entry: str) -> Slot:
         flags=tuple((flag, field.mask) for flag, field in bits),
         halved="halved" in flags,
         dotted="halved" in flags or "dotted" in flags,
+        odd="odd" in flags,
     )
 
 
@@ -73,7 +80,7 @@ def _slot(layout: Format, entry: str) -> Slot:
 def _form(chip: str, line: str) -> Form:
     (name, *suffix), results, sources, modifiers, fixed = (column.split() for column in line.split("|"))
     layout = formats_by_name(chip)[name]
-    masks = dict(entry.partition("&")[::2] for entry in modifiers)
+    masks = dict(entry.partition("/")[0].partition("&")[::2] for entry in modifiers)
     fixed_mask, fixed_value = fixed[0].split("=") if fixed else ("0", "0")
     return Form(
         layout,
@@ -81,6 +88,7 @@ def _form(chip: str, line: str) -> Form:
         tuple(_slot(layout, entry) for entry in results + sources),
         len(results),
         tuple((key.partition(".")[0], layout.modifiers[key], int(mask or "-1", 16)) for key, mask in masks.items()),
+        sum(int(entry.partition("/")[2] or 0) for entry in modifiers),
         int(fixed_mask, 16),
         int(fixed_value, 16),
     )

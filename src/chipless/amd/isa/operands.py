@@ -50,6 +50,8 @@ def _vector(slot: Slot, number: int, flags: frozenset[str]) -> tuple[str, int]:
         raise BadOperand(f"{slot.name} cannot be a vector register")
     if number + -(-slot.bits // 32) > VGPRS:
         raise BadOperand(f"{slot.name} runs past the last vector register")
+    if slot.bits > 32 and number % 2 and not slot.odd:
+        raise BadOperand(f"{slot.name} must start at an even register")
     return "a" if "acc" in flags or "a" in slot.accepts else "v", number
 
 
@@ -64,7 +66,7 @@ def _scalar(chip: str, slot: Slot, code: int) -> tuple[str, int]:
             return kind, code - codes.start
     if (pair := _PAIRS[chip].get(code & ~1)) and code % 2 + count <= 2:
         return pair, code % 2
-    if (name := _NAMED[chip].get(code)) and (name == "null" or count <= (1 if name == "m0" else 2)):
+    if (name := _NAMED[chip].get(code)) and (name == "null" or count <= (1 if name.endswith(("m0", "_hi")) else 2)):
         return name, 0
     raise BadOperand(f"{code} names no {slot.bits}-bit {slot.name}")
 
@@ -93,8 +95,8 @@ def operand(chip: str, slot: Slot, code: int, flag_bits: int) -> Operand:
             high, number = number >= _UPPER_HALF, number % _UPPER_HALF
         kind, number = _vector(slot, number, flags)
     elif constant := _constant(chip, code):
-        if "c" not in slot.accepts:
-            raise BadOperand(f"{slot.name} cannot be a constant")
+        if "c" not in slot.accepts or (code == LITERAL64 and slot.bits != 64):
+            raise BadOperand(f"{slot.name} cannot be this constant")
         kind, number = constant
     else:
         kind, number = _scalar(chip, slot, code)

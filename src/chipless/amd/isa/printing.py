@@ -7,11 +7,15 @@ from chipless.amd.isa import spelling
 from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.opcodes import Form, Slot, form_named
 from chipless.amd.isa.operands import INLINE_FLOATS
+from chipless.amd.isa.shapes import signed
 
 _VARIANTS = {"dpp_ctrl": ".dpp", "dpp8": ".dpp8", "src0_sel": ".sdwa"}
 _FLAGS = {"clamp", "gds", "glc", "sc0", "sc1", "nt", "nv", "lds", "tfe", "offen", "idxen", "scale_offset"}
 _FLAGS |= {"matrix_a_reuse", "matrix_b_reuse"}
 _INLINE_INTEGERS = range(-16, 65)
+_RESULT_OP_SEL = 3
+_HALF_TYPED = ("_class_f16", "_ldexp_f16", "_pk_f32_fp8", "_pk_f32_bf8")
+"""LLVM types the 16-bit integer source of these as a float, and the floats of a scalar compare as integers."""
 
 
 def text(chip: Chip, instruction: Instruction) -> str:
@@ -45,9 +49,11 @@ def _single(chip: Chip, instruction: Instruction, format_name: str) -> str:
     if instruction.encoding == "SMEM" and "offset" in instruction.modifiers:
         index = [slot.name for slot in form.slots].index("soffset")
         offset = instruction.modifiers["offset"]
-        if instruction.operands[index].kind in ("integer", "null"):
+        if "prefetch" in instruction.name:
+            operands.insert(index, f"{offset:#x}")
+        elif instruction.operands[index].kind in ("integer", "null"):
             operands[index] = f"{offset:#x}"
-        elif offset or chip != GFX942:
+        elif "imm" in instruction.modifiers or chip != GFX942:
             operands[index] += f" offset:{offset:#x}"
     return " ".join(filter(None, (instruction.name + form.suffix, ", ".join(operands), *modifiers)))
 
@@ -56,13 +62,13 @@ def _operand(chip: Chip, instruction: Instruction, operand: Operand, slot: Slot 
     if slot and slot.accepts == "n":
         return spelling.immediate(chip, instruction, operand.number)
     constant = operand.kind in ("integer", "float", "literal", "literal64")
-    shown = _constant(operand, slot) if constant else register_name(operand)
+    shown = _constant(instruction.name, operand, slot) if constant else register_name(operand)
     if operand.kind == "v" and slot and slot.dotted:
         shown += ".h" if operand.high else ".l"
     if operand.abs:
         shown = f"|{shown}|"
     if operand.neg:
-        shown = f"neg({shown})" if constant and not operand.abs else f"-{shown}"
+        shown = f"neg({shown})" if constant and not operand.abs and not shown.startswith("lit") else f"-{shown}"
     return f"sext({shown})" if operand.sext else shown
 
 
@@ -76,42 +82,50 @@ def _float_text(value: float, element: str) -> str:
     return str(value) if abs(value) >= 0.5 else "0.15915494309189532" if element.endswith("64") else "0.15915494"
 
 
-def _constant(operand: Operand, slot: Slot | None) -> str:
+def _constant(name: str, operand: Operand, slot: Slot | None) -> str:
     if operand.kind == "integer":
         return str(operand.number)
     kind = slot.type if slot else "i32"
+    if kind == "i16" and name.endswith(_HALF_TYPED):
+        kind = "f16"
+    elif kind == "f16" and name.startswith("s_cmp_"):
+        kind = "i16"
     element = kind.rpartition("x")[2] if "f" in kind or kind in ("i16", "i64") else "i32"
     if operand.kind == "float":
         (value,) = struct.unpack("<d", operand.number.to_bytes(8, "little"))
         return f"{_float_bits(value, 'f16'):#x}" if kind == "i16" else _float_text(value, element)
-    if slot and slot.name == "literal":
-        return f"{operand.number:#x}"
+    if slot and slot.name == "literal" and operand.kind == "literal":
+        inline = _inline(operand.number, 32, element) if kind == "i32" else None
+        return inline or f"{operand.number:#x}"
     return _literal(operand, kind, element)
 
 
-def _literal(operand: Operand, kind: str, element: str) -> str:
-    """LLVM prints a literal that an inline constant could hold as that constant."""
-    width = 64 if kind in ("i64", "f64") else 16 if kind in ("f16", "bf16") else 32
-    wide = operand.kind == "literal64"
-    value = operand.number << 32 if kind == "f64" and not wide else operand.number
-    value &= (1 << width) - 1
-    if (number := value - (value >> width - 1 << width)) in _INLINE_INTEGERS:
+def _inline(value: int, width: int, element: str) -> str | None:
+    """The inline constant with these bits."""
+    if (number := signed(value & (1 << width) - 1, width)) in _INLINE_INTEGERS:
         return str(number)
-    for inline in INLINE_FLOATS.values():
-        if value == _float_bits(inline, "f32" if element == "i16" else element):
-            return _float_text(inline, element)
-    if kind == "f64" and not value & 0xFFFFFFFF:
-        return f"lit64({value:#x})" if wide else f"{value >> 32:#x}"
-    if wide and not value >> 32:
-        return f"lit64({value:#x})"
-    return f"{value & 0xFFFF if kind == 'i16' else value:#x}"
+    floats = (each for each in INLINE_FLOATS.values() if _float_bits(each, element) == value & (1 << width) - 1)
+    return next((_float_text(each, element) for each in floats), None)
+
+
+def _literal(operand: Operand, kind: str, element: str) -> str:
+    """lit() and lit64() mark a literal for which an assembler would have chosen something shorter."""
+    number = operand.number
+    if operand.kind == "literal64":
+        return _inline(number, 64, element) or f"{number:#x}" if number >> 32 else f"lit64({number:#x})"
+    width = 64 if kind == "i64" else 16 if kind in ("f16", "bf16") else 32
+    if kind == "f64":
+        return _inline(number << 32, 64, kind) or f"{number:#x}"
+    if _inline(number, width, "f32" if element == "i16" else element):
+        return f"lit({number:#x})"
+    return f"{number & 0xFFFF if operand.bits == 16 else number:#x}"
 
 
 def _modifier(chip: Chip, instruction: Instruction, form: Form, key: str, mask: int) -> str:
     value = instruction.modifiers.get(key, 0)
     if key in ("op_sel", "op_sel_hi", "neg_lo", "neg_hi", "neg"):
         return _bit_list(instruction, form, key, mask)
-    if key not in instruction.modifiers or (key == "offset" and instruction.encoding == "SMEM"):
+    if key not in instruction.modifiers or (key in ("offset", "imm") and instruction.encoding == "SMEM"):
         return ""
     return key if key in _FLAGS else spelling.modifier(chip, instruction, key, value)
 
@@ -121,7 +135,8 @@ def _bit_list(instruction: Instruction, form: Form, key: str, mask: int) -> str:
     sources = sum(slot.name.startswith("src") for slot in form.slots)
     places = list(range(sources))
     if instruction.encoding == "VOP3":
-        places = [0, 1] if instruction.name.startswith("v_permlane") else [*places, 3]
+        places = list(range(form.op_sel_length))
+        places[-1] = _RESULT_OP_SEL if mask >> _RESULT_OP_SEL & 1 else places[-1]
     packed_default = key == "op_sel_hi" and "_mix" not in instruction.name
     if value == (mask & (1 << sources) - 1 if packed_default else 0):
         return ""

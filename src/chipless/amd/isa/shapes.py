@@ -8,6 +8,7 @@ from chipless.amd.chips import GFX942, Chip
 from chipless.amd.isa.instruction import Operand
 from chipless.amd.isa.opcodes import Form, Slot
 from chipless.amd.isa.operands import BadOperand, operand
+from chipless.amd.isa.spelling import dpp_control
 
 Shape = tuple[Sequence[Slot | Operand], int]
 Modifiers = dict[str, int]
@@ -40,7 +41,8 @@ def _sign_offset(modifiers: Modifiers, bits: int) -> None:
 
 def _scalar_memory(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
     slots: list[Slot | Operand] = list(form.slots)
-    immediate, register = modifiers.pop("imm", 0), modifiers.pop("soe", 0)
+    register = modifiers.pop("soe", 0)
+    immediate = modifiers.get("imm") if register else modifiers.pop("imm", 0)
     names = [slot.name for slot in form.slots]
     if "soffset" in names:
         index = names.index("soffset")
@@ -56,7 +58,8 @@ def _scalar_memory(chip: Chip, name: str, form: Form, word: int, modifiers: Modi
 
 def _flat(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
     layout = form.format
-    _sign_offset(modifiers, len(layout.modifiers["offset"].bits))
+    if chip != GFX942 or layout.encoding != "FLAT":
+        _sign_offset(modifiers, len(layout.modifiers["offset"].bits))
     no_base = layout.operands["saddr"].get(word) == (0x7F if chip == GFX942 else 0x7C)
     no_vector = layout.encoding == "SCRATCH" and not modifiers.pop("sve", 0)
     results = form.results if _returns(name, modifiers) else 0
@@ -104,6 +107,14 @@ def _packed(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) 
     return slots, form.results
 
 
+def _dpp(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
+    control = dpp_control(chip, modifiers["dpp_ctrl"])
+    wide = any(slot.bits == 64 and slot.accepts == "v" for slot in form.slots)
+    if not control or (wide and chip == GFX942 and not control.startswith("row_newbcast")):
+        raise BadOperand(f"{name} has no DPP control {modifiers['dpp_ctrl']:#x}")
+    return form.slots, form.results
+
+
 def _sdwa(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
     selects = (modifiers.get(key, 0) for key in ("dst_sel", "src0_sel", "src1_sel"))
     if max(selects) > _SDWA_DWORD or modifiers.get("dst_unused", 0) > _SDWA_PRESERVE:
@@ -120,6 +131,7 @@ _RULES: dict[str, Callable[[Chip, str, Form, int, Modifiers], Shape]] = {
     "SOPP": _program_control,
     "VOP3P": _packed,
     **dict.fromkeys(("VOP1.sdwa", "VOP2.sdwa", "VOPC.sdwa"), _sdwa),
+    **dict.fromkeys(("VOP1.dpp", "VOP2.dpp", "VOPC.dpp", "VOP3.dpp", "VOP3P.dpp"), _dpp),
 }
 
 
