@@ -135,3 +135,31 @@ def test_cross_core_signals_count_and_a_cube_needs_both_vector_cores(build, argu
 def test_a_signal_between_cube_and_vector_needs_a_mixed_kernel(build):
     report = build(MIXED).launch(0, 0, 1, 0, False, check=False)
     assert summary(report) == [("parameter-range", "vector_sends")]
+
+
+HANDOFF = """
+#include "kernel_operator.h"
+__global__ [aicore] void kernel(__gm__ float* shared, int awaited) {
+    shared += 8 * get_block_idx();
+    if ASCEND_IS_AIC {
+        copy_gm_to_cbuf((__cbuf__ float*)0, shared, 0, 1, 1, 0, 0, PAD_NONE);
+        pipe_barrier(PIPE_ALL);
+        copy_cbuf_to_gm(shared, (__cbuf__ float*)0, 0, 1, 1, 0, 0);  // @write
+        ffts_cross_core_sync(PIPE_MTE3, 0x321);  // @send
+    } else {
+        if (awaited) wait_flag_dev(awaited);  // @wait
+        copy_gm_to_ubuf((__ubuf__ float*)0, shared, 0, 1, 1, 0, 0);  // @read
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("awaited", "expected"),
+    [(3, []), (0, [("core-race", "read", "write", "send")]), (2, [("deadlock", "wait", "send")])],
+    ids=["right", "no wait", "other flag"],
+)
+def test_a_signal_that_nothing_waits_for_is_named_in_the_finding_that_it_causes(build, awaited, expected):
+    report = build(HANDOFF, cores="mix").launch(np.zeros(16, np.float32), awaited, blocks=2, check=False)
+    assert summary(report) == expected
+    assert awaited or report.findings[0].fix.startswith("add wait_flag_dev(3); just before kernel.cpp:12")

@@ -134,3 +134,36 @@ def test_check_decides_what_raises(run):
     with pytest.raises(chipless.KernelFault) as raised:
         run(NEVER_SET, check=True)
     assert not raised.value.report.ok
+
+
+HALF_A_PAIR = """
+#define ub ((__ubuf__ float*)0)
+__global__ [aicore] void kernel(__gm__ float* x, __gm__ float* out, bool early, bool waits, int ids) {
+    for (int round = 0; round < 3; ++round) {
+        const event_t event = event_t(2 + round % ids);
+        if (early) set_flag(PIPE_MTE2, PIPE_MTE3, event);  // @early
+        copy_gm_to_ubuf(ub, x, 0, 1, 8, 0, 0);  // @load
+        if (!early) set_flag(PIPE_MTE2, PIPE_MTE3, event);  // @set
+        if (waits) wait_flag(PIPE_MTE2, PIPE_MTE3, event);
+        copy_ubuf_to_gm(out + 64 * get_block_idx(), ub, 0, 1, 8, 0, 0);  // @store
+        pipe_barrier(PIPE_ALL);
+        if (early) break;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("ids", "wait"), [(1, "wait_flag(PIPE_MTE2, PIPE_MTE3, EVENT_ID2);"), (2, "a wait for the same flag")]
+)
+def test_a_set_without_its_wait_is_one_race_whose_fix_is_that_wait(build, ids, wait):
+    kernel, out = build(HALF_A_PAIR), np.zeros(128, np.float32)
+    report = kernel.launch(X, out, False, False, ids, blocks=2, check=False)
+    assert summary(report) == [("pipe-race", "store", "load", "set")]
+    assert report.findings[0].fix.startswith(f"add {wait} just before kernel.cpp:10")
+    assert kernel.launch(X, out, False, True, ids, blocks=2).findings == []
+
+
+def test_a_set_that_precedes_the_write_does_not_explain_its_race(build):
+    report = build(HALF_A_PAIR).launch(X, X.copy(), True, False, 1, check=False)
+    assert summary(report) == [("pipe-race", "store", "load"), ("flag-left-set", "early")]

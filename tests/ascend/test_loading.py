@@ -76,6 +76,19 @@ def test_a_bad_load_says_what_is_wrong(build, source, name, options, error, mess
         build(source, name, **options)
 
 
+def test_a_macro_may_have_a_name_that_the_prelude_uses(build):
+    out, defines = np.zeros(1, np.float32), {"T": "float", "A": 2, "B": 3, "I": 0}
+    build("__global__ void k(__gm__ T* out) { out[I] = max(A, B); }", defines=defines).launch(out)
+    assert out[0] == 3
+
+
+@pytest.mark.parametrize("opening", ["", "#include <cmath>\nusing namespace std;\n"], ids=["bare", "cmath"])
+def test_scalar_sqrt_needs_no_include(build, opening):
+    x = np.array([2, 0], np.float32)
+    build(opening + "__global__ void k(__gm__ float* x) { x[0] = sqrt(x[0]); x[1] = sqrt(9); }").launch(x)
+    assert list(x) == [np.sqrt(np.float32(2)), 3]
+
+
 def test_a_missing_source_is_named(tmp_path):
     with pytest.raises(chipless.InputError, match=r"no source file at .*absent\.cpp"):
         ascend.load(tmp_path / "absent.cpp", "k")

@@ -130,3 +130,19 @@ def test_reading_too_early_is_reported_as_the_race_and_not_as_unwritten_data(bui
     arrays = np.ones((16, 16), np.float16), chipless.empty((16, 16), np.float32), np.zeros((16, 16), np.float32)
     report = build(MIXED, cores="mix").launch(*arrays, 3, False, check=False)
     assert summary(report) == [("core-race", "drain", "receive")]
+
+
+def test_a_first_mad_that_accumulates_is_told_to_start_from_zero(build):
+    source = """
+    __global__ __cube__ void kernel(__gm__ half* x, __gm__ float* out, bool from_zero) {
+        load_gm_to_ca((__ca__ half*)0, x, 0, 1, 1, 0, 0, inc), load_gm_to_cb((__cb__ half*)0, x, 0, 1, 1, 0, 0, inc);
+        pipe_barrier(PIPE_ALL);
+        mad((__cc__ float*)0, (__ca__ half*)0, (__cb__ half*)0, 16, 16, 16, 0, false, false, from_zero);  // @mad
+        pipe_barrier(PIPE_ALL);
+        copy_matrix_cc_to_gm(out, (__cc__ float*)0, 0, 16, 16, 16, 16, 0, NoQuant, 0, false, false);  // @store
+    }"""
+    kernel, x, out = build(source), np.ones(256, np.float16), np.zeros(256, np.float32)
+    report = kernel.launch(x, out, False, check=False)
+    assert summary(report) == [("uninitialized-output", "mad", "store")]
+    assert "from_zero" in report.findings[0].fix
+    assert kernel.launch(x, out, True).findings == []

@@ -69,13 +69,17 @@ def _build_into(folder: Path, recipe: Recipe, header: str) -> set[Path]:
     scratch = folder / "scratch"
     scratch.mkdir()
     (scratch / "cce_generated.h").write_text(header)
+    # The caller's macros follow the prelude, so that one named T or A leaves its templates alone.
+    macros = scratch / "defines.h"
+    macros.write_text("".join(f"#define {name} {text}\n" for name, text in recipe.source.defines), encoding="utf-8")
+    prelude = (_INCLUDE / "cce.h", macros)
     search = (*_HEADER_FOLDERS, *recipe.source.include)
     first_kind = recipe.default_task_type.kinds[-1]
 
     def preprocess(kind: CoreKind) -> str:
-        defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind] | dict(recipe.source.defines)
+        defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind]
         return compiler.preprocess(
-            recipe.source.path, scratch, include=(scratch, *search), defines=defines, prelude=[_INCLUDE / "cce.h"]
+            recipe.source.path, scratch, include=(scratch, *search), defines=defines, prelude=prelude
         )
 
     first_text = preprocess(first_kind)

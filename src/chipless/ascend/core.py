@@ -56,7 +56,7 @@ class Block:
     def close(self) -> None:
         for core in self.cores:
             if not self.halted:
-                core.flags.report_unbalanced(self.launch.log)
+                core.flags.report_unbalanced(core)
             core.close()
 
 

@@ -1,6 +1,7 @@
 """Flags between the pipes of a core, and between cores."""
 
 from collections import deque
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from chipless.ascend import rules
@@ -75,11 +76,15 @@ class Flags:
             self._used.add(number)
         return self.from_cores[number]
 
-    def report_unbalanced(self, log: FindingLog) -> None:
+    def report_unbalanced(self, core: "Core") -> None:
+        log, races = core.launch.log, core.launch.races
         for flag in self.between_pipes.values():
             if flag.tokens:
                 wait = f"wait_flag{event_arguments(flag.event)};"
-                _report_left_set(log, flag.name, flag.tokens, f"add {wait} before the kernel ends, or drop a set.")
+                fix = f"add {wait} before the kernel ends, or drop a set."
+                if len(flag.tokens) > 1:
+                    fix = f"run {wait} once for each set. A set in a loop needs its wait in that loop."
+                races.left_set(core, flag, wait, _report_left_set(log, flag.name, flag.tokens, fix))
             elif flag.set_twice:
                 earlier, later = flag.set_twice
                 message = f"{flag.name} is issued again before the first is waited for"
@@ -88,8 +93,9 @@ class Flags:
                 later.warn(Fault(rules.FLAG_SET_TWICE, message, fix, note="set again here", also=also))
         for counter in self.from_cores.values():
             if counter.tokens:
-                fix = f"add wait_flag_dev({counter.number}); on the receiving core, once for each signal sent."
-                _report_left_set(log, counter.name, counter.tokens, fix)
+                wait = f"wait_flag_dev({counter.number});"
+                fix = f"add {wait} on the receiving core, once for each signal sent."
+                races.left_set(core, counter, wait, _report_left_set(log, counter.name, counter.tokens, fix))
 
 
 class _Group(NamedTuple):
@@ -151,7 +157,8 @@ class CrossCore:
         return sender.block.cores_of(CoreKind.CUBE if from_vectors else CoreKind.VECTOR)
 
 
-def _report_left_set(log: FindingLog, name: str, tokens: deque[Token], fix: str) -> None:
+def _report_left_set(log: FindingLog, name: str, tokens: deque[Token], fix: str) -> Hashable:
+    """Returns the finding's cause."""
     _, site, sender = tokens[-1]
     assert site is not None
     surplus = "once" if len(tokens) == 1 else f"{len(tokens)} times"
@@ -160,4 +167,5 @@ def _report_left_set(log: FindingLog, name: str, tokens: deque[Token], fix: str)
         [locate(sender, site, "last set here")],
         fix,
     )
-    log.add(rules.FLAG_LEFT_SET, (name, site.place), sender, story.itself)
+    log.add(rules.FLAG_LEFT_SET, cause := (name, site.place), sender, story.itself)
+    return cause

@@ -42,7 +42,10 @@ def report_crash(log: FindingLog, engine: Engine, site: Site, thread: Thread) ->
         what, fix = _SIGNALS[number]
     else:
         what = "follows a pointer that leads nowhere" + f" ({address:#x})" * (0 < address < 1 << 32)
-        fix = "check where the pointer comes from. A pointer to device memory must keep its qualifier."
+        fix = (
+            "check where the pointer comes from. A pointer to device memory must keep its qualifier.\n"
+            "Writing past the end of a local array also does this, often on a later line or on return."
+        )
     story = Story(f"the kernel {what}", [locate(engine, site, "it stops here")], fix)
     log.add(CRASH, site.place, engine, story.itself)
 

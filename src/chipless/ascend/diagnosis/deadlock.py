@@ -69,6 +69,9 @@ def _explain_cross_core(core: "Core", flag: CoreFlag, who: str, here: list[Locat
     launch = core.launch
     sent = launch.cross_core.partly_sent(flag.number)
     if not sent:
+        for other in core.flags.from_cores.values():
+            if other.tokens and not other.taken and (stray := other.tokens[0]).site:
+                here.append(locate(stray.sender, stray.site, f"this sends flag {other.number}, not yet waited for"))
         fix = f"send flag {flag.number} with ffts_cross_core_sync once for each wait, before the sender itself waits."
         return _Stuck(3, f"{who} waits for {flag.name}, which no core will send", fix, here)
     _, site, sender = sent[0]

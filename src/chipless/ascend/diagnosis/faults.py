@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from chipless.ascend import rules
-from chipless.ascend.chips import BLOCK, KB, CoreKind, Space
+from chipless.ascend.chips import BLOCK, KB, L0C, CoreKind, Pipe, Space
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.log import locate
@@ -69,7 +69,11 @@ def uninitialized_decision(step: Step, origin: int, decides: str) -> Fault:
 def explain_undefined(origin: Origin) -> Provenance:
     engine, site, _, is_padding = origin.access
     if not is_padding:
-        return provenance(origin)
+        plain = provenance(origin)
+        if engine.name == Pipe.M.name and origin.memory == L0C.name and not origin.neighbour:
+            fix = f"the mad at {site.place} adds to what L0C holds. Pass from_zero as true on each tile's first step."
+            return plain._replace(fix=fix)
+        return plain
     return Provenance(
         f"the unspecified padding that a copy puts at {origin.memory} {origin.address:#x}",
         [locate(engine, site, f"{engine.name} pads each row here", origin.address)],

@@ -1,15 +1,18 @@
 """Races between pipes, between cores, and between instructions of one pipe."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, cast
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, Pipe
 from chipless.ascend.diagnosis.faults import BLOCK_INDEX_FIX, block_index_clue
-from chipless.ascend.flags import BOTH_VECTORS, CUBE_AND_VECTORS, Event, event_arguments, message_for
+from chipless.ascend.flags import BOTH_VECTORS, CUBE_AND_VECTORS, Event, PipeFlag, event_arguments, message_for
 from chipless.ascend.step import unsupported
+from chipless.machine.clocks import Engine
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.memory import Access, Race, Window
+from chipless.machine.scheduler import Signal, Token
 from chipless.report.findings import Location
 from chipless.toolchain.lines import Site
 
@@ -24,7 +27,12 @@ class Races:
         self.places: set[str] = set()
         """The lines that were part of a race. Whatever they found unwritten, or left unread, has that cause."""
         self._between_cores: dict[Hashable, Race] = {}
+        self._between_pipes: dict[Hashable, Race] = {}
         self._wrong_addresses: set[tuple[str, int]] = set()
+        self._missing_waits: dict[Hashable, tuple[Engine, Site, Site]] = {}
+        """For a race that a flag would have ordered: who sets the flag, where, and the read."""
+        self._unawaited: dict[str, dict[Hashable, str]] = defaultdict(dict)
+        """For a line whose flags are never waited for: each one's finding, and the wait that it lacks."""
 
     def judge(self, race: Race) -> bool:
         """Whether the accesses are in order after all, as a scalar unit's own loads and stores are."""
@@ -47,13 +55,41 @@ class Races:
         in_issue_order = race._replace(first=first, second=second)
         # The cause is the wait that the later line lacks, whichever of the other pipe's lines it happens to meet.
         cause = (second.site.own_lines, second.engine.name, first.engine.name)
-        self._log.add(rules.PIPE_RACE, cause, second.engine, lambda: self._pipe_story(in_issue_order))
+        self._between_pipes.setdefault(cause, in_issue_order)
+        self._log.add(
+            rules.PIPE_RACE, cause, second.engine, lambda: self._with_wait(cause, self._pipe_story(in_issue_order))
+        )
+
+    def left_set(self, core: "Core", flag: Signal, wait: str, finding: Hashable) -> None:
+        """A flag that announces a write, and is never waited for, is the cause of a race with that write's reader."""
+        _, site, sender = flag.tokens[-1]
+        if flag.taken or not site:
+            return
+        self._unawaited[site.place][finding] = wait
+        races = self._between_pipes if isinstance(flag, PipeFlag) else self._between_cores
+        for cause, (first, second, *_) in races.items():
+            write, read = (first, second) if first.wrote else (second, first)
+            here = not read.wrote and read.engine.core is core and _core(write).block is core.block
+            if here and any(_would_order(flag, token, write, read) for token in flag.tokens):
+                self._missing_waits[cause] = sender, site, read.site
+
+    def _with_wait(self, cause: Hashable, story: Story) -> Story:
+        if cause not in self._missing_waits:
+            return story
+        sender, site, read = self._missing_waits[cause]
+        wait, *others = self._unawaited[site.place].values()
+        wait = "a wait for the same flag" if others else wait
+        fix = f"add {wait} just before {read.place}, once for each set at {site.place}."
+        return Story(story.message, [*story.locations, locate(sender, site, "nothing waits for this flag")], fix)
 
     def wrong_address(self, site: Site, window: Window) -> None:
         """A line left its array. Where it races inside that array, the same wrong address is the cause."""
         self._wrong_addresses.add((site.place, window.history))
 
     def withdraw_symptoms(self) -> None:
+        for _, site, _ in self._missing_waits.values():
+            for finding in self._unawaited[site.place]:
+                self._log.withdraw(rules.FLAG_LEFT_SET, finding)
         for cause, (first, second, window, _) in self._between_cores.items():
             if self._wrong_addresses & {(first.site.place, window.history), (second.site.place, window.history)}:
                 self._log.withdraw(rules.CORE_RACE, cause)
@@ -87,7 +123,9 @@ class Races:
         self._between_cores.setdefault(cause, race)
         # A reader that has had signals from this writer, and meets a newer write, has been lapped.
         lapped = first.wrote and second.engine.clock[first.engine.id] > 0
-        self._log.add(rules.CORE_RACE, cause, second.engine, lambda: self._core_story(race, lapped))
+        self._log.add(
+            rules.CORE_RACE, cause, second.engine, lambda: self._with_wait(cause, self._core_story(race, lapped))
+        )
 
     def _pipe_story(self, race: Race) -> Story:
         source, target = Pipe[race.first.engine.name], Pipe[race.second.engine.name]
@@ -146,6 +184,14 @@ class Races:
 
 def _core(access: Access) -> "Core":
     return cast("Core", access.engine.core)
+
+
+def _would_order(flag: Signal, token: Token, write: Access, read: Access) -> bool:
+    """Whether a wait for this token, just before the read, would put that after the write."""
+    announced = token.proof[write.engine.id]
+    if isinstance(flag, PipeFlag):
+        return flag.event[1].name == read.engine.name and write.time <= announced < read.time
+    return write.time <= announced
 
 
 def _polls(access: Access) -> bool:

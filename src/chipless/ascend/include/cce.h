@@ -65,6 +65,7 @@ constexpr int64_t sff0(uint64_t value) { return sff1(~value); }
 constexpr int64_t clz(uint64_t value) { return value ? __builtin_clzll(value) : 64; }
 [[noreturn]] inline void trap() { __builtin_trap(); }
 
-// Weaker matches than std::min and std::max, or a kernel's own, so that those never clash with them.
+// Weaker matches than the standard library's, or a kernel's own, so that those never clash with them.
 template <class A, class B, class... None> constexpr auto min(A a, B b, None...) { return b < a ? b : a; }
 template <class A, class B, class... None> constexpr auto max(A a, B b, None...) { return a < b ? b : a; }
+template <class... None> float sqrt(float value, None...) { return __builtin_sqrtf(value); }
