@@ -72,3 +72,97 @@ def test_watch_keeps_what_a_line_wrote(run):
     line = f"ordering.cpp:{SOURCE.read_text().partition('@fill')[0].count(chr(10)) + 1}"
     writes = run("PLAIN_FLAG", watch=[line]).watched[line]
     assert [(write.core, write.values.item()) for write in writes] == [("core (3, 1)", value) for value in range(1, 17)]
+
+
+ROUNDS = """
+#include "dataflow_api.h"
+const uint32_t omitted = get_arg_val<uint32_t>(0), ready = get_semaphore(0), valid = get_semaphore(1);
+enum { NOTHING, PUSH, RESET, SIGNAL };
+volatile uint32_t* word(uint32_t address) { return reinterpret_cast<volatile uint32_t*>(address); }
+uint64_t peer(uint32_t address) { return get_noc_addr(get_arg_val<uint32_t>(1), get_arg_val<uint32_t>(2), address); }
+void produce() {
+    cb_reserve_back(0, 1);  // @reserve
+    if (omitted != PUSH) cb_push_back(0, 1);
+    cb_reserve_back(1, 1), cb_push_back(1, 1);  // @full
+}
+void consume() {
+    cb_wait_front(0, 1), cb_pop_front(0, 1);  // @starved
+    cb_wait_front(1, 1), cb_pop_front(1, 1);
+}
+void lead() {
+    noc_semaphore_wait(word(ready), 1);  // @lead
+    if (omitted != RESET) noc_semaphore_set(word(ready), 0);
+    if (omitted != SIGNAL) noc_inline_dw_write(peer(valid), 1);  // @signal
+}
+void follow() {
+    noc_semaphore_set(word(valid), 0), noc_semaphore_inc(peer(ready), 1);
+    noc_semaphore_wait(word(valid), 1);  // @follow
+}
+void kernel_main() {
+    const bool right = get_absolute_logical_x();
+    for (int round = 0; round < 3; ++round) ROUND;
+    noc_async_full_barrier();
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("omitted", "expected", "fix"),
+    [
+        (0, [], None),
+        (1, [("deadlock", "starved", "reserve", "full")], "call cb_push_back(0, n) after"),
+        (2, [("deadlock", "follow", "signal", "starved")], "Reset each"),
+        (3, [("deadlock", "follow", "lead", "starved")], "signal it once for each wait, at physical (2, 1)"),
+    ],
+    ids=["nothing", "push", "reset", "signal"],
+)
+def test_a_deadlock_starts_from_the_wait_that_the_omitted_call_starves(saved, omitted, expected, fix):
+    device, program = tensix.Device(), tensix.Program([(0, 0), (1, 0)])
+    program.circular_buffer(0, pages=1), program.circular_buffer(1, pages=1), program.semaphore(0), program.semaphore(0)
+
+    def args(core):
+        return [omitted, device.physical((1 - core[0], 0))]
+
+    program.reader(saved(ROUNDS), args=args, defines={"ROUND": "(right ? follow() : lead()), produce()"})
+    program.writer(saved(ROUNDS), args=args, defines={"ROUND": "consume()"})
+    report = device.run(program, check=False)
+    assert summary(report) == expected
+    assert all(fix in finding.fix for finding in report.findings)
+
+
+UNRESERVED = """
+#include "dataflow_api.h"
+void kernel_main() {
+    for (uint32_t page = 0; page < get_arg_val<uint32_t>(0); ++page) {
+#if PRODUCER
+        if (get_arg_val<uint32_t>(1)) cb_reserve_back(0, 1);
+        *reinterpret_cast<uint32_t*>(get_write_ptr(0)) = page;
+        cb_push_back(0, 1);  // @push
+#else
+        cb_wait_front(0, 1);
+        [[maybe_unused]] const uint32_t seen = *reinterpret_cast<uint32_t*>(get_read_ptr(0));
+        cb_pop_front(0, 1);
+#endif
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(("reserves", "expected"), [(1, []), (0, [("cb-no-reserve", "push")])])
+def test_a_missing_reserve_is_one_finding_though_only_some_cores_lap(saved, reserves, expected):
+    program = tensix.Program([(0, 0), (1, 0)])
+    program.circular_buffer(0, pages=2)
+    for add, producer in ((program.reader, 1), (program.writer, 0)):
+        add(saved(UNRESERVED), args=lambda core: [1 if core[0] else 4, reserves], defines={"PRODUCER": producer})
+    assert summary(tensix.Device().run(program, check=False)) == expected
+
+
+def test_a_cycle_offers_the_fix_for_each_of_its_waits(saved):
+    source = """
+    #include "dataflow_api.h"
+    void kernel_main() { cb_reserve_back(1 - AWAITED, 1), cb_wait_front(AWAITED, 1), cb_push_back(1 - AWAITED, 1); }"""
+    program = tensix.Program([(0, 0)])
+    program.circular_buffer(0, pages=1), program.circular_buffer(1, pages=1)
+    program.reader(saved(source), defines={"AWAITED": 0}), program.writer(saved(source), defines={"AWAITED": 1})
+    (finding,) = tensix.Device().run(program, check=False).findings
+    assert re.findall(r"pages to circular buffer (\d)", finding.fix) == ["0", "1"]

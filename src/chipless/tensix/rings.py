@@ -7,6 +7,7 @@ from chipless.machine.scheduler import Steps
 from chipless.tensix.formats import FORMATS
 from chipless.tensix.plan import PlacedRing
 from chipless.tensix.waiting import Event, Explain, Gate
+from chipless.toolchain.lines import Site
 
 if TYPE_CHECKING:
     from chipless.tensix.risc import Risc
@@ -20,6 +21,9 @@ class Counter:
         self.latest: Event | None = None
         self.thread: Risc | None = None
         """Who advances it, known from that thread's first reserve or wait."""
+        self.asked_twice: Site | None = None
+        """Where a thread waited for the same total as before, having given nothing in between."""
+        self._asked: int | None = None
         self._events: deque[tuple[int, Event]] = deque()
         self._gate = Gate()
 
@@ -35,9 +39,14 @@ class Counter:
             self._events.popleft()
 
     def wait(self, thread: "Risc", total: int, explain: Explain) -> Steps:
+        self.asked_twice, self._asked = thread.call.site if total == self._asked else None, total
         if self.total < total:
             yield from self._gate.hold(thread, lambda: self.total >= total, explain)
         self.learn(thread, total)
+
+    @property
+    def waiting(self) -> list["Risc"]:
+        return self._gate.waiting
 
     def learn(self, thread: "Risc", total: int) -> None:
         if total > 0 and (event := self._reaching(total)):

@@ -29,6 +29,8 @@ class SignalWord:
     latest: Event | None = None
     received: Event | None = None
     """The latest signal that came over the NoC."""
+    lost: Event | None = None
+    """The latest of those that was overwritten before any thread had seen it."""
     awaited: bool = False
     unseen: deque[Arrival] = field(default_factory=deque)
     unseen_gain: int = 0
@@ -51,6 +53,8 @@ class Signals:
     def arrive(self, address: int, arrival: Arrival) -> None:
         word = self.words[address]
         if arrival.added is None:
+            if word.unseen and word.unseen[-1].event is word.received:
+                word.lost = word.received
             word.unseen.clear()
             word.unseen_gain, word.seen = 0, None
         word.unseen.append(arrival)

@@ -25,6 +25,8 @@ class Need(NamedTuple):
     clues: Sequence[Location] = ()
     rank: int = 0
     """With no provider, how far such a wait tends to be from the cause."""
+    is_cause: bool = False
+    """Whether the clues show the mistake itself."""
 
 
 Explain = Callable[[], Need]
@@ -43,16 +45,16 @@ class Gate:
     """The threads that wait for something to change."""
 
     def __init__(self) -> None:
-        self._waiting: list[Risc] = []
+        self.waiting: list[Risc] = []
 
     def hold(self, thread: "Risc", until: Callable[[], object], explain: Explain) -> Steps:
         while not until():
-            self._waiting.append(thread)
+            self.waiting.append(thread)
             yield thread.park(explain)
 
     def open(self) -> None:
-        while self._waiting:
-            self._waiting.pop().wake()
+        while self.waiting:
+            self.waiting.pop().wake()
 
 
 class Channel(Generic[Item]):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def report_deadlock(launch: "Launch") -> None:
     needs = {thread: thread.waits_for() for thread in launch.threads if thread.waits_for}
+    needs |= _never_pushed(needs)
     ranked = sorted(needs, key=lambda thread: (_distance(thread, needs), list(Role).index(thread.role)))
     culprit, locations = ranked[0], []
     alike: dict[tuple[str, Role], list[Risc]] = {}
@@ -29,6 +30,19 @@ def report_deadlock(launch: "Launch") -> None:
         launch.log.add(rules.DEADLOCK, None, one_of_a_core.engine, story.itself)
 
 
+def _never_pushed(needs: dict[Risc, Need]) -> dict[Risc, Need]:
+    """A producer that reserves the same pages again has left out a push, whatever else it then gets stuck on."""
+    found = {}
+    for ring in (ring for core in {thread.core for thread in needs} for ring in core.rings.values()):
+        producer, site = ring.pushes.thread, ring.pops.asked_twice
+        if producer and site and ring.reserved > ring.pushes.total:
+            clue = locate(producer.engine, site, f"{producer.role} reserved the same pages again, with no push between")
+            fix = f"call cb_push_back({ring.index}, n) after filling the pages reserved at {site.place}."
+            for thread in ring.pushes.waiting:
+                found[thread] = needs[thread]._replace(fix=fix, clues=[clue], is_cause=True)
+    return found
+
+
 def word_need(thread: Risc, address: int, condition: str) -> Need:
     """A semaphore has no one provider, so the clues are who last changed it, and where like signals went."""
     core, value = thread.core, thread.core.l1.word(address)
@@ -36,25 +50,33 @@ def word_need(thread: Risc, address: int, condition: str) -> Need:
     name = f"semaphore {number}" if 0 <= number < SEMAPHORES and not remainder else f"the word at L1 {address:#x}"
     if value == core.l1.POISON:
         fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
-        return Need(f"{name} {condition}, but nothing has ever set it", None, fix)
+        return Need(f"{name} {condition}, but nothing has ever set it", None, fix, rank=-1)
     what = f"{name} {condition}, and it is {value}"
     word = core.signals.words[address]
     if (latest := word.latest) and latest.thread is not thread:
         fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
-        return Need(what, None, fix, [place_of(latest, f"{latest.thread.name} last changed it here")])
+        return Need(what, None, fix, [place_of(latest, f"{latest.thread.name} last changed it here")], rank=-1)
+    if word.lost:
+        fix = (
+            "have the sender wait, in every round, until this core is ready for the next signal. Reset each\n"
+            "semaphore of that handshake after its wait, and before telling the other side to go on."
+        )
+        return Need(what, None, fix, [place_of(word.lost, "a signal from here was overwritten unseen")], rank=-1)
     for other in () if word.received else reversed(thread.launch.cores.values()):
         elsewhere = other.signals.words[address]
         if elsewhere.received and not elsewhere.awaited:
             stray = place_of(elsewhere.received, f"this signal went to physical {other.physical}, where nothing waits")
             fix = f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
-            return Need(what, None, fix, [stray], rank=-1)
+            return Need(what, None, fix, [stray], rank=-2)
     fix = f"signal it once for each wait, at physical {core.physical}, before the sender itself waits."
-    return Need(what, None, fix, rank=1)
+    return Need(what, None, fix, rank=1 if word.received else 0)
 
 
 def _distance(thread: Risc, needs: dict[Risc, Need]) -> tuple[int, int]:
     """A wait on a thread that has ended is the cause. So is a cycle. A wait on some other stuck thread is not."""
     need = needs[thread]
+    if need.is_cause:
+        return -3, 0
     if need.provider is None:
         return 0, need.rank
     if need.provider not in needs:
@@ -75,8 +97,10 @@ def _story(culprit: Risc, needs: dict[Risc, Need], locations: list[Location]) ->
     message = f"{culprit.name} waits for {what}"
     if cycle := _cycle(culprit, needs):
         message += ". The waits form a cycle: " + " -> ".join(thread.role for thread in [*cycle, culprit])
-        fix = f"{fix}\nOr break the cycle elsewhere: have one of these threads give before it waits."
-    elif provider:
+        if not needs[culprit].is_cause:
+            fix = "\nOr ".join(dict.fromkeys(needs[thread].fix for thread in cycle))
+            fix += "\nOr have one of these threads give before it waits."
+    elif provider and provider.ended:
         message += f", but {provider.role} has ended"
     elif ended := [thread.role for thread in culprit.core.threads.values() if thread.ended]:
         message += f". Its core's {', '.join(ended)} ended already"

@@ -1,5 +1,6 @@
 """Two accesses that no clock orders: whether the NoC orders them after all, and if not, which call is missing."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
@@ -53,7 +54,7 @@ class Races:
         self.places: set[str] = set()
         """The lines that were part of a race. Whatever they found unwritten has that cause."""
         self._barriers: dict[tuple[Stage, str], Hashable] = {}
-        self._in_rings: list[tuple[Rule, Hashable, list[Ring]]] = []
+        self._in_rings: dict[tuple[Rule, Hashable], set[Ring]] = defaultdict(set)
 
     def judge(self, race: Race) -> bool:
         """Whether to go on as if the accesses were in order, and learn nothing from the one about the other."""
@@ -85,9 +86,13 @@ class Races:
         return False
 
     def withdraw_symptoms(self) -> None:
-        for rule, cause, rings in self._in_rings:
+        """Cores run the same mistake at different paces, so it may be plain on only some of them."""
+        log = self._launch.log
+        for (rule, cause), rings in self._in_rings.items():
             if any(ring.misused for ring in rings):
-                self._launch.log.withdraw(rule, cause)
+                log.withdraw(rule, cause)
+        for cause in log.causes(rules.CB_NO_RESERVE):
+            log.withdraw(rules.CB_UNRESERVED, cause)
 
     def _assume(self, race: Race) -> bool:
         fix = f"to be sure, add noc_async_write_barrier(); after {race.first.site.place}."
@@ -134,8 +139,7 @@ class Races:
         if cause is None:
             # Either side may come first, and a ring's producer and consumer meet both ways round.
             cause = frozenset((first.site.own_lines, second.site.own_lines))
-        if not self._launch.log.has(rule, cause):
-            self._in_rings.append((rule, cause, rings))
+        self._in_rings[rule, cause].update(rings)
 
         def tell() -> Story:
             region = core.l1.region_at(address) if core else None
