@@ -32,6 +32,7 @@
 #include "parts/threads.h"
 #include "parts/integers.h"
 #include "parts/floats.h"
+#include "parts/series.h"
 #include "parts/lanes.h"
 #include "parts/atomics.h"
 #include "hip_runtime_api.h"
