@@ -56,8 +56,8 @@ def read_all(path: PathLike, chip: str | None = None) -> list[Binary]:
     if any(contents.startswith(_BITCODE) for contents in chosen):
         raise InputError(f"{name} holds LLVM bitcode that is not linked yet, as -fgpu-rdc leaves it. Link it first")
     parts = []
-    for number, contents in enumerate(chosen, start=1):
-        parts.append(parse(contents, name if len(chosen) == 1 else f"code object {number} of {name}"))
+    for number, code in enumerate(chosen, start=1):
+        parts.append(parse(code, name if len(chosen) == 1 else f"code object {number} of {name}"))
         if sum(len(part.image) for part in parts) > SIZE_LIMIT:
             raise InputError(f"{name} needs more than {SIZE_LIMIT >> 20} MiB once loaded, which is the limit")
     if any(part.chip.name != chip for part in parts):
