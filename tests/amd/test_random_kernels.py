@@ -1,0 +1,45 @@
+"""The generator itself: its programs are repeatable, well defined, and say something."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from amd import random_kernels
+from chipless.amd.building import build
+from chipless.amd.chips import CHIPS
+
+TRAP_ON_UNDEFINED = ["-O2", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=vptr", "-fsanitize-trap=all"]
+
+
+def test_a_seed_decides_the_program_and_its_inputs():
+    assert random_kernels.program(7) == random_kernels.program(7)
+    assert len({random_kernels.program(seed) for seed in range(50)}) == 50
+    assert [a.tobytes() for a in random_kernels.inputs(7)] == [a.tobytes() for a in random_kernels.inputs(7)]
+
+
+def test_programs_have_no_undefined_behaviour_and_do_not_depend_on_the_optimiser():
+    script = f"""
+from amd.random_kernels import on_host
+for seed in range(12):
+    plain, checked = on_host(seed), on_host(seed, {TRAP_ON_UNDEFINED})
+    assert [a.tobytes() for a in plain] == [a.tobytes() for a in checked], seed
+"""
+    # In its own process, because a trap ends the process.
+    assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], check=False).returncode == 0
+
+
+def test_the_host_fills_the_outputs_with_values_that_differ_between_threads():
+    before, after = random_kernels.inputs(1), random_kernels.on_host(1)
+    assert [a.tobytes() == b.tobytes() for a, b in zip(before[:10], after, strict=False)] == [True] * 6 + [False] * 4
+    trace = after[8][-1]
+    assert len(np.unique(trace)) > random_kernels.THREADS // 2
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_program_builds_for_the_chip(tmp_path, chip):
+    (tmp_path / "random.hip").write_text(random_kernels.program(0))
+    kernel = build(tmp_path / "random.hip", chip).kernels[random_kernels.KERNEL]
+    assert sum(argument.kind == "global_buffer" for argument in kernel.arguments) == len(random_kernels.inputs(0))
