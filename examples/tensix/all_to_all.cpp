@@ -28,7 +28,8 @@ void kernel_main() {
         if (sender == me) {
             ready.wait(CORES - 1);
             const uint64_t grid = get_noc_multicast_addr(x_of(0), y_of(0), x_of(CORES - 1), y_of(CORES - 1), 0);
-            noc_async_write_multicast_loopback_src(get_write_ptr(OWN), grid | get_write_ptr(SHARED), get_tile_size(OWN), CORES);
+            noc_async_write_multicast_loopback_src(get_write_ptr(OWN), grid | get_write_ptr(SHARED),
+                                                   get_tile_size(OWN), CORES);
             arrived.set(1);
             arrived.set_multicast(noc, x_of(0), y_of(0), x_of(CORES - 1), y_of(CORES - 1), CORES - 1);
             noc_async_write_barrier();

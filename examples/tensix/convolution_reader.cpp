@@ -10,7 +10,8 @@ void kernel_main() {
     const TensorAccessor image(tensor::image);
     cb_reserve_back(WEIGHTS, TAPS);
     for (uint32_t tap = 0; tap < TAPS; ++tap)
-        noc_async_read_page(tap, TensorAccessor(tensor::weights), get_write_ptr(WEIGHTS) + tap * get_tile_size(WEIGHTS));
+        noc_async_read_page(tap, TensorAccessor(tensor::weights),
+                            get_write_ptr(WEIGHTS) + tap * get_tile_size(WEIGHTS));
     noc_async_read_barrier();
     cb_push_back(WEIGHTS, TAPS);
 

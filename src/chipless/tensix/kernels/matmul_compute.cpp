@@ -6,7 +6,8 @@
 
 constexpr uint32_t HEIGHT = get_arg(args::height), WIDTH = get_arg(args::width), DEPTH = get_arg(args::depth);
 constexpr uint32_t PIECE = get_arg(args::piece_width);
-constexpr uint32_t LEFT = tt::CBIndex::c_0, RIGHT = tt::CBIndex::c_1, OUT = tt::CBIndex::c_16, PARTIAL = tt::CBIndex::c_24;
+constexpr uint32_t LEFT = tt::CBIndex::c_0, RIGHT = tt::CBIndex::c_1;
+constexpr uint32_t OUT = tt::CBIndex::c_16, PARTIAL = tt::CBIndex::c_24;
 
 static void reload_sums() {
     reconfig_data_format_srca(PARTIAL);

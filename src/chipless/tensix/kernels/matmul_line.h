@@ -40,8 +40,10 @@ class Line {
     template <class Tensor> void read(const Tensor& tensor, const Block& block) {
         const uint32_t size = buffer.get_entry_size();
         for (uint32_t tile = 0; tile < block.tiles(); ++tile) {
-            if (block.holds(tile)) noc.async_read(tensor, buffer, size, {.page_id = block.page(tile)}, {.offset_bytes = tile * size});
-            else noc.async_write_zeros(buffer, size, {.offset_bytes = tile * size});
+            if (block.holds(tile))
+                noc.async_read(tensor, buffer, size, {.page_id = block.page(tile)}, {.offset_bytes = tile * size});
+            else
+                noc.async_write_zeros(buffer, size, {.offset_bytes = tile * size});
         }
         noc.async_read_barrier();
     }
@@ -70,8 +72,10 @@ class Line {
     Semaphore<> ready{sem::ready}, arrived{sem::arrived};
     const uint32_t sender_x = get_arg(args::sender_x), sender_y = get_arg(args::sender_y);
     // NoC 1 runs the other way, so its rectangles are given far corner first.
-    const uint32_t start_x = get_arg(noc_index ? args::far_x : args::near_x), start_y = get_arg(noc_index ? args::far_y : args::near_y);
-    const uint32_t end_x = get_arg(noc_index ? args::near_x : args::far_x), end_y = get_arg(noc_index ? args::near_y : args::far_y);
+    const uint32_t start_x = get_arg(noc_index ? args::far_x : args::near_x);
+    const uint32_t start_y = get_arg(noc_index ? args::far_y : args::near_y);
+    const uint32_t end_x = get_arg(noc_index ? args::near_x : args::far_x);
+    const uint32_t end_y = get_arg(noc_index ? args::near_y : args::far_y);
 };
 
 // Calls `work(top, left)` with the corner of each block of the result that is this core's.

@@ -14,7 +14,8 @@ void kernel_main() {
         const Block block{top, left, HEIGHT, WIDTH, m, n};
         result.wait_front(block.tiles());
         for (uint32_t tile = 0; tile < block.tiles(); ++tile)
-            if (block.holds(tile)) noc.async_write(result, out, size, {.offset_bytes = tile * size}, {.page_id = block.page(tile)});
+            if (block.holds(tile))
+                noc.async_write(result, out, size, {.offset_bytes = tile * size}, {.page_id = block.page(tile)});
         noc.async_writes_flushed();
         result.pop_front(block.tiles());
     });
