@@ -60,7 +60,7 @@ def ascend_intrinsics():
 
 TENSIX_FAMILIES = {
     "Arguments": ["arguments.h"],
-    "Circular buffers": ["circular_buffers.h"],
+    "Circular buffers": ["circular_buffers.h", "tile_values.h"],
     "Addresses and tensors": ["addresses.h", "tensor_accessor.h"],
     "Data movement and semaphores": ["dataflow.h", "noc.h"],
     "Start-up, formats and DST": ["compute_setup.h"],
@@ -71,9 +71,11 @@ TENSIX_FAMILIES = {
 }
 TENSIX_REFUSED_MODES = [
     "Posted writes, an increment or an inline write to DRAM, and an inline write of part of a word",
-    "Integer arithmetic in the matrix unit, `PoolType::MIN`, and 32-bit integers without `fp32_dest=True`",
+    "Integers in the matrix unit's arithmetic, and `reduce_tile` with `PoolType::MIN`",
+    "32-bit integers without `fp32_dest=True`",
     "Row-major data in a block format, and the packer's ReLU on integers",
     "`pack_untilize_dest` of diagonals, narrow rows or dense tiles, and `transpose_dest` within faces alone",
+    "`sfpu_reduce` of several tiles",
     "An SFPU function on a format or on operands for which tt-metal promises no result",
 ]
 
@@ -89,7 +91,7 @@ def tensix_api():
     for family, files in TENSIX_FAMILIES.items():
         names = sorted({name for file in files for name in functions.pop(file)})
         lines += ["", f"## {family}", "", wrapped(in_code(names))]
-    del functions["sfpu.h"]  # Its functions are in the tables too.
+    irregular = functions.pop("sfpu.h") - {*sfpu_functions.FUNCTIONS, *sfpu_functions.INITS}
     assert not functions, f"TENSIX_FAMILIES lacks {list(functions)}"
     lines += ["", "## Classes", "", "| Class | Methods |", "|---|---|"]
     lines += [f"| `{name}` | {in_code(sorted(methods[name]))} |" for name in sorted(methods)]
@@ -98,6 +100,8 @@ def tensix_api():
         names = sorted(name for name, function in sfpu_functions.FUNCTIONS.items() if function.inputs == inputs)
         lines += ["", wrapped(f"**Of {title}:** {in_code(names)}")]
     lines += [
+        "",
+        f"**Across a tile:** {in_code(sorted(irregular))}",
         "",
         "## Not modelled",
         "",

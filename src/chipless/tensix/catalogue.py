@@ -11,6 +11,7 @@ from chipless.tensix import headers
 from chipless.toolchain import compiler
 
 _LINE_MARKER = re.compile(r'^# \d+ "([^"]*)".*$', re.M)
+_INTERNAL = ("chipless", "chipless::printing")
 _LITERAL = re.compile(r"""'(?:\\.|[^'\\])'|"(?:\\.|[^"\\])*\"""")
 _TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<[^<>]*>)*>|\brequires\([^;{}]*?\)\)")
 _SCOPE = re.compile(r"\b(namespace|class|struct)\s+([\w:]+)\s*(?::\s*(?:public\s+)?([\w:]+))?\s*$")
@@ -29,7 +30,7 @@ def provided() -> Catalogue:
     for header, text in (part for thread in ("COMPILE_FOR_NCRISC", "COMPILE_FOR_TRISC") for part in _parts(thread)):
         scopes: list[tuple[str, str]] = []
         for head, opens in _statements(text):
-            inside = [name for _, name in scopes]
+            ours = any(name in _INTERNAL for _, name in scopes)
             kind, owner = scopes[-1] if scopes else ("namespace", "")
             if "private:" in head or "protected:" in head:
                 scopes[-1] = kind, owner = "hidden", owner
@@ -38,12 +39,12 @@ def provided() -> Catalogue:
             elif kind != "hidden" and "enum " not in head and (scope := _SCOPE.search(head)):
                 scopes.append((scope[1], scope[2]))
                 methods[scope[2]] |= methods.get((scope[3] or "").rpartition(":")[2], set())
-                internal |= {scope[2]} if "chipless" in inside else set()
+                internal |= {scope[2]} if ours else set()
             else:
                 function = _FUNCTION.match(head)
                 if function and kind in ("class", "struct") and function[1] != owner:
                     methods[owner].add(function[1])
-                elif function and kind == "namespace" and "chipless" not in inside:
+                elif function and kind == "namespace" and not ours:
                     functions[header].add(function[1])
                 scopes.append(("hidden", ""))
     return Catalogue(dict(functions), {name: each for name, each in methods.items() if each and name not in internal})

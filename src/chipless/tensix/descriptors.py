@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from chipless.report import InputError
+from chipless.tensix.buffers import Buffer
 from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, NOC_ADDRESS_BITS, NOC_COORDINATE_BITS, Coordinates
 from chipless.tensix.formats import FORMATS
 from chipless.tensix.grid import Grid
@@ -23,12 +24,21 @@ def describe(
     addresses: list[int] = []
     tokens = [("args", name, f"Constant{{{value}u}}") for name, value in kernel.compile_args.named.items()]
     tokens += [("args", name, f"Named{{{slot}}}") for slot, name in enumerate(names)]
+
+    def tensor(buffer: Buffer) -> str:
+        # The address is a runtime argument, so that a new buffer needs no new build.
+        token = f"Tensor<{len(words)}, {len(names) + len(addresses)}>"
+        words.extend(buffer.accessor_args)
+        addresses.append(buffer.address)
+        return token
+
     for (namespace, name), bound in bindings.items():
-        if namespace == "tensor":
-            # The address is a runtime argument, so that a new buffer needs no new build.
-            tokens.append((namespace, name, f"Tensor<{len(words)}, {len(names) + len(addresses)}>{{}}"))
-            words += bound.accessor_args
-            addresses.append(bound.address)
+        if isinstance(bound, tuple):
+            tokens.append(
+                (namespace, name, f"Sequence<{', '.join(f'chipless::{tensor(each)}' for each in bound)}>{{}}")
+            )
+        elif namespace == "tensor":
+            tokens.append((namespace, name, f"{tensor(bound)}{{}}"))
         else:
             tokens.append((namespace, name, f"SemaphoreId{{{bound.id}}}" if namespace == "sem" else f"Ring{{{bound}}}"))
     formats = [FORMATS[views[index].format] if index in views else None for index in range(grid.chip.circular_buffers)]
@@ -47,6 +57,8 @@ def describe(
             f"namespace {space} {{ constexpr auto {name} = chipless::{token}; }}" for space, name, token in tokens
         ),
     }
+    if any(isinstance(bound, tuple) for bound in bindings.values()):
+        macros["STANDARD_LIBRARY"] = 1
     header = "".join(f"#define CHIPLESS_{name} {value}\n" for name, value in macros.items())
     named = {core: kernel.common_args.named | own.named for core, own in kernel.args.items()}
     return header, {core: (*(values[name] for name in names), *addresses) for core, values in named.items()}

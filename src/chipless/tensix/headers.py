@@ -39,7 +39,7 @@ ALIASES = {
         *(f"api/{name}.h" for name in ("core_local_mem", "scratchpad", "semaphore", "tensor/noc_traits")),
         *("api/tensor/local_tensor_accessor.h", "api/dataflow/dfb_access.h", "api/dataflow/dfb_binding_token.h"),
     ],
-    "print.h": [
+    "print_styles.h": [
         f"{folder}debug/{name}.h" for folder in ("", "api/") for name in ("dprint", "dprint_tile", "dprint_pages")
     ],
     "prelude.h": [

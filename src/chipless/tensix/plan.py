@@ -119,17 +119,19 @@ def _views(kernel: Kernel, cores: dict[Coordinates, CorePlan]) -> dict[int, Circ
 def _binding(key: str, bound: Any, buffers: list[Buffer]) -> tuple[tuple[str, str], Any]:
     """A name goes into the namespace of what it is bound to, unless it states one."""
     stated, _, name = str(key).rpartition("::")
-    natural = _NAMESPACES.get(type(bound))
+    several = isinstance(bound, list | tuple) and all(isinstance(each, Buffer) for each in bound)
+    natural = "tensor" if several else _NAMESPACES.get(type(bound))
     if not natural or stated not in ("", natural, "scratch" * (natural == "dfb")):
         raise InputError(
             f"cannot bind {key!r} to {bound!r}. dfb:: and scratch:: take a circular buffer or its index, tensor:: a "
-            "buffer, and sem:: a semaphore"
+            "buffer or a list of them, and sem:: a semaphore"
         )
-    if isinstance(bound, Buffer):
-        _on_device(bound, f"the binding {key}", buffers)
-    return (stated or natural, identifier("bindings", name)), bound.index if isinstance(
-        bound, CircularBuffer
-    ) else bound
+    if natural == "tensor":
+        tensors = tuple(_on_device(each, f"the binding {key}", buffers) for each in (bound if several else [bound]))
+        bound = tensors if several else bound
+    elif isinstance(bound, CircularBuffer):
+        bound = bound.index
+    return (stated or natural, identifier("bindings", name)), bound
 
 
 def _on_device(buffer: Buffer, user: str, buffers: list[Buffer]) -> Buffer:

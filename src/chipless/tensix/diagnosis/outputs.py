@@ -8,8 +8,8 @@ import numpy as np
 from chipless.machine.arrays import Segment
 from chipless.machine.memory import Window
 from chipless.machine.shadow import Written
-from chipless.machine.undefined import provenance
 from chipless.tensix import rules
+from chipless.tensix.diagnosis.origins import provenance
 
 if TYPE_CHECKING:
     from chipless.tensix.launch import Launch

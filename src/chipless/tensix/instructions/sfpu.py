@@ -1,6 +1,7 @@
 """Runs the vector unit's functions, which work on tiles in DST. The package sfpu_functions lists them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
+from chipless.machine.memory import Access, Origin
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE
+from chipless.tensix.diagnosis.origins import SFPU_SCRATCH
 from chipless.tensix.formats import BY_CODE, F32, Format, truncated
 from chipless.tensix.instructions import dst
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
@@ -28,6 +31,14 @@ _INTEGERS = {
     Number.UINT8: np.uint8,
     Number.BITS: np.uint32,
 }
+# By tt-metal's PoolType. An integer average is rounded towards zero as it is written.
+_POOLS: tuple[tuple[str, Callable[..., Array]], ...] = (
+    ("SUM", np.sum),
+    ("AVG", np.mean),
+    ("MAX", np.max),
+    ("MIN", np.min),
+)
+_REDUCED_FORMATS = ("Float16_b", "Float32", "Int32", "UInt32", "UInt16")
 
 
 @instruction(None)
@@ -43,10 +54,9 @@ def sfpu(
     function, wide = _BY_NUMBER[number], thread.core.coprocessor.settings.fp32_dest
     if vector_mode not in _FACES:
         raise unsupported(f"{function.name} with VectorMode {vector_mode}")
-    source, target = (_format(function, code) for code in (from_format, to_format))
+    source, target = (_format(function.name, function.formats, code) for code in (from_format, to_format))
     takes, gives = _kind(function.takes, source), _kind(function.gives, target)
-    if not wide and {takes, gives} & {Number.INT32, Number.UINT32}:
-        raise unsupported(f"{function.name} on 32-bit integers in a 16-bit DST (fp32_dest=False)")
+    _require_room(thread, function.name, takes, gives)
     _check_init(thread, function)
 
     section = yield from dst.maths_section(thread)
@@ -66,11 +76,50 @@ def sfpu(
     dst.store(thread, section, out, result, rounds=gives is Number.FLOAT)
 
 
-def _format(function: Function, code: int) -> Format:
+@instruction(None)
+def sfpu_reduce_init(thread: Risc, pool: Word) -> None:
+    thread.core.coprocessor.sfpu_inits.add(_reduce_init(pool))
+
+
+@instruction(None)
+def sfpu_reduce(thread: Risc, pool: Word, format_code: Word, of_columns: Word, tile: Word) -> Steps:
+    """The result is the tile's first column or row. tt-metal says nothing of the rest, so that is undefined."""
+    unit, kind = thread.core.coprocessor, _kind(Number.FORMAT, _format("sfpu_reduce", _REDUCED_FORMATS, format_code))
+    _require_room(thread, "sfpu_reduce", kind)
+    if (init := _reduce_init(pool)) not in unit.sfpu_inits:
+        fix = f"call {init} before {thread.call.site.place}."
+        thread.warn(Fault(rules.MISSING_INIT, f"sfpu_reduce runs without {init}", fix))
+
+    section = yield from dst.maths_section(thread)
+    lines = section.read(tile).move(lambda each: each[0].T if of_columns else each[0])
+    with np.errstate(all="ignore"):
+        result = lines.reduce(lambda each: _written(kind, _POOLS[pool][1](_read(kind, each), axis=-1)))
+    access = Access(thread.engine, thread.call.site, thread.engine.time, wrote=True)
+    scratch = thread.launch.memory.origin_number(Origin(access, SFPU_SCRATCH, tile, None))
+    values, origins = section.read(tile).values.copy(), np.full(_SHAPE, scratch, np.uint32)
+    place = np.s_[0, 0, :] if of_columns else np.s_[0, :, 0]
+    values[place] = (
+        truncated(result.values, 7) if kind is Number.FLOAT and not unit.settings.fp32_dest else result.values
+    )
+    origins[place] = 0 if result.origins is None else result.origins
+    section.reduced = True
+    dst.store(thread, section, tile, Data(values, origins), rounds=False)
+
+
+def _reduce_init(pool: int) -> str:
+    return f"sfpu_reduce_init<{_POOLS[pool][0]}>"
+
+
+def _require_room(thread: Risc, name: str, *kinds: Number) -> None:
+    if not thread.core.coprocessor.settings.fp32_dest and {*kinds} & {Number.INT32, Number.UINT32}:
+        raise unsupported(f"{name} on 32-bit integers in a 16-bit DST (fp32_dest=False)")
+
+
+def _format(name: str, allowed: tuple[str, ...], code: int) -> Format:
     """A function that takes no DataFormat is passed Float32."""
     named = BY_CODE.get(code)
-    if not named or (function.formats and named.enumerator not in function.formats):
-        raise unsupported(f"{function.name} for DataFormat {named.enumerator if named else code}")
+    if not named or (allowed and named.enumerator not in allowed):
+        raise unsupported(f"{name} for DataFormat {named.enumerator if named else code}")
     return named
 
 

@@ -30,7 +30,7 @@ NOT_MODELLED = {
     ),
     "work across a tile's elements": _names(
         "alt_complex_rotate90_tile cumsum_tile max_reduce_with_indices reshuffle_rows_tile sfpu_add_top_row "
-        "sfpu_reduce tiled_prod_tile triangle_solve_tile",
+        "tiled_prod_tile triangle_solve_tile",
         "sfpu_add_int sfpu_sum_int_col sfpu_sum_int_init sfpu_sum_int_row",
     ),
     "broadcasts within DST": _names(

@@ -23,6 +23,14 @@ constexpr struct {
     uint32_t value;
 } named[] = {CHIPLESS_NAMED_ARGUMENTS{nullptr, 0}};
 
+struct Words {
+    const uint32_t* first;
+    uint32_t count;
+    constexpr const uint32_t& operator[](uint32_t index) const { return first[index]; }
+    constexpr const uint32_t& back() const { return first[count - 1]; }
+    constexpr uint32_t size() const { return count; }
+};
+
 // Not constexpr, so that the compiler's message about a missing name says this.
 inline uint32_t this_name_is_missing_from_compile_args() { return refuse("a name that compile_args lacks"), 0; }
 
@@ -33,6 +41,9 @@ struct Named {
     uint32_t slot;
 };
 template <uint32_t FIRST_ARGUMENT, uint32_t ADDRESS_SLOT> struct Tensor {};
+#ifdef CHIPLESS_STANDARD_LIBRARY
+template <class... Tensors> using Sequence = std::tuple<Tensors...>;
+#endif
 using SemaphoreId = SemaphoreBindingToken;
 struct Ring {
     uint32_t index;
@@ -41,8 +52,10 @@ struct Ring {
 
 }  // namespace chipless
 
+constexpr chipless::Words kernel_compile_time_args{chipless::positional, sizeof chipless::positional / 4 - 1};
+
 template <uint32_t INDEX> constexpr uint32_t get_ct_arg() {
-    static_assert(INDEX < sizeof chipless::positional / 4 - 1, "this argument is missing from compile_args");
+    static_assert(INDEX < kernel_compile_time_args.size(), "this argument is missing from compile_args");
     return chipless::positional[INDEX];
 }
 #define get_compile_time_arg_val(...) get_ct_arg<(__VA_ARGS__)>()

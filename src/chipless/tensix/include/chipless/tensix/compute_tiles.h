@@ -9,7 +9,8 @@
 
 namespace ckernel {
 
-template <auto...> void copy_init(uint32_t = 0, uint32_t faces = 0, uint32_t within_faces = 0) {
+template <auto...>
+void copy_init(uint32_t = 0, uint32_t faces = 0, uint32_t within_faces = 0, uint32_t /* line */ = 0) {
     chipless::init(chipless::COPY, 0u, 0u, (faces ? 1 : 0) | (within_faces ? 2 : 0));
 }
 template <auto...> void copy_tile_init(uint32_t in = 0) { copy_init(in); }

@@ -60,10 +60,10 @@ class RingHandle {
     constexpr DataFormat get_dataformat() const { return ::get_dataformat(index); }
 
 #ifdef COMPILE_FOR_TRISC
-    uint32_t get_tile_address(uint32_t tile) const { return to_all_threads([&] { return tile_address(tile); }); }
+    uint32_t get_tile_address(uint32_t tile) const { return ckernel::get_tile_address(index, tile); }
 
     template <class T = uint32_t> T read_tile_value(uint32_t tile, uint32_t element) const {
-        return to_all_threads([&] { return reinterpret_cast<volatile T*>(tile_address(tile))[element]; });
+        return to_all_threads([&] { return reinterpret_cast<volatile T*>(tile_address(index, tile))[element]; });
     }
 #else
     bool pages_reservable_at_back(uint32_t pages) const { return cb_pages_reservable_at_back(index, pages); }
@@ -72,20 +72,6 @@ class RingHandle {
 
    protected:
     LocalCBInterface& state() const { return get_local_cb_interface(index); }
-    uint32_t tile_address(uint32_t tile) const {
-        return (state().fifo_rd_ptr + tile * state().fifo_page_size) << cb_addr_shift;
-    }
-
-    // Only unpack knows where the front is, so it tells the other two.
-    template <class Read> static uint32_t to_all_threads(Read read) {
-#ifdef TRISC_UNPACK
-        const uint32_t value = read();
-        ckernel::mailbox_write(ckernel::MathThreadId, value), ckernel::mailbox_write(ckernel::PackThreadId, value);
-        return value;
-#else
-        return ckernel::mailbox_read(ckernel::UnpackThreadId);
-#endif
-    }
 
     uint32_t index;
 };

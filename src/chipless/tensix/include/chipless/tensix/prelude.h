@@ -73,6 +73,7 @@ inline void refuse(const char* what) { spell(what), model::refuse(); }
 
 #include "arguments.h"
 #include "circular_buffers.h"
+#include "print.h"
 
 inline uint8_t get_absolute_logical_x() { return chipless::model::own_coordinate(1u, 0u); }
 inline uint8_t get_absolute_logical_y() { return chipless::model::own_coordinate(1u, 1u); }
@@ -106,8 +107,10 @@ template <class T> T load_blocking(const volatile T* word) { return *word; }
 }  // namespace ckernel
 
 #ifdef COMPILE_FOR_TRISC
+#include "tile_values.h"
 using namespace ckernel;
 #else
+#include "common_values.h"
 #include "dataflow.h"
 #include "tensor_accessor.h"
 #endif

@@ -1,6 +1,9 @@
 // DPRINT, both as 2024's stream and as today's call with a format string, and TSLICE.
 #pragma once
 
+// Every kernel gets DPRINT, but only one that includes print_styles.h gets these short names.
+namespace chipless::styles {
+
 struct ENDL {};
 struct HEX {};
 struct OCT {};
@@ -42,9 +45,12 @@ struct TileSlice {
     TileSlice(uint32_t index, uint32_t tile, SliceRange range, bool = true, bool has_faces = true)
         : index(index), tile(tile), range(range), at_back(false PACK(|| true)), has_faces(has_faces) {}
 };
-#define TSLICE TileSlice
 
-namespace chipless {
+}  // namespace chipless::styles
+
+namespace chipless::printing {
+
+using namespace styles;
 
 enum Style : uint32_t { BASE, WIDTH, PRECISION, FIXED_POINT };
 
@@ -86,9 +92,9 @@ struct Printer {
     }
 };
 
-}  // namespace chipless
+}  // namespace chipless::printing
 
-#define DPRINT chipless::Printer()
+#define DPRINT chipless::printing::Printer()
 #define DEVICE_PRINT DPRINT
 
 // A lone argument is a statement with DPRINT in it, or else a string. More are a format string and its fields.

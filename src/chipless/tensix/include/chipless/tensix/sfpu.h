@@ -156,6 +156,17 @@ template <uint32_t FROM, uint32_t TO, auto...> void typecast_tile(uint32_t tile)
     CHIPLESS_SFPU(typecast_tile, FROM, TO, chipless::ALL_FACES, tile, tile, 0, 0);
 }
 
+template <PoolType FUNCTION, DataFormat, auto...> void sfpu_reduce_init() {
+    MATH(chipless::model::sfpu_reduce_init(FUNCTION));
+}
+template <PoolType FUNCTION, DataFormat FORMAT, ReduceDim SHAPE = REDUCE_COL, auto...>
+void sfpu_reduce(uint32_t tile, uint32_t columns = 1, uint32_t rows = 1) {
+    static_assert(SHAPE == REDUCE_COL || (SHAPE == REDUCE_ROW && FUNCTION != PoolType::AVG),
+                  "sfpu_reduce takes columns, or rows for anything but an average");
+    if (columns != 1 || rows != 1) chipless::refuse("sfpu_reduce of several tiles");
+    MATH(chipless::model::sfpu_reduce(FUNCTION, FORMAT, SHAPE, tile));
+}
+
 #ifdef CHIPLESS_API_2024
 // Approximation was asked for with a bool, which must not be taken for a vector mode.
 #define CHIPLESS_WITH_FLAG(name)                                                                               \

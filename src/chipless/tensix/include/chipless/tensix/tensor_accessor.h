@@ -27,11 +27,7 @@ template <size_t FIRST, size_t FIRST_COMMON = 0> struct TensorAccessorArgs {
 
 namespace chipless {
 
-struct Extents {
-    const uint32_t* first;
-    uint32_t count;
-    constexpr uint32_t operator[](uint32_t axis) const { return first[axis]; }
-    constexpr uint32_t size() const { return count; }
+struct Extents : Words {
     constexpr uint32_t volume() const {
         uint32_t product = 1;
         for (uint32_t axis = 0; axis < count; ++axis) product *= first[axis];
@@ -42,6 +38,7 @@ struct Extents {
 // How a sharded tensor is cut up. Shapes count pages.
 template <class Arguments> struct Distribution {
     static constexpr bool is_interleaved = !Arguments::is_sharded, is_dram = Arguments::is_dram, is_static = true;
+    static constexpr bool tensor_shape_static = Arguments::is_sharded, shard_shape_static = Arguments::is_sharded;
     static constexpr uint32_t rank_ct = Arguments::RankCT;
     static constexpr uint32_t rank() { return rank_ct; }
     static constexpr uint32_t num_banks() { return Arguments::NumBanksCT; }
