@@ -1,0 +1,208 @@
+"""The decoder and printer, against LLVM's disassembler and assembler."""
+
+import random
+import re
+import shutil
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chipless.amd.chips import GFX942, GFX1250, Chip
+from chipless.amd.isa import formats, opcodes
+from chipless.amd.isa.decoder import Undecodable, decode, decode_all
+from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.isa.printing import text
+from chipless.report import InputError
+
+needs_llvm = pytest.mark.skipif(not shutil.which("llvm-mc-22"), reason="needs Debian's llvm-22")
+each_chip = pytest.mark.parametrize("chip", [GFX942, GFX1250], ids=lambda chip: chip.name)
+
+FEATURES = {GFX942: "", GFX1250: "+real-true16"}
+TRIES = 6
+SEPARATOR = bytes.fromhex("b17e80bf"), "s_nop 0x7eb1"
+# We print these fields as plain numbers.
+NOT_SPELLED = re.compile(r"s_version|s_sendmsg(halt)? \d|s_delay_alu 0x|tensor_save off")
+# LLVM prints the control's top bits wrongly for these.
+MISPRINTED = re.compile(r"(v_fma_mix|v_cvt_pk_[fb][pf]8_f32).*quad_perm")
+
+
+def llvm_mc(chip: Chip, source: str, *options: str) -> str:
+    command = ["llvm-mc-22", "-triple=amdgcn", f"-mcpu={chip.name}", f"-mattr={FEATURES[chip]}", *options]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, timeout=60)
+    assert done.returncode in (0, 1), done.stderr[-2000:]
+    return done.stdout
+
+
+def disassemble(chip: Chip, codes: list[bytes]) -> list[str]:
+    """One text for each, which is empty if LLVM refuses it."""
+    source = "".join(f"[{' '.join(map(hex, block))}]\n" for code in codes for block in (code, SEPARATOR[0]))
+    return [" ".join(each.split()) for each in llvm_mc(chip, source, "--disassemble").split(SEPARATOR[1])[:-1]]
+
+
+def assemble(chip: Chip, line: str) -> Instruction:
+    encoding = re.search(r"encoding: \[(.*)\]", llvm_mc(chip, line, "--show-encoding"))
+    assert encoding, line
+    return decode(chip, bytes(int(byte, 16) for byte in encoding[1].split(",")), 0)
+
+
+def blank(chip: Chip, layout: formats.Format) -> int:
+    """The bits that make a word of this format. The other half of a pair is a move."""
+    word = int(layout.prefix, 2) << 32 - len(layout.prefix)
+    for main in formats.formats(chip.name):
+        for marker, variant in main.variants.items():
+            if variant is layout:
+                return word | main.operands["src0"].put(marker)
+        if main.partner and layout in (main, main.partner):
+            return word | (main.partner if layout is main else main).opcode.put(8)
+    return word
+
+
+def with_random_fields(chip: Chip, form: opcodes.Form, opcode: int, rng: random.Random) -> bytes:
+    word = blank(chip, form.format) | form.format.opcode.put(opcode)
+    for slot in form.slots:
+        registers = [256 + 2 * rng.randrange(112)] * 4 + [4 * rng.randrange(22), rng.randrange(512)]
+        constants = [128 + rng.randrange(81), 240 + rng.randrange(9), 106, 124, 126, 254, 255]
+        value = rng.choice([*registers, rng.choice(constants)]) if slot.accepts != "n" else rng.getrandbits(16)
+        if slot.accepts == "s":
+            value = rng.choice([4 * rng.randrange(22)] * 4 + [rng.randrange(128), 106, 124, 127])
+        word |= slot.field.put(value >> rng.choice([0, 8]) if slot.accepts == "n" else value) if slot.field else 0
+        word |= sum({bit for _, bit in slot.flags if rng.random() < 0.3})
+    for key, field, _ in form.modifiers:
+        choices = [0, rng.getrandbits(32), rng.getrandbits(2)] + [0x100 + rng.randrange(0x70), 0x151] * (
+            key == "dpp_ctrl"
+        )
+        word |= field.put(rng.choice(choices))
+    word = word & ~form.fixed_mask | form.fixed_value
+    literal = rng.randrange(0x100, 0x3000) if any(slot.type.endswith("16") for slot in form.slots) else 0x87654321
+    return word.to_bytes(form.format.size, "little") + struct.pack("<II", literal, rng.choice([0, 0x1234]))
+
+
+def samples(chip: Chip, form: opcodes.Form, opcode: int, rng: random.Random) -> Iterator[tuple[bytes, str]]:
+    found = 0
+    for _ in range(100 * TRIES):
+        code = with_random_fields(chip, form, opcode, rng)
+        try:
+            instruction = decode(chip, code, 0)
+        except Undecodable:
+            continue
+        if "barrier" in instruction.name and instruction.size > 4:
+            continue  # LLVM crashes on a barrier's number given as a literal.
+        yield code[: instruction.size], text(chip, instruction)
+        if (found := found + 1) == TRIES:
+            return
+
+
+@needs_llvm
+@each_chip
+def test_every_opcode_with_random_fields_prints_as_llvm_prints_it(chip):
+    rng = random.Random(942)
+    every = [
+        (name, opcode) for name in formats.formats_by_name(chip.name) for opcode in opcodes.opcodes(chip.name, name)
+    ]
+    cases = [
+        (key, *sample) for key in every for sample in samples(chip, opcodes.lookup(chip.name, *key)[1], key[1], rng)
+    ]
+    printed = disassemble(chip, [code for _, code, _ in cases])
+    judged = [
+        (key, ours, theirs)
+        for (key, _, ours), theirs in zip(cases, printed, strict=True)
+        if theirs and "/*" not in theirs
+    ]
+    differing = [(ours, theirs) for _, ours, theirs in judged if ours != theirs]
+    assert [pair for pair in differing if not NOT_SPELLED.match(pair[0]) and not MISPRINTED.match(pair[0])] == []
+    assert {key for key, _, _ in judged} == set(every)
+    # The rest have a register that LLVM does not allow in that place, such as exec as a scalar load's result.
+    assert len(judged) > 0.98 * len(cases)
+
+
+@needs_llvm
+@each_chip
+def test_llvm_knows_no_opcode_that_the_tables_lack(chip):
+    codes = []
+    for layout in formats.formats(chip.name):
+        for opcode in range(1 << len(layout.opcode.bits)):
+            word = blank(chip, layout) | layout.opcode.put(opcode)
+            rivals = formats.candidates(chip.name, word)
+            if layout in rivals and not any(opcodes.lookup(chip.name, each.name, opcode) for each in rivals):
+                vectors = sum(field.put(256) for field in layout.operands.values() if len(field.bits) == 9)
+                codes += [(word | fill).to_bytes(layout.size, "little") for fill in (0, vectors)]
+    known = {printed.split()[0] for printed in disassemble(chip, codes) if printed}
+    assert len(codes) > 2000
+    assert known == set()
+
+
+@needs_llvm
+def test_the_tables_are_what_the_generator_writes():
+    generator = Path(__file__).parents[2] / "tools" / "amd_opcodes.py"
+    assert subprocess.run([sys.executable, generator, "--check"], timeout=120).returncode == 0
+
+
+def v(number: int, bits: int = 32, **flags: bool) -> Operand:
+    return Operand("v", number, bits, **flags)
+
+
+ONE = Operand("float", 0x3FF0000000000000, 16, floating=True)
+OFF = Operand("off")
+MEANINGS = [
+    (GFX942, "s_load_dwordx2 s[4:5], s[0:1], -8", 1, [Operand("s", 4, 64), Operand("s", 0, 64), Operand("integer")], {"offset": -8}),
+    (GFX942, "s_load_dword s4, s[0:1], s9", 1, [Operand("s", 4), Operand("s", 0, 64), Operand("s", 9)], {"offset": 0}),
+    (GFX942, "s_cbranch_scc0 -3", 0, [Operand("integer", -8, 64)], {}),
+    (GFX942, "s_cmpk_lt_i32 s3, -2", 0, [Operand("s", 3), Operand("integer", 0xFFFE, 16)], {}),
+    (GFX942, "v_add_co_u32 v0, vcc, -7, v1", 2, [v(0), Operand("vcc", 0, 64), Operand("integer", -7), v(1)], {}),
+    (GFX942, "v_ldexp_f64 v[0:1], -|v[2:3]|, v4", 1, [v(0, 64, floating=True), v(2, 64, floating=True, neg=True, abs=True), v(4)], {}),
+    (GFX942, "v_mad_u32_u16 v0, v1, v2, v3 op_sel:[0,1,0,0]", 1, [v(0), v(1, 16), v(2, 16, high=True), v(3)], {"op_sel": 2}),
+    (GFX942, "v_pk_mul_lo_u16 v0, v1, v2 op_sel:[1,0] op_sel_hi:[0,1]", 1, [v(0), v(1), v(2)], {"op_sel": 1, "op_sel_hi": 2}),
+    (GFX942, "global_atomic_add v[2:3], a4, off", 0, [v(2, 64), Operand("a", 4), OFF], {}),
+    (GFX942, "global_atomic_add v0, v[2:3], v4, off offset:-4 sc0", 1, [v(0), v(2, 64), v(4), OFF], {"offset": -4, "sc0": 1}),
+    (GFX1250, "v_add_f16 v3.h, 1.0, v2.l", 1, [v(3, 16, floating=True, high=True), ONE, v(2, 16, floating=True)], {}),
+    (GFX1250, "v_rcp_f64 v[0:1], 3.0", 1, [v(0, 64, floating=True), Operand("literal", 0x40080000, 64, floating=True)], {}),
+    (GFX1250, "v_mov_b64 v[0:1], 0x123456789", 1, [v(0, 64), Operand("literal64", 0x123456789, 64)], {}),
+    (GFX1250, "v_cmpx_gt_u32 exec_hi, v1", 0, [Operand("exec", 1), v(1)], {}),
+    (GFX1250, "v_bitop3_b32 v0, v1, v2, v3 bitop3:0x6c", 1, [v(0), v(1), v(2), v(3)], {"bitop3": 0x6C}),
+    (GFX1250, "global_load_b32 v1, v2, s[2:3] scale_offset", 1, [v(1), v(2), Operand("s", 2, 64)], {"scale_offset": 1}),
+    (GFX1250, "scratch_store_b64 off, v[2:3], s33 offset:-16", 0, [OFF, v(2, 64), Operand("s", 33)], {"offset": -16}),
+]  # fmt: skip
+
+
+@needs_llvm
+@pytest.mark.parametrize(("chip", "line", "results", "operands", "modifiers"), MEANINGS, ids=[m[1] for m in MEANINGS])
+def test_an_assembled_line_keeps_its_meaning(chip, line, results, operands, modifiers):
+    instruction = assemble(chip, line)
+    assert (instruction.name, instruction.results) == (line.split()[0], results)
+    assert (list(instruction.operands), instruction.modifiers) == (operands, modifiers)
+
+
+@needs_llvm
+def test_both_halves_of_a_pair_share_its_literal():
+    pair = assemble(GFX1250, "v_dual_mov_b32 v4, 0x1234 :: v_dual_add_nc_u32 v7, 0x1234, v2")
+    assert pair.operands == (v(4), Operand("literal", 0x1234))
+    assert (pair.size, pair.partner.operands) == (12, (v(7), Operand("literal", 0x1234), v(2)))
+
+
+def test_an_unknown_word_is_named_with_its_address():
+    with pytest.raises(InputError, match="cannot decode ffffffff at 0x4 for gfx942"):
+        decode_all(GFX942, bytes.fromhex("000080bf ffffffff"), 0, 8)
+
+
+def test_an_instruction_cut_short_is_refused():
+    with pytest.raises(Undecodable, match="the code ends here"):
+        decode(GFX942, bytes.fromhex("ff0080be 3412"), 0)  # s_mov_b32 s0, and half a literal
+
+
+@each_chip
+@settings(max_examples=500, deadline=None, derandomize=True)
+@given(st.binary(max_size=24), st.integers(-4, 8))
+def test_any_bytes_are_an_instruction_or_undecodable(chip, code, address):
+    try:
+        instruction = decode(chip, code, address)
+    except Undecodable as error:
+        assert f"{address:#x}" in str(error)
+    else:
+        assert address + instruction.size <= len(code)
+        assert text(chip, instruction).startswith(instruction.name)
