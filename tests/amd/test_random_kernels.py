@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from amd import random_kernels
+
 from chipless.amd.building import build
 from chipless.amd.chips import CHIPS
 

@@ -1,5 +1,6 @@
 """Offload bundles, which hold a code object for each chip. Clang's ClangOffloadBundler page gives the format."""
 
+import hashlib
 import re
 import struct
 import sys
@@ -21,8 +22,8 @@ COMPRESSED_MAGIC = b"CCOB"
 _COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")
 _COMPRESSED = struct.Struct("<4xHH")
-_SIZES = {1: struct.Struct("<I8x"), 2: struct.Struct("<4xI8x"), 3: struct.Struct("<8xQ8x")}
-"""By version, the rest of a compressed bundle's header, of which only the size after decompression is needed."""
+_SIZES = {1: struct.Struct("<I8s"), 2: struct.Struct("<4xI8s"), 3: struct.Struct("<8xQ8s")}
+"""By version, the rest of a compressed bundle's header. It ends with the plain bundle's size and half of its MD5."""
 _ZLIB, _ZSTD = 0, 1
 _ALIGNMENT = 4096
 _CHUNK = 1 << 20
@@ -90,7 +91,7 @@ def _decompress(reader: Reader) -> tuple[bytes, int]:
         raise InputError(f"{reader.name} has a compressed bundle of version {version}. chipless reads 1, 2 and 3")
     if method not in (_ZLIB, _ZSTD):
         raise reader.damaged(f"its compression method is {method}, which is neither zlib nor zstd")
-    (size,) = reader.unpack(_SIZES[version], _COMPRESSED.size, "a compressed bundle's header")
+    size, checksum = reader.unpack(_SIZES[version], _COMPRESSED.size, "a compressed bundle's header")
     if size > SIZE_LIMIT:
         raise InputError(f"{reader.name} has a bundle of {size:,} bytes. The limit is {SIZE_LIMIT >> 20} MiB")
     stream = zlib.decompressobj() if method == _ZLIB else zstd.ZstdDecompressor()
@@ -105,4 +106,6 @@ def _decompress(reader: Reader) -> tuple[bytes, int]:
         raise reader.damaged(f"its bundle does not decompress ({error})") from None
     if len(plain) != size:
         raise reader.damaged(f"its bundle does not decompress to the {size:,} bytes that its header gives")
+    if not hashlib.md5(plain, usedforsecurity=False).digest().startswith(checksum):
+        raise reader.damaged("its compressed bundle does not match its checksum")
     return bytes(plain), at - len(stream.unused_data)

@@ -118,10 +118,15 @@ def _name(entry: Any) -> str:
 
 
 def _read_lines(dwarf: Any) -> dict[int, Line]:
+    if not dwarf.has_debug_info:
+        # Assembly with only .file and .loc has no unit that leads to its table, and pyelftools no public way to it.
+        program = dwarf._parse_line_program_at_offset(0, dwarf.structs)
+        return dict(sorted(_program_rows(program, _files(program, b"")).items()))
     rows: dict[int, Line] = {}
     for unit in dwarf.iter_CUs():
         if program := dwarf.line_program_for_CU(unit):
-            files = _files(unit, program)
+            home = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+            files = _files(program, home.value if home else b"")
             libraries = {file for file in files.values() if _LIBRARY.search(str(file))}
             own = _program_rows(program, files)
             if any(line.file in libraries for line in own.values()):
@@ -130,10 +135,9 @@ def _read_lines(dwarf: Any) -> dict[int, Line]:
     return dict(sorted(rows.items()))
 
 
-def _files(unit: Any, program: Any) -> dict[int, Path]:
+def _files(program: Any, home: bytes) -> dict[int, Path]:
     """DWARF 5 numbers files and folders from 0. Before it, files began at 1 and folder 0 was implied."""
-    attribute = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-    home, old = attribute.value if attribute else b"", program["version"] < 5
+    old = program["version"] < 5
     folders = [home] * old + list(program["include_directory"])
     return {
         index: Path(os.path.normpath(Path(*map(os.fsdecode, (home, folders[entry.dir_index], entry.name)))))

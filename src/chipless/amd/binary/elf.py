@@ -22,6 +22,7 @@ _CODE_OBJECT_VERSIONS = {2: 4, 3: 5, 4: 6}
 _METADATA_NOTE = (b"AMDGPU", 32)
 _R_AMDGPU_NONE, _R_AMDGPU_ABS64, _R_AMDGPU_RELATIVE64 = 0, 3, 13
 _POINTER = 8
+_CH_SIZE = slice(8, 16)
 _LARGEST_DEBUG_INFO = 256 << 10
 """pyelftools takes about a second for this much. Beyond it, parameter types come from the symbols alone."""
 _COUNTS = (
@@ -46,8 +47,8 @@ def parse(data: bytes, name: str) -> Binary:
     chip = _chip(elf)
     image, writable = _load(elf)
     metadata, symbols = _metadata(elf), _symbols(elf, len(image))
-    debug = _debug_size(elf)
-    parameters = dwarf.parameters(data) if 0 < debug <= _LARGEST_DEBUG_INFO else {}
+    debug = _debug_sizes(elf)
+    parameters = dwarf.parameters(data) if 0 < debug.get(".debug_info", 0) <= _LARGEST_DEBUG_INFO else {}
     kernels = {kernel.name: kernel for kernel in _kernels(elf, chip, image, metadata, symbols, parameters)}
     taken = {address for kernel in kernels.values() for address in (kernel.entry, kernel.descriptor_address)}
     return Binary(
@@ -63,7 +64,7 @@ def parse(data: bytes, name: str) -> Binary:
             if symbol.address not in taken and not symbol.name.startswith("__hip_cuid_")
         ),
         metadata=metadata,
-        lines=dwarf.Lines(functools.partial(dwarf.lines, data)) if debug else {},
+        lines=dwarf.Lines(functools.partial(dwarf.lines, data)) if ".debug_line" in debug else {},
     )
 
 
@@ -153,17 +154,16 @@ def _relocations(elf: Elf, size: int) -> dict[int, int]:
     return pointers
 
 
-def _debug_size(elf: Elf) -> int:
-    """The size of .debug_info, or 0 if there is none that is safe to read."""
+def _debug_sizes(elf: Elf) -> dict[str, int]:
+    """The size of each debug section once decompressed. Nothing, if they would pass the size limit."""
+    sizes = {}
     for section in elf.sections:
-        if section.flags & layout.SHF_COMPRESSED:
-            unpacked = int.from_bytes(elf.contents(section)[8:16], "little")  # ch_size
-        else:
-            unpacked = section.size
-        if section.name.startswith(".zdebug") or unpacked > SIZE_LIMIT:
-            return 0
-    info = elf.section(".debug_info")
-    return info.size if info else 0
+        if section.name.startswith(".zdebug"):  # An obsolete form of compression, whose size has no such check.
+            return {}
+        if section.name.startswith(".debug"):
+            packed = section.flags & layout.SHF_COMPRESSED
+            sizes[section.name] = int.from_bytes(elf.contents(section)[_CH_SIZE], "little") if packed else section.size
+    return sizes if sum(sizes.values()) <= SIZE_LIMIT else {}
 
 
 def _kernels(

@@ -118,7 +118,7 @@ class _Parser:
         return Type(text, SCALAR_CLASSES.get(text, ""))
 
     def _word(self) -> str:
-        size = int(self.expect(r"L?\d{1,4}").removeprefix("L"))
+        size = int(self.expect(r"L?[1-9][0-9]{0,3}").removeprefix("L"))
         word = self.symbol[self.at : self.at + size]
         self.at += size
         if len(word) < size:
