@@ -5,7 +5,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from chipless.cli.output import Switch, show
 from chipless.report import InputError
+from chipless.report.text import counted, printable
 
 app = App(name="amd", help="Work with code objects for AMD's gfx1250 and gfx942.")
 
@@ -38,4 +40,37 @@ def inspect(
         print(inspection.differences(first, second, (str(file), str(other)), kernel))
     else:
         print(inspection.describe(first, str(file), kernel))
+    return 0
+
+
+@app.command
+def lint(file: Path, /, *, chip: str | None = None, json: Switch = False, strict: Switch = False) -> int:
+    """Check every kernel's descriptor, registers and wait states, without running it.
+
+    Args:
+        file: A code object, an offload bundle, or a HIP executable or library.
+        chip: gfx1250 or gfx942, for a file that has code for both.
+        json: Give JSON instead of text.
+        strict: Count warnings as errors in the exit status.
+    """
+    from chipless import amd
+
+    return show(amd.lint(amd.load(file, chip)), json=json, strict=strict)
+
+
+@app.command
+def transpile(file: Path, /, *, output: Annotated[Path, Parameter(name=["--output", "-o"])]) -> int:
+    """Translate a file's gfx1250 kernels into a gfx942 code object. If any has no exact form, nothing is written.
+
+    Args:
+        file: A code object, an offload bundle, or a HIP executable or library.
+        output: The code object to write.
+    """
+    from chipless import amd
+
+    code = amd.load(file, "gfx1250")
+    if output.exists() and output.samefile(file):
+        raise InputError(f"cannot write {output}: that would replace the input")
+    amd.transpile(code).save(output)
+    print(printable(f"wrote {counted(len(code.kernels), 'kernel')} for gfx942 to {output}"))
     return 0

@@ -7,7 +7,13 @@ import textwrap
 from chipless.report import InputError
 from chipless.report.rules import RULES, Rule
 
-_DECLARING_MODULES = ("chipless.ascend.rules", "chipless.machine.stops", "chipless.tensix.rules")
+_DECLARING_MODULES = (
+    "chipless.amd.lint.rules",
+    "chipless.amd.rules",
+    "chipless.ascend.rules",
+    "chipless.machine.stops",
+    "chipless.tensix.rules",
+)
 
 
 def all_rules() -> dict[str, Rule]:

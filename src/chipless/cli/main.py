@@ -1,5 +1,6 @@
 """Dispatches the commands. Exit status is 0 when clean, 1 with error findings, and 2 for bad input."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ for command in (amd.app, demo, explain, view):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(arguments, exit_on_error=False) or 0
         sys.stdout.flush()

@@ -1,9 +1,15 @@
 """Prints reports, in colour on a terminal."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
 from rich.console import Console
 from rich.text import Text
 
 from chipless.report import Report
+from chipless.report.report import passes
+
+Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 
 _STYLES = {r"(?m)^error\[.*?\]": "bold red", r"(?m)^warning\[.*?\]": "bold yellow", r"(?m)^  fix:": "bold green"}
 
@@ -13,3 +19,15 @@ def print_report(report: Report) -> None:
     for pattern, style in _STYLES.items():
         text.highlight_regex(pattern, style)
     Console(soft_wrap=True).print(text)
+
+
+def show(report: Report, *, json: bool, strict: bool) -> int:
+    if json:
+        print(report.to_json(), end="")
+    else:
+        print_report(report)
+    return exit_status(report, strict=strict)
+
+
+def exit_status(report: Report, *, strict: bool) -> int:
+    return 0 if passes(report, "strict" if strict else True) else 1

@@ -5,12 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from chipless.cli.output import print_report
+from chipless.cli.output import Switch, exit_status, show
 from chipless.report import InputError, Report
-from chipless.report.report import passes
 from chipless.report.storage import write_whole
-
-Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 
 
 def view(
@@ -34,10 +31,7 @@ def view(
         raise InputError(f"cannot write {output}: view gives text or JSON, not {output.suffix}")
     if output and output.exists() and output.samefile(report):
         raise InputError(f"cannot write {output}: that would replace the report itself")
-    if output:
-        write_whole(output, loaded.to_json() if json or output.suffix.lower() == ".json" else f"{loaded}\n")
-    elif json:
-        print(loaded.to_json(), end="")
-    else:
-        print_report(loaded)
-    return 0 if passes(loaded, "strict" if strict else True) else 1
+    if not output:
+        return show(loaded, json=json, strict=strict)
+    write_whole(output, loaded.to_json() if json or output.suffix.lower() == ".json" else f"{loaded}\n")
+    return exit_status(loaded, strict=strict)

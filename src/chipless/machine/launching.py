@@ -46,10 +46,13 @@ def prepare(run: Callable[[Job], Outcome], build: Callable[[], Built]) -> tuple[
 
 
 def options(libraries: Libraries, timeout: float | None, watch: Iterable[str] | None) -> Options:
+    return Options(libraries, seconds(timeout), watching.parse(watch))
+
+
+def seconds(timeout: float | None) -> float | None:
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
-    seconds = None if timeout is None or timeout > _LONGEST_TIMEOUT else float(timeout)
-    return Options(libraries, seconds, watching.parse(watch))
+    return None if timeout is None or timeout > _LONGEST_TIMEOUT else float(timeout)
 
 
 def in_worker(run: Callable[[Job], Outcome], job: Job, timeout: float | None) -> Outcome:

@@ -24,7 +24,7 @@ class Story(NamedTuple):
 class _Cause:
     tell: Callable[[], Story]
     count: int = 0
-    cores: set[str] = field(default_factory=set)
+    cores: set[Hashable] = field(default_factory=set)
 
 
 class FindingLog:
@@ -33,9 +33,14 @@ class FindingLog:
 
     def add(self, rule: Rule, cause: Hashable, engine: Engine, tell: Callable[[], Story]) -> None:
         """Count one occurrence. Only the first is told, and only when the launch is over and all is known."""
+        self.add_many(rule, cause, 1, [engine.core.name], tell)
+
+    def add_many(
+        self, rule: Rule, cause: Hashable, count: int, cores: Iterable[Hashable], tell: Callable[[], Story]
+    ) -> None:
         entry = self._causes.setdefault((rule, cause), _Cause(tell))
-        entry.count += 1
-        entry.cores.add(engine.core.name)
+        entry.count += count
+        entry.cores.update(cores)
 
     def causes(self, rule: Rule) -> list[Hashable]:
         return [cause for logged, cause in self._causes if logged is rule]

@@ -24,7 +24,7 @@ TIMEOUT = Rule(
     on_silicon="A loop that never ends holds the core until the driver's watchdog resets it.",
 )
 
-_TIMEOUT_FIX = "check that the loop here can end. If the launch is only large, raise timeout=."
+TIMEOUT_FIX = "check that the loop here can end. If the launch is only large, raise timeout=."
 _TRAP = ("hits a trap", "look for a failed assertion, an abort, or a function that ends without returning its value.")
 _SIGNALS = {
     signal.SIGFPE: ("divides an integer by zero, or overflows in a division", "check the divisor before dividing."),
@@ -51,12 +51,12 @@ def report_crash(log: FindingLog, engine: Engine, site: Site, thread: Thread) ->
 
 
 def report_timeout(log: FindingLog, engine: Engine, site: Site, seconds: float) -> None:
-    story = Story(_still_running(seconds), [locate(engine, site, "it was here when stopped")], _TIMEOUT_FIX)
+    story = Story(still_running(seconds), [locate(engine, site, "it was here when stopped")], TIMEOUT_FIX)
     log.add(TIMEOUT, None, engine, story.itself)
 
 
 def late_worker(seconds: float) -> Finding:
-    return _without_place(TIMEOUT, _still_running(seconds) + ", and had to be killed", _TIMEOUT_FIX)
+    return _without_place(TIMEOUT, still_running(seconds) + ", and had to be killed", TIMEOUT_FIX)
 
 
 def lost_worker() -> Finding:
@@ -64,7 +64,7 @@ def lost_worker() -> Finding:
     return _without_place(CRASH, "the process that ran the kernel ended without a result", fix)
 
 
-def _still_running(seconds: float) -> str:
+def still_running(seconds: float) -> str:
     return f"the kernel was still running after {seconds:g} s"
 
 

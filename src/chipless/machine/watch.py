@@ -40,8 +40,14 @@ class Watcher:
             for found in matches:
                 self._places.setdefault(found, []).append(place)
 
+    def watches(self, line: Line | None) -> bool:
+        return line in self._places
+
     def record(self, site: Site, core: str, memory: str, address: int, values: Array) -> None:
-        for place in {place for line in site.lines for place in self._places.get(line, ())}:
+        self.record_lines(site.lines, core, memory, address, values)
+
+    def record_lines(self, lines: Iterable[Line], core: str, memory: str, address: int, values: Array) -> None:
+        for place in {place for line in lines for place in self._places.get(line, ())}:
             self._bytes += values.nbytes
             if self._bytes > MOST_BYTES:
                 raise InputError(f"the watched lines write more than {MOST_BYTES >> 20} MB. Watch a smaller launch")

@@ -20,6 +20,8 @@ class Report:
     watched: dict[str, list[Watched]] = field(default_factory=dict)
     printed: list[str] = field(default_factory=list)
     """The lines that the kernels printed, each after the name of its core and thread."""
+    approximate: list[str] = field(default_factory=list)
+    """The instructions that ran whose last bits may differ on the chip."""
 
     @property
     def ok(self) -> bool:
@@ -27,10 +29,10 @@ class Report:
         return all(finding.severity != Severity.ERROR for finding in self.findings)
 
     def __str__(self) -> str:
-        return text.render(self.findings, self.timing, self.watched)
+        return text.render(self.findings, self.timing, self.watched, self.approximate)
 
     def to_json(self) -> str:
-        return storage.encode(self.findings, self.timing, self.watched, self.printed)
+        return storage.encode(self.findings, self.timing, self.watched, self.printed, self.approximate)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""

@@ -20,7 +20,11 @@ Record = TypeVar("Record")
 
 
 def encode(
-    findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]], printed: list[str]
+    findings: list[Finding],
+    timing: Timing | None,
+    watched: dict[str, list[Watched]],
+    printed: list[str],
+    approximate: list[str],
 ) -> str:
     document = {
         "format": FORMAT,
@@ -29,6 +33,7 @@ def encode(
         "timing": asdict(timing) if timing else None,
         "watched": {line: [_encode_write(write) for write in writes] for line, writes in watched.items()},
         "printed": printed,
+        "approximate": approximate,
     }
     return json.dumps(document, indent=1) + "\n"
 
@@ -53,6 +58,7 @@ def read(path: Path) -> dict[str, Any]:
                 line: [_decode_write(write) for write in writes] for line, writes in document["watched"].items()
             },
             "printed": [str(line) for line in document["printed"]],
+            "approximate": [str(name) for name in document["approximate"]],
         }
     except KeyError as error:
         raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
@@ -60,11 +66,11 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is a damaged report: {error}") from None
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, contents: str | bytes) -> None:
     draft = path.parent / f".{secrets.token_hex(8)}.draft"
     try:
         try:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

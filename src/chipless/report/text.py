@@ -11,12 +11,16 @@ _WIDEST_SOURCE = 72
 _WRITES_SHOWN = 8
 
 
-def render(findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]]) -> str:
+def render(
+    findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]], approximate: list[str]
+) -> str:
     paragraphs = [_finding(finding) for finding in findings]
     paragraphs += [_watched(line, writes) for line, writes in watched.items()]
     if timing:
         shares = ", ".join(f"{engine} {share:.0%}" for engine, share in timing.utilization.items())
         paragraphs.append([f"estimated time: {timing.microseconds:.2f} us ({shares})"])
+    if approximate:
+        paragraphs.append([f"the chip's last bits may differ after: {', '.join(approximate)}"])
     paragraphs.append([_summary(findings)])
     return "\n\n".join("\n".join(printable(line) for line in lines) for lines in paragraphs)
 
@@ -45,7 +49,7 @@ def _finding(finding: Finding) -> list[str]:
 
 def _place(location: Location) -> str:
     if location.file:
-        return f"{PurePath(location.file).name}:{location.line}"
+        return PurePath(location.file).name + f":{location.line}" * (location.line is not None)
     return f"{location.address:#x}" if location.source and location.address is not None else "(no source line)"
 
 

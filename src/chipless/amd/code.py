@@ -1,0 +1,122 @@
+"""Loading, building, launching and transpiling: the caller's side."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from chipless.amd import building
+from chipless.amd.binary import elf, files
+from chipless.amd.binary.contents import Binary
+from chipless.amd.binary.names import find_kernel, plain_name
+from chipless.amd.chips import GFX942, GFX1250
+from chipless.amd.emulator.geometry import Geometry, Sizes
+from chipless.amd.emulator.launch import Launched, launch
+from chipless.amd.lint.checks import lint_binary, lint_kernel
+from chipless.amd.transpiler.translation import translate
+from chipless.report import InputError, Report
+from chipless.report.errors import choice
+from chipless.report.report import Check, checked, validate_check
+from chipless.report.rules import Severity
+from chipless.report.storage import write_whole
+from chipless.toolchain.recipes import Folders, PathLike
+
+
+class CodeObject:
+    """The kernels of one chip. `load`, `compile` and `transpile` make one."""
+
+    def __init__(self, binary: Binary) -> None:
+        self._binary = binary
+
+    def __repr__(self) -> str:
+        return f"<{self.chip} code object: {', '.join(self.kernels)}>"
+
+    @property
+    def chip(self) -> str:
+        return self._binary.chip.name
+
+    @property
+    def kernels(self) -> list[str]:
+        return [plain_name(symbol) for symbol in self._binary.kernels]
+
+    def save(self, path: PathLike) -> None:
+        """An existing file is replaced whole or not at all."""
+        write_whole(Path(path), self._binary.file)
+
+    def launch(
+        self,
+        kernel: str,
+        /,
+        *arguments: Any,
+        grid: Sizes,
+        block: Sizes,
+        shared_bytes: int = 0,
+        check: Check = True,
+        timeout: float | None = 60,
+        watch: Iterable[str] | None = None,
+    ) -> Report:
+        """Run a kernel, and update its arrays in place. `grid` counts workgroups. The report includes lint's findings.
+
+        An error finding raises KernelFault; with check="strict" so does a warning, and with check=False nothing does.
+        `watch` names lines, such as "add.hip:12", whose stores are kept in the report.
+        """
+        validate_check(check)
+        launched = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch)
+        launched.dispatch.copy_back()
+        return checked(launched.report, check)
+
+
+def load(path: PathLike, chip: str | None = None) -> CodeObject:
+    """Read a code object, an offload bundle, or a HIP executable or library. `chip` picks one if it has both."""
+    return CodeObject(files.read(path, chip))
+
+
+def compile(
+    source: PathLike,
+    chip: str,
+    *,
+    defines: Mapping[str, object] | None = None,
+    include: Folders = (),
+    opt: int | str = 2,
+) -> CodeObject:
+    """Build the device code of a HIP or assembly file, or take it from the cache."""
+    return CodeObject(building.build(source, chip, defines=defines, include=include, opt=opt))
+
+
+def lint(code: CodeObject) -> Report:
+    """Check every kernel without running it."""
+    return lint_binary(binary_of(code))
+
+
+def transpile(code: CodeObject, chip: str = GFX942.name) -> CodeObject:
+    """The same kernels for gfx942, with the same arguments and launch sizes. Raises Untranslatable if it cannot."""
+    choice("chip", chip, {GFX942.name: GFX942})
+    if binary_of(code).chip is not GFX1250:
+        raise InputError(f"only {GFX1250.name} code can be transpiled, and this is for {code.chip}")
+    return CodeObject(elf.parse(translate(binary_of(code)), "the transpiled code"))
+
+
+def binary_of(code: CodeObject) -> Binary:
+    if not isinstance(code, CodeObject):
+        raise InputError(f"expected a code object from amd.load or amd.compile, not a {type(code).__name__}")
+    return code._binary
+
+
+def run(
+    code: CodeObject,
+    name: str,
+    arguments: Sequence[Any],
+    grid: Sizes,
+    block: Sizes,
+    shared_bytes: int = 0,
+    timeout: float | None = None,
+    watch: Iterable[str] | None = None,
+) -> Launched:
+    """Lint and run a kernel, on copies of the arrays."""
+    binary = binary_of(code)
+    kernel = find_kernel(binary, name)
+    launched = launch(
+        binary, kernel, Geometry.checked(binary.chip, kernel, grid, block, shared_bytes), arguments, timeout, watch
+    )
+    findings = lint_kernel(binary, kernel) + launched.report.findings
+    launched.report.findings = sorted(findings, key=lambda finding: finding.severity != Severity.ERROR)
+    return launched

@@ -1,0 +1,1 @@
+"""Runs a kernel on NumPy, all waves that are at one instruction at a time, and checks it."""

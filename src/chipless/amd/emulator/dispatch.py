@@ -1,0 +1,171 @@
+"""What the runtime sets up for a launch: its memory, its hidden arguments, and each wave's ids."""
+
+import math
+import struct
+
+import numpy as np
+
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.emulator import memory
+from chipless.amd.emulator.arguments import Binding
+from chipless.amd.emulator.geometry import Geometry
+from chipless.amd.emulator.memory import Memory, Owner, Region
+from chipless.amd.emulator.ordering import Ordering
+from chipless.amd.semantics.values import U8, U32, U64
+from chipless.machine import arrays
+from chipless.machine.layouts import Array
+from chipless.report import InputError
+
+MOST_LANES_AT_ONCE = 1 << 16
+_MOST_BYTES_AT_ONCE = 16 << 20
+_MOST_SCRATCH = 1 << 18
+_LARGEST_KERNARG = 1 << 20
+_DYNAMIC_STACK = 1024
+"""Bytes for each lane: HIP's default for hipLimitStackSize."""
+
+
+class Dispatch:
+    def __init__(self, binary: Binary, kernel: Kernel, geometry: Geometry, binding: Binding) -> None:
+        self.binary, self.kernel, self.geometry, self._binding = binary, kernel, geometry, binding
+        self.arrays = binding.arrays
+        fields, lanes = kernel.descriptor, binary.chip.lanes
+        self.groups, self.waves_per_group = math.prod(geometry.grid), -(-math.prod(geometry.block) // lanes)
+        self.has_partial_waves = math.prod(geometry.block) % lanes != 0
+        self._lds = fields["GROUP_SEGMENT_FIXED_SIZE"] + geometry.shared_bytes
+        self._scratch = fields["PRIVATE_SEGMENT_FIXED_SIZE"] + _DYNAMIC_STACK * fields["USES_DYNAMIC_STACK"]
+        if self._scratch > _MOST_SCRATCH:
+            raise InputError(
+                f"the kernel needs {self._scratch} bytes of scratch for each lane. The most is {_MOST_SCRATCH}"
+            )
+        group_lanes = self.waves_per_group * lanes
+        by_memory = _MOST_BYTES_AT_ONCE // max(1, self._lds + self._scratch * group_lanes)
+        self.groups_at_once = max(1, min(MOST_LANES_AT_ONCE // group_lanes, by_memory))
+        self.ordering = Ordering(self.groups, self.waves_per_group)
+        self.memory = Memory()
+        for index in range(memory.CONSTANTS + 1):
+            self.memory.place(index, Region("nowhere", np.zeros(0, U8), 0, writable=False))
+        self._place_code()
+        self._place_kernarg(self._place_arrays())
+        self._place_packet()
+
+    def start_groups(self, first: int) -> Array:
+        """Give the next workgroups their LDS and scratch, and return their waves."""
+        groups = min(self.groups_at_once, self.groups - first)
+        waves = groups * self.waves_per_group
+        self.memory.place(memory.LDS, memory.fresh("LDS", Owner.WORKGROUP, groups, self._lds))
+        self.memory.place(
+            memory.SCRATCH, memory.fresh("scratch", Owner.LANE, waves * self.binary.chip.lanes, self._scratch)
+        )
+        return np.arange(first * self.waves_per_group, first * self.waves_per_group + waves, dtype=U32)
+
+    def given(self, name: str, waves: Array) -> Array | None:
+        group, wave = np.divmod(waves[:, None], self.waves_per_group)
+        lanes = self.binary.chip.lanes
+        kind, _, axis = name.partition("_")
+        if name in ("lane", "wave"):
+            return wave if name == "wave" else np.arange(lanes, dtype=U32)[None]
+        if kind in ("group", "item") and axis in "xyz":
+            index, sizes = (group, self.geometry.grid) if kind == "group" else (self._items(wave), self.geometry.block)
+            return np.asarray(index // math.prod(sizes[: "xyz".index(axis)]) % sizes["xyz".index(axis)])
+        if name == "launched":
+            return self._items(wave) < math.prod(self.geometry.block)
+        if name.startswith("src_flat_scratch_base"):
+            return np.array([[memory.SCRATCH if name.endswith("hi") else memory.start_of(memory.SCRATCH)]], U64)
+        places = {
+            "kernarg": memory.KERNARG,
+            "dispatch": memory.DISPATCH,
+            "image": memory.CONSTANTS,
+            "queue": memory.NOWHERE,
+        }
+        places |= {"src_shared_base": memory.LDS, "src_private_base": memory.SCRATCH}
+        if name in places:
+            return np.array([[memory.start_of(places[name])]], U64)
+        numbers = {"cluster": U32.type(0), "dispatch_id": U64.type(0), "private_size": U32.type(self._scratch)}
+        return np.array([[numbers[name]]]) if name in numbers else None
+
+    def group_of(self, wave: int) -> int:
+        return int(wave) // self.waves_per_group
+
+    def name_of(self, wave: int) -> str:
+        place = np.unravel_index(self.group_of(wave), self.geometry.grid[::-1])[::-1]
+        shown = 3 if self.geometry.grid[2] > 1 else 2 if self.geometry.grid[1] > 1 else 1
+        return f"workgroup {','.join(map(str, place[:shown]))}, wave {wave % self.waves_per_group}"
+
+    def copy_back(self) -> None:
+        written = {}
+        for number, segment in enumerate(self._segments):
+            if self.memory.was_written(self._first_array + number):
+                undefined = self.memory.regions[self._first_array + number].undefined
+                written[number] = arrays.Segment(segment.data, None if undefined is None else undefined != 0)
+        arrays.unpack([array for _, array in self.arrays], self._placements, written)
+
+    def result(self, number: int) -> tuple[Array, Array]:
+        """An array's elements, and which of them were never written."""
+        place, type = self._placements[number], self.arrays[number][1].dtype
+        region, span = (
+            self.memory.regions[self._first_array + place.segment],
+            slice(place.start, place.start + place.size),
+        )
+        undefined = np.zeros(place.size, U8) if region.undefined is None else region.undefined[span]
+        return region.data[span].view(type), undefined.reshape(-1, type.itemsize).max(axis=1) != 0
+
+    def last_write(self, number: int, offset: int) -> tuple[int, int] | None:
+        place = self._placements[number]
+        return self.memory.regions[self._first_array + place.segment].last_write(place.start + offset)
+
+    def _items(self, wave: Array) -> Array:
+        return np.asarray(wave * self.binary.chip.lanes + np.arange(self.binary.chip.lanes, dtype=U32))
+
+    def _place_code(self) -> None:
+        image, start = bytearray(self.binary.image), memory.start_of(memory.CONSTANTS)
+        for place, target in self.binary.relocations.items():
+            image[place : place + 8] = (start + target).to_bytes(8, "little")
+        region = Region("the code object", np.frombuffer(image, U8), len(image), writable=bool(self.binary.writable))
+        self.memory.place(memory.CONSTANTS, region)
+
+    def _place_arrays(self) -> list[int]:
+        for name, array in self.arrays:
+            if array.nbytes > memory.LARGEST_ARRAY:
+                raise InputError(f"{name} has {array.nbytes} bytes. The most is {memory.LARGEST_ARRAY}")
+        self._segments, self._placements = arrays.pack(self.arrays)
+        self._first_array, starts = len(self.memory.regions), []
+        for number, segment in enumerate(self._segments):
+            pairs = zip(self.arrays, self._placements, strict=True)
+            inside = dict(named for named, place in pairs if place.segment == number)
+            undefined = None if segment.unwritten is None else -segment.unwritten.astype(U8)
+            region = Region(" and ".join(inside), segment.data, len(segment.data), undefined)
+            region.element = next(iter(inside.values())).dtype
+            starts.append(self.memory.place(self._first_array + number, region))
+        return [starts[place.segment] + place.start for place in self._placements]
+
+    def _place_kernarg(self, addresses: list[int]) -> None:
+        geometry, arguments = self.geometry, self.kernel.arguments
+        hidden = {"hidden_grid_dims": self._dimensions(), "hidden_dynamic_lds_size": geometry.shared_bytes}
+        for axis, groups, items in zip("xyz", geometry.grid, geometry.block, strict=True):
+            hidden |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": items}
+            hidden |= {f"hidden_remainder_{axis}": 0, f"hidden_global_offset_{axis}": 0}
+        size = max((argument.offset + argument.size for argument in arguments), default=0)
+        if size > _LARGEST_KERNARG:
+            raise InputError(f"the kernel's arguments fill {size} bytes. The most is {_LARGEST_KERNARG}")
+        region = memory.fresh("the kernel's arguments", Owner.LAUNCH, 1, size + -size % 64)
+        filled = [(a.offset, np.uint64(hidden[a.kind]).tobytes()[: a.size]) for a in arguments if a.kind in hidden]
+        assert region.undefined is not None
+        for offset, packed in filled + self._binding.encode(addresses):
+            region.data[0, offset : offset + len(packed)] = np.frombuffer(packed, U8)
+            region.undefined[0, offset : offset + len(packed)] = 0
+        region.writable, region.cells = False, None
+        self.memory.place(memory.KERNARG, region)
+
+    def _place_packet(self) -> None:
+        """HSA's hsa_kernel_dispatch_packet_t."""
+        grid, block, kernel_dispatch = self.geometry.grid, self.geometry.block, 2
+        items = (groups * size for groups, size in zip(grid, block, strict=True))
+        pointers = memory.start_of(memory.CONSTANTS) + self.kernel.descriptor_address, memory.start_of(memory.KERNARG)
+        fields = (kernel_dispatch, self._dimensions(), *block, *items, self._scratch, self._lds, *pointers)
+        packet = np.frombuffer(struct.pack("<5H2x5I2Q16x", *fields), U8)
+        self.memory.place(memory.DISPATCH, Region("the dispatch packet", packet, len(packet), writable=False))
+
+    def _dimensions(self) -> int:
+        return max(
+            (axis + 1 for axis in range(3) if self.geometry.grid[axis] * self.geometry.block[axis] > 1), default=1
+        )

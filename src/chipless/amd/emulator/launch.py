@@ -1,0 +1,44 @@
+"""One launch, from Python's arguments to the report."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.emulator.arguments import Binding
+from chipless.amd.emulator.context import Context
+from chipless.amd.emulator.dispatch import Dispatch
+from chipless.amd.emulator.geometry import Geometry
+from chipless.amd.emulator.running import Runner
+from chipless.amd.emulator.watching import Watching
+from chipless.machine import launching
+from chipless.report import Report
+
+# The chip is within an ulp or so of these, or sums in an order of its own. The emulator rounds once, correctly.
+_APPROXIMATE = re.compile(r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|wmma_f|mfma_f)")
+
+
+class Launched(NamedTuple):
+    report: Report
+    dispatch: Dispatch
+    """Holds the results, until its `copy_back`."""
+    instructions: int
+    """How many were executed, summed over the waves. A dual-issue pair is one."""
+
+
+def launch(
+    binary: Binary,
+    kernel: Kernel,
+    geometry: Geometry,
+    arguments: Sequence[Any],
+    timeout: float | None = None,
+    watch: Iterable[str] | None = None,
+) -> Launched:
+    dispatch = Dispatch(binary, kernel, geometry, Binding(kernel, arguments))
+    context = Context(dispatch, Watching(dispatch, watch))
+    runner = Runner(context, launching.seconds(timeout))
+    runner.run()
+    approximate = sorted({each.name for each in runner.decoded.values() if _APPROXIMATE.match(each.name)})
+    findings = context.diagnosis.log.findings()
+    report = Report(findings=findings, watched=context.watching.watcher.writes, approximate=approximate)
+    return Launched(report, dispatch, runner.executed)

@@ -1,0 +1,18 @@
+"""Loads native.cpp, which is built on first use."""
+
+import ctypes
+import functools
+from pathlib import Path
+
+from chipless import toolchain
+from chipless.toolchain import native
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    halves = Path(toolchain.__file__).with_name("runtime") / "halves.cpp"
+    loaded = ctypes.CDLL(str(native.library(Path(__file__).with_name("native.cpp"), halves)))
+    pointer, count = ctypes.c_void_p, ctypes.c_uint64
+    loaded.access_memory.argtypes = [pointer, count, pointer, pointer, pointer]
+    loaded.fused_4.argtypes = loaded.fused_8.argtypes = [pointer, pointer, pointer, pointer, count]
+    return loaded

@@ -1,0 +1,71 @@
+"""The memory instructions that a wave has issued and not yet waited for."""
+
+from typing import NamedTuple
+
+from chipless.amd.chips import GFX942, Chip
+from chipless.amd.semantics.wave import Register
+
+_MOST_OUTSTANDING = 64
+"""No wait can let more than this many stay in flight, and the chip stalls rather than count further."""
+
+
+class Entry(NamedTuple):
+    address: int
+    registers: frozenset[Register]
+    publishes: bool
+    """An LDS write, or a cache write-back. Others can rely on it only once it is awaited."""
+
+
+class Queues:
+    def __init__(self) -> None:
+        self.entries: dict[str, tuple[Entry, ...]] = {}
+        self.times: dict[str, tuple[int, ...]] = {}
+        self.pending: dict[Register, str] = {}
+        """The counter that each register's latest load is on."""
+
+    def copy(self) -> "Queues":
+        copy = Queues()
+        copy.entries, copy.times, copy.pending = dict(self.entries), dict(self.times), dict(self.pending)
+        return copy
+
+    def issue(self, counter: str, entry: Entry, time: int) -> None:
+        if counter not in self.entries and not entry.registers and not entry.publishes:
+            return
+        self.entries[counter] = (*self.entries.get(counter, ()), entry)
+        self.times[counter] = (*self.times.get(counter, ()), time)
+        self.pending.update(dict.fromkeys(entry.registers, counter))
+
+    def is_full(self, counter: str) -> bool:
+        return len(self.entries.get(counter, ())) > _MOST_OUTSTANDING
+
+    def wait(self, counter: str, most: int) -> int | None:
+        """Returns when the latest publishing entry that has now finished was issued."""
+        entries, times = self.entries.get(counter, ()), self.times.get(counter, ())
+        if len(entries) <= most or (most and counter == "km"):  # Scalar loads return in any order.
+            return None
+        done = len(entries) - most
+        published = [time for entry, time in zip(entries[:done], times, strict=False) if entry.publishes]
+        while done < len(entries) and not entries[done].registers and not entries[done].publishes:
+            done += 1
+        self.entries[counter], self.times[counter] = entries[done:], times[done:]
+        if not self.entries[counter]:
+            del self.entries[counter], self.times[counter]
+        self.pending = {reg: name for name, left in self.entries.items() for entry in left for reg in entry.registers}
+        return max(published, default=None)
+
+    def oldest_lds_write(self) -> int | None:
+        pairs = zip(self.entries.get("ds", ()), self.times.get("ds", ()), strict=True)
+        return next((time for entry, time in pairs if entry.publishes), None)
+
+    def load_of(self, register: Register) -> tuple[int, str, int]:
+        """The address and counter of the load in flight, and how many have been issued behind it."""
+        counter = self.pending[register]
+        newest_first = enumerate(reversed(self.entries[counter]))
+        behind, entry = next((behind, entry) for behind, entry in newest_first if register in entry.registers)
+        return entry.address, counter, 0 if counter == "km" else behind
+
+
+def wait_instruction(chip: Chip, counter: str, most: int) -> str:
+    if chip is not GFX942:
+        return f"s_wait_{counter}cnt {min(most, 62)}"
+    return f"s_waitcnt vmcnt({min(most, 62)})" if counter == "load" else f"s_waitcnt lgkmcnt({min(most, 14)})"

@@ -1,0 +1,163 @@
+"""Decides which waves run next.
+
+The cohort at the lowest address runs, so waves that a branch has parted catch up with each other. One that loops for
+long yields its turn, in case it is waiting for another.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from chipless.amd.emulator.cohort import Cohort
+from chipless.amd.emulator.context import Context, Halt
+from chipless.amd.emulator.lanes import Lanes
+from chipless.amd.isa.decoder import Undecodable, decode
+from chipless.amd.isa.instruction import Instruction
+from chipless.amd.semantics import entry, execute
+from chipless.amd.semantics.wave import NotModelled, Register
+
+_LOOPS_IN_A_TURN = 200
+
+
+@dataclass
+class _Lap:
+    """A cohort's state at the end of a loop. If it comes back the same, and no memory has changed, it is spinning."""
+
+    cohort: Cohort
+    pc: int
+    changes: int
+    registers: dict[Register, Lanes] = field(repr=False)
+
+    def repeats(self, earlier: "_Lap | None") -> bool:
+        if earlier is None or (self.cohort, self.pc, self.changes) != (earlier.cohort, earlier.pc, earlier.changes):
+            return False
+        before = earlier.registers
+        return all(name in before and (now.data == before[name].data).all() for name, now in self.registers.items())
+
+
+class Runner:
+    def __init__(self, context: Context, timeout: float | None) -> None:
+        self._context, self._timeout, self._started = context, timeout, time.monotonic()
+        self.decoded: dict[int, Instruction] = {}
+        self.executed = 0
+        """Instructions, summed over the waves."""
+        self._ready: list[Cohort] = []
+        self._yielded: list[Cohort] = []
+        self._parked: list[Cohort] = []
+        self._spinning: list[tuple[Cohort, int]] = []
+        self._loops = 0
+        self._lap: _Lap | None = None
+
+    def run(self) -> None:
+        context, dispatch = self._context, self._context.dispatch
+        try:
+            with np.errstate(all="ignore"):
+                for first in range(0, dispatch.groups, dispatch.groups_at_once):
+                    waves = dispatch.start_groups(first)
+                    context.order = dispatch.ordering.native(int(waves[0]))
+                    self._current = Cohort(context, waves, dispatch.kernel.entry)
+                    self._start(self._current)
+                    while self._ready or self._wake():
+                        self._take_turn()
+        except NotModelled as refusal:
+            context.diagnosis.unsupported(self._current.waves, self._current.address, str(refusal))
+        except Halt:
+            pass
+
+    def _start(self, cohort: Cohort) -> None:
+        cohort.switch_on()
+        entry.start(cohort, self._context.dispatch.kernel)
+        cohort.retire()
+        cohort.wait("km", 0)  # Preloaded arguments are there before the wave starts.
+        self._ready = [cohort]
+
+    def _take_turn(self) -> None:
+        lowest = min(cohort.pc for cohort in self._ready)
+        first = next(cohort for cohort in self._ready if cohort.pc == lowest)
+        state = first.state
+        alike = [cohort for cohort in self._ready if cohort.pc == lowest and cohort.state == state]
+        self._ready = [cohort for cohort in self._ready if cohort not in alike]
+        self._current = cohort = Cohort.joined(alike)
+        horizon = min((other.pc for other in self._ready), default=None)
+        while self._step(cohort):
+            if horizon is not None and cohort.pc >= horizon:
+                self._ready.append(cohort)
+                return
+
+    def _step(self, cohort: Cohort) -> bool:
+        """Run one instruction. Unless this returns True, the cohort has ended or has been put aside."""
+        context, instruction = self._context, self.decoded.get(cohort.pc) or self._decode(cohort)
+        cohort.address, cohort.pc = cohort.pc, cohort.pc + instruction.size
+        context.time += 1
+        self.executed += len(cohort.waves)
+        execute(cohort, instruction)
+        cohort.retire()
+        if self._timeout is not None and time.monotonic() - self._started > self._timeout:
+            context.diagnosis.timeout(cohort.waves, cohort.address, self._timeout)
+            raise Halt
+        if cohort.targets is not None:
+            for target in np.unique(cohort.targets).tolist():
+                cohort.pc = target
+                self._ready.append(cohort.part(cohort.targets == target))
+            return False
+        if cohort.at_barrier:
+            self._parked.append(cohort)
+        return not (cohort.ended or cohort.at_barrier or (cohort.pc <= cohort.address and self._yields(cohort)))
+
+    def _decode(self, cohort: Cohort) -> Instruction:
+        binary, kernel = self._context.dispatch.binary, self._context.dispatch.kernel
+        functions = [(each.address, each.size) for each in binary.symbols if each.is_function]
+        if not any(0 <= cohort.pc - start < size for start, size in [(kernel.entry, kernel.size), *functions]):
+            self._context.diagnosis.crash(cohort.waves, cohort.address, "runs out of its code")
+            raise Halt
+        try:
+            self.decoded[cohort.pc] = decode(binary.chip, binary.image, cohort.pc)
+        except Undecodable:
+            cohort.address = cohort.pc
+            raise NotModelled("an instruction that the decoder does not know") from None
+        return self.decoded[cohort.pc]
+
+    def _yields(self, cohort: Cohort) -> bool:
+        self._loops += 1
+        if self._loops < _LOOPS_IN_A_TURN:
+            return False
+        # The last few laps of a turn are compared with its first, since a spin loop may have several branches back.
+        changes = self._context.dispatch.memory.changes
+        lap = _Lap(cohort, cohort.pc, changes, dict(cohort.registers))
+        if self._loops == _LOOPS_IN_A_TURN:
+            self._lap = lap
+            return False
+        if lap.repeats(self._lap):
+            self._spinning.append((cohort, changes))
+        elif self._loops < _LOOPS_IN_A_TURN + 4:
+            return False
+        else:
+            self._yielded.append(cohort)
+        self._loops = 0
+        return True
+
+    def _wake(self) -> bool:
+        ordering, changes = self._context.dispatch.ordering, self._context.dispatch.memory.changes
+        self._ready, self._yielded = self._yielded + [c for c, seen in self._spinning if seen != changes], []
+        self._spinning = [(cohort, seen) for cohort, seen in self._spinning if seen == changes]
+        alike: dict[Hashable, list[Cohort]] = defaultdict(list)
+        for cohort in self._parked:
+            alike[cohort.state].append(cohort)
+        self._parked = []
+        for cohort in map(Cohort.joined, alike.values()):
+            passing = ordering.may_pass(cohort.waves)
+            if not passing.all():
+                self._parked.append(cohort.part(~passing))
+                cohort = cohort.part(passing)
+            if passing.any():
+                ordering.pass_barrier(cohort.waves)
+                cohort.at_barrier = False
+                self._ready.append(cohort)
+        if not self._ready and (self._parked or self._spinning):
+            waiting = [(cohort.waves, cohort.address) for cohort in self._parked]
+            self._context.diagnosis.deadlock(waiting, [(cohort.waves, cohort.address) for cohort, _ in self._spinning])
+            raise Halt
+        return bool(self._ready)

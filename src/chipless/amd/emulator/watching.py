@@ -1,0 +1,33 @@
+"""Keeps what the lines named in `watch=` store, wave by wave."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from chipless.amd.emulator.dispatch import Dispatch
+from chipless.amd.emulator.memory import Request
+from chipless.amd.places import line_at
+from chipless.amd.semantics.values import U8
+from chipless.machine import watch
+from chipless.machine.layouts import Array
+
+
+class Watching:
+    def __init__(self, dispatch: Dispatch, places: Iterable[str] | None) -> None:
+        self._dispatch, wanted = dispatch, watch.parse(places)
+        self.watcher = watch.Watcher(wanted, set(dispatch.binary.lines.values()) if wanted else set())
+
+    def stored(self, at: int, request: Request) -> None:
+        line = line_at(self._dispatch.binary, at) if self.watcher.writes else None
+        if line is None or not self.watcher.watches(line):
+            return
+        for row in np.flatnonzero(request.enabled.any(axis=1)):
+            lanes = request.enabled[row]
+            address = int(request.addresses[row, lanes][0])
+            region = self._dispatch.memory.region_at(address)
+            values: Array = np.ascontiguousarray(request.words[:, row, lanes].T).view(U8)[:, : request.size].ravel()
+            element = (
+                region.element if request.size % region.element.itemsize == 0 else np.dtype(f"u{min(request.size, 4)}")
+            )
+            core = self._dispatch.name_of(request.waves[row])
+            self.watcher.record_lines([line], core, region.name, address - region.start, values.view(element))

@@ -1,0 +1,83 @@
+"""The checks on a running AMD kernel. Those that need no run are in lint/rules.py."""
+
+from chipless.report.rules import Documented, Kind, Rule
+
+_ISA = "AMD's CDNA3 and RDNA4 ISA guides"
+_USAGE = "LLVM's AMDGPUUsage"
+
+MISSING_WAIT = Rule(
+    "amd/missing-wait",
+    Kind.RACE,
+    Documented(f'{_ISA}, "Data Dependency Resolution"'),
+    why="A load fills its register some time after it is issued, and nothing stalls an instruction that uses the "
+    "register first. Only a wait on its counter does. Scalar loads return in any order, so they need a count of 0.",
+    on_silicon="The register's old value is used, when memory is slow.",
+)
+LDS_RACE = Rule(
+    "amd/lds-race",
+    Kind.RACE,
+    Documented(f'{_USAGE}, "Memory Model"'),
+    why="Two waves touch the same bytes of LDS, one of them writing, with no barrier between them. A barrier covers a "
+    "write only if its wave has waited for it. Two lanes that write different values to one place also race.",
+    on_silicon="Wrong values, depending on how the waves are scheduled.",
+)
+GLOBAL_RACE = Rule(
+    "amd/global-race",
+    Kind.RACE,
+    Documented(f'{_USAGE}, "Memory Model"'),
+    why="Two waves touch the same bytes of global memory, one of them writing, and nothing orders them. A barrier "
+    "orders one workgroup. Between workgroups it takes a fence and then an atomic, which the other side reads.",
+    on_silicon="Lost updates or stale values.",
+)
+DEADLOCK = Rule(
+    "amd/deadlock",
+    Kind.DEADLOCK,
+    Documented(f"{_ISA}, on barriers"),
+    why="A barrier holds its waves until every other wave of the workgroup has signalled it or ended. Here one never "
+    "will, or waves spin on memory that no wave is left to change.",
+    on_silicon="The queue hangs, and the driver resets the GPU.",
+)
+OUT_OF_BOUNDS = Rule(
+    "amd/out-of-bounds",
+    Kind.OUT_OF_BOUNDS,
+    Documented(f"{_ISA}, on memory violations and LDS allocation"),
+    why="An access lies outside its array, its workgroup's LDS or its lane's scratch, or writes to constant data.",
+    on_silicon="A memory fault, or another array is changed. LDS past the end reads as 0 and drops writes.",
+)
+MISALIGNED = Rule(
+    "amd/misaligned",
+    Kind.MISALIGNED,
+    Documented(f"{_ISA}, on alignment"),
+    why="An atomic must be aligned to its size. A scalar load of whole words ignores its address's two low bits.",
+    on_silicon="A memory fault, or the wrong bytes.",
+)
+UNDEFINED_REGISTER = Rule(
+    "amd/undefined-register",
+    Kind.UNINITIALIZED,
+    Documented(f'{_USAGE}, "Initial Kernel Execution State"'),
+    why="A wave starts with only the registers that its descriptor asks for. The value of another one reaches an "
+    "address, a branch or an output here.",
+    on_silicon="The register holds what an earlier wave left, so results change from run to run.",
+)
+UNDEFINED_MEMORY = Rule(
+    "amd/undefined-memory",
+    Kind.UNINITIALIZED,
+    Documented(f'{_USAGE}, "Address Spaces"'),
+    why="LDS, scratch and a `chipless.empty` array start undefined. A value from them reaches an address, a branch or "
+    "an output here.",
+    on_silicon="The memory holds what an earlier kernel left, which is often 0 in a first test.",
+)
+GHOST_LANES = Rule(
+    "amd/ghost-lanes",
+    Kind.STALE_STATE,
+    Documented(f'{_USAGE}, "Initial Kernel Execution State", on EXEC'),
+    why="The last wave of a workgroup may have lanes with no work-item, which start switched off. Code that sets EXEC "
+    "to all ones, or inverts it, switches them on. Here they reach memory.",
+    on_silicon="Stores from work-items that do not exist, which sometimes repeat a right value and hide another bug.",
+)
+UNSUPPORTED = Rule(
+    "amd/unsupported",
+    Kind.UNSUPPORTED,
+    Documented("chipless refuses what it does not model"),
+    why="The instruction or mode may be valid on the chip, but the emulator lacks it. The launch stops there.",
+)

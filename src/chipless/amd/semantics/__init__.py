@@ -1,0 +1,19 @@
+"""What each instruction means, written once. On NumPy lanes it emulates, and on a graph it raises the kernel."""
+
+from chipless.amd.semantics import bitwise, compares, control, floats, integers, lanes, matrix, memory, packed, scalar
+from chipless.amd.semantics.table import MEANINGS, execute
+
+__all__ = [
+    "MEANINGS",
+    "bitwise",
+    "compares",
+    "control",
+    "execute",
+    "floats",
+    "integers",
+    "lanes",
+    "matrix",
+    "memory",
+    "packed",
+    "scalar",
+]

@@ -1,0 +1,121 @@
+"""Floating point, rounding to nearest and keeping denormals."""
+
+from chipless.amd.semantics.integers import middle
+from chipless.amd.semantics.step import Step
+from chipless.amd.semantics.table import each, formula, instruction, type_in
+from chipless.amd.semantics.values import BOOL, F16, F32, I16, I32, TYPES, U32, Type, Value
+from chipless.amd.semantics.wave import VCC_HI, VCC_LO, NotModelled
+
+_ALL = "f16 f32 f64"
+_UNARY = {
+    "floor": "floor",
+    "ceil": "ceil",
+    "trunc": "trunc",
+    "rndne": "roundeven",
+    "fract": "fract",
+    "frexp_mant": "frexp_mant",
+    "rcp rcp_iflag s_rcp": "rcp",
+    "rsq s_rsq": "rsq",
+    "sqrt s_sqrt": "sqrt",
+    "exp s_exp": "exp2",
+    "log s_log": "log2",
+    "sin": "sin",
+    "cos": "cos",
+}
+_CONVERSIONS = """
+f32_i32 f32_u32 i32_f32 u32_f32 f64_i32 f64_u32 i32_f64 u32_f64 f32_f64 f64_f32 f16_f32 f32_f16 f16_i16 f16_u16 i16_f16
+u16_f16
+"""
+
+
+def from_bfloat16(half: Value) -> Value:
+    return half.like(0).join(half).view(F32)
+
+
+def to_bfloat16(value: Value) -> Value:
+    bits = value.view(U32)
+    return value.eq(value).choose(bits + 0x7FFF + bits.field(16, 1), bits | 1 << 22).half(1)
+
+
+def _median(a: Value, b: Value, c: Value) -> Value:
+    return (a.eq(a) & b.eq(b) & c.eq(c)).choose(middle(a, b, c), a.call("min", b).call("min", c))
+
+
+def _toward_zero(value: Value) -> Value:
+    nearest = value.to(F16)
+    return nearest.view(I16) - (abs(nearest.to(F32)) > abs(value)).to(I16)
+
+
+def _define_unary(names: str, operation: str) -> None:
+    formula(each("v_*_f16 v_*_f32 v_*_f64 s_*_f16 s_*_f32", names), lambda a: a.call(operation))
+
+
+def _define_extreme(name: str, other: str) -> None:
+    formula(each(f"v_{name}_* v_{name}_num_* s_{name}_* s_{name}_num_*", _ALL), lambda a, b: a.call(name, b))
+    formula(each(f"v_{name}3_* v_{name}3_num_*", _ALL), lambda a, b, c: a.call(name, b).call(name, c))
+    formula(each(f"v_{name}{other}_* v_{name}{other}_num_*", _ALL), lambda a, b, c: a.call(name, b).call(other, c))
+
+
+def _define_conversion(name: str, result: Type) -> None:
+    formula(f"v_cvt_{name} s_cvt_{name}", lambda a: a.to(result))
+
+
+def _define_byte_conversion(byte: int) -> None:
+    formula(f"v_cvt_f32_ubyte{byte}", lambda a: a.field(8 * byte, 8).to(F32), "u32")
+
+
+formula(each("v_add_* s_add_*", _ALL), lambda a, b: a + b)
+formula(each("v_sub_* s_sub_*", "f16 f32"), lambda a, b: a - b)
+formula(each("v_subrev_*", "f16 f32"), lambda a, b: b - a)
+formula(each("v_mul_* s_mul_*", _ALL), lambda a, b: a * b)
+formula("v_mul_legacy_f32 v_mul_dx9_zero_f32", lambda a, b: (a.eq(0) | b.eq(0)).choose(0.0, a * b))
+formula(each("v_fma_* v_fmaak_* v_fmamk_* s_fmaak_* s_fmamk_*", _ALL), lambda a, b, c: a.call("fma", b, c))
+formula(each("v_med3_* v_med3_num_*", "f16 f32"), _median)
+formula(each("v_div_fixup_*", _ALL), lambda quotient, divisor, dividend: quotient.call("div_fixup", divisor, dividend))
+formula("v_frexp_exp_i32_f32 v_frexp_exp_i32_f64", lambda a: a.apply("frexp_exp", I32))
+formula("v_frexp_exp_i16_f16", lambda a: a.apply("frexp_exp", I16))
+for _type, _exponent in (("f16", "i16"), ("f32", "i32"), ("f64", "i32")):
+    formula(f"v_ldexp_{_type}", lambda a, exponent: a.call("ldexp", exponent.to(I32)), f"{_type} {_exponent}")
+for _name, _operation in _UNARY.items():
+    _define_unary(_name, _operation)
+for _name, _other in (("min", "max"), ("max", "min"), ("minimum", "maximum"), ("maximum", "minimum")):
+    _define_extreme(_name, _other)
+
+for _name in _CONVERSIONS.split():
+    _define_conversion(_name, TYPES[_name.partition("_")[0]])
+for _byte in range(4):
+    _define_byte_conversion(_byte)
+formula("s_cvt_hi_f32_f16", lambda a: a.half(1).view(F16).to(F32), "u32")
+formula("v_cvt_flr_i32_f32 v_cvt_floor_i32_f32", lambda a: a.call("floor").to(I32))
+formula("v_cvt_f32_bf16", from_bfloat16, "u16")
+formula("v_cvt_pk_f16_f32", lambda a, b: a.to(F16).join(b.to(F16)))
+formula("v_cvt_pk_bf16_f32", lambda a, b: to_bfloat16(a).join(to_bfloat16(b)))
+formula(
+    "v_cvt_pkrtz_f16_f32 v_cvt_pk_rtz_f16_f32 s_cvt_pk_rtz_f16_f32", lambda a, b: _toward_zero(a).join(_toward_zero(b))
+)
+
+
+@instruction(each("v_fmac_* s_fmac_*", _ALL))
+def accumulate(step: Step) -> None:
+    type = type_in(step.instruction.name)
+    step.write(step.read(0, type).call("fma", step.read(1, type), step.previous(type)))
+
+
+@instruction("v_div_scale_f32 v_div_scale_f64")
+def scale_for_division(step: Step) -> None:
+    """Scales the dividend or the divisor, whichever comes first, so that no step of a division underflows."""
+    type = type_in(step.instruction.name)
+    if step.sources[0] not in step.sources[1:]:
+        raise NotModelled("a first source that is neither the divisor nor the dividend")
+    divisor, dividend = step.read(1, type), step.read(2, type)
+    which = step.wave.constant(step.sources[0] == step.sources[2], BOOL)
+    step.write(dividend.apply("div_scale", type, divisor, which))
+    step.write_bit(dividend.apply("div_scaled", BOOL, divisor, which), 1)
+
+
+@instruction("v_div_fmas_f32 v_div_fmas_f64")
+def finish_division(step: Step) -> None:
+    wave = step.wave
+    a, b, c = (step.read(index, type_in(step.instruction.name)) for index in range(3))
+    scaled = wave.get(VCC_LO) if wave.mask_type == U32 else wave.get(VCC_LO).join(wave.get(VCC_HI))
+    step.write(a.call("div_fmas", b, c, wave.own_bit(scaled)))

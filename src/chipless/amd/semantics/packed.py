@@ -1,0 +1,143 @@
+"""Instructions on two halves at once, of mixed precision, and dot products."""
+
+import inspect
+from dataclasses import replace
+
+from chipless.amd.isa.instruction import Operand
+from chipless.amd.semantics.floats import from_bfloat16, to_bfloat16
+from chipless.amd.semantics.step import Step, clamped, constant_bits
+from chipless.amd.semantics.table import Formula, each, instruction, type_in
+from chipless.amd.semantics.values import F16, F32, I32, U16, U32, U64, Type, Value
+from chipless.amd.semantics.wave import NotModelled
+
+_NUMBERS = ("integer", "float", "literal")
+
+
+def _half(step: Step, index: int, high: int, type: Type) -> Value:
+    """One half of a source. An inline constant fills the low half, in the instruction's own type."""
+    operand = step.sources[index]
+    if type.itemsize == 4:
+        if operand.kind in _NUMBERS and high:
+            return step.wave.constant(-(operand.kind == "integer" and operand.number < 0)).view(type)
+        if operand.kind == "literal64":
+            return step.value(operand, U64).half(high).view(type)
+        return step.value(replace(operand, number=operand.number + high), type)
+    if operand.kind == "float" and step.instruction.name.endswith(("_f16", "_bf16")):
+        bits = constant_bits(operand, F32) >> 16 if "bf16" in step.instruction.name else constant_bits(operand, F16)
+        return step.wave.constant(0 if high else bits, U16).view(type)
+    return step.value(operand).half(high).view(type)
+
+
+def _element(step: Step, index: int, high: bool) -> Value:
+    """What the low or the high result takes from a source."""
+    selected, name = step["op_sel_hi" if high else "op_sel"] >> index & 1, step.instruction.name
+    if name.endswith("bf16"):
+        value = from_bfloat16(_half(step, index, selected, U16))
+    else:
+        value = _half(step, index, selected, type_in(name))
+    if not step["neg_hi" if high else "neg_lo"] >> index & 1:
+        return value
+    if value.type.kind != "f":
+        raise NotModelled("neg on packed integers")
+    return -value
+
+
+def _define(names: str, function: Formula, saturating: str = "") -> None:
+    count = len(inspect.signature(function).parameters)
+
+    def result(step: Step, high: bool) -> Value:
+        sources = [_element(step, index, high) for index in range(count)]
+        if step["clamp"] and sources[0].type.kind != "f":
+            if not saturating:
+                raise NotModelled("clamp on this instruction")
+            return sources[0].call(saturating, sources[1])
+        value = clamped(function(*sources)) if step["clamp"] else function(*sources)
+        return to_bfloat16(value) if step.instruction.name.endswith("bf16") else value
+
+    @instruction(names)
+    def both_halves(step: Step) -> None:
+        step.write(result(step, high=False).join(result(step, high=True)))
+
+
+def _fused(a: Value, b: Value, c: Value) -> Value:
+    return a.call("fma", b, c)
+
+
+def _fused_to_odd(a: Value, b: Value, c: Value) -> Value:
+    """For bfloat16, whose products are exact. An inexact sum is made odd, so that rounding it again is right."""
+    product = a * b
+    total = product + c
+    share = total - product
+    error = (product - (total - share)) + (c - share)
+    bits = total.view(I32)
+    truncated = bits + ((bits ^ error.view(I32)) >> 31)
+    return (abs(error) > 0.0).choose(truncated | 1, bits).view(F32)
+
+
+_define(each("v_pk_add_*", "f16 bf16 f32 i16 u16"), lambda a, b: a + b, "add_sat")
+_define("v_pk_sub_i16 v_pk_sub_u16", lambda a, b: a - b, "sub_sat")
+_define(each("v_pk_mul_*", "f16 bf16 f32 lo_u16"), lambda a, b: a * b)
+_define("v_pk_fma_f16 v_pk_fma_f32", _fused)
+_define("v_pk_fma_bf16", _fused_to_odd)
+_define("v_pk_mad_i16 v_pk_mad_u16", lambda a, b, c: a * b + c)
+_define(each("v_pk_min_*", "f16 num_f16 num_bf16 i16 u16"), lambda a, b: a.call("min", b))
+_define(each("v_pk_max_*", "f16 num_f16 num_bf16 i16 u16"), lambda a, b: a.call("max", b))
+_define(each("v_pk_min3_*", "num_f16 i16 u16"), lambda a, b, c: a.call("min", b).call("min", c))
+_define(each("v_pk_max3_*", "num_f16 i16 u16"), lambda a, b, c: a.call("max", b).call("max", c))
+_define("v_pk_minimum_f16", lambda a, b: a.call("minimum", b))
+_define("v_pk_maximum_f16", lambda a, b: a.call("maximum", b))
+_define("v_pk_lshlrev_b16", lambda count, a: a << count)
+_define("v_pk_lshrrev_b16 v_pk_ashrrev_i16", lambda count, a: a >> count)
+
+
+@instruction("v_pk_mov_b32")
+def move_two(step: Step) -> None:
+    step.write_words([_half(step, index, step["op_sel"] >> index & 1, U32) for index in range(2)])
+
+
+@instruction("v_pk_fmac_f16")
+def accumulate_two(step: Step) -> None:
+    old = step.previous(U32)
+    low, high = (
+        _fused(_half(step, 0, half, F16), _half(step, 1, half, F16), old.half(half).view(F16)) for half in (0, 1)
+    )
+    step.write(low.join(high))
+
+
+@instruction(each("v_fma_mix*", "_f32 lo_f16 hi_f16 _f32_bf16 lo_bf16 hi_bf16"))
+def mixed(step: Step) -> None:
+    """op_sel_hi marks the sources that have 16 bits, and neg_hi stands for abs."""
+    name, sources = step.instruction.name, []
+    for index, operand in enumerate(step.sources):
+        if not step["op_sel_hi"] >> index & 1:
+            value = step.value(operand, F32)
+        elif operand.kind == "float":
+            value = step.value(Operand("float", operand.number), F32)
+        else:
+            half = step.value(operand).half(step["op_sel"] >> index & 1)
+            value = from_bfloat16(half) if name.endswith("bf16") else half.view(F16).to(F32)
+        value = abs(value) if operand.abs or step["neg_hi"] >> index & 1 else value
+        sources.append(-value if operand.neg or step["neg_lo"] >> index & 1 else value)
+    result = _fused(*sources)
+    if "_f32" in name:
+        step.write(result)
+        return
+    result = clamped(result) if step["clamp"] else result
+    step.write_half(to_bfloat16(result) if name.endswith("bf16") else result.to(F16), "hi" in name)
+
+
+@instruction(
+    each("v_dot*", "2_i32_i16 2_u32_u16 4_i32_i8 4_u32_u8 4_i32_iu8 8_i32_i4 8_u32_u4 8_i32_iu4")
+    + " v_dot2c_i32_i16 v_dot4c_i32_i8 v_dot8c_i32_i4"
+)
+def integer_dot(step: Step) -> None:
+    if step["clamp"] or step["op_sel"]:
+        raise NotModelled("clamp or op_sel on a dot product")
+    name = step.instruction.name
+    size, elements = 32 // int(name.removeprefix("v_dot")[0]), name.rpartition("_")[2]
+    signed = [step["neg_lo"] >> index & 1 if "iu" in elements else "i" in elements for index in range(2)]
+    a, b = (step.value(step.sources[index], I32 if signed[index] else U32) for index in range(2))
+    total = step.read(2) if len(step.sources) > 2 else step.previous(U32)
+    for offset in range(0, 32, size):
+        total += a.field(offset, size).view(U32) * b.field(offset, size).view(U32)
+    step.write(total)

@@ -1,0 +1,167 @@
+"""One instruction's operands: their constants, modifiers and halves. Writes land after every read."""
+
+import struct
+from collections.abc import Sequence
+from functools import cached_property
+
+from chipless.amd.chips import GFX942
+from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.semantics import dpp
+from chipless.amd.semantics.values import F16, F32, F64, I32, U16, U32, U64, Type, Value, bits_of, unsigned, width
+from chipless.amd.semantics.wave import M0, SCC, VECTOR_FILES, NotModelled, Register, Wave
+
+_FILES = frozenset({"v", "a", "s", "ttmp", "vcc", "exec", "m0"})
+_FLOATS = {16: F16, 32: F32, 64: F64}
+_SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
+_SDWA_SIGN, _SDWA_PRESERVE = 1, 2
+_OUTPUT_SCALES = {1: 2.0, 2: 4.0, 3: 0.5}
+_RELATIVE_RESULT = 8
+# gfx942's other 16-bit instructions clear the half that they do not write.
+_KEEP_OTHER_HALF = ("v_mad_", "v_fma_", "v_div_fixup", "v_min3", "v_max3", "v_med3", "v_add_i16", "v_sub_i16")
+
+
+class Step:
+    def __init__(self, wave: Wave, instruction: Instruction) -> None:
+        self.wave, self.instruction = wave, instruction
+        self.sources = instruction.operands[instruction.results :]
+        self._writes: list[tuple[Register, Value, Value | None]] = []
+
+    def __getitem__(self, modifier: str) -> int:
+        return self.instruction.modifiers.get(modifier, 0)
+
+    def read(self, index: int, type: Type = U32) -> Value:
+        operand = self.sources[index]
+        if self.wave.index_mode >> index & 1 and operand.kind == "v":
+            value = self.relative(operand, self.wave.get(M0) & 0xFF).view(type)
+        elif index == 0 and self._shuffle:
+            bits = self._shuffle.gather(self.wave.get((operand.kind, operand.number), every_lane=True))
+            value = self._narrow(bits, operand, type)
+        elif index < 2 and f"src{index}_sel" in self.instruction.modifiers and operand.kind in _FILES:
+            word = self.value(operand, I32 if operand.sext else U32)
+            value = self._narrow(word.field(*_SDWA_FIELDS[self[f"src{index}_sel"]]).view(U32), operand, type)
+        else:
+            value = self.value(operand, type)
+        if not (operand.abs or operand.neg):
+            return value
+        value = value.view(_FLOATS[width(type)])
+        value = abs(value) if operand.abs else value
+        return (-value if operand.neg else value).view(type)
+
+    def value(self, operand: Operand, type: Type = U32) -> Value:
+        """Without its modifiers."""
+        kind, get = operand.kind, self.wave.get
+        if kind in _FILES:
+            low = get((kind, operand.number))
+            if type.itemsize == 8:
+                return low.join(get((kind, operand.number + 1))).view(type)
+            return self._narrow(low, operand, type)
+        if kind == "src_scc":
+            return get(SCC).to(unsigned(type)).view(type)
+        if kind.startswith("src_"):
+            return self.wave.given(kind).to(unsigned(type)).view(type)
+        return self.wave.constant(constant_bits(operand, type), unsigned(type)).view(type)
+
+    def words(self, operand: Operand, *, every_lane: bool = False) -> list[Value]:
+        if operand.kind not in _FILES:
+            return [self.value(operand)] * len(operand.registers)
+        return [self.wave.get((operand.kind, number), every_lane=every_lane) for number in operand.registers]
+
+    def previous(self, type: Type) -> Value:
+        """The result's register as a source, for an instruction that accumulates."""
+        return self.value(self.instruction.operands[0], type)
+
+    def bit(self, index: int) -> Value:
+        return self.wave.own_bit(self.value(self.sources[index], self.wave.mask_type))
+
+    def relative(self, operand: Operand, index: Value) -> Value:
+        value = self.wave.kept(("v", operand.number))
+        for each in self.wave.indices(index, operand.number):
+            value = index.eq(each).choose(self.wave.get(("v", operand.number + each)), value)
+        return value
+
+    def write(self, value: Value, index: int = 0) -> None:
+        operand = self.instruction.operands[index]
+        if value.type.kind == "f" and self.instruction.modifiers:
+            value = value * _OUTPUT_SCALES[self["omod"]] if self["omod"] else value
+            value = clamped(value) if self["clamp"] else value
+        if self.wave.index_mode & _RELATIVE_RESULT and operand.kind == "v":
+            self.write_relative(value.view(U32), self.wave.get(M0) & 0xFF)
+        elif "dst_sel" in self.instruction.modifiers and operand.kind == "v":
+            self._write_field(operand, value.view(unsigned(value.type)).to(U32))
+        elif value.type.itemsize == 2:
+            keeps = self.wave.chip is not GFX942 and operand.kind == "v"
+            self.write_half(value, operand.high, keeps or self.instruction.name.startswith(_KEEP_OTHER_HALF))
+        else:
+            self.write_words(split(value), index)
+
+    def write_half(self, value: Value, high: bool, keeps: bool = True) -> None:
+        operand = self.instruction.operands[0]
+        other = self.wave.kept((operand.kind, operand.number)).half(not high) if keeps else self.wave.constant(0, U16)
+        self.write_words([other.join(value) if high else value.join(other)])
+
+    def write_words(self, words: Sequence[Value], index: int = 0) -> None:
+        operand = self.instruction.operands[index]
+        if operand.kind not in _FILES and operand.kind != "null":
+            raise NotModelled(f"a write to {operand.kind}")
+        for number, word in enumerate(words if operand.kind != "null" else (), operand.number):
+            self.set((operand.kind, number), word, self.enabled if operand.kind in VECTOR_FILES else None)
+
+    def write_relative(self, value: Value, index: Value) -> None:
+        first = self.instruction.operands[0].number
+        for each in self.wave.indices(index, first):
+            self.set(("v", first + each), value, self.enabled & index.eq(each))
+
+    def write_bit(self, bit: Value, index: int) -> None:
+        self.write_words(split(self.wave.ballot(bit & self.enabled)), index)
+
+    def set(self, register: Register, value: Value, enabled: Value | None = None) -> None:
+        self._writes.append((register, value, enabled))
+
+    def commit(self) -> None:
+        for write in self._writes:
+            self.wave.put(*write)
+
+    @property
+    def enabled(self) -> Value:
+        return self.wave.active & self._shuffle.writes if self._shuffle else self.wave.active
+
+    @cached_property
+    def _shuffle(self) -> dpp.Shuffle | None:
+        modifiers = self.instruction.modifiers
+        if "dpp_ctrl" not in modifiers and "dpp8" not in modifiers:
+            return None
+        if self.sources[0].bits > 32:
+            raise NotModelled("DPP of 64 bits")
+        return dpp.Shuffle(self.wave, modifiers)
+
+    def _narrow(self, word: Value, operand: Operand, type: Type) -> Value:
+        return (word.half(operand.high) if type.itemsize == 2 else word).view(type)
+
+    def _write_field(self, operand: Operand, value: Value) -> None:
+        offset, size = _SDWA_FIELDS[self["dst_sel"]]
+        word = value.view(I32 if self["dst_unused"] == _SDWA_SIGN else U32).field(0, size).view(U32) << offset
+        if self["dst_unused"] == _SDWA_PRESERVE:
+            word |= self.wave.kept(("v", operand.number)) & ~((1 << size) - 1 << offset)
+        self.write_words([word])
+
+
+def constant_bits(operand: Operand, type: Type) -> int:
+    if operand.kind in ("null", "off"):
+        return 0
+    if operand.kind == "float":
+        return bits_of(struct.unpack("d", struct.pack("Q", operand.number))[0], _FLOATS[width(type)])
+    if operand.kind == "literal" and type == F64:
+        return operand.number << 32
+    if operand.kind == "literal" and type.kind == "i":
+        return (operand.number ^ 1 << 31) - (1 << 31)
+    if operand.kind not in ("integer", "literal", "literal64"):
+        raise NotModelled(f"the source {operand.kind}")
+    return operand.number >> 16 * (operand.high and operand.kind == "literal")
+
+
+def split(value: Value) -> list[Value]:
+    return [value.half(0), value.half(1)] if value.type.itemsize == U64.itemsize else [value.view(U32)]
+
+
+def clamped(value: Value) -> Value:
+    return value.call("max", 0.0).call("min", 1.0)

@@ -1,0 +1,70 @@
+"""The table of meanings, and the short ways to fill it."""
+
+import inspect
+from collections.abc import Callable
+from typing import TypeAlias
+
+from chipless.amd.isa.instruction import Instruction
+from chipless.amd.semantics.step import Step
+from chipless.amd.semantics.values import TYPES, Type, Value
+from chipless.amd.semantics.wave import SCC, NotModelled, Wave
+
+Meaning: TypeAlias = Callable[[Step], None]
+Formula: TypeAlias = Callable[..., Value]
+MEANINGS: dict[str, Meaning] = {}
+
+
+def execute(wave: Wave, instruction: Instruction) -> None:
+    steps = [Step(wave, half) for half in (instruction, instruction.partner) if half]
+    for step in steps:
+        meaning = MEANINGS.get(step.instruction.name.replace("v_dual_", "v_"))
+        if meaning is None:
+            raise NotModelled(f"the instruction {step.instruction.name}")
+        meaning(step)
+    for step in steps:
+        step.commit()
+
+
+def instruction(names: str) -> Callable[[Meaning], Meaning]:
+    """`names` has each spelling, since the chips often differ in that alone."""
+
+    def define(meaning: Meaning) -> Meaning:
+        MEANINGS.update(dict.fromkeys(names.split(), meaning))
+        return meaning
+
+    return define
+
+
+def formula(
+    names: str, function: Formula, types: str = "", *, saturating: Formula | None = None, scc: bool = False
+) -> None:
+    """An instruction that writes a function of its sources. Their type is the name's last word, unless given.
+
+    `scc` sets SCC if the result is not zero.
+    """
+    count = len(inspect.signature(function).parameters)
+    for name in names.split():
+        sources = [TYPES[each] for each in types.split()] or [type_in(name)] * count
+        MEANINGS[name] = _meaning(function, sources, saturating, scc)
+
+
+def type_in(name: str) -> Type:
+    return TYPES[name.rpartition("_")[2]]
+
+
+def each(pattern: str, fillings: str) -> str:
+    """The names that `pattern` gives for each word of `fillings`."""
+    return " ".join(pattern.replace("*", filling) for filling in fillings.split())
+
+
+def _meaning(function: Formula, types: list[Type], saturating: Formula | None, scc: bool) -> Meaning:
+    def meaning(step: Step) -> None:
+        sources = [step.read(index, type) for index, type in enumerate(types)]
+        result = (saturating if saturating and step["clamp"] else function)(*sources)
+        if step["clamp"] and not saturating and result.type.kind != "f":
+            raise NotModelled("clamp on this instruction")
+        step.write(result)
+        if scc:
+            step.set(SCC, result.ne(0))
+
+    return meaning

@@ -1,0 +1,132 @@
+"""What an instruction may ask of the wave that runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from chipless.amd.chips import Chip
+from chipless.amd.semantics.values import U32, U64, Type, Value, bits_of
+
+Register: TypeAlias = tuple[str, int]
+EXEC_LO, EXEC_HI, VCC_LO, VCC_HI, SCC, M0 = ("exec", 0), ("exec", 1), ("vcc", 0), ("vcc", 1), ("scc", 0), ("m0", 0)
+VECTOR_FILES = ("v", "a")
+
+
+class NotModelled(Exception):
+    """Says what about the current instruction we cannot run, or cannot translate exactly."""
+
+
+@dataclass(frozen=True)
+class Access:
+    space: Literal["global", "flat", "lds", "scratch", "constant"]
+    base: Value
+    """64 bits, or 32 in LDS and scratch."""
+    offset: Value
+    size: int
+    enabled: Value | None
+    """None for a scalar access, which is made once a wave whatever EXEC holds."""
+    coherent: bool = False
+    """It goes past the nearest cache, as volatile and atomic accesses do."""
+    limit: Value | None = None
+    """A buffer's size. Then the offset has 32 bits, and words past the end read as zero and are not written."""
+    asynchronous: bool = False
+    """Half of a copy to LDS, which has a counter of its own. Not even its own wave is ordered after it."""
+
+
+class Product(NamedTuple):
+    """The shape of a matrix instruction: side by side results, each a sum of `depth` products."""
+
+    side: int
+    depth: int
+    inputs: str
+    output: Type
+
+
+class Wave(ABC):
+    chip: Chip
+    index_mode = 0
+    """Which operands s_set_gpr_idx_on has made relative to M0."""
+
+    @property
+    def mask_type(self) -> Type:
+        return U64 if self.chip.lanes == 64 else U32
+
+    def constant(self, number: float, type: Type = U32) -> Value:
+        return self.given("lane").with_bits(bits_of(number, type), type)
+
+    @abstractmethod
+    def given(self, name: str) -> Value:
+        """A fact of the launch or of the chip, such as "lane", "item_x", "group_y", "kernarg" or "image"."""
+
+    @abstractmethod
+    def get(self, register: Register, *, every_lane: bool = False) -> Value:
+        """A register's 32 bits, or SCC's one. `every_lane` says that inactive lanes matter too."""
+
+    @abstractmethod
+    def put(self, register: Register, value: Value, enabled: Value | None = None) -> None: ...
+
+    @abstractmethod
+    def kept(self, register: Register) -> Value:
+        """A register's bits, only to keep those that an instruction leaves."""
+
+    @abstractmethod
+    def indices(self, index: Value, first: int) -> Iterable[int]:
+        """The values that an index into the vector registers from `first` on may have."""
+
+    @property
+    @abstractmethod
+    def active(self) -> Value:
+        """Each lane's own bit of EXEC."""
+
+    @abstractmethod
+    def ballot(self, bit: Value) -> Value: ...
+
+    @abstractmethod
+    def own_bit(self, mask: Value) -> Value: ...
+
+    @abstractmethod
+    def from_lane(self, value: Value, lane: Value) -> Value: ...
+
+    @abstractmethod
+    def first_active(self, value: Value) -> Value: ...
+
+    @abstractmethod
+    def multiply(self, shape: Product, a: Sequence[Value], b: Sequence[Value], c: Sequence[Value]) -> list[Value]: ...
+
+    @abstractmethod
+    def load(self, access: Access) -> list[Value]:
+        """Words, of which a byte or a short fills the low end."""
+
+    @abstractmethod
+    def store(self, access: Access, words: Sequence[Value]) -> None: ...
+
+    @abstractmethod
+    def update(self, access: Access, operation: str, words: Sequence[Value], returns: bool) -> list[Value]:
+        """An atomic, by its name in LLVM. "cmpxchg" takes the new words and then the expected ones."""
+
+    @abstractmethod
+    def fence(self, order: Literal["acquire", "release"]) -> None: ...
+
+    @abstractmethod
+    def wait(self, counter: str, most: int) -> None: ...
+
+    @abstractmethod
+    def count(self, counter: str) -> None:
+        """The instruction passes through a memory queue, though it touches no memory."""
+
+    @abstractmethod
+    def barrier(self, *, signal: bool, wait: bool) -> None: ...
+
+    @abstractmethod
+    def branch(self, target: int, condition: Value | None = None) -> None: ...
+
+    @abstractmethod
+    def jump(self, pointer: Value) -> None: ...
+
+    @abstractmethod
+    def require(self, condition: Value, otherwise: str) -> None:
+        """The instruction is modelled only while this holds."""
+
+    @abstractmethod
+    def end(self, *, trapped: bool = False) -> None: ...

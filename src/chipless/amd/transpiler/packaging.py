@@ -1,0 +1,57 @@
+"""Gives LLVM's assembly the original's symbols, argument metadata and data."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.transpiler.writer import IMAGE
+
+_METADATA = re.compile(r"(?s)\t\.amdgpu_metadata\n.*\t\.end_amdgpu_metadata\n")
+_KERNEL = re.compile(r"(?m)^  - (?=\.)")
+_NUMBER = re.compile(r"(?m)^(?:    )?(\.\w+): +(\d+|true|false)$")
+_FROM_THE_ORIGINAL = re.compile(
+    r"\.(args|name|symbol|language.*|kernarg_.*|.*workgroup_size.*|uniform_work_group_size)"
+)
+_PLACEHOLDER = re.compile(r"chipless_kernel_\d+_")
+_BYTES_IN_A_LINE = 64
+
+
+def placeholder(number: int) -> str:
+    return f"chipless_kernel_{number}_"
+
+
+def packaged(assembly: str, original: Binary, kernels: Mapping[str, Kernel]) -> str:
+    """`kernels` are by their placeholders. LLVM sees their arguments only as bytes."""
+    found = _METADATA.search(assembly)
+    assert found
+    described = []
+    for text in _KERNEL.split(found[0])[1:]:
+        name = _PLACEHOLDER.search(text)
+        assert name
+        kept = {key: value for key, value in kernels[name[0]].metadata.items() if _FROM_THE_ORIGINAL.fullmatch(key)}
+        described.append({key: json.loads(value) for key, value in _NUMBER.findall(text)} | kept)
+    document = {"amdhsa.kernels": described, "amdhsa.target": "amdgcn-amd-amdhsa--gfx942", "amdhsa.version": [1, 2]}
+    code = _PLACEHOLDER.sub(lambda match: kernels[match[0]].name, assembly.replace(found[0], ""))
+    has_data = IMAGE in code or any(not symbol.is_function for symbol in original.symbols)
+    metadata = [".amdgpu_metadata", "---", json.dumps(document, indent=1), "...", ".end_amdgpu_metadata", ""]
+    return "\n".join([code, *(_data(original) if has_data else ()), *metadata])
+
+
+def _data(original: Binary) -> Iterator[str]:
+    """The whole image keeps its layout, since code finds constants by their distance from itself."""
+    image = bytearray(original.image)
+    for kernel in original.kernels.values():
+        image[kernel.entry : kernel.entry + kernel.size] = bytes(kernel.size)
+    yield from (".data" if original.writable else ".rodata", ".p2align 12", f".hidden {IMAGE}", f"{IMAGE}:")
+    position = 0
+    for place in [*sorted(original.relocations), len(image)]:
+        for start in range(position, place, _BYTES_IN_A_LINE):
+            line = image[start : min(place, start + _BYTES_IN_A_LINE)]
+            yield f".byte {','.join(map(str, line))}" if any(line) else f".zero {len(line)}"
+        if place in original.relocations:
+            yield f".quad {IMAGE} + {original.relocations[place]}"
+        position = place + 8
+    for name, symbol in {json.dumps(each.name): each for each in original.symbols if not each.is_function}.items():
+        yield from (f".globl {name}", f".protected {name}", f".type {name},@object")
+        yield from (f".set {name}, {IMAGE} + {symbol.address}", f".size {name}, {symbol.size}")

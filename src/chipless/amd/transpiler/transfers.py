@@ -1,0 +1,113 @@
+"""Loads, stores and atomics, as LLVM IR."""
+
+from chipless.amd.transpiler.graph import Node
+from chipless.amd.transpiler.raising import Transfer
+from chipless.amd.transpiler.writer import Writer
+
+_SPACES = {"flat": 0, "global": 1, "constant": 1, "lds": 3, "scratch": 5}
+_ARGUMENTS = 4
+_RAW_BUFFER = 0x27000
+"""The last word of a gfx942 buffer resource, for plain 32-bit data."""
+_COHERENT = 0b10001
+"""sc0 and sc1."""
+_FLOAT_TYPES = {("", 4): "float", ("", 8): "double", ("half", 4): "<2 x half>", ("bfloat", 4): "<2 x bfloat>"}
+_BUFFER_ATOMICS = {
+    "xchg": "swap",
+    "cmpxchg": "cmpswap",
+    "min": "smin",
+    "max": "smax",
+    "uinc_wrap": "inc",
+    "udec_wrap": "dec",
+}
+# The original is one instruction, so the program already does without what these rule out.
+_AS_ONE_INSTRUCTION = (
+    "!amdgpu.no.fine.grained.memory !{}, !amdgpu.no.remote.memory !{}, !amdgpu.ignore.denormal.mode !{}"
+)
+
+
+def transfer(out: Writer, node: Node, reads_arguments: bool) -> None:
+    detail: Transfer = node.detail
+    enabled, count = node.operands[3], -(-detail.size // 4)
+    type = f"i{8 * detail.size}" if detail.size <= 4 else f"<{count} x i32>"
+    if detail.space not in ("constant", "scratch"):
+        # Lanes of a wave may talk through memory with no barrier. This keeps the order, and costs no instruction.
+        out.line('fence syncscope("wavefront") seq_cst')
+    with out.only_if(out.name(enabled)) as (done, skipped):
+        result = _access(out, node, type, _ARGUMENTS if reads_arguments else _SPACES[detail.space])
+    if detail.action == "store":
+        return
+    result = out.value(f"phi {type} [{result}, {done}], [undef, {skipped}]")
+    if count > 1:
+        out.words[node] = [out.value(f"extractelement {type} {result}, i32 {index}") for index in range(count)]
+    else:
+        out.words[node] = [out.value(f"zext {type} {result} to i32") if detail.size < 4 else result]
+
+
+def _access(out: Writer, node: Node, type: str, space: int) -> str:
+    detail: Transfer = node.detail
+    words, count = node.operands[4:], -(-detail.size // 4)
+    data = [_packed(out, words[start : start + count], type) for start in range(0, len(words), count)]
+    action, _, element = detail.action.partition(" ")
+    whole = type
+    if action not in ("load", "store"):
+        whole = _FLOAT_TYPES[element, detail.size] if action.startswith("f") else f"i{8 * detail.size}"
+    data = [f"{whole} {out.value(f'bitcast {type} {each} to {whole}')}" for each in data]
+    result = (
+        _in_buffer(out, node, action, whole, data)
+        if detail.limited
+        else _at_pointer(out, node, action, whole, data, space)
+    )
+    return result and out.value(f"bitcast {whole} {result} to {type}")
+
+
+def _at_pointer(out: Writer, node: Node, action: str, type: str, data: list[str], space: int) -> str:
+    detail: Transfer = node.detail
+    base, offset, kind = *node.operands[:2], f"ptr addrspace({space})"
+    if space == _ARGUMENTS:
+        start = "%arguments"
+    elif detail.space == "scratch":
+        start = out.value(f"getelementptr i8, {kind} %scratch, {out.typed(base)}")
+    else:
+        start = out.value(f"inttoptr {out.typed(base)} to {kind}")
+    pointer = f"{kind} {out.value(f'getelementptr i8, {kind} {start}, {out.typed(offset)}')}"
+    # Both chips run with unaligned access allowed, so this only keeps LLVM from splitting a wide LDS access.
+    alignment = min(16, 1 << (detail.size - 1).bit_length()) if detail.space == "lds" else min(detail.size, 4)
+    volatile = "volatile " * detail.coherent
+    if action == "load":
+        return out.value(f"load {volatile}{type}, {pointer}, align {alignment}")
+    if action == "store":
+        out.line(f"store {volatile}{data[0]}, {pointer}, align {alignment}")
+        return ""
+    if action == "cmpxchg":
+        both = out.value(f"cmpxchg {pointer}, {data[1]}, {data[0]} monotonic monotonic")
+        return out.value(f"extractvalue {{{type}, i1}} {both}, 0")
+    return out.value(f"atomicrmw {action} {pointer}, {data[0]} monotonic, {_AS_ONE_INSTRUCTION}")
+
+
+def _in_buffer(out: Writer, node: Node, action: str, type: str, data: list[str]) -> str:
+    base, offset, limit = node.operands[:3]
+    start = out.value(f"inttoptr {out.typed(base)} to ptr addrspace(1)")
+    size = out.value(f"zext {out.typed(limit)} to i64")
+    kind, prefix = "ptr addrspace(8)", "llvm.amdgcn.raw.ptr.buffer"
+    resource = out.call(
+        kind, "llvm.amdgcn.make.buffer.rsrc", f"ptr addrspace(1) {start}", "i16 0", f"i64 {size}", f"i32 {_RAW_BUFFER}"
+    )
+    plain = action in ("load", "store")
+    arguments = [
+        *data,
+        f"{kind} {resource}",
+        out.typed(offset),
+        "i32 0",
+        f"i32 {_COHERENT * (plain and node.detail.coherent)}",
+    ]
+    function = action if plain else f"atomic.{_BUFFER_ATOMICS.get(action, action)}"
+    return out.call("void" if action == "store" else type, f"{prefix}.{function}", *arguments)
+
+
+def _packed(out: Writer, words: tuple[Node, ...], type: str) -> str:
+    if len(words) == 1:
+        return out.name(words[0]) if type == "i32" else out.value(f"trunc {out.typed(words[0])} to {type}")
+    vector = "poison"
+    for index, word in enumerate(words):
+        vector = out.value(f"insertelement {type} {vector}, {out.typed(word)}, i32 {index}")
+    return vector

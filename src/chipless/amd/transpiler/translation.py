@@ -1,0 +1,71 @@
+"""The transpiler's passes, in order."""
+
+import math
+import re
+
+import numpy as np
+
+from chipless.amd import building
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.binary.names import plain_name
+from chipless.amd.chips import GFX942
+from chipless.amd.places import disassembled, line_at
+from chipless.amd.transpiler import packaging
+from chipless.amd.transpiler.activity import certain_exec_bits
+from chipless.amd.transpiler.idling import Idling
+from chipless.amd.transpiler.lowering import lower
+from chipless.amd.transpiler.raising import Facts, raise_kernel, read_code
+from chipless.amd.transpiler.refusal import Refusal, Untranslatable
+from chipless.amd.transpiler.writer import IMAGE
+from chipless.report.text import printable
+from chipless.toolchain import compiler
+
+_COMPILE = [
+    *("clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={GFX942.name}", "-nogpulib", "-w", "-fPIC"),
+    # The original's compiler has already contracted, unrolled and combined atomics as far as its author allowed.
+    *("-O2", "-ffp-contract=off", "-fno-unroll-loops", "-mllvm", "-amdgpu-atomic-optimizer-strategy=None"),
+    *("-S", "-x", "ir", "-", "-o", "-"),
+]
+_SYMBOL = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII)
+
+
+def translate(binary: Binary) -> bytes:
+    kernels = {packaging.placeholder(number): kernel for number, kernel in enumerate(binary.kernels.values())}
+    assembly = compiler.run(_COMPILE, module(binary, kernels))
+    return building.assemble(packaging.packaged(assembly, binary, kernels), GFX942)
+
+
+def module(binary: Binary, kernels: dict[str, Kernel]) -> str:
+    lines, refusals = [f"@{IMAGE} = external hidden addrspace(1) global [0 x i8], align 4096"], []
+    for symbol, kernel in kernels.items():
+        try:
+            with np.errstate(all="ignore"):
+                lines += _function(binary, kernel, symbol)
+        except Refusal as refusal:
+            refusals.append(printable(f"cannot transpile {plain_name(kernel.name)}: {_explained(binary, refusal)}"))
+    if refusals or not kernels:
+        raise Untranslatable("\n".join(refusals) or "the code object has no kernels to transpile")
+    return "\n".join(lines) + "\n"
+
+
+def _function(binary: Binary, kernel: Kernel, symbol: str) -> list[str]:
+    lds = kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
+    if lds > GFX942.lds_bytes:
+        raise Refusal(None, f"it needs {lds} bytes of LDS, and a workgroup on {GFX942.name} has {GFX942.lds_bytes}")
+    if not _SYMBOL.fullmatch(kernel.name):
+        raise Refusal(None, "its name is not one that the assembler takes")
+    code = read_code(binary, kernel)
+    first = raise_kernel(binary, kernel, code, None)
+    idling = Idling(first)
+    if math.prod(kernel.metadata.get(".reqd_workgroup_size", [1])) % binary.chip.lanes:
+        idling.refuse_ghost_lanes()
+    lane_branches = idling.lane_branches()
+    facts = Facts(lane_branches, certain_exec_bits(first, lane_branches))
+    return lower(kernel, raise_kernel(binary, kernel, code, facts), symbol).lines
+
+
+def _explained(binary: Binary, refusal: Refusal) -> str:
+    if refusal.address is None:
+        return str(refusal)
+    line = line_at(binary, refusal.address)
+    return f"{disassembled(binary, refusal.address)} at {refusal.address:#x}{f' ({line})' if line else ''}: {refusal}"
