@@ -26,7 +26,8 @@ __global__ void cas_product(const unsigned* values, unsigned* products, int n) {
     } while (old != assumed);
 }
 
-__global__ void segment_statistics(const int* values, int* lowest, int* highest, unsigned* bits, unsigned long long* sums, int n) {
+__global__ void segment_statistics(const int* values, int* lowest, int* highest, unsigned* bits,
+                                   unsigned long long* sums, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
     int value = values[i], segment = i % 5;

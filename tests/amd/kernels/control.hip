@@ -26,7 +26,8 @@ __global__ void binary_search(const int* sorted, int size, const int* wanted, in
     found[i] = place;
 }
 
-__global__ void sparse_matvec(const int* starts, const int* columns, const float* values, const float* x, float* y, int rows) {
+__global__ void sparse_matvec(const int* starts, const int* columns, const float* values, const float* x,
+                              float* y, int rows) {
     int row = blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= rows) return;
     float sum = 0;

@@ -5,8 +5,10 @@ __global__ void saxpy(const float* x, float* y, float a, int n) {
     if (i < n) y[i] = a * x[i] + y[i];
 }
 
-__global__ void grid_stride_add(const float* __restrict__ a, const float* __restrict__ b, float* __restrict__ c, size_t n) {
-    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (size_t)gridDim.x * blockDim.x) c[i] = a[i] + b[i];
+__global__ void grid_stride_add(const float* __restrict__ a, const float* __restrict__ b,
+                                float* __restrict__ c, size_t n) {
+    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (size_t)gridDim.x * blockDim.x)
+        c[i] = a[i] + b[i];
 }
 
 __global__ void leaky_relu4(const float4* x, float4* y, float slope, int n) {

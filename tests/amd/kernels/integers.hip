@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-__global__ void divide(const int* a, const int* b, int* quotient, int* remainder, unsigned* by_scalar, unsigned scalar, int n) {
+__global__ void divide(const int* a, const int* b, int* quotient, int* remainder, unsigned* by_scalar,
+                       unsigned scalar, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
     quotient[i] = a[i] / b[i];
@@ -38,7 +39,8 @@ __global__ void grayscale(const uchar3* pixels, uint8_t* gray, uint8_t brighter,
     gray[i] = min(((77 * p.x + 150 * p.y + 29 * p.z) >> 8) + brighter, 255);
 }
 
-__global__ void mix_shorts(const int16_t* a, const int8_t* b, int16_t* saturated, uint16_t* wrapped, int16_t gain, int n) {
+__global__ void mix_shorts(const int16_t* a, const int8_t* b, int16_t* saturated, uint16_t* wrapped,
+                           int16_t gain, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
     saturated[i] = max(-32768, min(32767, a[i] + b[i] * gain));

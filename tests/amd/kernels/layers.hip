@@ -69,7 +69,8 @@ __global__ void attention(const float* q, const float* k, const float* v, float*
 
 // Causal, with an online softmax and one thread for each query. The grid is (queries / block, heads, batch).
 template <int DEPTH>
-__global__ void multi_head_attention(const float* q, const float* k, const float* v, float* out, int length, float scale) {
+__global__ void multi_head_attention(const float* q, const float* k, const float* v, float* out, int length,
+                                     float scale) {
     int query = blockIdx.x * blockDim.x + threadIdx.x;
     if (query >= length) return;
     size_t head = (size_t)(blockIdx.z * gridDim.y + blockIdx.y) * length * DEPTH;

@@ -27,7 +27,8 @@ __global__ void half2_dot(const __half2* a, const __half2* b, __half2* sums, flo
     dots[row] = dot;
 }
 
-__global__ void bfloat16_residual(const __hip_bfloat16* x, const __hip_bfloat16* skip, __hip_bfloat16* y, float scale, int n) {
+__global__ void bfloat16_residual(const __hip_bfloat16* x, const __hip_bfloat16* skip, __hip_bfloat16* y,
+                                  float scale, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = __hadd(__float2bfloat16(__bfloat162float(x[i]) * scale), skip[i]);
 }

@@ -2,19 +2,19 @@
 #pragma once
 
 // Gives a function its C name for float, and its C++ overload, in std too.
-#define CHIPLESS_FLOAT_1(name, value)                                \
-    CHIPLESS_DEVICE float name##f(float x) { return value; }         \
-    CHIPLESS_DEVICE float name(float x) { return name##f(x); }       \
+#define CHIPLESS_FLOAT_1(name, value)                          \
+    CHIPLESS_DEVICE float name##f(float x) { return value; }   \
+    CHIPLESS_DEVICE float name(float x) { return name##f(x); } \
     namespace std { using ::name; using ::name##f; }
-#define CHIPLESS_FLOAT_2(name, value)                                        \
-    CHIPLESS_DEVICE float name##f(float x, float y) { return value; }        \
-    CHIPLESS_DEVICE float name(float x, float y) { return name##f(x, y); }   \
+#define CHIPLESS_FLOAT_2(name, value)                                      \
+    CHIPLESS_DEVICE float name##f(float x, float y) { return value; }      \
+    CHIPLESS_DEVICE float name(float x, float y) { return name##f(x, y); } \
     namespace std { using ::name; using ::name##f; }
-#define CHIPLESS_EXACT_1(name)                                                \
-    CHIPLESS_DEVICE double name(double x) { return __builtin_##name(x); }     \
+#define CHIPLESS_EXACT_1(name)                                            \
+    CHIPLESS_DEVICE double name(double x) { return __builtin_##name(x); } \
     CHIPLESS_FLOAT_1(name, __builtin_##name##f(x))
-#define CHIPLESS_EXACT_2(name)                                                             \
-    CHIPLESS_DEVICE double name(double x, double y) { return __builtin_##name(x, y); }     \
+#define CHIPLESS_EXACT_2(name)                                                         \
+    CHIPLESS_DEVICE double name(double x, double y) { return __builtin_##name(x, y); } \
     CHIPLESS_FLOAT_2(name, __builtin_##name##f(x, y))
 
 CHIPLESS_EXACT_1(fabs)
@@ -30,17 +30,17 @@ CHIPLESS_EXACT_2(fmax)
 CHIPLESS_EXACT_2(fmod)
 CHIPLESS_EXACT_2(copysign)
 
-#define CHIPLESS_EACH_WIDTH(T, f)                                                              \
-    CHIPLESS_DEVICE T abs(T x) { return __builtin_fabs##f(x); }                                \
-    CHIPLESS_BOTH T min(T x, T y) { return __builtin_fmin##f(x, y); }                          \
-    CHIPLESS_BOTH T max(T x, T y) { return __builtin_fmax##f(x, y); }                          \
-    CHIPLESS_DEVICE T fma(T x, T y, T z) { return __builtin_fma##f(x, y, z); }                 \
-    CHIPLESS_DEVICE T ldexp(T x, int power) { return __builtin_ldexp##f(x, power); }           \
-    CHIPLESS_DEVICE T frexp(T x, int* power) { return __builtin_frexp##f(x, power); }          \
-    CHIPLESS_DEVICE T rsqrt(T x) { return 1 / __builtin_sqrt##f(x); }                          \
-    CHIPLESS_DEVICE bool isnan(T x) { return __builtin_isnan(x); }                             \
-    CHIPLESS_DEVICE bool isinf(T x) { return __builtin_isinf(x); }                             \
-    CHIPLESS_DEVICE bool isfinite(T x) { return __builtin_isfinite(x); }                       \
+#define CHIPLESS_EACH_WIDTH(T, f)                                                     \
+    CHIPLESS_DEVICE T abs(T x) { return __builtin_fabs##f(x); }                       \
+    CHIPLESS_BOTH T min(T x, T y) { return __builtin_fmin##f(x, y); }                 \
+    CHIPLESS_BOTH T max(T x, T y) { return __builtin_fmax##f(x, y); }                 \
+    CHIPLESS_DEVICE T fma(T x, T y, T z) { return __builtin_fma##f(x, y, z); }        \
+    CHIPLESS_DEVICE T ldexp(T x, int power) { return __builtin_ldexp##f(x, power); }  \
+    CHIPLESS_DEVICE T frexp(T x, int* power) { return __builtin_frexp##f(x, power); } \
+    CHIPLESS_DEVICE T rsqrt(T x) { return 1 / __builtin_sqrt##f(x); }                 \
+    CHIPLESS_DEVICE bool isnan(T x) { return __builtin_isnan(x); }                    \
+    CHIPLESS_DEVICE bool isinf(T x) { return __builtin_isinf(x); }                    \
+    CHIPLESS_DEVICE bool isfinite(T x) { return __builtin_isfinite(x); }              \
     CHIPLESS_DEVICE bool signbit(T x) { return __builtin_signbit(x); }
 CHIPLESS_EACH_WIDTH(float, f)
 CHIPLESS_EACH_WIDTH(double, )
@@ -86,8 +86,8 @@ CHIPLESS_DEVICE float __fmaf_rn(float x, float y, float z) { return fma(x, y, z)
 CHIPLESS_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 
 // These round once each, so they are never fused.
-#define CHIPLESS_ROUNDED(name, op)                                                                               \
-    CHIPLESS_DEVICE float __f##name##_rn(float x, float y) { _Pragma("clang fp contract(off)") return x op y; }  \
+#define CHIPLESS_ROUNDED(name, op)                                                                              \
+    CHIPLESS_DEVICE float __f##name##_rn(float x, float y) { _Pragma("clang fp contract(off)") return x op y; } \
     CHIPLESS_DEVICE double __d##name##_rn(double x, double y) { _Pragma("clang fp contract(off)") return x op y; }
 CHIPLESS_ROUNDED(add, +)
 CHIPLESS_ROUNDED(sub, -)
@@ -102,11 +102,11 @@ CHIPLESS_CAST(__uint_as_float, float, unsigned)
 CHIPLESS_CAST(__double_as_longlong, long long, double)
 CHIPLESS_CAST(__longlong_as_double, double, long long)
 
-#define CHIPLESS_CONVERSIONS(F, name, I)                        \
-    CHIPLESS_DEVICE I __##F##2##name##_rn(F x) { return rint(x); }   \
-    CHIPLESS_DEVICE I __##F##2##name##_rz(F x) { return x; }         \
-    CHIPLESS_DEVICE I __##F##2##name##_rd(F x) { return floor(x); }  \
-    CHIPLESS_DEVICE I __##F##2##name##_ru(F x) { return ceil(x); }   \
+#define CHIPLESS_CONVERSIONS(F, name, I)                            \
+    CHIPLESS_DEVICE I __##F##2##name##_rn(F x) { return rint(x); }  \
+    CHIPLESS_DEVICE I __##F##2##name##_rz(F x) { return x; }        \
+    CHIPLESS_DEVICE I __##F##2##name##_rd(F x) { return floor(x); } \
+    CHIPLESS_DEVICE I __##F##2##name##_ru(F x) { return ceil(x); }  \
     CHIPLESS_DEVICE F __##name##2##F##_rn(I x) { return x; }
 CHIPLESS_CONVERSIONS(float, int, int)
 CHIPLESS_CONVERSIONS(float, uint, unsigned)

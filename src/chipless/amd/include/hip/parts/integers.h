@@ -1,14 +1,14 @@
 // Integer and bit intrinsics, min and max.
 #pragma once
 
-#define CHIPLESS_MIN_MAX(R, A, B)                                          \
-    CHIPLESS_BOTH R min(A a, B b) { return (R)a < (R)b ? (R)a : (R)b; }    \
+#define CHIPLESS_MIN_MAX(R, A, B)                                       \
+    CHIPLESS_BOTH R min(A a, B b) { return (R)a < (R)b ? (R)a : (R)b; } \
     CHIPLESS_BOTH R max(A a, B b) { return (R)a > (R)b ? (R)a : (R)b; }
-#define CHIPLESS_BOTH_SIGNS(T)                               \
-    CHIPLESS_MIN_MAX(T, T, T)                                \
-    CHIPLESS_MIN_MAX(unsigned T, unsigned T, unsigned T)     \
-    CHIPLESS_MIN_MAX(unsigned T, T, unsigned T)              \
-    CHIPLESS_MIN_MAX(unsigned T, unsigned T, T)              \
+#define CHIPLESS_BOTH_SIGNS(T)                           \
+    CHIPLESS_MIN_MAX(T, T, T)                            \
+    CHIPLESS_MIN_MAX(unsigned T, unsigned T, unsigned T) \
+    CHIPLESS_MIN_MAX(unsigned T, T, unsigned T)          \
+    CHIPLESS_MIN_MAX(unsigned T, unsigned T, T)          \
     CHIPLESS_DEVICE T abs(T a) { return a < 0 ? -a : a; }
 CHIPLESS_BOTH_SIGNS(int)
 CHIPLESS_BOTH_SIGNS(long)
@@ -31,7 +31,9 @@ CHIPLESS_DEVICE long long __mul64hi(long long a, long long b) { return (__int128
 CHIPLESS_DEVICE unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;
 }
-CHIPLESS_DEVICE int __mul24(int a, int b) { return unsigned(int(unsigned(a) << 8) >> 8) * (int(unsigned(b) << 8) >> 8); }
+CHIPLESS_DEVICE int __mul24(int a, int b) {
+    return unsigned(int(unsigned(a) << 8) >> 8) * (int(unsigned(b) << 8) >> 8);
+}
 CHIPLESS_DEVICE unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
 CHIPLESS_DEVICE unsigned __sad(int a, int b, unsigned c) { return unsigned(max(a, b)) - min(a, b) + c; }
 CHIPLESS_DEVICE unsigned __usad(unsigned a, unsigned b, unsigned c) { return max(a, b) - min(a, b) + c; }

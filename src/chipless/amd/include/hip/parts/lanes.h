@@ -49,9 +49,9 @@ template <class T> CHIPLESS_DEVICE T __shfl_xor(T value, int bits, int width = w
     return chipless::from_lane(value, (lane ^ bits) <= (lane | (width - 1)) ? lane ^ bits : lane);
 }
 
-#define CHIPLESS_SYNC(name)                                                                                  \
+#define CHIPLESS_SYNC(name)                                                                                       \
     template <class T> CHIPLESS_DEVICE T name##_sync(unsigned long long, T value, int by, int width = warpSize) { \
-        return name(value, by, width);                                                                       \
+        return name(value, by, width);                                                                            \
     }
 CHIPLESS_SYNC(__shfl)
 CHIPLESS_SYNC(__shfl_up)

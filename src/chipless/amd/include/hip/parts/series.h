@@ -135,7 +135,7 @@ CHIPLESS_DEVICE float pow(float x, int y) { return powf(x, y); }
 namespace std { using ::pow; }
 
 // Without these, a double argument would quietly take the float form.
-#define CHIPLESS_FLOAT_ONLY(name, ...)                                                                            \
+#define CHIPLESS_FLOAT_ONLY(name, ...)                                                                             \
     __device__ double name(__VA_ARGS__) __attribute__((unavailable("chipless has this function for float only"))); \
     namespace std { using ::name; }
 CHIPLESS_FLOAT_ONLY(exp10, double)

@@ -14,14 +14,14 @@ CHIPLESS_DEVICE unsigned workgroups(int axis) {
 }
 }  // namespace chipless
 
-#define CHIPLESS_AXIS(axis, value)                               \
-    __declspec(property(get = get_##axis)) unsigned axis;        \
+#define CHIPLESS_AXIS(axis, value)                        \
+    __declspec(property(get = get_##axis)) unsigned axis; \
     static CHIPLESS_DEVICE unsigned get_##axis() { return value; }
-#define CHIPLESS_INDEX(name, X, Y, Z)                                           \
-    struct __chipless_##name {                                                  \
-        CHIPLESS_AXIS(x, X) CHIPLESS_AXIS(y, Y) CHIPLESS_AXIS(z, Z)             \
-        CHIPLESS_DEVICE operator dim3() const { return {x, y, z}; }             \
-    };                                                                          \
+#define CHIPLESS_INDEX(name, X, Y, Z)                               \
+    struct __chipless_##name {                                      \
+        CHIPLESS_AXIS(x, X) CHIPLESS_AXIS(y, Y) CHIPLESS_AXIS(z, Z) \
+        CHIPLESS_DEVICE operator dim3() const { return {x, y, z}; } \
+    };                                                              \
     static constexpr __device__ __attribute__((nodebug)) __chipless_##name name{};
 #define CHIPLESS_BUILTIN_INDEX(name, stem) CHIPLESS_INDEX(name, stem##_x(), stem##_y(), stem##_z())
 CHIPLESS_BUILTIN_INDEX(threadIdx, __builtin_amdgcn_workitem_id)

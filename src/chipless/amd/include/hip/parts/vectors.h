@@ -29,21 +29,21 @@ template <unsigned N, class T> CHIPLESS_BOTH HIP_vector_type<T, N> splat(T value
 
 #define CHIPLESS_VECTOR HIP_vector_type<T, N>
 #define CHIPLESS_FOR_VECTORS template <class T, unsigned N> CHIPLESS_BOTH
-#define CHIPLESS_OPERATOR(op)                                                                                   \
-    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR& operator op##=(CHIPLESS_VECTOR& a, CHIPLESS_VECTOR b) {               \
-        a.x op## = b.x;                                                                                         \
-        if constexpr (N > 1) a.y op## = b.y;                                                                    \
-        if constexpr (N > 2) a.z op## = b.z;                                                                    \
-        if constexpr (N > 3) a.w op## = b.w;                                                                    \
-        return a;                                                                                               \
-    }                                                                                                           \
-    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR& operator op##=(CHIPLESS_VECTOR& a, chipless::same<T> b) {             \
-        return a op## = chipless::splat<N>(b);                                                                  \
-    }                                                                                                           \
+#define CHIPLESS_OPERATOR(op)                                                                                       \
+    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR& operator op##=(CHIPLESS_VECTOR& a, CHIPLESS_VECTOR b) {                   \
+        a.x op## = b.x;                                                                                             \
+        if constexpr (N > 1) a.y op## = b.y;                                                                        \
+        if constexpr (N > 2) a.z op## = b.z;                                                                        \
+        if constexpr (N > 3) a.w op## = b.w;                                                                        \
+        return a;                                                                                                   \
+    }                                                                                                               \
+    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR& operator op##=(CHIPLESS_VECTOR& a, chipless::same<T> b) {                 \
+        return a op## = chipless::splat<N>(b);                                                                      \
+    }                                                                                                               \
     CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR operator op(CHIPLESS_VECTOR a, CHIPLESS_VECTOR b) { return a op## = b; }   \
     CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR operator op(CHIPLESS_VECTOR a, chipless::same<T> b) { return a op## = b; } \
-    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR operator op(chipless::same<T> a, CHIPLESS_VECTOR b) {                  \
-        return chipless::splat<N>(a) op b;                                                                      \
+    CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR operator op(chipless::same<T> a, CHIPLESS_VECTOR b) {                      \
+        return chipless::splat<N>(a) op b;                                                                          \
     }
 CHIPLESS_OPERATOR(+)
 CHIPLESS_OPERATOR(-)
@@ -55,14 +55,14 @@ CHIPLESS_OPERATOR(^)
 #undef CHIPLESS_OPERATOR
 CHIPLESS_FOR_VECTORS CHIPLESS_VECTOR operator-(CHIPLESS_VECTOR a) { return a * T(-1); }
 
-#define CHIPLESS_VECTORS(name, T)                                                          \
-    using name##1 = HIP_vector_type<T, 1>;                                                 \
-    using name##2 = HIP_vector_type<T, 2>;                                                 \
-    using name##3 = HIP_vector_type<T, 3>;                                                 \
-    using name##4 = HIP_vector_type<T, 4>;                                                 \
-    CHIPLESS_BOTH name##1 make_##name##1(T x) { return {x}; }                              \
-    CHIPLESS_BOTH name##2 make_##name##2(T x, T y) { return {x, y}; }                      \
-    CHIPLESS_BOTH name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }              \
+#define CHIPLESS_VECTORS(name, T)                                             \
+    using name##1 = HIP_vector_type<T, 1>;                                    \
+    using name##2 = HIP_vector_type<T, 2>;                                    \
+    using name##3 = HIP_vector_type<T, 3>;                                    \
+    using name##4 = HIP_vector_type<T, 4>;                                    \
+    CHIPLESS_BOTH name##1 make_##name##1(T x) { return {x}; }                 \
+    CHIPLESS_BOTH name##2 make_##name##2(T x, T y) { return {x, y}; }         \
+    CHIPLESS_BOTH name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
     CHIPLESS_BOTH name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 CHIPLESS_VECTORS(char, char)
 CHIPLESS_VECTORS(uchar, unsigned char)

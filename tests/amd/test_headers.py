@@ -1,0 +1,163 @@
+"""What the functions in our HIP headers compute, run on the emulator and compared with NumPy and Python."""
+
+import math
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+from chipless import amd
+from chipless.amd.chips import CHIPS
+
+C_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "__half",
+    "bfloat16": "__hip_bfloat16",
+    "uint32": "unsigned",
+    "int64": "long long",
+}
+THREADS = 256
+
+
+@pytest.fixture
+def evaluate(saved):
+    """Each expression of x and y, in every thread of one workgroup."""
+
+    def run(expressions, x, y, chip="gfx942"):
+        out = np.zeros((len(expressions), THREADS), x.dtype)
+        kind = C_TYPES[x.dtype.name]
+        body = "".join(f"out[{row * THREADS} + i] = {text};\n" for row, text in enumerate(expressions))
+        source = f"""#include <hip/hip_fp16.h>
+            #include <hip/hip_bf16.h>
+            __global__ void k(const {kind}* xs, const {kind}* ys, {kind}* out) {{
+                int i = threadIdx.x;
+                {kind} x = xs[i], y = ys[i];
+                {body}
+            }}"""
+        amd.compile(saved(source), chip).launch("k", x, y, out, grid=(1, 1, 1), block=(THREADS, 1, 1))
+        return dict(zip(expressions, out, strict=True))
+
+    return run
+
+
+def floats(dtype, seed):
+    random = np.random.default_rng(seed)
+    values = random.standard_normal(THREADS) * 10.0 ** random.choice([-9, -3, -1, -0.5, 0, 0, 0, 0.5, 1, 2, 5], THREADS)
+    edges = [0.0, -0.0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan, np.finfo(dtype).smallest_subnormal * 77]
+    values[: len(edges) ** 2] = np.tile(edges, len(edges)) if seed else np.repeat(edges, len(edges))
+    return values.astype(dtype)
+
+
+BOTH_WIDTHS = {name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt")}
+BOTH_WIDTHS |= {name: getattr(np, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "tanh")}
+BOTH_WIDTHS |= {"rsqrt": lambda x: 1 / np.sqrt(x)}
+FLOAT_ONLY = {
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "cbrt": np.cbrt,
+    "erf": np.vectorize(math.erf),
+    "exp10": lambda x: 10**x,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_math_functions_are_within_four_units_in_the_last_place(evaluate, dtype):
+    x, y = floats(dtype, 0), floats(dtype, 1)
+    a, b = x.astype(np.float64), y.astype(np.float64)
+    functions = BOTH_WIDTHS | (FLOAT_ONLY if dtype == np.float32 else {})
+    expected = {f"std::{name}(x)".replace("std::rsqrt", "rsqrt"): function(a) for name, function in functions.items()}
+    expected |= {"atan2(x, y)": np.atan2(a, b)}
+    expected |= {"powf(x, y)": a**b, "hypotf(x, y)": np.hypot(a, b)} if dtype == np.float32 else {}
+    for expression, actual in evaluate(expected, x, y).items():
+        wanted = expected[expression].astype(dtype)
+        near = np.abs(actual - wanted) <= 4 * np.spacing(np.abs(wanted))
+        wrong = ~(near | (actual == wanted) | (np.isnan(actual) & np.isnan(wanted)))
+        assert not wrong.any(), (expression, x[wrong], y[wrong], actual[wrong], wanted[wrong])
+
+
+def test_the_fast_intrinsics_are_close_on_ordinary_values(evaluate):
+    x, y = np.random.default_rng(0).uniform(0.1, 3, (2, THREADS)).astype(np.float32)
+    expected = {
+        f"__{name}f(x)": (BOTH_WIDTHS | FLOAT_ONLY)[name](x)
+        for name in ["exp", "exp10", "log", "log2", "log10", "sin", "cos"]
+    }
+    expected |= {"__powf(x, y)": x**y, "__fdividef(x, y)": x / y, "__saturatef(x - y)": (x - y).clip(0, 1)}
+    expected |= {"__float2int_rn(x)": np.rint(x), "__float2int_ru(-x)": np.ceil(-x), "__float2int_rd(-x)": np.floor(-x)}
+    for expression, actual in evaluate(expected, x, y).items():
+        np.testing.assert_allclose(actual, expected[expression], 1e-5, 1e-6, err_msg=expression)
+
+
+def test_rounded_arithmetic_is_not_fused(evaluate):
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, THREADS)).astype(np.float32)
+    apart, fused = evaluate(["__fadd_rn(__fmul_rn(x, y), -2.0f)", "fmaf(x, y, -2.0f)"], x, y).values()
+    np.testing.assert_array_equal(apart, x * y - 2)
+    np.testing.assert_array_equal(fused, (x.astype(np.float64) * y - 2).astype(np.float32))
+
+
+def signed(value, bits):
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
+INTEGER_FUNCTIONS = {
+    "__mulhi(x, y)": lambda x, y: signed(x, 32) * signed(y, 32) >> 32,
+    "__umulhi(x, y)": lambda x, y: x * y >> 32,
+    "__mul24(x, y)": lambda x, y: signed(x, 24) * signed(y, 24),
+    "__umul24(x, y)": lambda x, y: x % 2**24 * (y % 2**24),
+    "__sad(x, y, 5)": lambda x, y: abs(signed(x, 32) - signed(y, 32)) + 5,
+    "__usad(x, y, 5)": lambda x, y: abs(x - y) + 5,
+    "__funnelshift_l(x, y, 37)": lambda x, y: y << 5 | x >> 27,
+    "__funnelshift_r(x, y, 37)": lambda x, y: y << 27 | x >> 5,
+    "__byte_perm(x, y, 0x4703)": lambda x, y: x >> 24 | x % 256 << 8 | y >> 24 << 16 | y % 256 << 24,
+    "__clzll(x)": lambda x, _: 64 - x.bit_length(),
+    "__ffsll((unsigned long long)x << 20)": lambda x, _: (x & -x).bit_length() + 20 * bool(x),
+    "__brevll(x) >> 32": lambda x, _: int(f"{x:032b}"[::-1], 2),
+    "min(int(x), y)": min,
+    "max(int(x), int(y))": lambda x, y: max(signed(x, 32), signed(y, 32)),
+    "(3u * make_uint3(x, y, 1) - make_uint3(1, x, 3)).y": lambda x, y: 3 * y - x,
+}
+
+
+def test_integer_intrinsics(evaluate):
+    x, y = np.random.default_rng(0).integers(0, 1 << 32, (2, THREADS), np.uint32)
+    x[0] = 0
+    for expression, actual in evaluate(INTEGER_FUNCTIONS, x, y).items():
+        expected = [INTEGER_FUNCTIONS[expression](a, b) % 2**32 for a, b in zip(x.tolist(), y.tolist(), strict=True)]
+        assert actual.tolist() == expected, expression
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_sixteen_bit_floats_round_after_each_operation(evaluate, dtype):
+    x, y = np.random.default_rng(0).uniform(-4, 4, (2, THREADS)).astype(dtype)
+    pair = f"make_{'half' if dtype == np.float16 else 'bfloat16'}2"
+    expected = {
+        "x + y": x + y,
+        "__hmul(x, y)": x * y,
+        "__hdiv(x, y)": x / y,
+        "__hmin(__habs(x), -y)": np.minimum(abs(x), -y),
+        "x < y ? x : hfloor(y)": np.where(x < y, x, np.floor(y)),
+        f"__high2float(__hsub2({pair}(y, x), {pair}(x, y)))": x - y,
+    }
+    for expression, actual in evaluate(expected, x, y).items():
+        np.testing.assert_array_equal(actual, expected[expression], expression)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_shuffles_and_votes_follow_the_chips_wave_size(evaluate, chip):
+    x = np.random.default_rng(0).integers(-(1 << 62), 1 << 62, THREADS)
+    size, i = CHIPS[chip].lanes, np.arange(THREADS)
+    lane, odd = i % size, x.reshape(-1, size) & 1
+    expected = {
+        "warpSize * 100 + __lane_id()": size * 100 + lane,
+        "__shfl(x, 70)": x[i - lane + 70 % size],
+        "__shfl_up(x, 3)": x[np.where(lane >= 3, i - 3, i)],
+        "__shfl_down_sync(~0ull, x, 3, 8)": x[np.where(i % 8 < 5, i + 3, i)],
+        "__shfl_xor(x, 8, 8)": x[np.where(i & 8, i ^ 8, i)],
+        "__ballot(x & 1)": (odd << np.arange(size)).sum(1).repeat(size),
+        "__any(i == 70) + 2 * __all(i != 130)": (i // size == 70 // size) + 2 * (i // size != 130 // size),
+        "__syncthreads_count(x & 1)": np.full(THREADS, odd.sum()),
+        "__syncthreads_or(i == 200) + 2 * __syncthreads_and(i != 200)": np.full(THREADS, 1),
+    }
+    for expression, actual in evaluate(expected, x, x.copy(), chip).items():
+        np.testing.assert_array_equal(actual, expected[expression], expression)
