@@ -25,6 +25,8 @@ LITERAL = 0x1234_5678_0BAD_1357
 PROBE = 32
 """A register number that is aligned for any width."""
 DUAL_MOV = 8
+TENSOR_BITS = 0x7C << 56 | 1 << 22 | 1
+"""A tensor transfer is encoded as an image instruction, whose other fields have these values."""
 UNNAMED = ("omod", "imm", "soe", "sve", "sd", "offset")
 """Modifiers that can change the text without their name showing."""
 WORD = re.compile(r"(?:[^\s,(\[]|\([^)]*\)|\[[^\]]*\])+")
@@ -78,6 +80,8 @@ class Probe:
         needed += [self.fields["saddr"].put(off) for off in (0x7C, 0x7F)] if "saddr" in self.fields else []
         needed += [self.fields["vdst"].put(0x7E)] if self.layout.encoding == "VOP3" else []
         needed += [self.layout.modifiers["dpp_ctrl"].put(0x150)] if "dpp_ctrl" in modifiers else []
+        needed += [self.layout.modifiers["dst_sel"].put(6)] if "dst_sel" in modifiers else []
+        needed += [TENSOR_BITS] if self.layout.name == "TENSOR" else []
         for extra in (0, *needed):
             for count in range(len(wanted), -1, -1):
                 for chosen in itertools.combinations(wanted, count):
@@ -251,6 +255,8 @@ def table(chip: str) -> str:
                 continue
             probe = Probe(llvm, layout, word)
             if not probe.shown or (len(rivals) > 1 and not probe.shown[0].startswith(layout.name.lower())):
+                continue
+            if layout.name == "TENSOR" and not probe.shown[0].startswith("tensor_"):
                 continue
             name, line = form(probe, taken | layout.opcode.mask)
             variant = layout.name.endswith(("dpp", "dpp8", "sdwa"))

@@ -34,7 +34,7 @@ _EXCEPTIONS = {
     r"v_swmmac_bf16f32_": "f32 S S i32",
     r"v_(smfmac|swmmac)_": "D S S i32",
     r"v_wmma_bf16f32_": "bf16 S S f32",
-    r"v_wmma_f32_32x16x128_f4": "f32 i32 i32 f32",
+    r"v_wmma_f32_\w+f4$": "f32 i32 i32 f32",
     r"v_(mfma|wmma)_": "D S S D",
     r"v_perm_pk16_": "i32 i32 i32 2xi32",
     r"s_cvt_hi_f32_f16": "- 2xf16 - -",

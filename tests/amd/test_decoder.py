@@ -13,6 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chipless.amd import building
+from chipless.amd.binary import files
 from chipless.amd.chips import GFX942, GFX1250, Chip
 from chipless.amd.isa import formats, opcodes
 from chipless.amd.isa.decoder import Undecodable, decode, decode_all
@@ -91,7 +93,7 @@ def samples(chip: Chip, form: opcodes.Form, opcode: int, rng: random.Random) -> 
             instruction = decode(chip, code, 0)
         except Undecodable:
             continue
-        if "barrier" in instruction.name and instruction.size > 4:
+        if instruction.encoding == "SOP1" and "barrier" in instruction.name and instruction.size > 4:
             continue  # LLVM crashes on a barrier's number given as a literal.
         yield code[: instruction.size], text(chip, instruction)
         if (found := found + 1) == TRIES:
@@ -147,26 +149,39 @@ def v(number: int, bits: int = 32, **flags: bool) -> Operand:
     return Operand("v", number, bits, **flags)
 
 
-ONE = Operand("float", 0x3FF0000000000000, 16, floating=True)
+def s(number: int, bits: int = 32) -> Operand:
+    return Operand("s", number, bits)
+
+
+def f(number: int, bits: int, kind: str = "v", **flags: bool) -> Operand:
+    return Operand(kind, number, bits, floating=True, **flags)
+
+
 OFF = Operand("off")
 MEANINGS = [
-    (GFX942, "s_load_dwordx2 s[4:5], s[0:1], -8", 1, [Operand("s", 4, 64), Operand("s", 0, 64), Operand("integer")], {"offset": -8}),
-    (GFX942, "s_load_dword s4, s[0:1], s9", 1, [Operand("s", 4), Operand("s", 0, 64), Operand("s", 9)], {"offset": 0}),
+    (GFX942, "s_load_dwordx2 s[4:5], s[0:1], -8", 1, [s(4, 64), s(0, 64), Operand("integer")], {"offset": -8}),
+    (GFX942, "s_load_dword s4, s[0:1], s9", 1, [s(4), s(0, 64), s(9)], {"offset": 0}),
     (GFX942, "s_cbranch_scc0 -3", 0, [Operand("integer", -8, 64)], {}),
-    (GFX942, "s_cmpk_lt_i32 s3, -2", 0, [Operand("s", 3), Operand("integer", 0xFFFE, 16)], {}),
+    (GFX942, "s_cmpk_lt_i32 s3, -2", 0, [s(3), Operand("integer", 0xFFFE, 16)], {}),
     (GFX942, "v_add_co_u32 v0, vcc, -7, v1", 2, [v(0), Operand("vcc", 0, 64), Operand("integer", -7), v(1)], {}),
-    (GFX942, "v_ldexp_f64 v[0:1], -|v[2:3]|, v4", 1, [v(0, 64, floating=True), v(2, 64, floating=True, neg=True, abs=True), v(4)], {}),
-    (GFX942, "v_mad_u32_u16 v0, v1, v2, v3 op_sel:[0,1,0,0]", 1, [v(0), v(1, 16), v(2, 16, high=True), v(3)], {"op_sel": 2}),
-    (GFX942, "v_pk_mul_lo_u16 v0, v1, v2 op_sel:[1,0] op_sel_hi:[0,1]", 1, [v(0), v(1), v(2)], {"op_sel": 1, "op_sel_hi": 2}),
+    (GFX942, "v_ldexp_f64 v[0:1], -|v[2:3]|, v4", 1, [f(0, 64), f(2, 64, neg=True, abs=True), v(4)], {}),
+    (GFX942, "v_mad_u32_u16 v0, v1, v2, v3 op_sel:[0,1,0,0]", 1, [v(0), v(1, 16), v(2, 16, high=True), v(3)],
+        {"op_sel": 2}),
+    (GFX942, "v_pk_mul_lo_u16 v0, v1, v2 op_sel:[1,0] op_sel_hi:[0,1]", 1, [v(0), v(1), v(2)],
+        {"op_sel": 1, "op_sel_hi": 2}),
+    (GFX942, "v_cvt_f32_fp8_sdwa v0, v1 src0_sel:BYTE_2", 1, [f(0, 32), v(1)], {"src0_sel": 2}),
     (GFX942, "global_atomic_add v[2:3], a4, off", 0, [v(2, 64), Operand("a", 4), OFF], {}),
-    (GFX942, "global_atomic_add v0, v[2:3], v4, off offset:-4 sc0", 1, [v(0), v(2, 64), v(4), OFF], {"offset": -4, "sc0": 1}),
-    (GFX1250, "v_add_f16 v3.h, 1.0, v2.l", 1, [v(3, 16, floating=True, high=True), ONE, v(2, 16, floating=True)], {}),
-    (GFX1250, "v_rcp_f64 v[0:1], 3.0", 1, [v(0, 64, floating=True), Operand("literal", 0x40080000, 64, floating=True)], {}),
+    (GFX942, "global_atomic_add v0, v[2:3], v4, off offset:-4 sc0", 1, [v(0), v(2, 64), v(4), OFF],
+        {"offset": -4, "sc0": 1}),
+    (GFX1250, "v_add_f16 v3.h, 1.0, v2.l", 1, [f(3, 16, high=True), f(0x3FF << 52, 16, "float"), f(2, 16)], {}),
+    (GFX1250, "v_rcp_f64 v[0:1], 3.0", 1, [f(0, 64), f(0x40080000, 64, "literal")], {}),
     (GFX1250, "v_mov_b64 v[0:1], 0x123456789", 1, [v(0, 64), Operand("literal64", 0x123456789, 64)], {}),
     (GFX1250, "v_cmpx_gt_u32 exec_hi, v1", 0, [Operand("exec", 1), v(1)], {}),
     (GFX1250, "v_bitop3_b32 v0, v1, v2, v3 bitop3:0x6c", 1, [v(0), v(1), v(2), v(3)], {"bitop3": 0x6C}),
-    (GFX1250, "global_load_b32 v1, v2, s[2:3] scale_offset", 1, [v(1), v(2), Operand("s", 2, 64)], {"scale_offset": 1}),
-    (GFX1250, "scratch_store_b64 off, v[2:3], s33 offset:-16", 0, [OFF, v(2, 64), Operand("s", 33)], {"offset": -16}),
+    (GFX1250, "ds_load_b128 v[254:257], v1", 1, [v(254, 128), v(1)], {}),
+    (GFX1250, "global_load_b32 v1, v2, s[2:3] scale_offset", 1, [v(1), v(2), s(2, 64)], {"scale_offset": 1}),
+    (GFX1250, "scratch_store_b64 off, v[2:3], s33 offset:-16", 0, [OFF, v(2, 64), s(33)], {"offset": -16}),
+    (GFX1250, "tensor_load_to_lds s[0:3], s[4:11]", 0, [s(0, 128), s(4, 256)], {}),
 ]  # fmt: skip
 
 
@@ -174,7 +189,7 @@ MEANINGS = [
 @pytest.mark.parametrize(("chip", "line", "results", "operands", "modifiers"), MEANINGS, ids=[m[1] for m in MEANINGS])
 def test_an_assembled_line_keeps_its_meaning(chip, line, results, operands, modifiers):
     instruction = assemble(chip, line)
-    assert (instruction.name, instruction.results) == (line.split()[0], results)
+    assert (instruction.name, instruction.results) == (line.split()[0].removesuffix("_sdwa"), results)
     assert (list(instruction.operands), instruction.modifiers) == (operands, modifiers)
 
 
@@ -183,6 +198,35 @@ def test_both_halves_of_a_pair_share_its_literal():
     pair = assemble(GFX1250, "v_dual_mov_b32 v4, 0x1234 :: v_dual_add_nc_u32 v7, 0x1234, v2")
     assert pair.operands == (v(4), Operand("literal", 0x1234))
     assert (pair.size, pair.partner.operands) == (12, (v(7), Operand("literal", 0x1234), v(2)))
+
+
+@needs_llvm
+@pytest.mark.parametrize(
+    "line",
+    [
+        "v_wmma_scale16_f32_32x16x128_f4 v[0:15], v[8:23], v[0:7], v[0:15], v[2:3], v[4:5]",
+        "v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:35], v[40:47], v1, s2 matrix_b_fmt:MATRIX_FMT_FP6 "
+        "matrix_a_scale:MATRIX_SCALE_ROW1 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3 matrix_a_reuse neg_lo:[0,0,1]",
+    ],
+)
+def test_a_scaled_wmma_is_one_instruction(line):
+    instruction = assemble(GFX1250, line)
+    assert (instruction.size, text(GFX1250, instruction)) == (16, line)
+
+
+@needs_llvm
+@each_chip
+@pytest.mark.parametrize("source", ["layers", "precisions"])
+def test_compiled_kernels_print_as_llvm_objdump_prints_them(chip, source):
+    path = building.code_object(Path(__file__).with_name("kernels") / f"{source}.hip", chip.name)
+    command = ["llvm-objdump-22", "-d", f"--mattr={FEATURES[chip]}", path]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    theirs = {int(address, 16): line for line, address in re.findall(r"(?m)^\t(.*?) *// ([0-9A-F]+):", listing)}
+    binary = files.read(path)
+    code = (decode_all(chip, binary.image, kernel.entry, kernel.size) for kernel in binary.kernels.values())
+    ours = {each.address: text(chip, each) for instructions in code for each in instructions}
+    assert len(ours) > 200
+    assert ours == {address: theirs.get(address) for address in ours}
 
 
 def test_an_unknown_word_is_named_with_its_address():

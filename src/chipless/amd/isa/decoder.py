@@ -11,6 +11,8 @@ from chipless.amd.isa.shapes import shaped, signed
 from chipless.report import InputError
 
 _LONGEST = 12
+SCALE_PREFIXES = {"v_wmma_ld_scale_paired_b32": "v_wmma_scale_", "v_wmma_ld_scale16_paired_b64": "v_wmma_scale16_"}
+"""A scaled WMMA is encoded as two instructions. The first holds the scales."""
 _BRANCHES = ("s_branch", "s_cbranch", "s_call")
 # These tell an instruction's variant, or mean something at zero. Other modifiers are left out when they are zero.
 _ALWAYS = frozenset(
@@ -43,6 +45,8 @@ def decode(chip: Chip, image: bytes, address: int) -> Instruction:
                 instruction = _instruction(chip, *found, code, word, address)
                 if layout.partner:
                     instruction = _paired(chip, instruction, layout.partner, code, word)
+                elif instruction.name in SCALE_PREFIXES:
+                    instruction = _scaled(chip, instruction, code)
                 if instruction.size <= len(code):
                     return instruction
                 size = instruction.size
@@ -115,3 +119,20 @@ def _paired(chip: Chip, first: Instruction, layout: Format, code: bytes, word: i
         result = replace(result, number=result.number | ~first.operands[0].number & 1)
     size = max(first.size, second.size)
     return replace(first, size=size, partner=replace(second, size=size, operands=(result, *sources)))
+
+
+def _scaled(chip: Chip, scales: Instruction, code: bytes) -> Instruction:
+    rest = code[scales.size :]
+    word = int.from_bytes(rest, "little")
+    for layout in candidates(chip.name, word):
+        found = lookup(chip.name, layout.name, layout.opcode.get(word))
+        if found and found[0].startswith("v_wmma_") and found[0].endswith("f4"):
+            product = _instruction(chip, *found, rest, word, scales.address)
+            return replace(
+                product,
+                size=scales.size + product.size,
+                name=product.name.replace("v_wmma_", SCALE_PREFIXES[scales.name]),
+                operands=product.operands + scales.operands,
+                modifiers={**product.modifiers, **scales.modifiers},
+            )
+    return scales

@@ -164,8 +164,9 @@ def _gfx1250() -> list[Format]:
         8,
         "23:16",
         f"vdst=7:0 {_SOURCES}",
-        "op_sel=13:11 op_sel_hi=14,60:59 index_key=12:11 matrix_a_fmt=13:11 matrix_b_fmt=14,60:59 matrix_a_reuse=13 "
-        "matrix_b_reuse=14 neg_lo=63:61 neg_hi=10:8 clamp=15",
+        "op_sel=13:11 op_sel_hi=14,60:59 index_key=12:11 matrix_a_fmt=13:11 matrix_b_fmt=14,60:59 matrix_a_scale=11 "
+        "matrix_b_scale=59 matrix_a_scale_fmt=62:61 matrix_b_scale_fmt=9:8 matrix_a_reuse=13 matrix_b_reuse=14 "
+        "neg_lo=63:61 neg_hi=10:8 clamp=15",
     )
     vop3 = Format(
         "VOP3",
@@ -180,6 +181,7 @@ def _gfx1250() -> list[Format]:
         long.extended("dpp8", DPP8, "src0=71:64", "dpp8=95:72 fi=33")
     flat = "saddr=6:0 vdst=39:32 vdata=62:55 vaddr=71:64"
     flat_modifiers = "offset=95:72 scale_offset=48 th=54:52 scope=51:50 nv=7"
+    tensor = "group0=71:64 group1=79:72 group2=87:80 group3=95:88"
     vopd3_x = "vdst=71:64 src0=8:0 src1=55:48 src2=63:56 src0.neg=41 src1.neg=42 src2.neg=43"
     vopd3_y = "vdst=95:88 src0=40:32 src1=79:72 src2=87:80 src0.neg=44 src1.neg=45 src2.neg=46"
     return [
@@ -201,6 +203,7 @@ def _gfx1250() -> list[Format]:
         Format("VOPD3.x", "11001111", 12, "23:18", vopd3_x).paired(
             Format("VOPD3.y", "11001111", 12, "17:12", vopd3_y, "bitop3=87:80")
         ),
+        Format("TENSOR", "110100", 12, "21:14", tensor, "th=54:52 scope=51:50 nv=7"),
         Format("DS", "110110", 8, "25:18", _DS, _DS_OFFSETS),
         Format("FLAT", "11101100", 12, "21:14", flat, flat_modifiers),
         Format("SCRATCH", "11101101", 12, "21:14", flat, f"{flat_modifiers} sve=49"),

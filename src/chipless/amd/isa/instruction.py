@@ -34,7 +34,8 @@ class Instruction:
     name: str
     """The mnemonic, without _e32, _e64, _dpp or _sdwa."""
     encoding: str
-    """SOP1, SOP2, SOPC, SOPK, SOPP, SMEM, VOP1, VOP2, VOPC, VOP3, VOP3P, VOPD, DS, GLOBAL, FLAT, SCRATCH or BUFFER."""
+    """SOP1, SOP2, SOPC, SOPK, SOPP, SMEM, VOP1, VOP2, VOPC, VOP3, VOP3P, VOPD, DS, GLOBAL, FLAT, SCRATCH, BUFFER
+    or TENSOR."""
     operands: tuple[Operand, ...]
     """Those that are printed, so with the vcc of a short encoding. A branch has its target's address. Any other SOPP
     or SOPK field, such as a wait's counts or a hwreg, is one raw integer."""

@@ -45,10 +45,11 @@ class BadOperand(Exception):
     """The field's value means nothing in this place."""
 
 
-def _vector(slot: Slot, number: int, flags: frozenset[str]) -> tuple[str, int]:
+def _vector(chip: str, slot: Slot, number: int, flags: frozenset[str]) -> tuple[str, int]:
     if not {"v", "a"} & set(slot.accepts):
         raise BadOperand(f"{slot.name} cannot be a vector register")
-    if number + -(-slot.bits // 32) > VGPRS:
+    # On gfx1250 a run may go on into the next 256.
+    if number + -(-slot.bits // 32) > VGPRS and chip == GFX942.name:
         raise BadOperand(f"{slot.name} runs past the last vector register")
     if slot.bits > 32 and number % 2 and not slot.odd:
         raise BadOperand(f"{slot.name} must start at an even register")
@@ -93,7 +94,7 @@ def operand(chip: str, slot: Slot, code: int, flag_bits: int) -> Operand:
         number = code % VGPRS
         if slot.halved:
             high, number = number >= _UPPER_HALF, number % _UPPER_HALF
-        kind, number = _vector(slot, number, flags)
+        kind, number = _vector(chip, slot, number, flags)
     elif constant := _constant(chip, code):
         if "c" not in slot.accepts or (code == LITERAL64 and slot.bits != 64):
             raise BadOperand(f"{slot.name} cannot be this constant")

@@ -1,9 +1,11 @@
 """Prints an instruction as LLVM's disassembler does, with 16-bit halves as .l and .h on gfx1250."""
 
 import struct
+from dataclasses import replace
 
 from chipless.amd.chips import GFX942, Chip
 from chipless.amd.isa import spelling
+from chipless.amd.isa.decoder import SCALE_PREFIXES
 from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.opcodes import Form, Slot, form_named
 from chipless.amd.isa.operands import INLINE_FLOATS
@@ -38,10 +40,21 @@ def register_name(operand: Operand) -> str:
     return kind
 
 
+def _form(chip: Chip, format_name: str, name: str) -> Form:
+    for prefix, start in SCALE_PREFIXES.items():
+        if name.startswith(start):
+            scales, product = _form(chip, format_name, prefix), _form(chip, format_name, name.replace(start, "v_wmma_"))
+            order = list(product.format.modifiers)
+            modifiers = sorted(product.modifiers + scales.modifiers, key=lambda each: order.index(each[0]))
+            slots = product.slots + tuple(replace(slot, name="scale") for slot in scales.slots)
+            return replace(product, slots=slots, modifiers=tuple(modifiers))
+    if (form := form_named(chip.name, format_name, name)) is None:
+        raise ValueError(f"{chip.name} has no {name} in the format {format_name}")
+    return form
+
+
 def _single(chip: Chip, instruction: Instruction, format_name: str) -> str:
-    form = form_named(chip.name, format_name, instruction.name)
-    if form is None:
-        raise ValueError(f"{chip.name} has no {instruction.name} in the format {format_name}")
+    form = _form(chip, format_name, instruction.name)
     # Memory instructions drop operands, but theirs are plain registers, which print without a slot.
     slots = form.slots if len(form.slots) == len(instruction.operands) else (None,) * len(instruction.operands)
     operands = [_operand(chip, instruction, *pair) for pair in zip(instruction.operands, slots, strict=True)]

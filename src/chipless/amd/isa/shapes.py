@@ -14,6 +14,7 @@ Shape = tuple[Sequence[Slot | Operand], int]
 Modifiers = dict[str, int]
 
 _OFF = Operand("off")
+_NO_BASE, _NULL = 0x7F, 0x7C  # What stands for no register, on gfx942 and on gfx1250.
 _TH_ATOMIC_RETURN = 1
 _MATRIX_BITS = {0: 512, 1: 512, 2: 384, 3: 384, 4: 256}  # FP8, BF8, FP6, BF6, FP4
 _SDWA_DWORD, _SDWA_PRESERVE = 6, 2
@@ -60,7 +61,7 @@ def _flat(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) ->
     layout = form.format
     if chip != GFX942 or layout.encoding != "FLAT":
         _sign_offset(modifiers, len(layout.modifiers["offset"].bits))
-    no_base = layout.operands["saddr"].get(word) == (0x7F if chip == GFX942 else 0x7C)
+    no_base = layout.operands["saddr"].get(word) == (_NO_BASE if chip == GFX942 else _NULL)
     no_vector = layout.encoding == "SCRATCH" and not modifiers.pop("sve", 0)
     results = form.results if _returns(name, modifiers) else 0
     slots: list[Slot | Operand] = []
@@ -89,6 +90,12 @@ def _buffer(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) 
         elif slot.name != "vdata" or "lds" not in modifiers:
             slots.append(slot)
     return slots, form.results if _returns(name, modifiers) and "lds" not in modifiers else 0
+
+
+def _tensor(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
+    """A tensor of up to two dimensions needs only the first two groups of its descriptor."""
+    short = all(slot.field and slot.field.get(word) == _NULL for slot in form.slots[2:])
+    return form.slots[:2] if short else form.slots, 0
 
 
 def _program_control(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
@@ -128,6 +135,7 @@ _RULES: dict[str, Callable[[Chip, str, Form, int, Modifiers], Shape]] = {
     "SMEM": _scalar_memory,
     **dict.fromkeys(("FLAT", "SCRATCH", "GLOBAL"), _flat),
     "BUFFER": _buffer,
+    "TENSOR": _tensor,
     "SOPP": _program_control,
     "VOP3P": _packed,
     **dict.fromkeys(("VOP1.sdwa", "VOP2.sdwa", "VOPC.sdwa"), _sdwa),

@@ -84,9 +84,12 @@ _DPP_WHOLE = {
 }
 _SELECTS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
 _MATRIX_FORMATS = tuple(f"MATRIX_FMT_{name}" for name in ("FP8", "BF8", "FP6", "BF6", "FP4"))
+_SCALE_FORMATS = (*(f"MATRIX_SCALE_FMT_{name}" for name in ("E8", "E5M3", "E4M3")), "3")
 _CHOICES = {
     **dict.fromkeys(("dst_sel", "src0_sel", "src1_sel"), _SELECTS),
     **dict.fromkeys(("matrix_a_fmt", "matrix_b_fmt"), _MATRIX_FORMATS),
+    **dict.fromkeys(("matrix_a_scale", "matrix_b_scale"), ("MATRIX_SCALE_ROW0", "MATRIX_SCALE_ROW1")),
+    **dict.fromkeys(("matrix_a_scale_fmt", "matrix_b_scale_fmt"), _SCALE_FORMATS),
     "dst_unused": ("UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"),
     "scope": ("SCOPE_CU", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"),
 }

@@ -13,6 +13,7 @@ _JUMPS = ("s_setpc_b64", "s_set_pc_i64")
 _CALLS = ("s_swappc_b64", "s_swap_pc_i64")
 _GET_PC = ("s_getpc_b64", "s_get_pc_i64")
 _ADDS = ("s_add_u32", "s_add_co_u32", "s_add_nc_u64")
+_LOADS = ("s_load_dwordx2", "s_load_b64")
 
 
 @dataclass
@@ -39,10 +40,9 @@ def reachable(binary: Binary, kernel: Kernel) -> Flow:
             flow.undecodable[address] = error
             continue
         following, others = _exits(instruction, pointers)
-        # A compiler ends a function without an instruction where it knows that the end is never reached.
-        dead_end = address + instruction.size if instruction.name.startswith(("s_call", *_CALLS)) else None
+        # A function has no last instruction where the compiler knows that its end is never reached.
         flow.successors[address] = following = tuple(each for each in following if each not in ends)
-        others = tuple(each for each in others if each != dead_end or each not in ends)
+        others = tuple(each for each in others if each != address + instruction.size or each not in ends)
         pointers = _pointers_after(binary, instruction, pointers)
         pending += [(each, pointers) for each in (*others, *following)]
     flow.instructions = dict(sorted(flow.instructions.items()))
@@ -88,7 +88,6 @@ def _pointers_after(binary: Binary, instruction: Instruction, pointers: Mapping[
         kept[result.number] = (known + sources[1].number) % (1 << 32)
     elif known is not None and name == "s_mov_b64":
         kept[result.number] = known
-    elif known is not None and name in ("s_load_dwordx2", "s_load_b64"):
-        if (slot := known + instruction.modifiers["offset"]) in binary.relocations:
-            kept[result.number] = binary.relocations[slot]
+    elif known is not None and name in _LOADS and known + instruction.modifiers["offset"] in binary.relocations:
+        kept[result.number] = binary.relocations[known + instruction.modifiers["offset"]]
     return kept

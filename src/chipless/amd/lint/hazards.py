@@ -137,9 +137,9 @@ _IMPLIES_M0 = re.compile(r"s_movrel|s_sendmsg|s_ttracedata|ds_gws|ds_\w+_addtid|
 _WHOLE_DWORD, _PRESERVE, _RESULT_OP_SEL = 6, 2, 0b1000
 VECTOR_MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "BUFFER")
 
-# Multiply-adds in one pass of four clocks, by the type of the factors.
+# Multiply-adds in one pass of four clocks, by the type of the factors. They give the passes in LLVM's schedule.
 _RATES = {"f64": 128, "f32": 128, "xf32": 512, "f16": 1024, "bf16": 1024}
-_BYTE_RATE = 2048
+_BYTE_RATE, _BLOCKED_RATE = 2048, 512
 
 
 @dataclass(frozen=True)
@@ -158,10 +158,11 @@ def _matrix(name: str) -> _Matrix | None:
     if not (found := _MATRIX.match(name)):
         return None
     side, depth, blocks, factors = int(found[1]), int(found[2]), int(found[3] or 1), found[4]
-    # Bytes go at the rate of 16-bit factors in the forms with several blocks. Sparse forms skip half the depth.
-    rate = _RATES.get(factors, _BYTE_RATE if blocks == 1 else _RATES["f16"]) * (2 if "smfmac" in name else 1)
-    passes = side * side * depth * blocks // rate
-    return _Matrix(max(passes, 4) if factors == "f64" else max(passes, 2), factors)
+    rate = _RATES.get(factors, _BYTE_RATE)
+    if blocks > 1:
+        rate = min(rate, _BLOCKED_RATE) // (2 if factors == "f64" else 1)
+    skipped = 2 if "smfmac" in name else 1  # A sparse matrix is half zeros.
+    return _Matrix(side * side * depth * blocks // skipped // rate, factors)
 
 
 @cache

@@ -13,6 +13,8 @@ from chipless.report import Finding
 
 _ELF_FLAGS = slice(48, 52)
 _XNACK_MASK, _XNACK_OFF = 0x300, 0x200  # EF_AMDGPU_FEATURE_XNACK_V4, in AMDGPUUsage
+_LOOK_BACK = 5
+"""LLVM looks no further in a kernel without AGPRs, and so leaves longer runs unbroken."""
 
 
 def _unit(instruction: Instruction) -> str:
@@ -33,7 +35,7 @@ def unsafe_replays(binary: Binary, flow: Flow) -> Iterator[Finding]:
     for unit, adjacent in itertools.groupby(flow.instructions.values(), _unit):
         run: list[Instruction] = []
         for instruction in adjacent if unit else ():
-            if problem := _conflict(binary, run, instruction):
+            if problem := _conflict(binary, run[-_LOOK_BACK:], instruction):
                 yield problem
                 run = []
             run.append(instruction)
