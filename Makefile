@@ -18,6 +18,7 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/ascend_w4a4.py
 	$(BIN)/python benchmarks/tensix_matmul.py
+	$(BIN)/python benchmarks/amd_kernels.py
 
 docs: .venv/.run
 	$(BIN)/python docs/generate.py

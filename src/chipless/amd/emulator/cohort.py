@@ -42,7 +42,8 @@ class Cohort(Wave):
         self.at_barrier = self.ended = False
         self.targets: Array | None = None
         """Where each wave goes next, if they disagree."""
-        self.exec_set_at = pc
+        self.ghosts_since: int | None = None
+        """The instruction that switched on lanes with no work-item, while any are on."""
         self._active: Lanes | None = None
         self._counters: dict[str, bool] = {}
         self._written: list[Register] = []
@@ -66,6 +67,7 @@ class Cohort(Wave):
         counts, names = [len(part.waves) for part in parts], {name for part in parts for name in part.registers}
         registers = {name: stacked([_lanes(part.kept(name)) for part in parts], counts) for name in names}
         whole = parts[0]._copy(np.concatenate([part.waves for part in parts]), registers)
+        whole.ghosts_since = next((part.ghosts_since for part in parts if part.ghosts_since), None)
         for counter in whole.queues.times:
             whole.queues.times[counter] = max(part.queues.times[counter] for part in parts)
         return whole
@@ -73,7 +75,7 @@ class Cohort(Wave):
     def _copy(self, waves: Array, registers: dict[Register, Lanes]) -> "Cohort":
         copy = Cohort(self.context, waves, self.pc)
         copy.registers, copy.queues, copy.address = registers, self.queues.copy(), self.address
-        copy.at_barrier, copy.index_mode, copy.exec_set_at = self.at_barrier, self.index_mode, self.exec_set_at
+        copy.at_barrier, copy.index_mode, copy.ghosts_since = self.at_barrier, self.index_mode, self.ghosts_since
         return copy
 
     def retire(self) -> list[Register]:
@@ -84,6 +86,9 @@ class Cohort(Wave):
             if self.queues.is_full(counter):
                 self.wait(counter, len(self.queues.entries[counter]) - 1)
         self._counters = {}
+        if self.context.dispatch.has_partial_waves and (EXEC_LO in written or EXEC_HI in written):
+            any_ghost = (self.active.data & ~_lanes(self.given("launched")).data).any()
+            self.ghosts_since = (self.ghosts_since or self.address) if any_ghost else None
         return written
 
     def given(self, name: str) -> Value:
@@ -119,14 +124,15 @@ class Cohort(Wave):
             value = enabled.choose(value, self.kept(register))
         if register in (EXEC_LO, EXEC_HI):
             self.require_defined(_lanes(value), "a branch")
-            self._active, self.exec_set_at = None, self.address
+            self._active = None
         self.registers[register] = _lanes(value)
         self._written.append(register)
 
     def _used_early(self, register: Register, verb: str) -> None:
-        load = self.queues.load_of(register)
-        self.context.diagnosis.missing_wait(self.waves, self.address, register, verb, load)
-        self.wait(*load[1:])  # As the author meant, so that one missing wait gives one finding.
+        load, counts = self.queues.load_of(register), self.queues.loads()
+        self.context.diagnosis.missing_wait(self.waves, self.address, register, verb, load, counts)
+        for counter, most in counts.items():  # As the fix says, so that one missing wait gives one finding.
+            self.wait(counter, most)
 
     def require_defined(self, value: Lanes, reaches: str, enabled: Array | bool = True, *, halt: bool = True) -> None:
         if value.undefined is None:
@@ -137,9 +143,9 @@ class Cohort(Wave):
             if halt:
                 raise Halt
 
-    def indices(self, index: Value, first: int) -> Iterable[int]:
+    def indices(self, index: Value, first: Register) -> Iterable[int]:
         self.require_defined(_lanes(index), "a register index")
-        return [each for each in np.unique(_lanes(index).data).tolist() if first + each < self.chip.vgprs]
+        return [each for each in np.unique(_lanes(index).data).tolist() if first[1] + each < self.chip.vgprs]
 
     @property
     def active(self) -> Lanes:
@@ -190,10 +196,10 @@ class Cohort(Wave):
         return self._access(access, operation, words, returns)
 
     def _access(self, access: Access, action: str, words: Sequence[Value], returns: bool) -> list[Value]:
-        loaded, in_lds, elsewhere = access_memory(self, access, action, cast(Sequence[Lanes], words))
+        loaded, in_lds, elsewhere = access_memory(self, access, action, cast(Sequence[Lanes], words), returns)
         if access.asynchronous:
             self._counters["async"] = True
-            self.context.unawaited_writes[self.address] = "async"
+            self.context.unawaited[self.address] = "async"
             return list(loaded)
         if access.space == "constant":
             self.count("km")
@@ -214,6 +220,7 @@ class Cohort(Wave):
             self._counters[self._on_this_chip("store")] = True
         else:
             self.count("load")
+            self.context.dispatch.ordering.refresh(self.waves)
 
     def wait(self, counter: str, most: int) -> None:
         published = self.queues.wait(counter, most)
@@ -223,11 +230,9 @@ class Cohort(Wave):
 
     def barrier(self, *, signal: bool, wait: bool) -> None:
         if signal:
-            context, unfinished = self.context, self.queues.oldest_lds_write()
-            context.unawaited_writes.update(
-                {entry.address: "ds" for entry in self.queues.entries.get("ds", ()) if entry.publishes}
-            )
-            context.dispatch.ordering.signal(self.waves, context.time, unfinished or context.time)
+            context, queues = self.context, self.queues
+            context.unawaited.update({entry.address: "ds" for entry in queues.entries.get("ds", ())})
+            context.dispatch.ordering.signal(self.waves, context.time, min(queues.times.get("ds", [context.time])))
         self.at_barrier = wait
 
     def branch(self, target: int, condition: Value | None = None) -> None:

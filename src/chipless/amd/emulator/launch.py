@@ -1,12 +1,13 @@
 """One launch, from Python's arguments to the report."""
 
 import re
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.emulator.arguments import Binding
-from chipless.amd.emulator.context import Context
+from chipless.amd.emulator.context import Context, Hints, Restart
 from chipless.amd.emulator.dispatch import Dispatch
 from chipless.amd.emulator.geometry import Geometry
 from chipless.amd.emulator.running import Runner
@@ -15,7 +16,7 @@ from chipless.machine import launching
 from chipless.report import Report
 
 # The chip is within an ulp or so of these, or sums in an order of its own. The emulator rounds once, correctly.
-_APPROXIMATE = re.compile(r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|wmma_f|mfma_f)")
+_APPROXIMATE = re.compile(r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|dot2c?_f|wmma_f|mfma_f)")
 
 
 class Launched(NamedTuple):
@@ -34,11 +35,18 @@ def launch(
     timeout: float | None = None,
     watch: Iterable[str] | None = None,
 ) -> Launched:
-    dispatch = Dispatch(binary, kernel, geometry, Binding(kernel, arguments))
-    context = Context(dispatch, Watching(dispatch, watch))
-    runner = Runner(context, launching.seconds(timeout))
-    runner.run()
+    hints, seconds, started = Hints(), launching.seconds(timeout), time.monotonic()
+    watch = list(watch) if isinstance(watch, Iterator) else watch
+    while True:
+        dispatch = Dispatch(binary, kernel, geometry, Binding(kernel, arguments), hints.together)
+        context = Context(dispatch, Watching(dispatch, watch), hints)
+        runner = Runner(context, seconds, started)
+        try:
+            runner.run()
+            break
+        except Restart as restart:
+            hints = restart.hints
     approximate = sorted({each.name for each in runner.decoded.values() if _APPROXIMATE.match(each.name)})
-    findings = context.diagnosis.log.findings()
+    findings = context.diagnosis.findings()
     report = Report(findings=findings, watched=context.watching.watcher.writes, approximate=approximate)
     return Launched(report, dispatch, runner.executed)
