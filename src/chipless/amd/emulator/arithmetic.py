@@ -119,8 +119,10 @@ def _division_scale(dividend: Array, divisor: Array, of_dividend: Array) -> tupl
 def _last_division_step(a: Array, b: Array, c: Array, scaled: Array) -> Array:
     if not scaled.any():
         return _fused(a, b, c)
-    power = np.where(np.abs(c) >= 2, 1, -1) * _DIVISION[a.dtype][0]
-    return np.where(scaled, np.ldexp(a.astype(np.longdouble) * b + c, power).astype(a.dtype), _fused(a, b, c))
+    # A quotient that is scaled down ends as a denormal, and must be rounded only then.
+    power, is_huge = _DIVISION[a.dtype][0], np.abs(c) >= 2
+    tiny = np.ldexp(a.astype(np.longdouble) * b + c, -power).astype(a.dtype)
+    return np.where(scaled & ~is_huge, tiny, np.ldexp(_fused(a, b, c), power * scaled))
 
 
 def _fixed_quotient(quotient: Array, divisor: Array, dividend: Array) -> Array:

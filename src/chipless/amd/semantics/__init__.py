@@ -1,6 +1,18 @@
 """What each instruction means, written once. On NumPy lanes it emulates, and on a graph it raises the kernel."""
 
-from chipless.amd.semantics import bitwise, compares, control, floats, integers, lanes, matrix, memory, packed, scalar
+from chipless.amd.semantics import (
+    bitwise,
+    compares,
+    control,
+    floats,
+    integers,
+    lanes,
+    matrix,
+    memory,
+    packed,
+    scalar,
+    truth_tables,
+)
 from chipless.amd.semantics.table import MEANINGS, execute
 
 __all__ = [
@@ -16,4 +28,5 @@ __all__ = [
     "memory",
     "packed",
     "scalar",
+    "truth_tables",
 ]

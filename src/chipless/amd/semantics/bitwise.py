@@ -1,12 +1,13 @@
 """Logic, shifts and bit fields, in the scalar and the vector unit."""
 
-import functools
-import operator
 from collections.abc import Callable
 
-from chipless.amd.semantics.step import Step
+import numpy as np
+
+from chipless.amd.semantics.step import Step, split
 from chipless.amd.semantics.table import each, formula, instruction, type_in
-from chipless.amd.semantics.values import I8, I16, I32, U16, U32, U64, Value, unsigned, width
+from chipless.amd.semantics.values import I8, I16, I32, U8, U16, U32, U64, Type, Value, unsigned, width
+from chipless.amd.semantics.wave import M0, VCC_LO
 
 LOGIC: dict[str, Callable[[Value, Value], Value]] = {
     "and": lambda a, b: a & b,
@@ -82,6 +83,7 @@ formula("s_bcnt0_i32_b32 s_bcnt0_i32_b64", lambda a: (~a).call("ctpop").to(U32),
 formula("v_bcnt_u32_b32", lambda a, b: a.call("ctpop") + b)
 formula(each("s_ff1_i32_* s_ctz_i32_*", "b32 b64") + " v_ffbl_b32 v_ctz_i32_b32", lambda a: first_set(a, "cttz"))
 formula(each("s_flbit_i32_b* s_clz_i32_u*", "32 64") + " v_ffbh_u32 v_clz_i32_u32", lambda a: first_set(a, "ctlz"))
+formula("s_ff0_i32_b32 s_ff0_i32_b64", lambda a: first_set(~a, "cttz"))
 formula("s_flbit_i32 s_flbit_i32_i64 s_cls_i32 s_cls_i32_i64 v_ffbh_i32 v_cls_i32", leading_signs)
 
 formula("s_sext_i32_i8", lambda a: a.to(I8).to(I32), "u32")
@@ -93,11 +95,16 @@ formula("s_pack_hl_b32_b16", lambda a, b: a.half(1).join(b.half(0)), "u32 u32")
 formula("s_pack_hh_b32_b16", lambda a, b: a.half(1).join(b.half(1)), "u32 u32")
 formula("v_pack_b32_f16", lambda a, b: a.join(b))
 formula("v_cvt_pk_u16_u32", lambda a, b: a.call("min", 0xFFFF).to(U16).join(b.call("min", 0xFFFF).to(U16)))
-formula("v_cvt_pk_i16_i32", lambda a, b: _short(a).join(_short(b)))
+formula("v_cvt_pk_i16_i32", lambda a, b: _saturated(a, I16).join(_saturated(b, I16)))
+formula("v_ashr_pk_i8_i32", lambda a, b, count: _saturated(a >> count, I8).join(_saturated(b >> count, I8)))
+formula("v_ashr_pk_u8_i32", lambda a, b, count: _saturated(a >> count, U8).join(_saturated(b >> count, U8)))
+formula(
+    "v_sat_pk_u8_i16", lambda a: _saturated(a.half(0).view(I16), U8).join(_saturated(a.half(1).view(I16), U8)), "u32"
+)
 
 
-def _short(value: Value) -> Value:
-    return value.call("max", -0x8000).call("min", 0x7FFF).to(I16)
+def _saturated(value: Value, type: Type) -> Value:
+    return value.call("max", np.iinfo(type).min).call("min", np.iinfo(type).max).to(type)
 
 
 @instruction(each("s_bitset0_* s_bitset1_*", "b32 b64"))
@@ -107,34 +114,11 @@ def set_one_bit(step: Step) -> None:
     step.write(old | bit if step.instruction.name.startswith("s_bitset1") else old & ~bit)
 
 
-@instruction("v_bitop3_b32 v_bitop3_b16 v_bitop2_b32")
-def truth_table(step: Step) -> None:
-    type = type_in(step.instruction.name)
-    sources = [step.read(index, type) for index in range(len(step.sources))]
-    rows = [bool(step["bitop3"] >> row & 1) for row in range(0, 8, 1 if len(sources) == 3 else 2)]
-    step.write(_by_table(rows, sources, step.wave.constant(0, type)))
-
-
-def _by_table(rows: list[bool], sources: list[Value], zero: Value) -> Value:
-    """Splits on the first source, and leaves out any that does not matter, since it may be undefined."""
-    if len(set(rows)) == 1:
-        return ~zero if rows[0] else zero
-    (first, *rest), clear, set_ = sources, rows[: len(rows) // 2], rows[len(rows) // 2 :]
-    if clear == set_:
-        return _by_table(clear, rest, zero)
-    if clear == [not row for row in set_]:
-        return first ^ _by_table(clear, rest, zero)
-    if all(set_) or all(clear):
-        return first | _by_table(clear, rest, zero) if all(set_) else ~first | _by_table(set_, rest, zero)
-    terms = [side & _by_table(part, rest, zero) for side, part in ((~first, clear), (first, set_)) if any(part)]
-    return functools.reduce(operator.or_, terms)
-
-
 @instruction("v_cndmask_b32 v_cndmask_b16")
 def select(step: Step) -> None:
     type = type_in(step.instruction.name)
     # Dual issue leaves VCC unprinted.
-    chosen = step.bit(2) if len(step.sources) > 2 else step.wave.own_bit(step.wave.get(("vcc", 0)))
+    chosen = step.bit(2) if len(step.sources) > 2 else step.wave.own_bit(step.wave.get(VCC_LO))
     step.write(chosen.choose(step.read(1, type), step.read(0, type)))
 
 
@@ -145,11 +129,13 @@ def swap(step: Step) -> None:
     step.write_words([step.value(first)], 1)
 
 
-@instruction("v_movrels_b32")
+@instruction("v_movrels_b32 s_movrels_b32 s_movrels_b64")
 def move_from_indexed(step: Step) -> None:
-    step.write(step.relative(step.instruction.operands[1], step.wave.get(("m0", 0))))
+    step.write_words(step.relative(step.instruction.operands[1], step.wave.get(M0)))
 
 
-@instruction("v_movreld_b32")
+@instruction("v_movreld_b32 s_movreld_b32 s_movreld_b64")
 def move_to_indexed(step: Step) -> None:
-    step.write_relative(step.value(step.instruction.operands[1]), step.wave.get(("m0", 0)))
+    step.write_relative(
+        split(step.value(step.instruction.operands[1], type_in(step.instruction.name))), step.wave.get(M0)
+    )

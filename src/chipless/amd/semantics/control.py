@@ -91,6 +91,12 @@ def wait_for_two_kinds(step: Step) -> None:
     step.wave.wait("ds", _immediate(step) & 63)
 
 
+@instruction("s_wait_idle")
+def wait_for_everything(step: Step) -> None:
+    for counter in ("load", "store", "ds", "km"):
+        step.wave.wait(counter, 0)
+
+
 @instruction("s_barrier s_barrier_signal s_barrier_wait")
 def barrier(step: Step) -> None:
     name = step.instruction.name

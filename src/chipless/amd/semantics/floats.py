@@ -48,6 +48,7 @@ def _toward_zero(value: Value) -> Value:
 
 def _define_unary(names: str, operation: str) -> None:
     formula(each("v_*_f16 v_*_f32 v_*_f64 s_*_f16 s_*_f32", names), lambda a: a.call(operation))
+    formula(each("v_*_bf16", names), lambda a: to_bfloat16(from_bfloat16(a).call(operation)), "u16")
 
 
 def _define_extreme(name: str, other: str) -> None:

@@ -84,6 +84,10 @@ _define(each("v_pk_min_*", "f16 num_f16 num_bf16 i16 u16"), lambda a, b: a.call(
 _define(each("v_pk_max_*", "f16 num_f16 num_bf16 i16 u16"), lambda a, b: a.call("max", b))
 _define(each("v_pk_min3_*", "num_f16 i16 u16"), lambda a, b, c: a.call("min", b).call("min", c))
 _define(each("v_pk_max3_*", "num_f16 i16 u16"), lambda a, b, c: a.call("max", b).call("max", c))
+_define("v_pk_add_min_i16 v_pk_add_min_u16", lambda a, b, c: a.call("add_sat", b).call("min", c))
+_define("v_pk_add_max_i16 v_pk_add_max_u16", lambda a, b, c: a.call("add_sat", b).call("max", c))
+_define("v_pk_minimum3_f16", lambda a, b, c: a.call("minimum", b).call("minimum", c))
+_define("v_pk_maximum3_f16", lambda a, b, c: a.call("maximum", b).call("maximum", c))
 _define("v_pk_minimum_f16", lambda a, b: a.call("minimum", b))
 _define("v_pk_maximum_f16", lambda a, b: a.call("maximum", b))
 _define("v_pk_lshlrev_b16", lambda count, a: a << count)
@@ -140,4 +144,15 @@ def integer_dot(step: Step) -> None:
     total = step.read(2) if len(step.sources) > 2 else step.previous(U32)
     for offset in range(0, 32, size):
         total += a.field(offset, size).view(U32) * b.field(offset, size).view(U32)
+    step.write(total)
+
+
+@instruction("v_dot2_f32_f16 v_dot2c_f32_f16")
+def float_dot(step: Step) -> None:
+    if step["op_sel"] or step["neg_lo"] or step["neg_hi"] or "dpp_ctrl" in step.instruction.modifiers:
+        raise NotModelled("modifiers on a dot product")
+    total = step.read(2, F32) if len(step.sources) > 2 else step.previous(F32)
+    for high in range(2):
+        a, b = (_half(step, index, high, F16).to(F32) for index in range(2))
+        total = _fused(a, b, total)
     step.write(total)

@@ -1,5 +1,6 @@
 """One instruction's operands: their constants, modifiers and halves. Writes land after every read."""
 
+import re
 import struct
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,7 +18,7 @@ _SDWA_SIGN, _SDWA_PRESERVE = 1, 2
 _OUTPUT_SCALES = {1: 2.0, 2: 4.0, 3: 0.5}
 _RELATIVE_RESULT = 8
 # gfx942's other 16-bit instructions clear the half that they do not write.
-_KEEP_OTHER_HALF = ("v_mad_", "v_fma_", "v_div_fixup", "v_min3", "v_max3", "v_med3", "v_add_i16", "v_sub_i16")
+_KEEPS_OTHER_HALF = re.compile(r"v_((mad|fma|div_fixup|min3|max3|med3)_[fiu]|add_i|sub_i)16")
 
 
 class Step:
@@ -32,11 +33,11 @@ class Step:
     def read(self, index: int, type: Type = U32) -> Value:
         operand = self.sources[index]
         if self.wave.index_mode >> index & 1 and operand.kind == "v":
-            value = self.relative(operand, self.wave.get(M0) & 0xFF).view(type)
+            value = self.relative(operand, self.wave.get(M0) & 0xFF)[0].view(type)
         elif index == 0 and self._shuffle:
             bits = self._shuffle.gather(self.wave.get((operand.kind, operand.number), every_lane=True))
             value = self._narrow(bits, operand, type)
-        elif index < 2 and f"src{index}_sel" in self.instruction.modifiers and operand.kind in _FILES:
+        elif f"src{index}_sel" in self.instruction.modifiers and operand.kind != "float":
             word = self.value(operand, I32 if operand.sext else U32)
             value = self._narrow(word.field(*_SDWA_FIELDS[self[f"src{index}_sel"]]).view(U32), operand, type)
         else:
@@ -73,11 +74,14 @@ class Step:
     def bit(self, index: int) -> Value:
         return self.wave.own_bit(self.value(self.sources[index], self.wave.mask_type))
 
-    def relative(self, operand: Operand, index: Value) -> Value:
-        value = self.wave.kept(("v", operand.number))
-        for each in self.wave.indices(index, operand.number):
-            value = index.eq(each).choose(self.wave.get(("v", operand.number + each)), value)
-        return value
+    def relative(self, operand: Operand, index: Value) -> list[Value]:
+        words = []
+        for first in operand.registers:
+            word = self.wave.kept((operand.kind, first))
+            for each in self.wave.indices(index, (operand.kind, first)):
+                word = index.eq(each).choose(self.wave.get((operand.kind, first + each)), word)
+            words.append(word)
+        return words
 
     def write(self, value: Value, index: int = 0) -> None:
         operand = self.instruction.operands[index]
@@ -85,12 +89,12 @@ class Step:
             value = value * _OUTPUT_SCALES[self["omod"]] if self["omod"] else value
             value = clamped(value) if self["clamp"] else value
         if self.wave.index_mode & _RELATIVE_RESULT and operand.kind == "v":
-            self.write_relative(value.view(U32), self.wave.get(M0) & 0xFF)
+            self.write_relative(split(value), self.wave.get(M0) & 0xFF)
         elif "dst_sel" in self.instruction.modifiers and operand.kind == "v":
             self._write_field(operand, value.view(unsigned(value.type)).to(U32))
         elif value.type.itemsize == 2:
             keeps = self.wave.chip is not GFX942 and operand.kind == "v"
-            self.write_half(value, operand.high, keeps or self.instruction.name.startswith(_KEEP_OTHER_HALF))
+            self.write_half(value, operand.high, keeps or bool(_KEEPS_OTHER_HALF.match(self.instruction.name)))
         else:
             self.write_words(split(value), index)
 
@@ -106,10 +110,12 @@ class Step:
         for number, word in enumerate(words if operand.kind != "null" else (), operand.number):
             self.set((operand.kind, number), word, self.enabled if operand.kind in VECTOR_FILES else None)
 
-    def write_relative(self, value: Value, index: Value) -> None:
-        first = self.instruction.operands[0].number
-        for each in self.wave.indices(index, first):
-            self.set(("v", first + each), value, self.enabled & index.eq(each))
+    def write_relative(self, words: Sequence[Value], index: Value) -> None:
+        operand = self.instruction.operands[0]
+        for first, word in enumerate(words, operand.number):
+            for each in self.wave.indices(index, (operand.kind, first)):
+                chosen = index.eq(each) & self.enabled if operand.kind in VECTOR_FILES else index.eq(each)
+                self.set((operand.kind, first + each), word, chosen)
 
     def write_bit(self, bit: Value, index: int) -> None:
         self.write_words(split(self.wave.ballot(bit & self.enabled)), index)

@@ -71,8 +71,8 @@ class Wave(ABC):
         """A register's bits, only to keep those that an instruction leaves."""
 
     @abstractmethod
-    def indices(self, index: Value, first: int) -> Iterable[int]:
-        """The values that an index into the vector registers from `first` on may have."""
+    def indices(self, index: Value, first: Register) -> Iterable[int]:
+        """The values that an index into the registers from `first` on may have."""
 
     @property
     @abstractmethod

@@ -148,8 +148,8 @@ class _Raiser(Wave):
             old = old.operands[2] if old.operation == "select" and old.operands[0] is enabled else old
             self._block.registers[register] = _node(enabled.choose(value, old))
 
-    def indices(self, index: Value, first: int) -> Iterable[int]:
-        return range(self._vgprs - first)
+    def indices(self, index: Value, first: Register) -> Iterable[int]:
+        return range((self._vgprs if first[0] == "v" else self.chip.sgprs) - first[1])
 
     @property
     def active(self) -> Value:

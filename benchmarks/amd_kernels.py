@@ -1,0 +1,93 @@
+"""The transpiler beside a native compile, and the AMD emulator beside a plain loop on the CPU."""
+
+import ctypes
+import itertools
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from measure import fastest, peak_megabytes, print_ratio
+
+# isort: split
+import numpy as np
+
+from chipless import amd
+from chipless.amd.code import run
+from chipless.toolchain import compiler
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from amd.suite import CASES, KERNELS
+
+SIZE = 256
+LOOP_NEST = """
+void multiply(const float* a, const float* b, float* c, int n) {
+    for (int i = 0; i < n; ++i)
+        for (int j = 0; j < n; ++j) {
+            float sum = 0;
+            for (int k = 0; k < n; ++k) sum += a[i * n + k] * b[k * n + j];
+            c[i * n + j] = sum;
+        }
+}
+"""
+
+
+def instruction_counts():
+    ratios = {False: {}, True: {}}
+    for case in CASES:
+        translated, native = amd.transpile(amd.load(case.code("gfx1250"))), amd.load(case.code("gfx942"))
+        ours, theirs = (
+            run(code, case.kernel, case.arguments(), **case.launch(chip)).instructions
+            for code, chip in ((translated, "gfx1250"), (native, "gfx942"))
+        )
+        ratios[case.uses_lanes].setdefault(case.kernel, []).append(ours / theirs)
+    print("instructions executed, transpiled over native, with each kernel counted once")
+    for uses_lanes, kernels in ratios.items():
+        each = {name: statistics.geometric_mean(values) for name, values in kernels.items()}
+        worst, kind = max(each, key=each.get), "with" if uses_lanes else "without"
+        mean = statistics.geometric_mean(each.values())
+        print(
+            f"{len(each)} {kind} lane or matrix operations: geometric mean {mean:.2f}, most {each[worst]:.2f} ({worst})"
+        )
+
+
+def transpiling_time(folder):
+    caches, ratios = itertools.count(), {}
+
+    def cold_compile(source):
+        os.environ["CHIPLESS_CACHE"] = str(folder / f"cache-{next(caches)}")
+        amd.compile(source, "gfx942")
+
+    for source in sorted(KERNELS.glob("*.hip")):
+        ours, theirs = fastest(partial(amd.transpile, amd.compile(source, "gfx1250")), partial(cold_compile, source))
+        ratios[source.name] = ours / theirs
+    mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
+    print(
+        f"transpiling over a native compile, {len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})"
+    )
+
+
+def emulating_time(folder):
+    flags = ["-target", f"{platform.machine()}-linux-gnu", "-fPIC", "-O2", "-fno-vectorize"]
+    compiler.run(["clang", *flags, "-x", "c", "-c", "-", "-o", str(folder / "loop.o")], LOOP_NEST)
+    compiler.link([folder / "loop.o"], folder / "loop.so")
+    a, b, expected, c = np.random.default_rng(0).standard_normal((4, SIZE, SIZE), np.float32)
+    pointers = [ctypes.c_void_p(array.ctypes.data) for array in (a, b, expected)]
+    loop_nest = partial(ctypes.CDLL(str(folder / "loop.so")).multiply, *pointers, SIZE)
+    print(f"a {SIZE}x{SIZE}x{SIZE} tiled matmul with every check on")
+    for chip in ("gfx1250", "gfx942"):
+        code, grid = amd.compile(KERNELS / "matmul.hip", chip), (SIZE // 16, SIZE // 16)
+        launch = partial(code.launch, "tiled_matmul", a, b, c, SIZE, SIZE, SIZE, grid=grid, block=(16, 16))
+        ours, theirs = fastest(launch, loop_nest)
+        np.testing.assert_allclose(c, expected, atol=1e-3)
+        print_ratio(f"{chip}, {peak_megabytes(launch):.0f} MB", ours, "the loop nest", theirs)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        emulating_time(Path(scratch))
+        instruction_counts()
+        transpiling_time(Path(scratch))

@@ -1,0 +1,49 @@
+"""Every kernel of the suite four ways: NumPy, gfx1250, native gfx942, and gfx1250 transpiled to gfx942."""
+
+import functools
+import os
+
+import numpy as np
+import pytest
+from amd import random_kernels
+from amd.suite import CASES
+
+from chipless import amd
+
+# Set CHIPLESS_RANDOM_PROGRAMS=500 for the long run.
+RANDOM_PROGRAMS = int(os.environ.get("CHIPLESS_RANDOM_PROGRAMS", "9"))
+
+
+@functools.cache
+def transpiled(path):
+    return amd.transpile(amd.load(path))
+
+
+@pytest.mark.parametrize(
+    ("case", "opt"), [pytest.param(c, opt, id=f"{c.name}-O{opt}") for c in CASES for opt in c.opts]
+)
+def test_a_compiled_kernel_matches_numpy_in_all_three_forms(case, opt):
+    original = case.code("gfx1250", opt)
+    forms = (
+        (amd.load(original), "gfx1250"),
+        (amd.load(case.code("gfx942", opt)), "gfx942"),
+        (transpiled(original), "gfx1250"),
+    )
+    for code, geometry in forms:
+        arguments = case.arguments()
+        assert code.launch(case.kernel, *arguments, **case.launch(geometry)).findings == []
+        case.check(arguments)
+
+
+@pytest.mark.parametrize("seed", range(RANDOM_PROGRAMS))
+def test_a_random_kernel_matches_the_host_in_all_three_forms(tmp_path, seed):
+    source, expected = tmp_path / "random.hip", random_kernels.on_host(seed)
+    source.write_text(random_kernels.program(seed))
+    original, native = (amd.compile(source, chip, opt=1 + seed % 3) for chip in ("gfx1250", "gfx942"))
+    for code in (original, native, amd.transpile(original)):
+        arrays = random_kernels.inputs(seed)
+        code.launch(
+            random_kernels.KERNEL, *arrays, grid=random_kernels.GRID, block=random_kernels.BLOCK, check="strict"
+        )
+        for array, wanted in zip(arrays, expected, strict=True):
+            np.testing.assert_array_equal(array, wanted)

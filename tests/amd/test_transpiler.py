@@ -1,0 +1,164 @@
+import os
+
+import numpy as np
+import pytest
+from amd import assembly, random_masks
+
+from chipless import InputError, amd
+from chipless.amd.code import binary_of
+from chipless.cli.main import main
+
+
+@pytest.fixture
+def hip(tmp_path):
+    def build(text, **options):
+        (tmp_path / "kernel.hip").write_text(text)
+        return amd.compile(tmp_path / "kernel.hip", "gfx1250", **options)
+
+    return build
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHIPLESS_RANDOM_PROGRAMS", "25"))))
+def test_scalars_and_masks_keep_their_meaning_for_each_32_lanes(tmp_path, seed):
+    statements, block = random_masks.program(seed), 104
+    lines = ["s_mov_b32 s10, 1", "s_mov_b32 s11, 2", *random_masks.text(statements)]
+    lines += [line for register in random_masks.VECTORS for line in assembly.store("gfx1250", register)]
+    inputs = np.random.default_rng(seed).integers(0, 1 << 32, (3, assembly.LANES), np.uint32)
+    expected = inputs[:, :block].copy()
+    for wave in np.split(expected, range(32, block, 32), axis=1):
+        registers = dict(zip(random_masks.VECTORS, wave, strict=True)) | {"s10": 1, "s11": 2}
+        random_masks.interpret(statements, registers, np.ones(wave.shape[1], bool))
+        wave[:] = [registers[name] for name in random_masks.VECTORS]
+    code = assembly.build(tmp_path, "gfx1250", lines)
+    for form in (code, amd.transpile(code)):
+        np.testing.assert_array_equal(assembly.run(form, inputs, 3, block), expected)
+
+
+WITH_DATA = """
+__constant__ int primes[4] = {2, 3, 5, 7};
+__device__ int launches;
+namespace ops {
+template <int N> __global__ __launch_bounds__(96) void scale(int* x, short by) {
+    x[threadIdx.x] *= N * by * primes[threadIdx.x % 4];
+}
+template __global__ void scale<3>(int*, short);
+}
+extern "C" __global__ void count(int* x) { x[0] = gridDim.x * 10 + atomicAdd(&launches, 1); }
+"""
+
+
+def test_the_result_has_the_same_symbols_and_arguments_and_survives_saving(hip, tmp_path):
+    original = hip(WITH_DATA)
+    amd.transpile(original, "gfx942").save(tmp_path / "out.hsaco")
+    result = amd.load(tmp_path / "out.hsaco")
+    assert (result.chip, result.kernels) == ("gfx942", original.kernels)
+    before, after = binary_of(original), binary_of(result)
+    for name, kernel in before.kernels.items():
+        for key in (".args", ".symbol", ".kernarg_segment_size", ".max_flat_workgroup_size"):
+            assert after.kernels[name].metadata[key] == kernel.metadata[key]
+    assert {(each.name, each.size) for each in after.symbols} >= {("primes", 16), ("launches", 4)}
+    assert amd.lint(result).findings == []
+    x = np.ones(96, np.int32)
+    result.launch("scale", x, -2, grid=1, block=96)
+    assert x.tolist() == [-12, -18, -30, -42] * 24
+
+
+def test_a_pointer_in_constant_data_is_relocated(hip):
+    code = hip("""
+    __device__ int first[2] = {4, 5}, second[2] = {6, 7};
+    __device__ int* const tables[2] = {first, second + 1};
+    __global__ void read(int* x) { x[threadIdx.x] = *tables[x[threadIdx.x]]; }""")
+    for form in (code, amd.transpile(code)):
+        x = np.array([1, 0], np.int32)
+        form.launch("read", x, grid=1, block=2)
+        assert x.tolist() == [7, 4]
+
+
+WMMA = """
+typedef _Float16 Halves __attribute__((ext_vector_type(16)));
+typedef float Sums __attribute__((ext_vector_type(8)));
+__global__ void product(const Halves* a, const Halves* b, float* c) {
+    int wave = threadIdx.x / 32, column = threadIdx.x % 16, group = threadIdx.x / 16 % 2;
+    int at = wave * 32 + column * 2 + group;
+    Sums sums = {};
+    GUARD sums = __builtin_amdgcn_wmma_f32_16x16x32_f16(false, a[at], false, b[at], 0, sums, false, false);
+    for (int row = 0; row < 8; ++row) c[(wave * 16 + group * 8 + row) * 16 + column] = sums[row];
+}
+"""
+
+
+@pytest.mark.parametrize("waves", [1, 2, 3])
+def test_wmma_works_in_half_a_wave_and_is_not_spoilt_by_a_neighbours_nan(hip, waves):
+    a, b = np.random.default_rng(0).integers(-8, 8, (2, waves, 16, 32)).astype(np.float16)
+    b[0, 3, 5] = np.nan
+    code = hip(WMMA, defines={"GUARD": ""})
+    for form in (code, amd.transpile(code)):
+        c = np.zeros((waves, 16, 16), np.float32)
+        report = form.launch("product", a, b, c, grid=1, block=32 * waves, check="strict")
+        np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).swapaxes(1, 2))
+    assert report.approximate == ["v_mfma_f32_16x16x16_f16"]
+
+
+def test_a_wave_may_leave_before_the_barriers(hip):
+    code = hip("""
+    __global__ void reverse(int* x, int n) {
+        __shared__ int held[128];
+        if (threadIdx.x >= n) return;
+        held[threadIdx.x] = x[threadIdx.x];
+        __syncthreads();
+        x[threadIdx.x] = held[n - 1 - threadIdx.x];
+    }""")
+    x = np.arange(90, dtype=np.int32)
+    amd.transpile(code).launch("reverse", x, np.int32(90), grid=1, block=128, check="strict")
+    assert x.tolist() == list(range(89, -1, -1))
+
+
+REFUSED = {
+    r"s_barrier_wait .* at 0x\w+ \(kernel.hip:3\): .* may reach this barrier apart": """
+        __global__ void k(int* x) {
+            for (int i = threadIdx.x / 32; i < 4; ++i) { x[threadIdx.x] += i; __syncthreads(); }
+            for (int i = 0; i < threadIdx.x / 32; ++i) { x[threadIdx.x] *= 3; __syncthreads(); }
+        }""",
+    r"v_wmma_f32_16x16x32_f16 .* at 0x\w+.* matrix instruction apart": WMMA.replace("GUARD", "if (wave == 1)"),
+    r"s_swap_pc_i64 .* at 0x\w+.*: a call": """
+        __device__ __attribute__((noinline)) int twice(int x) { return 2 * x; }
+        __global__ void k(int* x) { x[0] = twice(x[0]); }""",
+    r"needs 80000 bytes of LDS, and a workgroup on gfx942 has 65536": """
+        __global__ void k(int* x) { __shared__ int big[20000]; big[x[0]] = 1; __syncthreads(); x[1] = big[x[2]]; }""",
+    r"v_prng_b32.* at 0x\w+": "__global__ void k(unsigned* x) { x[0] = __builtin_amdgcn_prng_b32(x[0]); }",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_has_no_exact_form_is_refused_by_instruction_and_address(hip, message):
+    with pytest.raises(amd.Untranslatable, match=message):
+        amd.transpile(hip(REFUSED[message]))
+
+
+def test_switching_on_lanes_that_may_not_exist_is_refused(tmp_path):
+    code = assembly.build(tmp_path, "gfx1250", ["s_mov_b32 exec_lo, -1", *assembly.store("gfx1250", "v0")])
+    with pytest.raises(amd.Untranslatable, match=r"s_mov_b32 exec_lo, -1 at 0x\w+.*no work-item"):
+        amd.transpile(code)
+
+
+def test_only_gfx1250_can_be_transpiled_and_only_to_gfx942(tmp_path):
+    with pytest.raises(InputError, match="only gfx1250 code can be transpiled, and this is for gfx942"):
+        amd.transpile(assembly.build(tmp_path, "gfx942", []))
+    with pytest.raises(InputError, match="chip must be one of 'gfx942', not 'gfx90a'"):
+        amd.transpile(assembly.build(tmp_path, "gfx1250", []), "gfx90a")
+
+
+def test_the_command_writes_a_file_that_lints_clean(hip, tmp_path, capsys):
+    hip("__global__ void k(int* x) { x[threadIdx.x] += 1; }").save(tmp_path / "in.hsaco")
+    assert main(["amd", "transpile", str(tmp_path / "in.hsaco"), "-o", str(tmp_path / "out.hsaco")]) == 0
+    assert main(["amd", "lint", "--strict", str(tmp_path / "out.hsaco")]) == 0
+    assert capsys.readouterr().out.endswith("no findings\n")
+    assert amd.load(tmp_path / "out.hsaco").chip == "gfx942"
+
+
+def test_a_refusal_writes_nothing_and_leaves_an_older_output(hip, tmp_path, capsys):
+    hip(next(iter(REFUSED.values()))).save(tmp_path / "in.hsaco")
+    (tmp_path / "out.hsaco").write_text("older")
+    assert main(["amd", "transpile", str(tmp_path / "in.hsaco"), "-o", str(tmp_path / "out.hsaco")]) == 2
+    assert "cannot transpile k: s_barrier_wait" in capsys.readouterr().err
+    assert (tmp_path / "out.hsaco").read_text() == "older"
