@@ -30,8 +30,8 @@ TRIES = 6
 SEPARATOR = bytes.fromhex("b17e80bf"), "s_nop 0x7eb1"
 # We print these fields as plain numbers.
 NOT_SPELLED = re.compile(r"s_version|s_sendmsg(halt)? \d|s_delay_alu 0x|tensor_save off")
-# LLVM prints the control's top bits wrongly for these.
-MISPRINTED = re.compile(r"(v_fma_mix|v_cvt_pk_[fb][pf]8_f32).*quad_perm")
+# LLVM loses a bit of the first two's DPP control. For the last it allows no inline float, and prints one as its bits.
+MISPRINTED = re.compile(r"(v_fma_mix|v_cvt_pk_[fb][pf]8_f32).*quad_perm|v_cvt_pk_[fb][pf]8_f16 .*\d\.\d")
 
 
 def llvm_mc(chip: Chip, source: str, *options: str) -> str:
