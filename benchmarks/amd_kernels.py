@@ -66,7 +66,7 @@ def transpiling_time(folder):
         ratios[source.name] = ours / theirs
     mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
     print(
-        f"transpiling over a native compile, {len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})"
+        f"transpiling over compiling, {len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})"
     )
 
 

@@ -4,6 +4,9 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+from chipless.amd import semantics
+from chipless.amd.chips import CHIPS
+from chipless.amd.isa import opcodes
 from chipless.ascend.instructions import INTRINSICS
 from chipless.cli.explain import all_rules
 from chipless.tensix import catalogue, sfpu_functions
@@ -119,6 +122,30 @@ def tensix_api():
     return lines + [f"| {family[0].upper()}{family[1:]} | {in_code(names)} |" for family, names in missing]
 
 
+def amd_instructions():
+    lines = [
+        "# AMD instructions",
+        "",
+        "The [emulator](amd.md) runs every instruction that the decoder knows, except these. They are `amd/unsupported`",
+        "if they run, and the transpiler refuses them. A `*` stands for every name that begins that way.",
+    ]
+    for chip in CHIPS:
+        names = opcodes.mnemonics(chip)
+        modelled = {name for name in names if semantics.meaning_of(name)}
+        missing = sorted({shortest_pattern(name, names, modelled) for name in names - modelled})
+        lines += ["", f"## {chip}", "", f"{len(modelled)} of {len(names)} are modelled.", "", wrapped(in_code(missing))]
+    return lines
+
+
+def shortest_pattern(name, names, modelled):
+    words = name.split("_")
+    for prefix in ("_".join(words[:count]) + "_" for count in range(2, len(words))):
+        family = {each for each in names if each.startswith(prefix)}
+        if len(family) > 1 and not family & modelled:
+            return prefix + "*"
+    return name
+
+
 def in_code(names):
     return ", ".join(f"`{name}`" for name in names)
 
@@ -127,7 +154,12 @@ def wrapped(text):
     return textwrap.fill(text, 120, subsequent_indent="  " * text.startswith("- "), break_on_hyphens=False)
 
 
-PAGES = {"rules.md": rules, "ascend-intrinsics.md": ascend_intrinsics, "tensix-api.md": tensix_api}
+PAGES = {
+    "rules.md": rules,
+    "ascend-intrinsics.md": ascend_intrinsics,
+    "tensix-api.md": tensix_api,
+    "amd-instructions.md": amd_instructions,
+}
 
 
 def render(page):

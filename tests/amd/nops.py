@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.isa.instruction import Instruction
-from chipless.amd.lint.checks import lint_kernel
-from chipless.amd.lint.flow import reachable
+from chipless.amd.linting.checks import lint_kernel
+from chipless.amd.linting.flow import reachable
 
 ENDPGM = bytes.fromhex("000081bf")
 MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "BUFFER")

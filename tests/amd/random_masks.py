@@ -35,7 +35,7 @@ def text(statements, depth=0, labels=None):
     saved, left = f"s{20 + depth}", f"v{20 + depth}"
     for kind, v, w, s, bits, bodies in statements:
         end, other = f".L{next(labels)}", f".L{next(labels)}"
-        body, *otherwise = [text(each, depth + 1, labels) for each in bodies] or [[]]
+        body, otherwise = (text(each, depth + 1, labels) for each in [*bodies, [], []][:2])
         test = [f"v_and_b32 v4, {bits}, {v}", "v_cmp_eq_u32 vcc_lo, 0, v4"]
         enter, leave = (
             [*test, f"s_and_saveexec_b32 {saved}, vcc_lo"],
@@ -52,7 +52,7 @@ def text(statements, depth=0, labels=None):
             "if": [*enter, f"s_cbranch_execz {end}", *body, *leave],
             "else": [
                 *(*enter, f"s_xor_b32 {saved}, exec_lo, {saved}", f"s_cbranch_execz {other}", *body, f"{other}:"),
-                *(f"s_and_not1_saveexec_b32 {saved}, {saved}", f"s_cbranch_execz {end}", *sum(otherwise, []), *leave),
+                *(f"s_and_not1_saveexec_b32 {saved}, {saved}", f"s_cbranch_execz {end}", *otherwise, *leave),
             ],
             "loop": [
                 *(f"v_and_b32 {left}, 3, {v}", f"s_mov_b32 {saved}, exec_lo", f"{other}:", *body),

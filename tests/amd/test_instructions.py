@@ -57,7 +57,8 @@ def scalar(line, *, scc=False):
     """The line runs on s1, s2 and s3 for every lane in turn, and gives s4."""
     moves = "; ".join(f"v_readlane_b32 s{n}, v{n}, m0" for n in (1, 2, 3))
     keep = "s_cselect_b32 s4, 1, 0; " * scc + "v_writelane_b32 v4, s4, m0"
-    return f"s_mov_b32 m0, 0; 1: s_nop 4; {moves}; {line}; {keep}; s_add_u32 m0, m0, 1; s_cmp_lt_u32 m0, LANES; s_cbranch_scc1 1b"
+    repeat = "s_add_u32 m0, m0, 1; s_cmp_lt_u32 m0, LANES; s_cbranch_scc1 1b"
+    return f"s_mov_b32 m0, 0; 1: s_nop 4; {moves}; {line}; {keep}; {repeat}"
 
 
 INTEGERS = {

@@ -11,7 +11,7 @@ from amd import nops
 from chipless.amd import building
 from chipless.amd.binary.elf import parse
 from chipless.amd.chips import GFX942, GFX1250
-from chipless.amd.lint.checks import lint_binary
+from chipless.amd.linting.checks import lint_binary
 
 HERE = Path(__file__).parent
 ROOMY = {"next_free_vgpr": 128, "next_free_sgpr": 32, "accum_offset": 64}

@@ -10,8 +10,10 @@ from amd.suite import CASES
 
 from chipless import amd
 
-# Set CHIPLESS_RANDOM_PROGRAMS=500 for the long run.
+# Set CHIPLESS_RANDOM_PROGRAMS=510 for the long run.
 RANDOM_PROGRAMS = int(os.environ.get("CHIPLESS_RANDOM_PROGRAMS", "9"))
+# LLVM 22's StructurizeCFG pass breaks these for both chips. Its output fails on the host too, where its input passes.
+MISCOMPILED = {137}
 
 
 @functools.cache
@@ -36,7 +38,8 @@ def test_a_compiled_kernel_matches_numpy_in_all_three_forms(case, opt):
 
 
 @pytest.mark.parametrize("seed", range(RANDOM_PROGRAMS))
-def test_a_random_kernel_matches_the_host_in_all_three_forms(tmp_path, seed):
+def test_a_random_kernel_matches_the_host_in_all_three_forms(tmp_path, request, seed):
+    request.applymarker(pytest.mark.xfail(seed in MISCOMPILED, reason="the compiler's bug", strict=True))
     source, expected = tmp_path / "random.hip", random_kernels.on_host(seed)
     source.write_text(random_kernels.program(seed))
     original, native = (amd.compile(source, chip, opt=1 + seed % 3) for chip in ("gfx1250", "gfx942"))

@@ -11,7 +11,7 @@ from chipless.amd.binary.names import find_kernel, plain_name
 from chipless.amd.chips import GFX942, GFX1250
 from chipless.amd.emulator.geometry import Geometry, Sizes
 from chipless.amd.emulator.launch import Launched, launch
-from chipless.amd.lint.checks import lint_binary, lint_kernel
+from chipless.amd.linting.checks import lint_binary, lint_kernel
 from chipless.amd.transpiler.translation import translate
 from chipless.report import InputError, Report
 from chipless.report.errors import choice

@@ -126,3 +126,7 @@ def lookup(chip: str, format_name: str, opcode: int) -> tuple[str, Form] | None:
 @cache
 def form_named(chip: str, format_name: str, mnemonic: str) -> Form | None:
     return next((_form(chip, line) for name, line in opcodes(chip, format_name).values() if name == mnemonic), None)
+
+
+def mnemonics(chip: str) -> set[str]:
+    return {name for format_name in _sections(chip) for name, _ in opcodes(chip, format_name).values()}

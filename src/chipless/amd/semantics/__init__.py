@@ -13,10 +13,9 @@ from chipless.amd.semantics import (
     scalar,
     truth_tables,
 )
-from chipless.amd.semantics.table import MEANINGS, execute
+from chipless.amd.semantics.table import execute, meaning_of
 
 __all__ = [
-    "MEANINGS",
     "bitwise",
     "compares",
     "control",
@@ -25,6 +24,7 @@ __all__ = [
     "integers",
     "lanes",
     "matrix",
+    "meaning_of",
     "memory",
     "packed",
     "scalar",

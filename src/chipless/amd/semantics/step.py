@@ -141,7 +141,7 @@ class Step:
         return dpp.Shuffle(self.wave, modifiers)
 
     def _narrow(self, word: Value, operand: Operand, type: Type) -> Value:
-        return (word.half(operand.high) if type.itemsize == 2 else word).view(type)
+        return (word.half(operand.high) if type.itemsize == 2 else word >> 16 * operand.high).view(type)
 
     def _write_field(self, operand: Operand, value: Value) -> None:
         offset, size = _SDWA_FIELDS[self["dst_sel"]]

@@ -14,10 +14,14 @@ Formula: TypeAlias = Callable[..., Value]
 MEANINGS: dict[str, Meaning] = {}
 
 
+def meaning_of(name: str) -> Meaning | None:
+    return MEANINGS.get(name.replace("v_dual_", "v_"))
+
+
 def execute(wave: Wave, instruction: Instruction) -> None:
     steps = [Step(wave, half) for half in (instruction, instruction.partner) if half]
     for step in steps:
-        meaning = MEANINGS.get(step.instruction.name.replace("v_dual_", "v_"))
+        meaning = meaning_of(step.instruction.name)
         if meaning is None:
             raise NotModelled(f"the instruction {step.instruction.name}")
         meaning(step)

@@ -1,0 +1,56 @@
+"""Finds the loads that poll a flag.
+
+Within a workgroup, an atomic load or store is the same instruction as a plain one. But a compiler takes a plain load
+out of a loop that changes neither its address nor any memory. One that stays in such a loop is atomic or volatile.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.linting.flow import reachable
+from chipless.amd.places import line_at
+
+_LONGEST_LOOP = 24
+_MEMORY = ("DS", "GLOBAL", "FLAT", "BUFFER", "SCRATCH")
+
+
+class Polls:
+    def __init__(self, binary: Binary, kernel: Kernel) -> None:
+        self._binary, self._kernel = binary, kernel
+
+    def __contains__(self, address: int) -> bool:
+        """By line, since the compiler may copy a loop's first load to before the loop."""
+        return self._place(address) in self._places
+
+    @cached_property
+    def _places(self) -> set[Hashable]:
+        code, places = list(reachable(self._binary, self._kernel).instructions.values()), set()
+        for end, branch in enumerate(code, 1):
+            if branch.name.startswith(("s_branch", "s_cbranch")):
+                start = branch.operands[-1].number
+                loop = [each for each in code[max(0, end - _LONGEST_LOOP) : end] if each.address >= start]
+                if loop and loop[0].address == start:
+                    places |= {self._place(load.address) for load in _unchanging_loads(loop)}
+        return places
+
+    def _place(self, address: int) -> Hashable:
+        return line_at(self._binary, address) or address
+
+
+def _unchanging_loads(loop: Sequence[Instruction]) -> Iterator[Instruction]:
+    accesses = [each for each in loop if each.encoding in _MEMORY and "_inv" not in each.name]
+    if any("barrier" in each.name for each in loop) or not all(map(_is_load, accesses)):
+        return
+    halves = [half for each in loop for half in (each, each.partner) if half]
+    written = _registers([operand for half in halves for operand in half.operands[: half.results]])
+    yield from (load for load in accesses if not written & _registers(load.operands[load.results :]))
+
+
+def _is_load(instruction: Instruction) -> bool:
+    return bool(instruction.results) and ("_load_" in instruction.name or "_read_" in instruction.name)
+
+
+def _registers(operands: Sequence[Operand]) -> set[tuple[str, int]]:
+    return {(each.kind, number) for each in operands if each.kind in ("v", "s") for number in each.registers}

@@ -1,0 +1,1 @@
+"""Finds what is wrong with a code object without running it."""
