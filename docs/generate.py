@@ -126,7 +126,7 @@ def amd_instructions():
     lines = [
         "# AMD instructions",
         "",
-        "The [emulator](amd.md) runs every instruction that the decoder knows, except these. They are `amd/unsupported`",
+        "The [emulator](amd.md) runs every instruction that is decoded, except these. They are `amd/unsupported`",
         "if they run, and the transpiler refuses them. A `*` stands for every name that begins that way.",
     ]
     for chip in CHIPS:
