@@ -65,9 +65,8 @@ def transpiling_time(folder):
         ours, theirs = fastest(partial(amd.transpile, amd.compile(source, "gfx1250")), partial(cold_compile, source))
         ratios[source.name] = ours / theirs
     mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
-    print(
-        f"transpiling over compiling, {len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})"
-    )
+    print("time to transpile a file, over the time to compile it for gfx942")
+    print(f"{len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})")
 
 
 def emulating_time(folder):
