@@ -1,6 +1,7 @@
 """Builds chipless's own small C++ libraries for this machine, on first use."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from chipless.toolchain import cache, compiler, sources
@@ -9,19 +10,19 @@ _FLAGS = ["-O2", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-fno
 _LIBRARY = "library.so"
 
 
-def library(*files: Path) -> Path:
-    """A shared library of these sources, which may use libc but not libc++."""
+def library(*files: Path, flags: Sequence[str] = ()) -> Path:
+    """A shared library of these sources, which may use libc but not libc++. `flags` override the compiler's."""
 
     def build(folder: Path) -> set[Path]:
         scratch = folder / "scratch"
         scratch.mkdir()
         inputs: set[Path] = set()
         for file in files:
-            text = compiler.preprocess(file, scratch)
+            text = compiler.preprocess(file, scratch, language=flags)
             inputs |= sources.inputs(text, [])
-            compiler.compile_preprocessed(text, [*_FLAGS, "-o", str(scratch / f"{file.stem}.o")])
+            compiler.compile_preprocessed(text, [*_FLAGS, *flags, "-o", str(scratch / f"{file.stem}.o")])
         compiler.link(sorted(scratch.glob("*.o")), folder / _LIBRARY, ["-Bsymbolic"])
         shutil.rmtree(scratch)
         return inputs
 
-    return cache.cached(("native", files), build) / _LIBRARY
+    return cache.cached(("native", files, tuple(flags)), build) / _LIBRARY
