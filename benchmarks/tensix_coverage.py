@@ -20,10 +20,12 @@ HOST_LIBRARY = re.compile(r"[a-z_]+|std(int|def|bool|lib)\.h|(string|limits|floa
 MULTI_CHIP = re.compile(r"fabric|socket|ethernet|erisc|eth_|/ccl/.*\.cpp|point_to_point")
 CHIP_TEST = re.compile(r"#\s*(?:el)?if(n?)(?:def)?\s+(!?)\s*(?:defined)?\s*\(?ARCH_(\w+)\)?\s*(&&|$)")
 ONLY_REFUSES = re.compile(r"\w+\s*\([^()]*\)\s*\{\s*chipless::refuse\(\s*\);\s*\}")
-# Options that our headers accept and then refuse.
-REFUSED_OPTIONS = {
+# What we lack, and a match by name would miss: options that are refused, and what tt-metal's build generates.
+ALSO_LACKING = {
     "a posted write": re.compile(r"POSTED|posted|noc_async_write\w*<[^<>]*true"),
     "pack_untilize_dest of narrow rows": re.compile(r"pack_untilize_dest<[^<>,]*,[^<>,]*,"),
+    "get_token_if_present": re.compile(r"get_token_if_present"),
+    "addr_crta_offset": re.compile(r"addr_crta_offset"),
 }
 _KEYWORDS = """
 if for while switch return sizeof alignas alignof decltype constexpr static_assert defined and or not operator asm
@@ -130,7 +132,7 @@ class Wheel:
             fresh = set(re.findall(r"\w+", text)) - named
             reached, named = reached + text, named | fresh
         own = set().union(*map(declared_in, files)) - set(re.findall(r"(?:ckernel|\s)::(\w+)", reached))
-        options = {name for name, pattern in REFUSED_OPTIONS.items() if pattern.search(reached)}
+        options = {name for name, pattern in ALSO_LACKING.items() if pattern.search(reached)}
         calls = {name for member, name in CALL.findall(reached) if name in (self.methods if member else self.functions)}
         return calls - own | options
 

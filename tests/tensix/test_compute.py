@@ -91,6 +91,8 @@ CASES = {
 }
 UNDER_OTHER_SETTINGS = ["copy", "mul", "matmul by block"]
 FORMATS = ("bfloat16", "float32", "bfp8_b", "bfp4_b", "int32", "uint16")
+LOFI_AND_DIRECT = {"fidelity": "LoFi", "unpack_to_dest": [FORMATS.index("float32")]}
+"""Two tests share this build."""
 CORE = [(0, 0)]
 
 RANDOM = np.random.default_rng(0)
@@ -174,17 +176,19 @@ def test_a_matmul_can_transpose_its_second_operand(run):
     assert np.array_equal(run("matmul transposed"), A @ B.swapaxes(1, 2))
 
 
-@pytest.mark.parametrize(("fidelity", "phases"), [("LoFi", 1), ("HiFi2", 2), ("HiFi3", 3), ("HiFi4", 4)])
-def test_each_phase_of_fidelity_adds_one_product_of_partial_mantissas(run, fidelity, phases):
+@pytest.mark.parametrize(
+    ("phases", "settings"), list(enumerate([LOFI_AND_DIRECT, {"fidelity": "HiFi2"}, {"fidelity": "HiFi3"}, {}], 1))
+)
+def test_each_phase_of_fidelity_adds_one_product_of_partial_mantissas(run, phases, settings):
     def parts(src_a, src_b):
         high_a, high_b = top_bits(src_a, 4), top_bits(src_b, 6)
         return [(x, y) for y in (high_b, src_b - high_b) for x in (high_a, src_a - high_a)][:phases]
 
     a, b = WIDE.astype(bfloat16).astype(float), WIDE[::-1].astype(bfloat16).astype(float)
-    assert np.array_equal(run("mul", a, b, fidelity=fidelity), sum(x * y for x, y in parts(a, b)))
+    assert np.array_equal(run("mul", a, b, **settings), sum(x * y for x, y in parts(a, b)))
     # A matmul's first operand goes to SrcB.
     expected = sum(matrix(y) @ matrix(x) for x, y in parts(b, a))
-    assert np.allclose(matrix(run("matmul by block", a, b, fidelity=fidelity)), expected, rtol=0, atol=2e-5)
+    assert np.allclose(matrix(run("matmul by block", a, b, **settings)), expected, rtol=0, atol=2e-5)
 
 
 def test_a_16_bit_dst_rounds_to_bfloat16(run):
@@ -196,7 +200,7 @@ def test_float32_loses_bits_in_the_source_registers_unless_it_is_unpacked_to_dst
     formats = ["float32"] * 3
     assert np.array_equal(run("copy", WIDE, formats=formats, fp32_dest=False), top_bits(WIDE, 7))
     assert np.array_equal(run("copy", WIDE, formats=formats), top_bits(WIDE, 10))
-    assert np.array_equal(run("copy", WIDE, formats=formats, unpack_to_dest=[FORMATS.index("float32")]), WIDE)
+    assert np.array_equal(run("copy", WIDE, formats=formats, **LOFI_AND_DIRECT), WIDE)
 
 
 @pytest.mark.parametrize(("format", "bits"), [("bfp8_b", 7), ("bfp4_b", 3)])

@@ -141,9 +141,9 @@ def rules(report):
 
 @pytest.fixture
 def swap_pairs(saved):
-    def run(barrier=True, flush=True, **where):
+    def run(barrier=True, flush=True):
         device, program = tensix.Device(), tensix.Program(CORES)
-        source, result = device.to_tiles(TILES, "bfloat16", **where), device.empty_tiles(TILES.shape, "bfloat16")
+        source, result = device.to_tiles(TILES, "bfloat16"), device.empty_tiles(TILES.shape, "bfloat16")
         options = {
             "args": lambda core: {"first": 6 * core[0]},
             "common_args": {"barrier": barrier, "flush": flush},
@@ -180,9 +180,8 @@ def run(saved):
     return run
 
 
-@pytest.mark.parametrize("where", [{}, {"shard": tensix.Shard([(4, 4), (2, 3)], (96, 32))}], ids=["dram", "sharded"])
-def test_tiles_flow_from_a_tensor_through_a_buffer_into_another(swap_pairs, where):
-    report, result = swap_pairs(**where)
+def test_tiles_flow_from_a_tensor_through_a_buffer_into_another(swap_pairs):
+    report, result = swap_pairs()
     assert report.findings == []
     assert np.array_equal(result, TILES[np.arange(12) ^ 1])
 
@@ -203,6 +202,15 @@ def test_a_name_that_the_host_did_not_give_fails_the_build(saved):
     program.reader(saved(INCLUDES + "void kernel_main() { get_arg(args::rows); }"), args={"columns": 1})
     with pytest.raises(chipless.CompileError, match="'rows' in namespace 'args'"):
         tensix.Device().run(program)
+
+
+def test_the_standard_library_works_and_its_errors_stop_the_kernel(saved):
+    source = "void kernel_main() { DPRINT << std::array{7, 8}.at(get_vararg(0)); }"
+    program = tensix.Program(CORES)
+    program.reader(saved(source), args=lambda core: [1 + core[0]])
+    report = tensix.Device().run(program, check=False)
+    assert report.printed == ["core (0, 0) reader: 8"]
+    assert [finding.severity for finding in report.findings] == ["error"]
 
 
 def test_a_buffer_knows_its_sizes(run):

@@ -15,7 +15,8 @@ from chipless.toolchain.recipes import Source
 
 _STANDARD = ["-std=gnu++20"]
 # Pointers and size_t have 32 bits on the chip, so kernels cast and narrow them to uint32_t freely.
-_LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr"]
+_LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing"]
+_AS_LENIENT_AS_GCC = ["-Wno-invalid-constexpr", "-Wno-missing-template-arg-list-after-template-kw"]
 # Full debug information holds the values of template arguments, and clang cannot read back those that are structs.
 _LINES_ONLY = ["-gline-tables-only"]
 _MOVER_MACROS = {Role.READER: "COMPILE_FOR_NCRISC", Role.WRITER: "COMPILE_FOR_BRISC"}
@@ -65,7 +66,7 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
             _ORDERING_ASSEMBLY.sub(r'\1""', text),
             "kernel_main",
             folder / _IMAGE,
-            language=[*_LANGUAGE, *_LINES_ONLY],
+            language=[*_LANGUAGE, *_AS_LENIENT_AS_GCC, *_LINES_ONLY],
             by_value=True,
         )
         inputs = {path for path in sources.inputs(text, search) if not path.is_relative_to(scratch)}
@@ -84,6 +85,7 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
 def _predefined(role: Role, chip: Chip) -> dict[str, str]:
     macros = dict.fromkeys((f"ARCH_{chip.name.upper()}", "KERNEL_BUILD", "TENSIX_FIRMWARE"), "1")
     macros["_LIBCPP_REMOVE_TRANSITIVE_INCLUDES"] = "1"
+    macros["_LIBCPP_VERBOSE_ABORT(...)"] = "__builtin_trap()"  # There is no libc++ to link with.
     if role in _MOVER_MACROS:
         return macros | {_MOVER_MACROS[role]: "1"}
     thread = role.upper()

@@ -7,6 +7,15 @@ struct SemaphoreBindingToken {
     SemScope scope = SemScope::LOCAL_NONATOMIC;
 };
 
+// Only later chips tell the patterns apart.
+namespace dfb {
+enum AccessPattern : uint8_t { STRIDED, ALL, BLOCKED, UNKNOWN };
+}
+template <dfb::AccessPattern = dfb::UNKNOWN, dfb::AccessPattern = dfb::UNKNOWN> struct DFBBindingToken {
+    uint32_t index;
+    constexpr operator uint32_t() const { return index; }
+};
+
 namespace chipless {
 
 enum Table : uint32_t { OWN, COMMON, NAMED };
@@ -45,10 +54,7 @@ template <uint32_t FIRST_ARGUMENT, uint32_t ADDRESS_SLOT> struct Tensor {};
 template <class... Tensors> using Sequence = std::tuple<Tensors...>;
 #endif
 using SemaphoreId = SemaphoreBindingToken;
-struct Ring {
-    uint32_t index;
-    constexpr operator uint32_t() const { return index; }
-};
+using Ring = DFBBindingToken<>;
 
 }  // namespace chipless
 
@@ -86,7 +92,6 @@ using ::get_arg;
 
 // Declared even when empty, so that the compiler names the argument or binding that is missing.
 namespace args {}
-namespace dfb {}
 namespace tensor {}
 namespace sem {}
 namespace scratch {}
