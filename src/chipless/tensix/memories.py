@@ -50,6 +50,7 @@ class L1:
         if problem:
             verb = "write" if writing else "read"
             fix = "check the address, the size and any tile index against the pages that were reserved or waited for."
+            fix += "\nA missing cb_push_back also does this, as each pack_tile moves on by a page." * writing
             message = f"a {verb} of L1 {address:#x}..{address + size:#x}, {problem}"
             raise Fault(rules.L1_OUT_OF_BOUNDS, message, fix, address=address)
 

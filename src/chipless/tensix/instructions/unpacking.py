@@ -55,7 +55,8 @@ def require_setup(thread: Risc, setup: Setup) -> int:
     if is_set_up(thread, setup):
         return last.option
     also = [place_of(last.event, "the last init was here")] if last.event else []
-    found = "no init" if last.setup.mode is Mode.NOTHING else _init_name(last.setup)
+    nothing = "an init that sets up no operation" if last.event else "no init"
+    found = nothing if last.setup.mode is Mode.NOTHING else _init_name(last.setup)
     message = f"this operation needs {_init_name(setup)}, but runs after {found}"
     fix = f"call {_init_name(setup)} before {thread.call.site.place}."
     thread.warn(Fault(rules.MISSING_INIT, message, fix, also=also))
