@@ -1,4 +1,4 @@
-"""The checks on a running AMD kernel. Those that need no run are in lint/rules.py."""
+"""The checks on a running AMD kernel. Those that need no run are in linting/rules.py."""
 
 from chipless.report.rules import Documented, Kind, Rule
 
@@ -17,8 +17,8 @@ LDS_RACE = Rule(
     "amd/lds-race",
     Kind.RACE,
     Documented(f'{_USAGE}, "Memory Model"'),
-    why="Two waves touch the same bytes of LDS, one of them writing, with no barrier between them. A barrier covers a "
-    "write only if its wave has waited for it. Two lanes that write different values to one place also race.",
+    why="Two waves touch the same bytes of LDS, one of them writing, with no barrier between them. A barrier covers an "
+    "access only if its wave has waited for it. Two lanes that write different values to one place also race.",
     on_silicon="Wrong values, depending on how the waves are scheduled.",
 )
 GLOBAL_RACE = Rule(
@@ -26,7 +26,8 @@ GLOBAL_RACE = Rule(
     Kind.RACE,
     Documented(f'{_USAGE}, "Memory Model"'),
     why="Two waves touch the same bytes of global memory, one of them writing, and nothing orders them. A barrier "
-    "orders one workgroup. Between workgroups it takes a fence and then an atomic, which the other side reads.",
+    "orders one workgroup. Between workgroups it takes a fence and then an atomic, which the other side reads "
+    "before a fence of its own.",
     on_silicon="Lost updates or stale values.",
 )
 DEADLOCK = Rule(

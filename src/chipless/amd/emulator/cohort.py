@@ -83,13 +83,16 @@ class Cohort(Wave):
         written, self._written = self._written, []
         for counter, publishes in self._counters.items():
             self.queues.issue(counter, Entry(self.address, frozenset(written), publishes), self.context.time)
-            if self.queues.is_full(counter):
-                self.wait(counter, len(self.queues.entries[counter]) - 1)
+            self._limit(counter)
         self._counters = {}
         if self.context.dispatch.has_partial_waves and (EXEC_LO in written or EXEC_HI in written):
             any_ghost = (self.active.data & ~_lanes(self.given("launched")).data).any()
             self.ghosts_since = (self.ghosts_since or self.address) if any_ghost else None
         return written
+
+    def _limit(self, counter: str) -> None:
+        if self.queues.is_full(counter):
+            self.wait(counter, len(self.queues.entries[counter]) - 1)
 
     def given(self, name: str) -> Value:
         if name == "lane":
@@ -207,6 +210,10 @@ class Cohort(Wave):
             self.count("load" if returns else "store")
         if in_lds:
             self._counters["ds"] = action != "load"
+        if access.space == "flat":  # It counts on both queues, though its data may pass through only one.
+            for counter in {"ds", self._on_this_chip("load" if returns else "store")} - self._counters.keys():
+                self.queues.issue(counter, Entry(self.address, frozenset(), False), self.context.time)
+                self._limit(counter)
         return list(loaded)
 
     def count(self, counter: str) -> None:

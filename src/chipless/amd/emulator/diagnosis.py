@@ -1,6 +1,6 @@
 """Words the findings of a run."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from chipless.amd.semantics.wave import Register
 from chipless.machine import stops
 from chipless.machine.layouts import Array
 from chipless.machine.log import FindingLog, Story
-from chipless.report import Location
+from chipless.report import Finding, Location
 from chipless.report.rules import Rule
 
 
@@ -31,21 +31,44 @@ class Diagnosis:
 
     def __init__(self, dispatch: Dispatch) -> None:
         self.log = FindingLog()
+        self._faulty_accesses: set[Hashable] = set()
         self._dispatch, self._binary = dispatch, dispatch.binary
 
-    def missing_wait(self, waves: Array, at: int, register: Register, verb: str, load: tuple[int, str, int]) -> None:
+    def findings(self) -> list[Finding]:
+        """What a read gives when it races, or is out of bounds, is undefined. That is no second mistake."""
+        for cause in self.log.causes(rules.UNDEFINED_MEMORY):
+            if isinstance(cause, tuple) and cause[0] in self._faulty_accesses:
+                self.log.withdraw(rules.UNDEFINED_MEMORY, cause)
+        return self.log.findings()
+
+    def explains(self, origin: Origin | None) -> bool:
+        if origin is None or origin.is_register or not self._faulty_accesses:
+            return False
+        return self._place(origin.address) in self._faulty_accesses
+
+    def missing_wait(
+        self,
+        waves: Array,
+        at: int,
+        register: Register,
+        verb: str,
+        load: tuple[int, str, int],
+        counts: Mapping[str, int],
+    ) -> None:
+        """`counts` covers every load in flight, since the wait that is missing may have been for others too."""
         issued, counter, behind = load
         name = register_name(register)
         places = [(at, f"{verb} here", name), (issued, "loaded here", name)]
-        fix = f"put {queues.wait_instruction(self._binary.chip, counter, behind)} before {at:#x}."
-        self._add(
-            rules.MISSING_WAIT, issued, waves, f"{name} is {verb} before its load has been waited for", places, fix
-        )
+        every, own = (queues.wait_instructions(self._binary.chip, each) for each in (counts, {counter: behind}))
+        fix = f"put {every} before {at:#x}." + f" For {name} alone, {own} is enough." * (own != every)
+        self._add(rules.MISSING_WAIT, at, waves, f"{name} is {verb} before its load has been waited for", places, fix)
 
-    def race(self, wave: int, at: int, verb: str, address: int, conflict: Conflict, *, unawaited: str | None) -> None:
+    def race(
+        self, waves: Array, wave: int, at: int, verb: str, address: int, conflict: Conflict, *, unawaited: str | None
+    ) -> None:
         dispatch, region = self._dispatch, self._dispatch.memory.region_at(address)
         other, where = conflict.wave, f"{region.name}, byte {address - region.start},"
-        earlier = "writes" if conflict.was_write else "reads"
+        earlier, doing = ("writes", "writing") if conflict.was_write else ("reads", "reading")
         if unawaited == "async":
             message = f"a wave {verb} {where} which a copy may still be filling"
             fix = "wait for the copy with s_wait_asynccnt. If another wave issued it, a barrier must follow that wait."
@@ -56,32 +79,39 @@ class Diagnosis:
             )
         elif dispatch.group_of(other) != dispatch.group_of(wave):
             message = f"one workgroup {verb} {where} which another {earlier}, in no fixed order"
-            fix = "use atomics, or two launches. To hand data over, follow the write with a fence and an atomic."
+            fix = (
+                "use atomics, or two launches. To hand data over, follow the write with __threadfence() and an "
+                "atomic.\nThe other side must see that atomic's value, and then call __threadfence() too."
+            )
         else:
             message = f"one wave {verb} {where} which another {earlier}, with no barrier between them"
             fix = "put __syncthreads() between the two. In a loop, the barrier may be missing after the read."
-            if unawaited and conflict.was_write and region.owner == Owner.WORKGROUP:
-                message = f"one wave {verb} {where} which another may still be writing after their barrier"
-                fix = f"put {queues.wait_instruction(self._binary.chip, 'ds', 0)} before the barrier."
+            if unawaited and region.owner == Owner.WORKGROUP:
+                message = f"one wave {verb} {where} which another may still be {doing} after their barrier"
+                fix = f"put {queues.wait_instructions(self._binary.chip, {'ds': 0})} before the barrier."
         places = [self._locate(at, f"{dispatch.name_of(wave)} {verb} here", wave)]
         places += [self._locate(conflict.place, f"{dispatch.name_of(other)} {earlier} here", other)] * (
             other != wave or conflict.place != at
         )
         rule = rules.LDS_RACE if region.owner == Owner.WORKGROUP else rules.GLOBAL_RACE
         cause = frozenset(map(self._place, (at, conflict.place)))
-        self.log.add_many(rule, cause, conflict.times, [dispatch.group_of(wave)], Story(message, places, fix).itself)
+        self._faulty_accesses |= cause
+        self.log.add_many(rule, cause, conflict.times, self._groups(waves), Story(message, places, fix).itself)
 
     def outside(self, waves: Array, at: int, verb: str, address: int, size: int) -> None:
         region = self._dispatch.memory.region_at(address)
         offset = (address & (1 << 52) - 1 if region.owner == Owner.LANE else address) - region.start
+        if region.owner != Owner.LAUNCH:
+            offset = (offset ^ 1 << 31) - (1 << 31) if 0 <= offset < 1 << 32 else offset  # These have 32 bits.
         if region is self._dispatch.memory.regions[memory.NOWHERE]:
             message, fix = f"{address:#x}, which is in no array", "check where the pointer comes from. It may be null."
         elif 0 <= offset <= region.size - size:
-            message, fix = f"{region.name}, which is read-only", "pass a writable array, or do not write here."
+            message, fix = f"constant data in {region.name}", "write to an array or a __device__ variable instead."
         else:
             message = f"bytes {offset} to {offset + size - 1} of {region.name}, which has {region.size}"
             fix = _BOUNDS_FIXES[region.owner]
         cause = self._place(at), region.name
+        self._faulty_accesses.add(cause[0])
         self._add(
             rules.OUT_OF_BOUNDS, cause, waves, f"the kernel {verb} {message}", [(at, f"it {verb} here", None)], fix
         )
@@ -92,7 +122,12 @@ class Diagnosis:
             f"byte {address - region.start} of {region.name} is not a multiple of {alignment}, as this access needs"
         )
         self._add(
-            rules.MISALIGNED, at, waves, message, [(at, "accessed here", None)], "align the pointer or the offset."
+            rules.MISALIGNED,
+            self._place(at),
+            waves,
+            message,
+            [(at, "accessed here", None)],
+            "align the pointer or the offset.",
         )
 
     def undefined(self, waves: Array, at: int, reaches: str, origin: Origin | None) -> None:
@@ -116,13 +151,18 @@ class Diagnosis:
 
     def ghosts(self, waves: Array, at: int, lanes: Array, switched_on: int) -> None:
         message = f"lanes {lanes[0]} to {lanes[-1]} have no work-item, but reach memory"
-        places = [(at, "they reach memory here", None), (switched_on, "EXEC is set here", "exec")]
+        places = [(at, "they reach memory here", None), (switched_on, "they are switched on here", "exec")]
         fix = "AND the new mask with the EXEC that the wave started with. On gfx942 that includes exec_hi."
         self._add(rules.GHOST_LANES, switched_on, waves, message, places, fix)
 
     def unsupported(self, waves: Array, at: int, what: str) -> None:
         fix = "avoid it, or add it to chipless: see docs/architecture.md."
         self._add(rules.UNSUPPORTED, at, waves, f"{what} is not modelled", [(at, "the launch stops here", None)], fix)
+
+    def not_resident(self, waves: Array, at: int, groups_left: int) -> None:
+        message = f"waves spin, perhaps for one of the {groups_left} workgroups that cannot run until they end"
+        fix = "launch fewer workgroups. A chip, too, keeps only so many resident, and then such a wait hangs."
+        self._add(rules.UNSUPPORTED, at, waves, message, [(at, "they spin here", None)], fix)
 
     def crash(self, waves: Array, at: int, what: str) -> None:
         fix = "look for a failed assertion, a bad function pointer, or a path that does not end in s_endpgm."

@@ -16,8 +16,10 @@ from chipless.machine import arrays
 from chipless.machine.layouts import Array
 from chipless.report import InputError
 
-MOST_LANES_AT_ONCE = 1 << 16
-_MOST_BYTES_AT_ONCE = 16 << 20
+_BATCH = 1 << 16, 16 << 20
+"""The lanes that run at once, and their bytes of LDS and scratch."""
+_LARGE_BATCH = 1 << 20, 64 << 20
+"""The same, for workgroups that wait for each other."""
 _MOST_SCRATCH = 1 << 18
 _LARGEST_KERNARG = 1 << 20
 _DYNAMIC_STACK = 1024
@@ -25,7 +27,7 @@ _DYNAMIC_STACK = 1024
 
 
 class Dispatch:
-    def __init__(self, binary: Binary, kernel: Kernel, geometry: Geometry, binding: Binding) -> None:
+    def __init__(self, binary: Binary, kernel: Kernel, geometry: Geometry, binding: Binding, together: bool) -> None:
         self.binary, self.kernel, self.geometry, self._binding = binary, kernel, geometry, binding
         self.arrays = binding.arrays
         fields, lanes = kernel.descriptor, binary.chip.lanes
@@ -38,12 +40,13 @@ class Dispatch:
                 f"the kernel needs {self._scratch} bytes of scratch for each lane. The most is {_MOST_SCRATCH}"
             )
         group_lanes = self.waves_per_group * lanes
-        by_memory = _MOST_BYTES_AT_ONCE // max(1, self._lds + self._scratch * group_lanes)
-        self.groups_at_once = max(1, min(MOST_LANES_AT_ONCE // group_lanes, by_memory))
+        most_lanes, most_bytes = _LARGE_BATCH if together else _BATCH
+        by_memory = most_bytes // max(1, self._lds + self._scratch * group_lanes)
+        self.groups_at_once = max(1, min(most_lanes // group_lanes, by_memory))
         self.ordering = Ordering(self.groups, self.waves_per_group)
         self.memory = Memory()
         for index in range(memory.CONSTANTS + 1):
-            self.memory.place(index, Region("nowhere", np.zeros(0, U8), 0, writable=False))
+            self.memory.place(index, Region("nowhere", np.zeros(0, U8), 0))
         self._place_code()
         self._place_kernarg(self._place_arrays())
         self._place_packet()
@@ -120,7 +123,8 @@ class Dispatch:
         image, start = bytearray(self.binary.image), memory.start_of(memory.CONSTANTS)
         for place, target in self.binary.relocations.items():
             image[place : place + 8] = (start + target).to_bytes(8, "little")
-        region = Region("the code object", np.frombuffer(image, U8), len(image), writable=bool(self.binary.writable))
+        variables = min((span.start for span in self.binary.writable), default=len(image))
+        region = Region("the code object", np.frombuffer(image, U8), len(image), writable_from=variables)
         self.memory.place(memory.CONSTANTS, region)
 
     def _place_arrays(self) -> list[int]:
@@ -153,7 +157,7 @@ class Dispatch:
         for offset, packed in filled + self._binding.encode(addresses):
             region.data[0, offset : offset + len(packed)] = np.frombuffer(packed, U8)
             region.undefined[0, offset : offset + len(packed)] = 0
-        region.writable, region.cells = False, None
+        region.writable_from, region.cells = region.size, None
         self.memory.place(memory.KERNARG, region)
 
     def _place_packet(self) -> None:
@@ -163,7 +167,9 @@ class Dispatch:
         pointers = memory.start_of(memory.CONSTANTS) + self.kernel.descriptor_address, memory.start_of(memory.KERNARG)
         fields = (kernel_dispatch, self._dimensions(), *block, *items, self._scratch, self._lds, *pointers)
         packet = np.frombuffer(struct.pack("<5H2x5I2Q16x", *fields), U8)
-        self.memory.place(memory.DISPATCH, Region("the dispatch packet", packet, len(packet), writable=False))
+        self.memory.place(
+            memory.DISPATCH, Region("the dispatch packet", packet, len(packet), writable_from=len(packet))
+        )
 
     def _dimensions(self) -> int:
         return max(

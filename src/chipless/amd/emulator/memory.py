@@ -17,8 +17,8 @@ ACTIONS = (
     *("load", "store", "xchg", "cmpxchg", "add", "sub", "min", "max", "umin", "umax", "and", "or", "xor"),
     *("uinc_wrap", "udec_wrap", "fadd", "fmin", "fmax", "fadd half", "fadd bfloat"),
 )
-_CELL_WORDS, _PLACES = 9, 1 << 29
-_OUTCOME_HEAD, _MOST_CONFLICTS = 5, 8
+_CELL_WORDS, _PLACES = 9, 1 << 28
+_OUTCOME_HEAD, _MOST_CONFLICTS = 7, 8
 
 
 class Owner(IntEnum):
@@ -36,7 +36,8 @@ class Region:
     undefined: Array | None = None
     """For each byte, the bits that nothing has written."""
     owner: Owner = Owner.LAUNCH
-    writable: bool = True
+    writable_from: int = 0
+    """The bytes before this are constant."""
     element: Type = U32
     start: int = 0
     shift: int = 2
@@ -44,7 +45,7 @@ class Region:
     cells: Array | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        if self.writable and self.owner != Owner.LANE:
+        if self.writable_from < self.size and self.owner != Owner.LANE:
             self.cells = np.zeros((self.data.size // 4 + 1, _CELL_WORDS), U32)
 
     def last_write(self, offset: int) -> tuple[int, int] | None:
@@ -64,10 +65,13 @@ class Conflict(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    outside: int
+    outside: Array | None
+    """For each wave, how many of its lanes are out of bounds."""
     first_outside: int
     any_undefined: bool
     conflicts: list[Conflict]
+    racing: Array
+    """For each wave, how many conflicts it has."""
 
 
 class Request(NamedTuple):
@@ -99,7 +103,8 @@ def fresh(name: str, owner: Owner, owners: int, size: int) -> Region:
 class Memory:
     def __init__(self) -> None:
         self.regions: list[Region] = []
-        self.changes = 0
+        self.changes = self.scratch_digest = 0
+        """How many writes have changed memory that waves share, and a checksum of the rest."""
         self._table = np.zeros((0, 10), U64)
 
     def place(self, index: int, region: Region) -> int:
@@ -121,7 +126,8 @@ class Memory:
     def access(self, request: Request, order: ctypes.Structure, time: int, place: int) -> Outcome:
         addresses, enabled, waves, words, undefined, size, action, atomic, asynchronous = request
         self._refine(request)
-        fields = [array.ctypes.data for array in (addresses, enabled, waves, words, undefined)]
+        strays, racing = np.zeros((2, len(waves)), U32)
+        fields = [array.ctypes.data for array in (addresses, enabled, waves, words, undefined, strays, racing)]
         fields += [
             *addresses.shape,
             size,
@@ -136,10 +142,13 @@ class Memory:
         library().access_memory(
             self._table.ctypes.data, len(self.regions), ctypes.addressof(order), packed.ctypes.data, out.ctypes.data
         )
-        outside, first_outside, any_undefined, changed, conflicts = out[:_OUTCOME_HEAD].tolist()
+        outside, first_outside, any_undefined, changed, digest, _, conflicts = out[:_OUTCOME_HEAD].tolist()
         self.changes += changed
+        self.scratch_digest = (self.scratch_digest + digest) % (1 << 64)
         rows = out[_OUTCOME_HEAD:].reshape(_MOST_CONFLICTS, -1)[:conflicts].tolist()
-        return Outcome(outside, first_outside, bool(any_undefined), [Conflict(*row) for row in rows])
+        return Outcome(
+            strays if outside else None, first_outside, bool(any_undefined), [Conflict(*row) for row in rows], racing
+        )
 
     def _refine(self, request: Request) -> None:
         if not (request.size | int(np.bitwise_or.reduce(request.addresses, axis=None))) & 3:
@@ -158,5 +167,5 @@ class Memory:
         pointers = (
             0 if array is None else array.ctypes.data for array in (region.data, region.undefined, region.cells)
         )
-        layout = (region.start, region.size, region.data.shape[-1], region.owner, region.shift, region.writable)
+        layout = (region.start, region.size, region.data.shape[-1], region.owner, region.shift, region.writable_from)
         self._table[index, :-1] = np.array([*pointers, *layout], U64)

@@ -1,4 +1,5 @@
-// The emulator's two hot loops: memory accesses with their checks, and fused multiply-add. memory.py mirrors the structs.
+// The emulator's two hot loops: memory accesses with their checks, and fused multiply-add.
+// memory.py and ordering.py mirror the structs.
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -7,12 +8,13 @@ namespace {
 
 struct Stamp {
     uint32_t wave, time;  // Time 0 means no access.
-    uint32_t place : 29, atomic : 1, asynchronous : 1;
+    uint32_t place : 28, wrote : 1, atomic : 1, asynchronous : 1;
     uint32_t shared : 1;  // Several waves wrote this same value, so any of them may read it.
 };
 
 struct Cell {
-    Stamp write, read, other_read;
+    Stamp write, read;
+    Stamp other;  // An older access that the latest ones are no substitute for.
 };
 
 enum Owner : uint64_t { LAUNCH, WORKGROUP, LANE };
@@ -20,18 +22,28 @@ enum Owner : uint64_t { LAUNCH, WORKGROUP, LANE };
 struct Region {
     uint8_t *data, *undefined;
     Cell* cells;
-    uint64_t start, size, stride, owner, shift, writable, written;
+    uint64_t start, size, stride, owner, shift, writable_from, written;
 };
+
+// A wave's accesses before `covered` were published by an atomic in `turn`, and those before `earlier` by older ones.
+struct Release {
+    uint64_t earlier, covered, turn;
+};
+
+constexpr uint64_t TURN_BITS = 20;
 
 // For each wave, the time before which others are ordered after its accesses.
 struct Order {
     const uint32_t* through_barrier;  // [global, LDS, or copies to LDS][parity of the barrier][wave]
-    const uint32_t *copies_landed, *barriers_passed, *released_to_group, *released_to_all, *acquired;
+    const uint32_t *copies_landed, *barriers_passed;
+    const Release *released_to_group, *released_to_all;
+    const uint64_t *acquired, *refreshed;
     uint64_t waves, waves_per_group, first_wave;
 };
 
 enum Action : uint64_t {
-    LOAD, STORE, XCHG, CMPXCHG, ADD, SUB, MIN, MAX, UMIN, UMAX, AND, OR, XOR, INC, DEC, FADD, FMIN, FMAX, ADD_HALF, ADD_BFLOAT
+    LOAD, STORE, XCHG, CMPXCHG, ADD, SUB, MIN, MAX, UMIN, UMAX, AND, OR, XOR, INC, DEC,
+    FADD, FMIN, FMAX, ADD_HALF, ADD_BFLOAT
 };
 
 struct Request {
@@ -39,6 +51,7 @@ struct Request {
     const uint8_t* enabled;
     const uint32_t* waves;
     uint32_t *words, *undefined;  // [word][wave][lane]
+    uint32_t *outside, *racing;   // For each wave, how many of its accesses are at fault.
     uint64_t rows, lanes, size, action, time, place, atomic, asynchronous, scalar;
 };
 
@@ -49,56 +62,67 @@ struct Conflict {
 };
 
 struct Outcome {
-    uint64_t outside, first_outside, any_undefined, changed, conflicts;
+    uint64_t outside, first_outside, any_undefined, changed, scratch_digest, races, conflicts;
     Conflict conflict[MOST_CONFLICTS];
 };
 
 struct Accessor {
     const Order& order;
     const uint32_t* visible;
-    uint32_t wave, first_in_group;
+    uint32_t first_in_group;
+    Stamp now;
+
+    bool in_group(const Stamp& stamp) const { return stamp.wave - first_in_group < order.waves_per_group; }
 
     bool follows(const Stamp& earlier) const {
+        const bool own = earlier.wave == now.wave;
         if (earlier.asynchronous)
-            return earlier.time < (earlier.wave == wave ? order.copies_landed : visible + 2 * order.waves)[earlier.wave];
-        if (earlier.wave == wave || !earlier.time) return true;
-        const bool same_group = earlier.wave - first_in_group < order.waves_per_group;
-        if (same_group && earlier.time < visible[earlier.wave]) return true;
-        const uint32_t* released = same_group ? order.released_to_group : order.released_to_all;
-        return order.acquired[wave] >= earlier.time && earlier.time < released[earlier.wave];
+            return earlier.time < (own ? order.copies_landed : visible + 2 * order.waves)[earlier.wave];
+        if (own || !earlier.time || (in_group(earlier) && earlier.time < visible[earlier.wave])) return true;
+        // Between workgroups, a plain write must leave its cache, and a plain read must not hit in its own.
+        const bool far = !in_group(earlier);
+        const Release* releases = far && !earlier.atomic ? order.released_to_all : order.released_to_group;
+        const Release& release = releases[earlier.wave];
+        uint64_t acquired = order.acquired[now.wave];
+        if (far && earlier.wrote && !now.wrote && !now.atomic && order.refreshed[first_in_group] < acquired)
+            acquired = order.refreshed[first_in_group];
+        if (earlier.time < release.earlier) return acquired >> TURN_BITS >= earlier.time;
+        return earlier.time < release.covered && acquired >= release.turn;
     }
-    bool races(const Stamp& earlier, const Stamp& now) const { return !(earlier.atomic && now.atomic) && !follows(earlier); }
+
+    bool races(const Stamp& earlier) const { return !(earlier.atomic && now.atomic) && !follows(earlier); }
 };
 
-void note(Outcome& outcome, uint64_t lane, const Stamp& earlier, bool was_write) {
+void note(Outcome& outcome, uint64_t lane, const Stamp& earlier) {
+    ++outcome.races;
     for (uint64_t i = 0; i < outcome.conflicts; ++i)
         if (outcome.conflict[i].place == earlier.place) {
             ++outcome.conflict[i].count;
             return;
         }
-    if (outcome.conflicts < MOST_CONFLICTS) outcome.conflict[outcome.conflicts++] = {lane, earlier.wave, earlier.place, was_write, 1};
+    if (outcome.conflicts < MOST_CONFLICTS)
+        outcome.conflict[outcome.conflicts++] = {lane, earlier.wave, earlier.place, earlier.wrote, 1};
 }
 
-void check_read(Cell& cell, const Accessor& by, Stamp now, uint64_t lane, Outcome& outcome) {
-    if (!cell.write.shared && by.races(cell.write, now)) note(outcome, lane, cell.write, true);
+void check_read(Cell& cell, const Accessor& by, uint64_t lane, Outcome& outcome) {
+    if (!cell.write.shared && by.races(cell.write)) note(outcome, lane, cell.write);
+    else if (cell.other.wrote && !cell.other.shared && by.races(cell.other)) note(outcome, lane, cell.other);
     // A later write may come from one of the readers, so a second reader is kept: best of all, another group's.
-    if (!by.follows(cell.read)) {
-        const bool other_is_far = cell.other_read.wave - by.first_in_group >= by.order.waves_per_group;
-        if (!other_is_far || by.follows(cell.other_read)) cell.other_read = cell.read;
-    }
-    cell.read = now;
+    if (!by.follows(cell.read) && (by.in_group(cell.other) || by.follows(cell.other))) cell.other = cell.read;
+    cell.read = by.now;
 }
 
-void check_write(Cell& cell, const Accessor& by, Stamp now, bool same, uint64_t lane, Outcome& outcome) {
+void check_write(Cell& cell, const Accessor& by, bool same, uint64_t lane, Outcome& outcome) {
+    Stamp now = by.now;
     const bool sibling = cell.write.time == now.time && cell.write.wave == now.wave && !now.atomic;
-    if (same) {
-        now.shared = cell.write.shared || !by.follows(cell.write);
-    } else if (sibling || by.races(cell.write, now)) {
-        note(outcome, lane, cell.write, true);
-    } else if (by.races(cell.read, now)) {
-        note(outcome, lane, cell.read, false);
-    } else if (by.races(cell.other_read, now)) {
-        note(outcome, lane, cell.other_read, false);
+    if (same) now.shared = cell.write.shared || !by.follows(cell.write);
+    else if (sibling || by.races(cell.write)) note(outcome, lane, cell.write);
+    else if (by.races(cell.read)) note(outcome, lane, cell.read);
+    else if (by.races(cell.other)) note(outcome, lane, cell.other);
+    // An atomic must not hide the plain write that it follows from other atomics, nor another's atomic from a read.
+    if (now.atomic && cell.write.time) {
+        const bool keep = !cell.write.atomic || (cell.write.wave != now.wave && by.follows(cell.other));
+        if (keep) cell.other = cell.write;
     }
     cell.write = now;
 }
@@ -158,8 +182,8 @@ void load(const Request& request, uint64_t lane, const Region& region, uint64_t 
             if (region.undefined) memcpy(&undefined, region.undefined + at + done, 4);
         } else {
             const uint64_t left = size > done ? size - done : 0;
-            memcpy(&word, region.data + at + done, left);
-            if (region.undefined) memcpy(&undefined, region.undefined + at + done, left);
+            if (left) memcpy(&word, region.data + at + done, left);
+            if (left && region.undefined) memcpy(&undefined, region.undefined + at + done, left);
             if (size < request.size) undefined |= ~0u << 8 * left;
         }
         request.words[lane] = word;
@@ -168,7 +192,13 @@ void load(const Request& request, uint64_t lane, const Region& region, uint64_t 
     }
 }
 
-void write(const Request& request, uint64_t lane, Region& region, uint64_t at, const Accessor& by, Stamp now, Outcome& outcome) {
+// A weighted sum of scratch tells a loop that counts there from one that only passes values through it.
+uint64_t weight(uint64_t at) {
+    const uint64_t spread = (at + 1) * 0x9E3779B97F4A7C15;
+    return (spread ^ spread >> 29) * spread;
+}
+
+void write(const Request& request, uint64_t lane, Region& region, uint64_t at, const Accessor& by, Outcome& outcome) {
     const uint64_t size = request.size, pitch = request.rows * request.lanes;
     const uint64_t count = (size + 3) / 4 * (request.action == CMPXCHG ? 2 : 1);
     Words given, undefined;
@@ -179,11 +209,13 @@ void write(const Request& request, uint64_t lane, Region& region, uint64_t at, c
         Words old, old_undefined;
         old.gather(request.words + lane, size / 4, pitch);
         old_undefined.gather(request.undefined + lane, size / 4, pitch);
+        const uint64_t action = request.action, compares = action == CMPXCHG;
         const uint64_t result = size == 4
-            ? updated<uint32_t, int32_t, float>(request.action, old.at[0], given.at[0], given.at[request.action == CMPXCHG])
-            : updated<uint64_t, int64_t, double>(request.action, old.pair(0), given.pair(0), given.pair(request.action == CMPXCHG ? 2 : 0));
+            ? updated<uint32_t, int32_t, float>(action, old.at[0], given.at[0], given.at[compares])
+            : updated<uint64_t, int64_t, double>(action, old.pair(0), given.pair(0), given.pair(2 * compares));
         memcpy(given.at, &result, 8);
-        for (uint64_t word = 0; word < size / 4 && request.action != XCHG; ++word) undefined.at[word] |= old_undefined.at[word];
+        for (uint64_t word = 0; word < size / 4 && action != XCHG; ++word)
+            undefined.at[word] |= old_undefined.at[word];
     }
     const uint64_t grain = uint64_t(1) << region.shift;
     for (uint64_t done = 0; done < size && region.cells; done += grain) {
@@ -192,7 +224,11 @@ void write(const Request& request, uint64_t lane, Region& region, uint64_t at, c
         };
         const bool same = same_in(region.data, given) && same_in(region.undefined, undefined);
         outcome.changed |= !same;
-        check_write(region.cells[(at + done) >> region.shift], by, now, same && request.action == STORE, lane, outcome);
+        check_write(region.cells[(at + done) >> region.shift], by, same && request.action == STORE, lane, outcome);
+    }
+    for (uint64_t byte = 0; region.owner == LANE && byte < size; ++byte) {
+        const uint8_t after = reinterpret_cast<const uint8_t*>(given.at)[byte];
+        outcome.scratch_digest += (after - region.data[at + byte]) * weight(at + byte);
     }
     memcpy(region.data + at, given.at, size);
     if (region.undefined) memcpy(region.undefined + at, undefined.at, size);
@@ -202,35 +238,42 @@ void write(const Request& request, uint64_t lane, Region& region, uint64_t at, c
 }  // namespace
 
 // Bits 32 to 51 of an address pick its region. Above them, gfx1250 keeps the lane of a scratch address.
-extern "C" void access_memory(Region* regions, uint64_t count, const Order* order, const Request* requested, Outcome* result) {
-    const Request request = *requested;
-    Outcome& outcome = *result;
+extern "C" void access_memory(Region* regions, uint64_t count, const Order* order, const Request* asked, Outcome* out) {
+    const Request request = *asked;
+    const bool writes = request.action != LOAD;
+    Outcome& outcome = *out;
+    const bool atomic = request.atomic, asynchronous = request.asynchronous;
+    Stamp now{0, uint32_t(request.time), uint32_t(request.place), writes, atomic, asynchronous, false};
     for (uint64_t row = 0; row < request.rows; ++row) {
-        const uint32_t wave = request.waves[row], first_in_group = wave - wave % order->waves_per_group;
-        const Stamp now{wave, uint32_t(request.time), uint32_t(request.place), request.atomic != 0, request.asynchronous != 0, false};
-        const uint64_t owners[] = {0, (wave - order->first_wave) / order->waves_per_group, (wave - order->first_wave) * request.lanes};
+        const uint32_t wave = now.wave = request.waves[row], first_in_group = wave - wave % order->waves_per_group;
+        const uint64_t in_batch = wave - order->first_wave, races_before = outcome.races;
+        const uint64_t owners[] = {0, in_batch / order->waves_per_group, in_batch * request.lanes};
         for (uint64_t column = 0, lane = row * request.lanes; column < request.lanes; ++column, ++lane) {
             if (!request.enabled[lane]) continue;
             const uint64_t address = request.addresses[lane], index = address >> 32 & 0xFFFFF;
             Region& region = regions[index < count ? index : 0];
             const uint64_t offset = (region.owner == LANE ? address << 12 >> 12 : address) - region.start;
-            // The compiler widens scalar loads. What they read past the end is undefined, which is a fault only if used.
-            const uint64_t size = request.scalar && offset < region.size && region.size - offset < request.size ? region.size - offset : request.size;
-            if (offset >= region.size || size > region.size - offset || (request.action != LOAD && !region.writable)) {
+            // The compiler widens scalar loads. What they read past the end is undefined: a fault only if used.
+            const uint64_t left = region.size - offset;
+            const uint64_t size = request.scalar && left < request.size ? left : request.size;
+            if (offset >= region.size || size > left || (writes && offset < region.writable_from)) {
                 if (!outcome.outside++) outcome.first_outside = lane;
+                request.outside[row] += 1;
+                if (request.action != STORE) load(request, lane, region, 0, 0, outcome);
                 continue;
             }
             const uint64_t at = (owners[region.owner] + (region.owner == LANE ? column : 0)) * region.stride + offset;
             const uint64_t table = 2 * (region.owner == WORKGROUP) + order->barriers_passed[wave] % 2;
-            const Accessor by{*order, order->through_barrier + table * order->waves, wave, first_in_group};
-            if (request.action != LOAD) {
-                write(request, lane, region, at, by, now, outcome);
+            const Accessor by{*order, order->through_barrier + table * order->waves, first_in_group, now};
+            if (writes) {
+                write(request, lane, region, at, by, outcome);
                 continue;
             }
             load(request, lane, region, at, size, outcome);
             for (uint64_t cell = at >> region.shift; region.cells && cell << region.shift < at + size; ++cell)
-                check_read(region.cells[cell], by, now, lane, outcome);
+                check_read(region.cells[cell], by, lane, outcome);
         }
+        request.racing[row] = outcome.races - races_before;
     }
 }
 

@@ -1,5 +1,6 @@
 """The memory instructions that a wave has issued and not yet waited for."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from chipless.amd.chips import GFX942, Chip
@@ -13,7 +14,7 @@ class Entry(NamedTuple):
     address: int
     registers: frozenset[Register]
     publishes: bool
-    """An LDS write, or a cache write-back. Others can rely on it only once it is awaited."""
+    """A cache write-back, or a write or a copy to LDS. Others can rely on it only once it is awaited."""
 
 
 class Queues:
@@ -53,9 +54,9 @@ class Queues:
         self.pending = {reg: name for name, left in self.entries.items() for entry in left for reg in entry.registers}
         return max(published, default=None)
 
-    def oldest_lds_write(self) -> int | None:
-        pairs = zip(self.entries.get("ds", ()), self.times.get("ds", ()), strict=True)
-        return next((time for entry, time in pairs if entry.publishes), None)
+    def loads(self) -> dict[str, int]:
+        """For each counter, the highest count that covers every load in flight."""
+        return {counter: behind for _, counter, behind in sorted(map(self.load_of, self.pending), key=lambda x: -x[2])}
 
     def load_of(self, register: Register) -> tuple[int, str, int]:
         """The address and counter of the load in flight, and how many have been issued behind it."""
@@ -65,7 +66,9 @@ class Queues:
         return entry.address, counter, 0 if counter == "km" else behind
 
 
-def wait_instruction(chip: Chip, counter: str, most: int) -> str:
+def wait_instructions(chip: Chip, counts: Mapping[str, int]) -> str:
     if chip is not GFX942:
-        return f"s_wait_{counter}cnt {min(most, 62)}"
-    return f"s_waitcnt vmcnt({min(most, 62)})" if counter == "load" else f"s_waitcnt lgkmcnt({min(most, 14)})"
+        return " and ".join(f"s_wait_{counter}cnt {min(most, 62)}" for counter, most in sorted(counts.items()))
+    others = [min(most, 14) for counter, most in counts.items() if counter != "load"]
+    fields = [f"vmcnt({min(counts['load'], 62)})"] if "load" in counts else []
+    return " ".join(["s_waitcnt", *fields, *([f"lgkmcnt({min(others)})"] if others else [])])

@@ -7,40 +7,41 @@ long yields its turn, in case it is waiting for another.
 import time
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from chipless.amd.emulator.cohort import Cohort
-from chipless.amd.emulator.context import Context, Halt
+from chipless.amd.emulator.context import Context, Halt, Restart
 from chipless.amd.emulator.lanes import Lanes
 from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.semantics import entry, execute
 from chipless.amd.semantics.wave import NotModelled, Register
 
-_LOOPS_IN_A_TURN = 200
+_LOOPS_IN_A_TURN, _LOOPS_BETWEEN_LOOKS, _LOOPS_COMPARED = 200, 10, 4
 
 
 @dataclass
 class _Lap:
-    """A cohort's state at the end of a loop. If it comes back the same, and no memory has changed, it is spinning."""
+    """A cohort's state at the end of a loop. If it comes back the same, with no write or barrier since, it spins."""
 
     cohort: Cohort
     pc: int
-    changes: int
+    memory: Hashable
     registers: dict[Register, Lanes] = field(repr=False)
 
     def repeats(self, earlier: "_Lap | None") -> bool:
-        if earlier is None or (self.cohort, self.pc, self.changes) != (earlier.cohort, earlier.pc, earlier.changes):
+        if earlier is None or (self.cohort, self.pc, self.memory) != (earlier.cohort, earlier.pc, earlier.memory):
             return False
         before = earlier.registers
-        return all(name in before and (now.data == before[name].data).all() for name, now in self.registers.items())
+        written = [(name, now) for name, now in self.registers.items() if now is not before.get(name)]
+        return all(name in before and (now.data == before[name].data).all() for name, now in written)
 
 
 class Runner:
-    def __init__(self, context: Context, timeout: float | None) -> None:
-        self._context, self._timeout, self._started = context, timeout, time.monotonic()
+    def __init__(self, context: Context, timeout: float | None, started: float) -> None:
+        self._context, self._timeout, self._started = context, timeout, started
         self.decoded: dict[int, Instruction] = {}
         self.executed = 0
         """Instructions, summed over the waves."""
@@ -48,7 +49,7 @@ class Runner:
         self._yielded: list[Cohort] = []
         self._parked: list[Cohort] = []
         self._spinning: list[tuple[Cohort, int]] = []
-        self._loops = 0
+        self._loops = self._barriers = self._groups_left = 0
         self._lap: _Lap | None = None
 
     def run(self) -> None:
@@ -57,6 +58,7 @@ class Runner:
             with np.errstate(all="ignore"):
                 for first in range(0, dispatch.groups, dispatch.groups_at_once):
                     waves = dispatch.start_groups(first)
+                    self._groups_left = max(0, dispatch.groups - first - dispatch.groups_at_once)
                     context.order = dispatch.ordering.native(int(waves[0]))
                     self._current = Cohort(context, waves, dispatch.kernel.entry)
                     self._start(self._current)
@@ -121,18 +123,15 @@ class Runner:
         return self.decoded[cohort.pc]
 
     def _yields(self, cohort: Cohort) -> bool:
+        # Several laps are compared with the one that was kept, since a spin loop may have several branches back.
+        memory, phase = self._context.dispatch.memory, self._loops % _LOOPS_BETWEEN_LOOKS
+        lap = _Lap(cohort, cohort.pc, (memory.changes, memory.scratch_digest, self._barriers), cohort.registers)
         self._loops += 1
-        if self._loops < _LOOPS_IN_A_TURN:
-            return False
-        # The last few laps of a turn are compared with its first, since a spin loop may have several branches back.
-        changes = self._context.dispatch.memory.changes
-        lap = _Lap(cohort, cohort.pc, changes, dict(cohort.registers))
-        if self._loops == _LOOPS_IN_A_TURN:
-            self._lap = lap
-            return False
-        if lap.repeats(self._lap):
-            self._spinning.append((cohort, changes))
-        elif self._loops < _LOOPS_IN_A_TURN + 4:
+        if phase == 0:
+            self._lap = replace(lap, registers=dict(cohort.registers))
+        if 0 < phase <= _LOOPS_COMPARED and lap.repeats(self._lap):
+            self._spinning.append((cohort, memory.changes))
+        elif self._loops < _LOOPS_IN_A_TURN:
             return False
         else:
             self._yielded.append(cohort)
@@ -154,8 +153,15 @@ class Runner:
                 cohort = cohort.part(passing)
             if passing.any():
                 ordering.pass_barrier(cohort.waves)
+                self._barriers += 1
                 cohort.at_barrier = False
                 self._ready.append(cohort)
+        if not self._ready and self._spinning and self._groups_left:
+            if not self._context.hints.together:
+                raise Restart(self._context.hints._replace(together=True))
+            cohort, _ = self._spinning[0]
+            self._context.diagnosis.not_resident(cohort.waves, cohort.address, self._groups_left)
+            raise Halt
         if not self._ready and (self._parked or self._spinning):
             waiting = [(cohort.waves, cohort.address) for cohort in self._parked]
             self._context.diagnosis.deadlock(waiting, [(cohort.waves, cohort.address) for cohort, _ in self._spinning])
