@@ -29,13 +29,13 @@ class _Demo(NamedTuple):
     run_broken: Callable[[Path], tuple[Array, Report]]
 
 
-def demo(target: Literal["ascend", "tensix"] = "ascend", /) -> int:
+def demo(target: Literal["ascend", "tensix", "amd"] = "ascend", /) -> int:
     """Run a real kernel against its reference, then break it and watch the bug being found.
 
     Args:
         target: The chip family.
     """
-    shown = _ascend() if target == "ascend" else _tensix()
+    shown = {"ascend": _ascend, "tensix": _tensix, "amd": _amd}[target]()
     print(f"1. {shown.title}\n   Building and running it, with every check on...", flush=True)
     started = time.perf_counter()
     result, report = shown.run(shown.kernels)
@@ -99,4 +99,33 @@ def _tensix() -> _Demo:
         file="matmul_line.h",
         deleted="noc.async_read_barrier();",
         run_broken=run,
+    )
+
+
+def _amd() -> _Demo:
+    from chipless import amd, empty
+
+    m, n, k, random = 60, 70, 100, np.random.default_rng(0)
+    a, b = random.standard_normal((m, k), np.float32), random.standard_normal((k, n), np.float32)
+    file, tile = "matmul.hip", 16
+
+    def launch(code: amd.CodeObject) -> tuple[Array, Report]:
+        c, grid = empty((m, n), np.float32), (-(-n // tile), -(-m // tile))
+        return c, code.launch("matmul", a, b, c, m, n, k, grid=grid, block=(tile, tile), check=False)
+
+    def run_on_both(folder: Path) -> tuple[Array, Report]:
+        original = amd.compile(folder / file, "gfx1250")
+        (c, report), (other_c, other_report) = launch(original), launch(amd.transpile(original, "gfx942"))
+        return np.stack([c, other_c]), Report(findings=report.findings + other_report.findings)
+
+    return _Demo(
+        title=f"A tiled HIP matmul on a modelled gfx1250, and its binary transpiled to gfx942: M={m}, N={n}, K={k}",
+        kernels=Path(amd.__file__).with_name("kernels"),
+        run=run_on_both,
+        expected=a.astype(np.float64) @ b,
+        tolerance=1e-5,
+        bug="second __syncthreads()",
+        file=file,
+        deleted="// Every wave has read the tiles.",
+        run_broken=lambda folder: launch(amd.compile(folder / file, "gfx1250")),
     )
