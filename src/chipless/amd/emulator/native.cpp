@@ -74,11 +74,16 @@ struct Accessor {
 
     bool in_group(const Stamp& stamp) const { return stamp.wave - first_in_group < order.waves_per_group; }
 
-    bool follows(const Stamp& earlier) const {
+    // Nearly every access is settled without atomics, so that part is inlined.
+    [[gnu::always_inline]] bool follows(const Stamp& earlier) const {
         const bool own = earlier.wave == now.wave;
         if (earlier.asynchronous)
             return earlier.time < (own ? order.copies_landed : visible + 2 * order.waves)[earlier.wave];
         if (own || !earlier.time || (in_group(earlier) && earlier.time < visible[earlier.wave])) return true;
+        return order.acquired[now.wave] && was_handed(earlier);
+    }
+
+    [[gnu::noinline]] bool was_handed(const Stamp& earlier) const {
         // Between workgroups, a plain write must leave its cache, and a plain read must not hit in its own.
         const bool far = !in_group(earlier);
         const Release* releases = far && !earlier.atomic ? order.released_to_all : order.released_to_group;
@@ -90,7 +95,9 @@ struct Accessor {
         return earlier.time < release.covered && acquired >= release.turn;
     }
 
-    bool races(const Stamp& earlier) const { return !(earlier.atomic && now.atomic) && !follows(earlier); }
+    [[gnu::always_inline]] bool races(const Stamp& earlier) const {
+        return !(earlier.atomic && now.atomic) && !follows(earlier);
+    }
 };
 
 void note(Outcome& outcome, uint64_t lane, const Stamp& earlier) {
