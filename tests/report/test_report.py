@@ -1,5 +1,7 @@
+import base64
 import json
 import pickle
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -39,7 +41,12 @@ def test_a_report_of_version_1_opens_whole():
     (write,) = report.watched["k.cpp:3"]
     assert write.values.dtype == ml_dtypes.bfloat16
     assert write.values.tolist() == [[1, 2.5]]
-    assert json.loads(report.to_json()) == json.loads(VERSION_1.read_text())
+    assert (report.timing.microseconds, report.timing.critical_path[0].location.line) == (2.5, 3)
+    stored, again = json.loads(VERSION_1.read_text()), json.loads(report.to_json())
+    for document in (stored, again):  # Builds of zlib differ in what they write.
+        trace = document["timing"]["trace"]
+        trace["spans"] = zlib.decompress(base64.b64decode(trace["spans"]))
+    assert again == stored
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -9,6 +9,7 @@ from chipless.ascend.diagnosis import faults
 from chipless.ascend.flags import Flags
 from chipless.ascend.modes import Modes
 from chipless.ascend.step import Step
+from chipless.ascend.timing.recording import CoreRecorder
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Clock, Engine
 from chipless.machine.faults import Fault
@@ -78,6 +79,7 @@ class Core:
         self.scalar = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores = launch.memory.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores.clock = self.scalar.clock
+        self.recorder = CoreRecorder(launch.recorder, block.number, self.scalar)
         self._backlog = False
         self._issue_proof: Clock | None = None
         self._decoder = launch.decoders[kind]
@@ -99,25 +101,30 @@ class Core:
         if pipe not in self.pipes:
             in_order = pipe is Pipe.V and self.launch.job.auto_sync
             self.pipes[pipe] = PipeUnit(self.launch.memory.add_engine(self, pipe.name, in_order=in_order), Queue())
+            self.recorder.add_pipe(self.pipes[pipe].engine)
         return self.pipes[pipe]
 
     def submit(self, pipe: Pipe, call: Call, action: Callable[..., Wait | None], *arguments: object) -> None:
         """Queue `action(step, *arguments)` on a pipe. It keeps the current modes, and follows the scalar's waits."""
         if self._issue_proof is None:
             self._issue_proof = self.scalar.release()
+            self._issue_proof.marks = ()  # The timeline is told the issuer itself, which is later.
         engine, queue = self.pipe(pipe)
         step = Step(self, engine, call, self.modes)
-        issued, proof = next(self.launch.times), self._issue_proof
+        issued, proof, issuer = next(self.launch.times), self._issue_proof, self.recorder.latest
 
         def work() -> Wait | None:
             if engine.time != issued:
                 engine.time = issued
                 engine.acquire(proof)
             try:
-                return action(step, *arguments)
+                wait = action(step, *arguments)
             except (Fault, OutOfBounds) as fault:
                 self._fail(step, fault)
                 return None
+            if wait is None:
+                self.recorder.ran(pipe, step, issuer)
+            return wait
 
         queue.submit(work)
         self._backlog = len(queue.pending) > _QUEUE_DEPTH
@@ -134,6 +141,7 @@ class Core:
         while not signal.tokens:
             yield Wait(signal, self.scalar, site)
         self.scalar.acquire(signal.take().proof)
+        self.recorder.resume()
         self._issue_proof = None
 
     def land_stores(self) -> None:
@@ -176,10 +184,12 @@ class Core:
             yield from self._issue(latest := call)
             if self.block.halted:
                 return
+        self.recorder.call = None
         yield from self.drain(latest)
         self.block.core_ended(self)
 
     def _issue(self, call: Call) -> Steps:
+        self.recorder.issue(call)
         for complaint in call.complaints:
             Step(self, self.scalar, call, self.modes).warn(complaint)
         if call.unit is not None:

@@ -11,6 +11,7 @@ from chipless.ascend.diagnosis.outputs import Outputs
 from chipless.ascend.diagnosis.races import Races
 from chipless.ascend.flags import CrossCore
 from chipless.ascend.instructions import INTRINSICS
+from chipless.ascend.timing.recording import Recorder
 from chipless.machine.arrays import Placement, Segment
 from chipless.machine.calls import Decoder
 from chipless.machine.launching import Options, Outcome
@@ -43,6 +44,7 @@ class Launch(Simulation):
         super().__init__(job.options, log, self.races.judge)
         self.outputs = Outputs(self.memory, job.segments, job.placements)
         self.cross_core = CrossCore(self)
+        self.recorder = Recorder(self)
         self.running: dict[int, Block] = {}
         self.decoders = {
             kind: Decoder(INTRINSICS, Program(self.runtime, image, job.build.ownership, job.words))
@@ -64,7 +66,9 @@ class Launch(Simulation):
             self.cross_core.report_unanswered()
             self.outputs.report(self.log, self.races)
         self.races.withdraw_symptoms()
-        return self.report(), self.outputs.written_segments()
+        report = self.report()
+        report.timing = self.recorder.estimate() if report.ok and not self.cut_short else None
+        return report, self.outputs.written_segments()
 
     def _run_blocks(self, waiting: Iterator[int]) -> Steps:
         """One place on the chip, which takes the next block whenever it is free."""

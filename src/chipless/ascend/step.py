@@ -36,18 +36,22 @@ def unsupported(what: str) -> Fault:
 
 
 class Step:
-    __slots__ = ("call", "core", "engine", "modes")
+    __slots__ = ("call", "core", "engine", "modes", "touched")
 
     def __init__(self, core: "Core", engine: Engine, call: Call, modes: "Modes") -> None:
         self.core, self.engine, self.call, self.modes = core, engine, call, modes
+        self.touched: list[tuple[Pointer, Layout, bool]] = []
+        """Each access, and whether it wrote. The instruction's cost follows from these."""
 
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
         window, address = self._resolve(pointer, alignment)
+        self.touched.append((pointer, layout, False))
         return self.core.launch.memory.read(self.engine, self.call.site, window, address, layout)
 
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
         """The data is broadcast to the layout's shape, and converted to its type."""
         window, address = self._resolve(pointer, alignment)
+        self.touched.append((pointer, layout, True))
         self.core.launch.memory.write(self.engine, self.call.site, window, address, layout, data)
 
     def filler(self, pointer: Pointer) -> int:

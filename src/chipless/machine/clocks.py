@@ -18,11 +18,13 @@ class Clock:
     So a signal costs about the same whether its sender has heard of three engines or of a whole grid.
     """
 
-    __slots__ = ("_far", "_near")
+    __slots__ = ("_far", "_near", "marks")
 
     def __init__(self) -> None:
         self._near: dict[int, int] = {}
         self._far = _NOTHING_FAR
+        self.marks: tuple[int, ...] = ()
+        """With a timeline: an engine's latest operation, then those that it has since heard of."""
 
     def __getitem__(self, engine: int) -> int:
         near = self._near.get(engine, 0)
@@ -34,12 +36,13 @@ class Clock:
 
     def including(self, engine: int, time: int) -> "Clock":
         copy = Clock.__new__(Clock)
-        copy._near, copy._far = self._near.copy(), self._far
+        copy._near, copy._far, copy.marks = self._near.copy(), self._far, self.marks
         copy.advance(engine, time)
         return copy
 
     def merge(self, proof: "Clock") -> None:
         near = self._near
+        self.marks += proof.marks
         for engine, time in proof._near.items():
             if near.get(engine, 0) < time:
                 near[engine] = time

@@ -10,6 +10,7 @@ from chipless.machine import stops
 from chipless.machine import watch as watching
 from chipless.machine.arrays import Segment
 from chipless.machine.shadow import shadow_library
+from chipless.machine.timeline import timeline_library
 from chipless.report import InputError, Report
 from chipless.toolchain import isolation
 from chipless.toolchain.lines import Line
@@ -29,6 +30,7 @@ Outcome = tuple[Report, dict[int, Segment]]
 class Libraries(NamedTuple):
     runtime: Path
     shadow: Path
+    timeline: Path
 
 
 class Options(NamedTuple):
@@ -41,8 +43,8 @@ def prepare(run: Callable[[Job], Outcome], build: Callable[[], Built]) -> tuple[
     """Build the kernels, and meanwhile start the worker's server and build our own libraries."""
     isolation.prepare(run)
     with ThreadPoolExecutor() as pool:
-        runtime, shadow = pool.submit(runtime_library), pool.submit(shadow_library)
-        return build(), Libraries(runtime.result(), shadow.result())
+        libraries = [pool.submit(library) for library in (runtime_library, shadow_library, timeline_library)]
+        return build(), Libraries(*(library.result() for library in libraries))
 
 
 def options(libraries: Libraries, timeout: float | None, watch: Iterable[str] | None) -> Options:

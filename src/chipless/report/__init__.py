@@ -1,7 +1,8 @@
 """What a run found: reports, findings, the rules behind them, and the errors that chipless raises."""
 
 from chipless.report.errors import CompileError, Error, InputError
-from chipless.report.findings import Finding, Location, Timing, Watched
+from chipless.report.findings import Finding, Location, Watched
 from chipless.report.report import KernelFault, Report
+from chipless.report.timing import Timing
 
 __all__ = ["CompileError", "Error", "Finding", "InputError", "KernelFault", "Location", "Report", "Timing", "Watched"]

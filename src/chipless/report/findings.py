@@ -36,14 +36,6 @@ class Finding:
     cores: int = 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timing:
-    """An estimate of a run's duration, and of the share of it (0 to 1) that each engine is busy."""
-
-    microseconds: float
-    utilization: dict[str, float]
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Watched:
     """One write by a watched line. `pass_number` counts that line's writes on this core, from 0."""

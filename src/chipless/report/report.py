@@ -7,8 +7,9 @@ from typing import Literal, Self
 
 from chipless.report import storage, text
 from chipless.report.errors import Error, InputError
-from chipless.report.findings import Finding, Timing, Watched
+from chipless.report.findings import Finding, Watched
 from chipless.report.rules import Severity
+from chipless.report.timing import Timing, trace_json
 
 Check = bool | Literal["strict"]
 
@@ -37,6 +38,12 @@ class Report:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""
         storage.write_whole(Path(path), self.to_json())
+
+    def save_trace(self, path: str | PathLike[str]) -> None:
+        """Write the estimated timeline of every engine as JSON, which ui.perfetto.dev opens."""
+        if self.timing is None:
+            raise InputError("this report has no timing, which only an Ascend launch that ends with no error gives")
+        storage.write_whole(Path(path), trace_json(self.timing.trace))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

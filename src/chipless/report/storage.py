@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
@@ -11,10 +12,14 @@ import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
 
 from chipless.report.errors import InputError
-from chipless.report.findings import Finding, Location, Timing, Watched
+from chipless.report.findings import Finding, Location, Watched
+from chipless.report.timing import SPAN, Delay, Timing, Trace
 
 FORMAT = "chipless-report"
 VERSION = 1
+
+_DELAYS = ("critical_path", "stalls")
+_LONGEST_TRACE = 1e15
 
 Record = TypeVar("Record")
 
@@ -30,7 +35,7 @@ def encode(
         "format": FORMAT,
         "version": VERSION,
         "findings": [asdict(finding) for finding in findings],
-        "timing": asdict(timing) if timing else None,
+        "timing": _encode_timing(timing) if timing else None,
         "watched": {line: [_encode_write(write) for write in writes] for line, writes in watched.items()},
         "printed": printed,
         "approximate": approximate,
@@ -62,7 +67,7 @@ def read(path: Path) -> dict[str, Any]:
         }
     except KeyError as error:
         raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError, zlib.error) as error:
         raise InputError(f"{path} is a damaged report: {error}") from None
 
 
@@ -95,9 +100,33 @@ def _decode_finding(fields: dict[str, Any]) -> Finding:
     return _checked(replace(Finding(**fields), locations=locations))
 
 
+def _encode_timing(timing: Timing) -> dict[str, Any]:
+    delays = {
+        name: [{"microseconds": time, "location": asdict(location)} for time, location in getattr(timing, name)]
+        for name in _DELAYS
+    }
+    spans = base64.b64encode(zlib.compress(timing.trace.spans, 1)).decode()
+    return vars(timing) | delays | {"trace": timing.trace._asdict() | {"spans": spans}}
+
+
 def _decode_timing(fields: dict[str, Any]) -> Timing:
+    numbers = {name: hint(fields[name]) for name, hint in get_type_hints(Timing).items() if hint in (int, float)}
     shares = {engine: float(share) for engine, share in fields["utilization"].items()}
-    return Timing(microseconds=float(fields["microseconds"]), utilization=shares)
+    delays: dict[str, Any] = {
+        name: tuple(Delay(float(each["microseconds"]), _checked(Location(**each["location"]))) for each in fields[name])
+        for name in _DELAYS
+    }
+    return Timing(**numbers, **delays, utilization=shares, trace=_decode_trace(fields["trace"]))
+
+
+def _decode_trace(fields: dict[str, Any]) -> Trace:
+    tracks, labels = (tuple((str(a), str(b)) for a, b in fields[name]) for name in ("tracks", "labels"))
+    packed = zlib.decompress(base64.b64decode(fields["spans"]))
+    spans = np.frombuffer(packed, SPAN)
+    known = (spans["track"] < len(tracks)) & (spans["label"] < len(labels))
+    if not (known & (np.abs(spans["start"]) + np.abs(spans["length"]) < _LONGEST_TRACE)).all():
+        raise ValueError("a span of the trace has no track, label or time")
+    return Trace(tracks, labels, packed, bool(fields["cut_short"]))
 
 
 def _checked(record: Record) -> Record:

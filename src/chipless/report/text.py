@@ -4,11 +4,13 @@ from pathlib import PurePath
 
 import numpy as np
 
-from chipless.report.findings import Finding, Location, Timing, Watched
+from chipless.report.findings import Finding, Location, Watched
 from chipless.report.rules import Severity
+from chipless.report.timing import Delay, Timing
 
 _WIDEST_SOURCE = 72
 _WRITES_SHOWN = 8
+_DELAYS_SHOWN = 6
 
 
 def render(
@@ -17,12 +19,24 @@ def render(
     paragraphs = [_finding(finding) for finding in findings]
     paragraphs += [_watched(line, writes) for line, writes in watched.items()]
     if timing:
-        shares = ", ".join(f"{engine} {share:.0%}" for engine, share in timing.utilization.items())
-        paragraphs.append([f"estimated time: {timing.microseconds:.2f} us ({shares})"])
+        paragraphs.append([_estimate(timing) + "; print(report.timing) gives the profile"])
     if approximate:
         paragraphs.append([f"the chip's last bits may differ after: {', '.join(approximate)}"])
     paragraphs.append([_summary(findings)])
     return "\n\n".join("\n".join(printable(line) for line in lines) for lines in paragraphs)
+
+
+def profile(timing: Timing) -> str:
+    fits = "fits in" if timing.working_set <= timing.l2_size else "exceeds"
+    sizes = (_size(size) for size in (timing.working_set, timing.l2_size, timing.memory_traffic))
+    lines = [
+        f"{_estimate(timing)}, of which the launch takes {timing.launch_microseconds:.2f} us",
+        *(f"  {engine:18} {share:6.1%}" for engine, share in timing.utilization.items()),
+        f"working set: {next(sizes)}, which {fits} L2's {next(sizes)}; {next(sizes)} to and from memory",
+        *_delays("critical path:", timing.critical_path),
+        *_delays("longest stalls, for each core:", timing.stalls),
+    ]
+    return "\n".join(map(printable, lines))
 
 
 def printable(text: str) -> str:
@@ -45,6 +59,21 @@ def _finding(finding: Finding) -> list[str]:
         "  fix: " + finding.fix.split("\n")[0],
         *("       " + line for line in finding.fix.split("\n")[1:]),
     ]
+
+
+def _estimate(timing: Timing) -> str:
+    return f"estimated time: {timing.microseconds:.2f} us, give or take {timing.error:.0%}"
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:.1f} MB" if size >= 2**20 else f"{size / 2**10:.1f} KB"
+
+
+def _delays(title: str, delays: tuple[Delay, ...]) -> list[str]:
+    rows = [(time, f"{at.core} {at.engine}", _place(at), at.note) for time, at in delays[:_DELAYS_SHOWN]]
+    width = max((len(place) for _, _, place, _ in rows), default=0)
+    lines = [f"  {time:8.2f} us  {engine:11}  {place:{width}}  {note}" for time, engine, place, note in rows]
+    return [title, *lines] if lines else []
 
 
 def _place(location: Location) -> str:

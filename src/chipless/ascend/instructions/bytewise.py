@@ -24,6 +24,7 @@ class Bytewise(NamedTuple):
         operands = [step.read(*source) for source in sources]
         if (size := written.dtype.itemsize) > 1 and (undefined := _count_undefined(operands)):
             by_byte = [step.read(pointer, _as_bytes(layout)) for pointer, layout in sources]
+            del step.touched[-len(sources) :]  # The chip reads them once.
             if _count_undefined(by_byte) < undefined * size:
                 operands, written = by_byte, _as_bytes(written)
         step.write(target, written, elementwise(self.function, *[each.reshape(*written.shape) for each in operands]))

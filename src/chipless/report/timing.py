@@ -1,0 +1,80 @@
+"""An estimate of a run's time, and its timeline in the form that Perfetto opens."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chipless.report.findings import Location
+
+SPAN = np.dtype([("start", "<f8"), ("length", "<f8"), ("track", "<u4"), ("label", "<u4"), ("waiting", "?")])
+"""Times count microseconds from the start of the first core."""
+
+
+class Delay(NamedTuple):
+    """Time that one line takes on one engine. The location's `core` is a kind of core."""
+
+    microseconds: float
+    location: Location
+
+
+class Trace(NamedTuple):
+    tracks: tuple[tuple[str, str], ...] = ()
+    """Each one's core and engine."""
+    labels: tuple[tuple[str, str], ...] = ()
+    """Each one's instruction and source line."""
+    spans: bytes = b""
+    """Packed as SPAN."""
+    cut_short: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """An estimate of a run's duration, and of the share of it (0 to 1) that each engine is busy."""
+
+    microseconds: float
+    utilization: dict[str, float]
+    error: float = 0.0
+    """As a share of the duration: how far the model has been from measurements that it was not fitted to."""
+    launch_microseconds: float = 0.0
+    """The part of the duration that passes before the cores start and after they end."""
+    working_set: int = 0
+    """The bytes of the L2 lines that the run touches."""
+    l2_size: int = 0
+    memory_traffic: int = 0
+    """The bytes that move between L2 and the memory behind it."""
+    critical_path: tuple[Delay, ...] = ()
+    """The lines with the most time on the chain of work that decides the duration."""
+    stalls: tuple[Delay, ...] = ()
+    """The lines that wait longest, each as a mean over the cores of its kind."""
+    trace: Trace = field(default=Trace(), repr=False)
+
+    def __str__(self) -> str:
+        from chipless.report import text  # It imports this module.
+
+        return text.profile(self)
+
+
+def trace_json(trace: Trace) -> str:
+    """Chrome's trace event format, with a process for each core and a thread for each engine."""
+    about = {"estimate": "a model's, not a measurement", "cut_short": trace.cut_short}
+    return json.dumps({"displayTimeUnit": "ns", "otherData": about, "traceEvents": list(_events(trace))}) + "\n"
+
+
+def _events(trace: Trace) -> Iterator[dict[str, Any]]:
+    cores = {core: number for number, core in enumerate(dict.fromkeys(core for core, _ in trace.tracks), 1)}
+    for core, number in cores.items():
+        yield {"ph": "M", "name": "process_name", "pid": number, "args": {"name": core}}
+    # Perfetto takes a thread with the number of a process for that process's own.
+    threads = [{"pid": cores[core], "tid": number} for number, (core, _) in enumerate(trace.tracks, len(cores) + 1)]
+    for thread, (_, engine) in zip(threads, trace.tracks, strict=True):
+        yield {"ph": "M", "name": "thread_name", **thread, "args": {"name": engine}}
+    for start, length, track, label, waiting in np.sort(np.frombuffer(trace.spans, SPAN), order="start").tolist():
+        name, line = trace.labels[label]
+        # Perfetto counts whole nanoseconds, and drops a span that rounding has made overlap its neighbour.
+        begin, end = round(start * 1000 + 1e-4), round((start + length) * 1000 + 1e-4)
+        times = {"ts": begin / 1000, "dur": (end - begin) / 1000}
+        category = "wait" if waiting else "work"
+        yield {"ph": "X", "name": name, "cat": category, **times, **threads[track], "args": {"line": line}}
