@@ -12,6 +12,7 @@ _DECLARING_MODULES = (
     "chipless.amd.rules",
     "chipless.ascend.rules",
     "chipless.machine.stops",
+    "chipless.rknpu.rules",
     "chipless.tensix.rules",
 )
 

@@ -1,0 +1,270 @@
+"""The checks on one task's registers. A field that nothing has written is not compared, since a capture may lack it."""
+
+from collections.abc import Iterator
+
+from chipless.rknpu import commands, cubes, rules, stages
+from chipless.rknpu.chip import (
+    ATOM,
+    CBUF_BANK_BYTES,
+    CBUF_BANKS,
+    CBUF_ENTRY_BYTES,
+    CONVOLUTION,
+    ELEMENTWISE,
+    FP16,
+    FP32,
+    POOLING,
+    Unit,
+    blocks,
+)
+from chipless.rknpu.faults import Fault, at, at_enable, place, setting
+from chipless.rknpu.registers import REGISTERS, label
+from chipless.rknpu.state import State
+
+_TO_PPU, _TO_MEMORY = 1, 2
+"""The bits of OUTPUT_MODE."""
+_SIZES = ("SIZE_E_0", "SIZE_E_1", "SIZE_E_2")
+
+
+def check(state: State) -> Iterator[Fault]:
+    yield from _commands(state)
+    if broken := list(_units(state)):
+        yield from broken
+        return
+    if state.runs(CONVOLUTION):
+        yield from _convolution(state)
+        yield from _cbuf(state)
+    if state.runs(Unit.DPU):
+        yield from _operand_dmas(state)
+        yield from _converter(state)
+        yield from _output(state)
+    if state.runs(ELEMENTWISE):
+        yield from _fetch(state)
+    if state.runs(POOLING):
+        for axis in ("WIDTH", "HEIGHT", "CHANNEL"):
+            yield from _same_size(state, f"PPU_RDMA_CUBE_IN_{axis}", f"PPU_CUBE_IN_{axis}")
+        yield from _same_size(state, "CUBE_OUT_CHANNEL", "PPU_CUBE_IN_CHANNEL")
+
+
+def _commands(state: State) -> Iterator[Fault]:
+    for word in state.task.words[:-1]:
+        target, address, value = commands.split(word)
+        if target in commands.IDLE or (address in REGISTERS and target == commands.target_of(address)):
+            continue
+        where = place(state.number, state.task, address, value, f"the command is {word:#018x}")
+        if address in REGISTERS and (proper := commands.target_of(address)):
+            message, fix = f"{label(address)} is written with the target {target:#06x}", f"use {proper:#06x}."
+        else:
+            message, fix = "a command writes no known register", "check that the low half of each word comes first."
+        yield Fault(rules.BAD_COMMAND, message, [where], fix)
+        return  # One misplaced word often garbles all that follow.
+    for address in state.borrowed[:1]:
+        where = place(state.number, state.task, address, state.word(address), "set only in the other group")
+        message = "a task relies on registers that only the unit's other ping-pong group holds"
+        yield Fault(rules.OTHER_GROUP, message, [where], "write every register in a unit's first two tasks.")
+
+
+def _units(state: State) -> Iterator[Fault]:
+    enable, needed = state.task.enable, Unit(0)
+    if state.runs(Unit.CNA) or state.runs(Unit.CORE):
+        needed |= CONVOLUTION
+    if state.runs(Unit.DPU_RDMA):
+        needed |= Unit.DPU
+    if state.runs(Unit.PPU_RDMA) or (state.runs(Unit.DPU) and state["OUTPUT_MODE"] & _TO_PPU):
+        needed |= Unit.PPU
+    if state.runs(Unit.PPU) and state.has("PPU_FLYING_MODE"):
+        needed |= Unit.PPU_RDMA if state["PPU_FLYING_MODE"] else Unit.DPU
+    if state.runs(Unit.DPU) and not state.runs(Unit.CNA):
+        needed |= Unit.DPU_RDMA
+    if missing := [name for name, unit in Unit.__members__.items() if unit in needed and not state.runs(unit)]:
+        message = f"the task needs {' and '.join(missing)}, which its enable mask leaves off"
+        yield Fault(rules.UNITS, message, [at_enable(state)], f"use the enable mask {enable | needed.value:#x}.")
+    elif not any(state.runs(unit) for unit in Unit):
+        fix = "use 0xd for a convolution, 0x18 for the DPU alone, or 0x60 for pooling."
+        yield Fault(rules.UNITS, "the task enables no unit", [at_enable(state)], fix)
+    elif state.runs(Unit.DPU) and state.has("DPU_FLYING_MODE"):
+        alone = not state.runs(Unit.CNA)
+        if cubes.is_flying(state) != alone:
+            message = f"the DPU waits for {'a convolution' if alone else 'memory'}, and its input comes from elsewhere"
+            yield _wrong(state, "DPU_FLYING_MODE", alone, message)
+        elif alone and state["MRDMA_DISABLE"]:
+            yield _wrong(state, "MRDMA_DISABLE", 0, "the DPU reads its input with MRDMA, which is disabled")
+        elif not state["OUTPUT_MODE"]:
+            yield _wrong(state, "OUTPUT_MODE", _TO_MEMORY, "the DPU's output goes nowhere")
+
+
+def _wrong(state: State, name: str, value: int, message: str) -> Fault:
+    fix = f"set {setting(state, {name: int(value)})}."
+    return Fault(rules.UNITS, message, [at(state, name), at_enable(state)], fix)
+
+
+def _same_precision(state: State, name: str, other: str) -> Iterator[Fault]:
+    if state.has(name, other) and state[name] != state[other]:
+        message = f"{name} is {state.precision(name)}, and {other} is {state.precision(other)}"
+        fix = f"set {setting(state, {name: state[other]})}, or change {other} to match."
+        yield Fault(rules.PRECISION, message, [at(state, name), at(state, other)], fix)
+
+
+def _same_size(state: State, name: str, other: str, less: int = 0) -> Iterator[Fault]:
+    if state.has(name, other) and state[name] != state[other] - less:
+        message = f"{name} must equal {other}" + f" - {less}" * bool(less)
+        fix = f"set {setting(state, {name: state[other] - less})}, or change {other} to match."
+        yield Fault(rules.GEOMETRY, message, [at(state, name), at(state, other)], fix)
+
+
+def _size_is(state: State, name: str, value: int, meaning: str, *others: str) -> Iterator[Fault]:
+    if state.has(name, *others) and state[name] != value:
+        places = [at(state, each) for each in (name, *others)]
+        yield Fault(rules.GEOMETRY, f"{name} must be {meaning}", places, f"set {setting(state, {name: value})}.")
+
+
+def _convolution(state: State) -> Iterator[Fault]:
+    yield from _same_precision(state, "CORE_PROC_PRECISION", "CNA_PROC_PRECISION")
+    yield from _same_precision(state, "DPU_PROC_PRECISION", "CORE_PROC_PRECISION")
+    if state["CVT_BYPASS"]:
+        yield from _same_precision(state, "CNA_IN_PRECISION", "CNA_PROC_PRECISION")
+    yield from _same_size(state, "CORE_DATAOUT_WIDTH", "CNA_DATAOUT_WIDTH", less=1)
+    for axis in ("HEIGHT", "CHANNEL"):
+        yield from _same_size(state, f"DPU_{axis}", f"DATAOUT_{axis}")
+    yield from _same_size(state, "DPU_WIDTH", "CORE_DATAOUT_WIDTH")
+    yield from _same_size(state, "DMA_HEIGHT", "DATAIN_HEIGHT")
+    yield from _same_size(state, "DMA_CHANNEL", "DATAIN_CHANNEL")
+    pixels = state["CNA_DATAOUT_WIDTH"] * (state["DATAOUT_HEIGHT"] + 1)
+    yield from _size_is(state, "DATAOUT_ATOMICS", pixels, "the output's pixels", "CNA_DATAOUT_WIDTH", "DATAOUT_HEIGHT")
+    if cubes.is_depthwise(state):
+        return
+    precision, kernels = state.precision("CNA_PROC_PRECISION"), state["WEIGHT_KERNELS"]
+    kernel = state["WEIGHT_WIDTH"] * state["WEIGHT_HEIGHT"] * state["DATAIN_CHANNEL"] * precision.bits // 8
+    sizes = ("DATAIN_CHANNEL", "WEIGHT_WIDTH", "CNA_PROC_PRECISION")
+    yield from _size_is(state, "WEIGHT_BYTES_PER_KERNEL", kernel, "the bytes of one kernel", *sizes)
+    if state["WEIGHT_BYTES_PER_KERNEL"] == kernel:
+        yield from _size_is(state, "WEIGHT_BYTES", kernel * kernels, "the bytes of all kernels", "WEIGHT_KERNELS")
+    groups = blocks(kernels, precision.kernels)
+    if blocks(state["DATAOUT_CHANNEL"] + 1, precision.kernels) != groups:
+        last = groups * precision.kernels - 1
+        yield from _size_is(state, "DATAOUT_CHANNEL", last, "the kernels, in whole groups, less one", "WEIGHT_KERNELS")
+
+
+def _cbuf(state: State) -> Iterator[Fault]:
+    if not state.has("DATA_BANK", "DATAIN_HEIGHT", "DATA_ENTRIES", "WEIGHT_BYTES"):
+        return
+    data, weights = state["DATA_BANK"], state["WEIGHT_BANK"]
+    cube = cubes.features(state)
+    # A row takes the entries that it is given, but a wrong DATA_ENTRIES must not hide its real size.
+    packed = cubes.packed_channels(state)
+    row = cube.width * (ATOM if packed else state["DATAIN_CHANNEL"] * cube.precision.bits // 8)
+    rows = cube.height
+    if state["WEIGHT_BYTES"] <= weights * CBUF_BANK_BYTES:
+        rows = min(rows, state["WEIGHT_HEIGHT"])
+    needed = max(blocks(rows * row, CBUF_BANK_BYTES), 1)
+    if needed > data or data + weights > CBUF_BANKS or not weights:
+        message = f"{data} data banks and {weights} weight banks do not share CBUF's {CBUF_BANKS}"
+        if needed > data:
+            message = f"the input needs {needed} banks of CBUF, and DATA_BANK gives it {data}"
+        fix = f"split the input into tasks of at most {(CBUF_BANKS - 1) * CBUF_BANK_BYTES // max(row, 1)} rows."
+        if (whole := max(blocks(cube.height * row, CBUF_BANK_BYTES), 1)) < CBUF_BANKS:
+            fix = f"set {setting(state, {'DATA_BANK': whole, 'WEIGHT_BANK': CBUF_BANKS - whole})}."
+        yield Fault(rules.CBUF_OVERFLOW, message, [at(state, "DATA_BANK"), at(state, "DATAIN_HEIGHT")], fix)
+        return
+    entries = blocks(row, CBUF_ENTRY_BYTES)
+    if not packed and 0 < state["DATA_ENTRIES"] < entries:
+        yield from _size_is(state, "DATA_ENTRIES", entries, "enough for one row", "DATAIN_WIDTH", "DATAIN_CHANNEL")
+    group = min(state["WEIGHT_KERNELS"], cube.precision.kernels) * state["WEIGHT_BYTES_PER_KERNEL"]
+    if group > weights * CBUF_BANK_BYTES:
+        message = f"a group of kernels needs {blocks(group, CBUF_BANK_BYTES)} banks of CBUF, and has {weights}"
+        fix = "give the task fewer rows and more weight banks, or split its input channels."
+        yield Fault(rules.WEIGHT_BANKS, message, [at(state, "WEIGHT_BANK")], fix)
+
+
+def _operand_dmas(state: State) -> Iterator[Fault]:
+    for step in stages.steps(state):
+        if not step.source:
+            continue
+        use = stages.DMAS.get(step.stage)
+        name, value = (use, state[use] | step.use) if use else ("ERDMA_DISABLE", 0)
+        bypass = "OD_BYPASS" if step.use == stages.USE_CPEND else f"{step.stage}_BYPASS"
+        without = {bypass: 1}
+        if bypass != "OD_BYPASS":
+            parts = ("ALU", "MUL", "RELU") if use else ("OP", "LUT", "OP_CVT", "RELU")
+            without = {f"REG_DPU_{step.stage}_CFG": 0, bypass: 1} | {f"{step.stage}_{part}_BYPASS": 1 for part in parts}
+        otherwise = f"to do without it, set {setting(state, without).rpartition(' (')[0]}."
+        message = f"the {step.stage} stage waits for an operand from memory, and its DMA is not enabled"
+        if not state.runs(Unit.DPU_RDMA):
+            mask = state.task.enable | ELEMENTWISE.value
+            fix = f"{otherwise}\nTo fetch it, set up DPU_RDMA and use the enable mask {mask:#x}."
+            yield Fault(rules.OPERAND_DMA, message, [at(state, step.source), at_enable(state)], fix)
+        elif state[name] != value:
+            fix = f"{otherwise}\nTo fetch it, set {setting(state, {name: value})}."
+            yield Fault(rules.OPERAND_DMA, message, [at(state, step.source), at(state, name)], fix)
+
+
+def _converter(state: State) -> Iterator[Fault]:
+    if state.precision("OUT_PRECISION") is not FP16 or not state.has("OUT_PRECISION"):
+        return
+    places = [at(state, "OUT_PRECISION"), at(state, "FP32TOFP16_EN")]
+    if not state.precision("DPU_PROC_PRECISION").floating:
+        if state.runs(CONVOLUTION):
+            fix = (
+                f"write int16 with {setting(state, {'OUT_PRECISION': 1, 'FP32TOFP16_EN': 0})},\n"
+                "or give the task fp16 inputs."
+            )
+            yield Fault(
+                rules.FP16_CONVERTER, "an int32 accumulator cannot be written as fp16: it gives zeros", places, fix
+            )
+    elif state.has("FP32TOFP16_EN") and not state["FP32TOFP16_EN"]:
+        widened = state["MRDMA_FP16TOFP32_EN"] or state.precision("DPU_IN_PRECISION") is FP32
+        if state.runs(CONVOLUTION) or widened:
+            fix = f"set {setting(state, {'FP32TOFP16_EN': 1})}."
+            yield Fault(rules.FP16_CONVERTER, "fp32 results are written as fp16 with the converter off", places, fix)
+
+
+def _output(state: State) -> Iterator[Fault]:
+    for name in ("DPU_DST_BASE_ADDR", "DECOMPRESS_ADDR0"):
+        if state[name] % ATOM:
+            fix = f"move the buffer to a multiple of {ATOM}."
+            yield Fault(rules.MISALIGNED, f"{name} is not a multiple of {ATOM}", [at(state, name)], fix)
+    if cubes.rearranges(state) or not state.has("SIZE_E_0", "OUT_PRECISION"):
+        return
+    cube, group = cubes.result(state), cubes.surfaces_per_group(state)
+    for axis in ("WIDTH", "HEIGHT"):
+        yield from _same_size(state, f"{axis}_WDMA", f"DPU_{axis}")
+    if blocks(state["CHANNEL_WDMA"] + 1, cube.precision.lanes) != cube.surfaces:
+        yield from _same_size(state, "CHANNEL_WDMA", "DPU_CHANNEL")
+    # Rows of channels have a surface stride of one atom, and their line gap skips the other surfaces.
+    in_rows = cube.surface == 1 and cube.width == 1 and (cube.height > 1 or cube.line > 1)
+    strides = {"SURF_ADD": cube.surface * group}
+    if in_rows:
+        strides |= dict.fromkeys(("NOTCH_ADDR_0", "NOTCH_ADDR_1"), cube.surfaces - 1)
+    elif cube.surface < (pixels := (cube.height - 1) * cube.line + cube.width):
+        strides = {"DPU_DST_SURF_STRIDE": pixels, "SURF_ADD": pixels * group}
+    changes = {name: value for name, value in strides.items() if state[name] != value}
+    if any(state[name] != group - 1 for name in _SIZES):
+        message = f"the output is {cube.precision}, so the SIZE_E fields must be {group - 1}"
+        fix = f"set {setting(state, dict.fromkeys(_SIZES, group - 1))}."
+        if changes:
+            fix += f"\nFor an output with no gaps, also set {setting(state, changes)}."
+        yield Fault(rules.OUTPUT_SIZE, message, [at(state, "SIZE_E_0"), at(state, "OUT_PRECISION")], fix)
+    elif changes and state.has("SURF_ADD", "DPU_DST_SURF_STRIDE") and cube.overlaps_itself():
+        message = f"the strides are too small for the {cube.precision} output, so it overwrites itself"
+        places = [at(state, name) for name in changes if name != "NOTCH_ADDR_1"]
+        yield Fault(rules.OUTPUT_OVERLAP, message, places, f"set {setting(state, changes)}.")
+
+
+def _fetch(state: State) -> Iterator[Fault]:
+    if not state["UNPOOLING_EN"] and not cubes.rearranges(state):
+        # The vendor reshapes by reading the same pixels as other rows than it writes.
+        fetched, written = cubes.source(state), cubes.result(state)
+        reshaped = fetched.height * fetched.width == written.height * written.width
+        for axis in ("CHANNEL",) if reshaped else ("WIDTH", "HEIGHT", "CHANNEL"):
+            yield from _same_size(state, f"DPU_RDMA_{axis}", f"DPU_{axis}")
+    if cubes.is_flying(state):
+        yield from _same_precision(state, "DPU_RDMA_IN_PRECISION", "DPU_IN_PRECISION")
+        yield from _same_precision(state, "DPU_RDMA_PROC_PRECISION", "DPU_PROC_PRECISION")
+    if not any(step.source == "EW_OP_SRC" for step in stages.steps(state)) or not state.has("ERDMA_DATA_SIZE"):
+        return
+    stage = state.precision("DPU_PROC_PRECISION")
+    size = max(state["EDATA_SIZE"], FP16.size_code) if stage.floating else state["EDATA_SIZE"]
+    if changes := {name: size for name in ("ERDMA_DATA_SIZE", "EDATA_SIZE") if state[name] != size}:
+        given, read = 4 << state["ERDMA_DATA_SIZE"], 4 << state["EDATA_SIZE"]
+        message = f"ERDMA fetches a {given}-bit operand, and the {stage} EW stage reads {read} bits"
+        places = [at(state, "ERDMA_DATA_SIZE"), at(state, "EDATA_SIZE")]
+        yield Fault(rules.PRECISION, message, places, f"set {setting(state, changes)}.")

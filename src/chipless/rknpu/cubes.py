@@ -1,0 +1,181 @@
+"""Where a task's data lies. Each DMA moves a cube: surfaces of pixels, each pixel one atom of channels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chipless.rknpu.chip import ATOM, DEPTHWISE, FP16, FP32, INT8, INT16, INT32, Precision, Unit, blocks
+from chipless.rknpu.registers import FIELDS
+from chipless.rknpu.state import State
+
+_ONE_CHANNEL = 8
+"""The ARGB_IN for pixels of one channel."""
+_LINE_GROUP = 4
+_REAL_CHANNEL_BLOCK = 64
+_EXACT_ATOMS = 1 << 20
+PER_CHANNEL, PER_ELEMENT = 0, 1
+
+
+@dataclass(frozen=True)
+class Cube:
+    base: str
+    """The field that holds its address."""
+    address: int
+    precision: Precision
+    height: int
+    width: int
+    channels: int
+    line: int
+    surface: int
+    """Strides, in atoms."""
+    group: int = 1
+    step: int | None = None
+    """The DPU writes `group` surfaces at a time, and moves on by `step` atoms."""
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}x{self.channels} {self.precision} at {self.address:#x}"
+
+    @property
+    def surfaces(self) -> int:
+        return blocks(self.channels, self.precision.lanes)
+
+    def surface_offsets(self) -> NDArray[np.int64]:
+        groups, within = np.divmod(np.arange(self.surfaces, dtype=np.int64), self.group)
+        return np.asarray(groups * self._step + within * self.surface)
+
+    def atoms(self) -> NDArray[np.int64]:
+        """Each atom's distance from the address, by row, column and surface."""
+        pixels = np.arange(self.height)[:, None] * self.line + np.arange(self.width)
+        return pixels[:, :, None] + self.surface_offsets()
+
+    def span(self) -> tuple[int, int]:
+        offsets = self.surface_offsets()
+        last = int(offsets.max()) + (self.height - 1) * self.line + self.width
+        return self.address + int(offsets.min()) * ATOM, self.address + last * ATOM
+
+    def overlaps_itself(self) -> bool:
+        groups = blocks(self.surfaces, self.group)
+        axes = [(1, self.width), (self.line, self.height), (self.surface, min(self.group, self.surfaces))]
+        extent = 1
+        for stride, count in sorted(axis for axis in (*axes, (self._step, groups)) if axis[1] > 1):
+            if stride < extent:  # Axes can still interleave without touching.
+                total = self.height * self.width * self.surfaces
+                return total > _EXACT_ATOMS or np.unique(self.atoms()).size < total
+            extent += stride * (count - 1)
+        return False
+
+    @property
+    def _step(self) -> int:
+        return self.surface if self.step is None else self.step
+
+
+def is_depthwise(state: State) -> bool:
+    return state["CNA_CONV_MODE"] == DEPTHWISE
+
+
+def is_flying(state: State) -> bool:
+    """Whether the DPU takes its input from memory, and not from a convolution."""
+    return bool(state["DPU_FLYING_MODE"])
+
+
+def packed_channels(state: State) -> int:
+    """The channels of each pixel of an input that is not in atoms, or 0."""
+    return state["ARGB_IN"] - _ONE_CHANNEL + 1 if state["ARGB_IN"] >= _ONE_CHANNEL else 0
+
+
+def features(state: State) -> Cube:
+    """CNA's input. SURF_STRIDE counts on from the end of the lines that are fetched together."""
+    width, line = state["DATAIN_WIDTH"], state["LINE_STRIDE"]
+    fetched = width if state["GROUP_LINE_OFF"] else line
+    stored = state["DATAIN_CHANNEL"]
+    # DATAIN_CHANNEL_REAL counts, less one, within the last block of channels.
+    padding = (stored - state["DATAIN_CHANNEL_REAL"] - 1) % _REAL_CHANNEL_BLOCK
+    return Cube(
+        "FEATURE_BASE_ADDR",
+        state["FEATURE_BASE_ADDR"],
+        state.precision("CNA_IN_PRECISION"),
+        state["DATAIN_HEIGHT"],
+        width,
+        packed_channels(state) or stored - padding * (padding < min(stored, _REAL_CHANNEL_BLOCK // 2)),
+        line if state["GROUP_LINE_OFF"] else line // _LINE_GROUP,
+        fetched + state.signed("SURF_STRIDE"),
+    )
+
+
+def source(state: State) -> Cube:
+    """The DPU's input from memory. Its notches are the gaps after each line and after each surface."""
+    height, width, channels = _fetched_shape(state)
+    line = width + state["LINE_NOTCH_ADDR"]
+    surface = (height - 1) * line + width + state.signed("SURF_NOTCH_ADDR")
+    base, precision = "DPU_RDMA_SRC_BASE_ADDR", state.precision("DPU_RDMA_IN_PRECISION")
+    return Cube(base, state[base], precision, height, width, channels, line, surface)
+
+
+def operand(state: State) -> Cube:
+    """The element-wise stage's second operand."""
+    floating = state.precision("DPU_PROC_PRECISION").floating
+    by_size = {each.size_code: each for each in ((INT8, FP16, FP32) if floating else (INT8, INT16, INT32))}
+    precision = by_size.get(state["ERDMA_DATA_SIZE"], state.precision("DPU_IN_PRECISION"))
+    height, width, channels = _fetched_shape(state)
+    line = width + state["EW_LINE_NOTCH_ADDR"]
+    whole = Cube("EW_BASE_ADDR", state["EW_BASE_ADDR"], precision, height, width, channels, line, 0)
+    if state["ERDMA_DATA_MODE"] == PER_CHANNEL:
+        return replace(whole, height=1, width=1, surface=1)
+    return replace(whole, surface=state["EW_SURF_STRIDE"])
+
+
+def result(state: State) -> Cube:
+    width = state["DPU_WIDTH"] + 1
+    return Cube(
+        "DPU_DST_BASE_ADDR",
+        state["DPU_DST_BASE_ADDR"],
+        state.precision("OUT_PRECISION"),
+        state["DPU_HEIGHT"] + 1,
+        width,
+        state["DPU_CHANNEL"] + 1,
+        width + state["NOTCH_ADDR_0"],
+        state["DPU_DST_SURF_STRIDE"],
+        state["SIZE_E_0"] + 1,
+        state["SURF_ADD"],
+    )
+
+
+def surfaces_per_group(state: State) -> int:
+    """The output surfaces that one group of kernels, or one input surface, fills. The SIZE_E fields must match it."""
+    given = state.precision("DPU_IN_PRECISION")
+    channels = given.lanes if is_flying(state) else given.kernels * (2 if is_depthwise(state) else 1)
+    return blocks(channels, state.precision("OUT_PRECISION").lanes)
+
+
+def rearranges(state: State) -> bool:
+    """Whether the DPU writes something other than a plain cube."""
+    modes = ("TP_EN", "TP_ORG_EN", "RGP_TYPE", "RGP_CNTER", "DPU_NONALIGN", "DPU_MC_SURF_OUT", "DPU_COMB_USE")
+    return any(state[mode] for mode in (*modes, "MINMAX_CTL"))
+
+
+def pooling_input(state: State) -> Cube:
+    base = "PPU_RDMA_SRC_BASE_ADDR"
+    height, width, channels = (state[f"PPU_RDMA_CUBE_IN_{axis}"] + 1 for axis in ("HEIGHT", "WIDTH", "CHANNEL"))
+    strides = state["SRC_LINE_STRIDE"], state["SRC_SURF_STRIDE"]
+    return Cube(base, state[base], state.precision("PPU_PROC_PRECISION"), height, width, channels, *strides)
+
+
+def pooling_result(state: State) -> Cube:
+    base = "PPU_DST_BASE_ADDR"
+    height, width, channels = (state[f"CUBE_OUT_{axis}"] + 1 for axis in ("HEIGHT", "WIDTH", "CHANNEL"))
+    strides = width + state["NOTCH_ADDR"], state["PPU_DST_SURF_STRIDE"]
+    address = state[base] << FIELDS[base].low
+    return Cube(base, address, state.precision("PPU_PROC_PRECISION"), height, width, channels, *strides)
+
+
+def main_input(state: State) -> Cube | None:
+    if state.runs(Unit.CNA):
+        return features(state)
+    if state.runs(Unit.DPU_RDMA):
+        return source(state)
+    return pooling_input(state) if state.runs(Unit.PPU_RDMA) else None
+
+
+def _fetched_shape(state: State) -> tuple[int, int, int]:
+    return state["DPU_RDMA_HEIGHT"] + 1, state["DPU_RDMA_WIDTH"] + 1, state["DPU_RDMA_CHANNEL"] + 1

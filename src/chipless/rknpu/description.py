@@ -1,0 +1,137 @@
+"""Tasks as text: the operation that each one is, and how two differ."""
+
+from collections.abc import Iterator, Sequence
+
+from chipless.rknpu import commands, cubes, stages
+from chipless.rknpu.chip import CONVOLUTION, POOLING, Unit
+from chipless.rknpu.links import Links
+from chipless.rknpu.pooling import METHODS
+from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, label, name_of, spelling
+from chipless.rknpu.state import State, states
+from chipless.rknpu.task import Task, origin, writes
+
+
+def describe(tasks: Sequence[Task], *, fields: bool = False, only: int | None = None) -> str:
+    links = Links(tasks)
+    in_order = states((number, tasks[number]) for chain in links.chains for number in chain)
+    shown = sorted((state for state in in_order if only in (None, state.number)), key=lambda state: state.number)
+    paragraphs = []
+    for state in shown:
+        task = state.task
+        place = "" if task.address is None or origin(task).guessed else f", at {task.address:#x}"
+        lines = [f"task {state.number}: {_title(state)} (enable {task.enable:#x}{place})"]
+        rows = [*_rows(state), ("next", _next(task, links.following.get(state.number)))]
+        lines += [f"  {name:8} {text}" for name, text in rows]
+        paragraphs.append("\n".join([*lines, *(_fields(task) if fields else ())]))
+    return "\n\n".join(paragraphs)
+
+
+def differences(first: Task, second: Task, *, addresses: bool = True) -> list[str]:
+    """One line for each field that differs, counting what each task inherits."""
+    lines = [f"enable: {first.enable:#x} -> {second.enable:#x}"] * (first.enable != second.enable)
+    ours, theirs = ({**origin(task).inherited, **task.registers} for task in (first, second))
+    for address in sorted(ours.keys() | theirs.keys()):
+        old, new = ours.get(address), theirs.get(address)
+        if old == new or (address in BUFFER_ADDRESSES and not addresses):
+            continue
+        if old is None or new is None:
+            lines.append(f"{label(address)}: {' -> '.join('unset' if x is None else hex(x) for x in (old, new))}")
+            continue
+        known = REGISTERS[address].fields if address in REGISTERS else ()
+        lines += [
+            f"{label(address)} {spelling(field)}: {_number(field.of(old))} -> {_number(field.of(new))}"
+            for field in known
+            if field.of(old) != field.of(new)
+        ]
+        if _spare(address, old) != _spare(address, new):
+            lines.append(f"{label(address)} other bits: {_spare(address, old):#x} -> {_spare(address, new):#x}")
+    if _table(first) != _table(second) and max(len(_table(first)), len(_table(second))) > 1:
+        lines.append("the lookup table entries that they load differ")
+    if addresses and first.next_address != second.next_address:
+        lines.append(f"{label(commands.NEXT_ADDRESS)}: {first.next_address:#x} -> {second.next_address:#x}")
+    if first.next_size != second.next_size:
+        lines.append(f"{label(commands.NEXT_SIZE)} PC_DATA_AMOUNT: {first.next_size} -> {second.next_size}")
+    return lines
+
+
+def _title(state: State) -> str:
+    if state.runs(CONVOLUTION):
+        cube, window = cubes.features(state), f"{state['WEIGHT_HEIGHT']}x{state['WEIGHT_WIDTH']}"
+        if window == "1x1" and 1 in (cube.height, cube.width) and not cubes.is_depthwise(state):
+            return (
+                f"{cube.precision} matmul, M={cube.height * cube.width} K={cube.channels} N={state['WEIGHT_KERNELS']}"
+            )
+        kind = "deconvolution" if state["DECONV"] else "depthwise " * cubes.is_depthwise(state) + "convolution"
+        return f"{cube.precision} {kind} {window}, stride {state['CONV_Y_STRIDE']}x{state['CONV_X_STRIDE']}"
+    if state.runs(POOLING):
+        window = f"{state['PPU_KERNEL_HEIGHT'] + 1}x{state['PPU_KERNEL_WIDTH'] + 1}"
+        return f"{state.precision('PPU_PROC_PRECISION')} {METHODS[state['PPU_POOLING_METHOD']]} pooling {window}"
+    if not state.runs(Unit.DPU):
+        return "no known operation"
+    if len(_table(state.task)) > 1:
+        return "lookup table load" + " and lookup" * bool(stages.steps(state))
+    actions = [step.action for step in _steps(state)]
+    plain = "transpose" if state["TP_EN"] or state["TP_ORG_EN"] else "copy"
+    what = "element-wise " + ", ".join(actions) if actions else plain
+    return f"{state.precision('DPU_PROC_PRECISION')} {'extreme over channels' if state['MINMAX_CTL'] else what}"
+
+
+def _steps(state: State) -> list[stages.Step]:
+    return [step for step in stages.steps(state) if step.action != "shift"]
+
+
+def _rows(state: State) -> Iterator[tuple[str, str]]:
+    if cube := cubes.main_input(state):
+        yield "input", f"{cube}" + ", reused from CBUF" * state["DATA_REUSE"]
+    if state.runs(CONVOLUTION):
+        weights = f"{state['WEIGHT_KERNELS']} kernels, {state['WEIGHT_BYTES']} bytes at {state['DECOMPRESS_ADDR0']:#x}"
+        yield "weights", weights + ", reused from CBUF" * state["WEIGHT_REUSE"]
+        yield "CBUF", f"{state['DATA_BANK']} banks for data, {state['WEIGHT_BANK']} for weights"
+        if state["CNA_PAD_TOP"] or state["CNA_PAD_LEFT"]:
+            yield "padding", f"{state['CNA_PAD_TOP']} above, {state['CNA_PAD_LEFT']} to the left"
+    if state.runs(Unit.DPU):
+        for step in _steps(state):
+            operand = ""
+            if step.source:
+                per_channel = f"one value a channel at {state[f'{step.stage}_BASE_ADDR']:#x}"
+                operand = f", with {cubes.operand(state) if step.stage == 'EW' else per_channel}"
+                operand = operand if state.runs(Unit.DPU_RDMA) else ", with an operand from DPU_RDMA, which is off"
+            yield step.stage, step.action + operand
+        scale, shift, offset = state["OUT_CVT_SCALE"], state["OUT_CVT_SHIFT"], state.signed("OUT_CVT_OFFSET")
+        if scale > 1 or shift or offset or state["MINUS_EXP"]:
+            yield "convert", f"times {scale} / 2^{shift + state['MINUS_EXP']}, offset {offset}"
+        yield "output", str(cubes.result(state))
+    if state.runs(Unit.PPU):
+        yield "output", str(cubes.pooling_result(state))
+
+
+def _next(task: Task, following: int | None) -> str:
+    if not task.next_address:
+        return "none"
+    where = "not in this stream" if following is None else f"task {following}"
+    return f"{where}, at {task.next_address:#x}, size {task.next_size:#x}"
+
+
+def _fields(task: Task) -> Iterator[str]:
+    entries = len(_table(task))
+    for address, value in dict(writes(task)).items():
+        known = REGISTERS[address].fields if address in REGISTERS else ()
+        parts = [f"{spelling(field)}={_number(field.of(value))}" for field in known]
+        parts += [f"other bits={spare:#x}"] if known and (spare := _spare(address, value)) else []
+        parts += [f"(the last of {entries})"] * (address == FIELDS["LUT_ACCESS_DATA"].address and entries > 1)
+        yield f"    {address:#06x} {name_of(address):28} {value:#010x}  {' '.join(parts)}".rstrip()
+
+
+def _table(task: Task) -> list[int]:
+    return [value for address, value in writes(task) if address == FIELDS["LUT_ACCESS_DATA"].address]
+
+
+def _spare(address: int, value: int) -> int:
+    """The bits that no field covers."""
+    for field in REGISTERS[address].fields if address in REGISTERS else ():
+        value = field.into(value, 0)
+    return value & WORD
+
+
+def _number(value: int) -> str:
+    return f"{value:#x}" if value > 0xFFFF else str(value)

@@ -1,0 +1,67 @@
+"""The PC: fetches a submit's tasks from DMA memory, from the first descriptor on through the links."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from chipless.report import Location
+from chipless.rknpu import commands, ioctls, links, rules
+from chipless.rknpu.chip import ATOM, MOST_TASKS
+from chipless.rknpu.faults import Fault
+from chipless.rknpu.memory import Memory
+from chipless.rknpu.registers import WORD, label
+from chipless.rknpu.task import Origin, Task, from_commands
+
+_LONGEST_TASK = 1 << 17
+"""PC_DATA_AMOUNT has 16 bits, and counts pairs."""
+
+
+def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int) -> Iterator[Task]:
+    """Links count from `base`. The PC stops when it has run as many tasks as there are descriptors."""
+    seen: dict[int, int] = {}
+    previous: Task | None = None
+    for number, descriptor in enumerate(descriptors):
+        # The driver starts the PC afresh for each batch that its counter can hold.
+        if previous is None or number % MOST_TASKS == 0:
+            address = descriptor.regcmd_addr & WORD
+            task = _task_at(memory, address, _described(number, f"regcmd_addr = {address:#x}"))
+            if commands.fetch_size(descriptor.regcfg_amount + commands.TAIL) < commands.fetch_size(len(task.words)):
+                where = _described(number, f"regcfg_amount = {descriptor.regcfg_amount}")
+                fix = f"set regcfg_amount to {len(task.words) - commands.TAIL}."
+                raise Fault(rules.CHAIN_LINK, "regcfg_amount stops short of the task's enable command", [where], fix)
+        else:
+            address, where = previous.next_address + base & WORD, links.at_link(number - 1, previous)
+            if not address:
+                message = f"the submit has {len(descriptors)} tasks, and the chain ends after {number}"
+                fix = f"set {label(commands.NEXT_ADDRESS)} = {descriptor.regcmd_addr:#x}, or submit fewer tasks."
+                raise Fault(rules.CHAIN_LINK, message, [where], fix)
+            if address in seen:
+                raise links.loop(number - 1, previous, seen[address])
+            task = _task_at(memory, address, where)
+            if previous.next_size < commands.fetch_size(len(task.words)):
+                raise links.short_fetch(number - 1, previous, number, task)
+        seen[address], previous = number, task
+        yield task
+    if previous and descriptors[-1].int_mask != (raised := ioctls.done_interrupt(previous.enable)):
+        where = _described(len(descriptors) - 1, f"int_mask = {descriptors[-1].int_mask:#x}")
+        message = "the driver waits for an interrupt that the last task does not raise"
+        raise Fault(rules.SUBMIT, message, [where], f"set int_mask to {raised:#x}.")
+
+
+def _task_at(memory: Memory, address: int, where: Location) -> Task:
+    if address % ATOM:
+        raise Fault(rules.MISALIGNED, f"a task starts at {address:#x}", [where], f"align it to {ATOM} bytes.")
+    data = memory.rest(address)[: _LONGEST_TASK * commands.BYTES]
+    if data.size < commands.BYTES:
+        raise memory.outside(where, "reads", address, address + commands.BYTES)
+    words = data[: data.size - data.size % commands.BYTES].view("<u8")
+    for end in np.flatnonzero(words >> 48 == commands.ENABLE).tolist():
+        if commands.is_enable(int(words[end])):
+            return from_commands(words[: end + 1].tolist(), Origin(address))
+    fix = f"end the task with a command of target {commands.ENABLE:#06x}, or correct the address."
+    raise Fault(rules.CHAIN_LINK, f"the commands at {address:#x} have no enable command", [where], fix)
+
+
+def _described(number: int, text: str) -> Location:
+    source, name = f"task {number}: {text}", text.partition(" ")[0]
+    return Location(source=source, note="its descriptor", engine="PC", address=0, task=number, register=name)

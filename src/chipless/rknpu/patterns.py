@@ -1,0 +1,267 @@
+"""Writes each kind of task from named fields, as the vendor's compiler does for the same work.
+
+A task writes every register of its units, so it depends on nothing that ran before it.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from chipless.machine.layouts import Array
+from chipless.report import InputError
+from chipless.rknpu import tensor
+from chipless.rknpu.arithmetic import float_bits
+from chipless.rknpu.chip import (
+    CBUF_BANK_BYTES,
+    CBUF_BANKS,
+    CBUF_ENTRY_BYTES,
+    CONVOLUTION,
+    ELEMENTWISE,
+    FP16,
+    LUT_ENTRIES,
+    Operation,
+    Unit,
+    aligned,
+    blocks,
+)
+from chipless.rknpu.cubes import PER_CHANNEL, PER_ELEMENT
+from chipless.rknpu.dpu import CHANNEL_MAXIMUM
+from chipless.rknpu.lookup import BOTH_TABLES
+from chipless.rknpu.registers import FIELDS, REGISTERS
+from chipless.rknpu.task import Task, with_writes
+from chipless.rknpu.tensor import Tensor
+
+Fields = Mapping[str, int]
+MOST_ROWS = 1016
+"""In one task. FEATURE_GRAINS has 10 bits."""
+TABLE_REACH = 1 << 14
+"""The two tables together span this far each side of 0."""
+
+_STEP_BITS = 5
+_LONG_BURST = 15
+_TO_MEMORY = 2
+_ONE_CHANNEL = 8
+_NOT_SETTINGS = ("S_STATUS", "OPERATION_ENABLE", "CLK_GATE", "MAC_GATING", "CNA_S_POINTER", "CORE_S_POINTER")
+_POINTER_UNITS = ("DPU", "DPU_RDMA")
+_STAYING_IN_FP16 = {"MRDMA_FP16TOFP32_EN": 0, "FP32TOFP16_EN": 0}
+_BYPASSED = dict.fromkeys(
+    (
+        *(f"{stage}_{part}BYPASS" for stage in ("BS", "BN") for part in ("", "ALU_", "MUL_", "RELU_")),
+        *(f"EW_{part}BYPASS" for part in ("", "OP_", "LUT_", "OP_CVT_", "RELU_")),
+        "OD_BYPASS",
+    ),
+    1,
+)
+
+
+def matmul_rows(a: Tensor) -> int:
+    """The most rows for one task, with CBUF room left for a group of kernels."""
+    precision = tensor.precision(a)
+    row = aligned(a.shape[1], precision.lanes) * a.dtype.itemsize
+    room = (CBUF_BANKS - blocks(precision.kernels * row, CBUF_BANK_BYTES)) * CBUF_BANK_BYTES
+    return min(room // aligned(row, CBUF_ENTRY_BYTES), MOST_ROWS)
+
+
+def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool = False) -> Task:
+    """A 1x1 convolution over one line of pixels. A `packed` input is one bare column, with no atoms."""
+    (rows, depth), kernels, precision = a.shape, out.shape[1], tensor.precision(a)
+    channels = aligned(depth, precision.lanes)
+    kernel_bytes = channels * a.dtype.itemsize
+    data_banks = blocks(rows * kernel_bytes, CBUF_BANK_BYTES)
+    computed = aligned(kernels, precision.kernels)
+    # SURF_STRIDE counts on from the end of the lines that are fetched together: one if packed, or else four.
+    fetch = {"LINE_STRIDE": 4 * rows, "SURF_STRIDE": a.padded_rows - 4 * rows}
+    if packed:
+        fetch = {"LINE_STRIDE": rows, "NONALIGN_DMA": 1, "GROUP_LINE_OFF": 1, "ARGB_IN": _ONE_CHANNEL}
+    cna = {
+        "CNA_IN_PRECISION": precision.code,
+        "CNA_PROC_PRECISION": precision.code,
+        "FEATURE_GRAINS": 2,
+        "CONV_X_STRIDE": 1,
+        "CONV_Y_STRIDE": 1,
+        "DATAIN_WIDTH": rows,
+        "DATAIN_HEIGHT": 1,
+        "DATAIN_CHANNEL": channels,
+        "DATAIN_CHANNEL_REAL": (depth - 1) % 64,
+        "CNA_DATAOUT_WIDTH": rows,
+        "DATAOUT_ATOMICS": rows,
+        "WEIGHT_BYTES": kernel_bytes * kernels,
+        "WEIGHT_BYTES_PER_KERNEL": kernel_bytes,
+        "WEIGHT_WIDTH": 1,
+        "WEIGHT_HEIGHT": 1,
+        "WEIGHT_KERNELS": kernels,
+        "DATA_BANK": data_banks,
+        "WEIGHT_BANK": CBUF_BANKS - data_banks,
+        "DATA_ENTRIES": rows if packed else blocks(rows * kernel_bytes, CBUF_ENTRY_BYTES),
+        "DATA_SIGN": 1,
+        "CNA_CVT_TYPE": 1,
+        "CVT_BYPASS": 1,
+        **{f"CVT_SCALE{channel}": 1 for channel in range(4)},
+        "FEATURE_BASE_ADDR": a.address,
+        "DECOMPRESS_ADDR0": weights,
+        "WEIGHT_BURST_LEN": _LONG_BURST,
+        "DATA_BURST_LEN": _LONG_BURST,
+        "DMA_WIDTH": rows,
+        "DMA_HEIGHT": 1,
+        "DMA_CHANNEL": channels,
+    }
+    core = {
+        "CORE_PROC_PRECISION": precision.code,
+        "QD_EN": int(not precision.floating),
+        "CORE_DATAOUT_WIDTH": rows - 1,
+        "DATAOUT_CHANNEL": computed - 1,
+    }
+    return _task(CONVOLUTION, cna | fetch | core | _dpu(a, out, computed, precision.kernels) | dict(fields))
+
+
+def stream_through(x: Tensor, out: Tensor, fields: Fields) -> Task:
+    """The DPU alone, on data from memory. With no `fields` it is a copy."""
+    precision, rows = tensor.precision(x), x.shape[0]
+    channels = aligned(x.shape[1], precision.lanes)
+    rdma = {
+        "DPU_FLYING_MODE": 1,
+        "DPU_RDMA_FLYING_MODE": 1,
+        "DPU_RDMA_WIDTH": rows - 1,
+        "DPU_RDMA_CHANNEL": channels - 1,
+        "DPU_RDMA_SRC_BASE_ADDR": x.address,
+        "SURF_NOTCH_ADDR": x.padded_rows - rows,
+        "DPU_RDMA_IN_PRECISION": precision.code,
+        "DPU_RDMA_PROC_PRECISION": precision.code,
+        "DPU_RDMA_BURST_LEN": _LONG_BURST,
+        "MRDMA_FP16TOFP32_EN": int(precision is FP16),
+        "ERDMA_DISABLE": 1,
+        **{f"{dma}_WEIGHT": 1 for dma in "ENBM"},
+    }
+    return _task(ELEMENTWISE, _dpu(x, out, channels, precision.lanes) | rdma | dict(fields))
+
+
+def second_operand(operation: Operation | None, y: Tensor, *, per_channel: bool) -> Fields:
+    """The EW stage with an operand from ERDMA. No operation means multiply."""
+    precision, mode = tensor.precision(y), PER_CHANNEL if per_channel else PER_ELEMENT
+    fields = {
+        "EW_BYPASS": 0,
+        "EW_OP_BYPASS": 0,
+        "EW_OP_SRC": 1,
+        "EW_OP_TYPE": int(operation is None),
+        "EW_ALU_ALGO": operation or 0,
+        "EW_OP_CVT_BYPASS": int(precision.floating and operation in (None, Operation.DIVIDE)),
+        "EW_DATA_MODE": mode,
+        "EDATA_SIZE": precision.size_code,
+        "ERDMA_DISABLE": 0,
+        "ERDMA_DATA_MODE": mode,
+        "ERDMA_DATA_SIZE": precision.size_code,
+        "EW_BASE_ADDR": y.address,
+        "EW_SURF_STRIDE": 1 if per_channel else y.padded_rows,
+        "EW_SURF_NOTCH": 0 if per_channel else y.padded_rows - y.shape[0],
+    }
+    return fields | _STAYING_IN_FP16 if operation is Operation.DIVIDE else fields
+
+
+def channel_maximum(rows: int) -> Fields:
+    """Each pixel's largest channel, written as a bare column of fp16."""
+    return _STAYING_IN_FP16 | {
+        "MINMAX_CTL": CHANNEL_MAXIMUM,
+        "DPU_NONALIGN": 1,
+        "DPU_SURF_LEN": rows // FP16.lanes,
+        "OFFSET_PEND": float_bits(float(np.finfo(np.float16).min), 2),
+        "DPU_DST_SURF_STRIDE": 0,
+        "SURF_ADD": 0,
+        "CVT_ROUND": 1,
+        "DPU_RDMA_OV4K_BYPASS": 1,
+    }
+
+
+def times(stage: str, factor: float) -> Fields:
+    """BS or BN multiplies floating-point data by an fp16 constant."""
+    return {f"{stage}_BYPASS": 0, f"{stage}_MUL_BYPASS": 0, f"{stage}_MUL_OPERAND": float_bits(factor, 2)}
+
+
+def integer_times(factor: float) -> Fields:
+    mantissa, shift = fixed_point(factor)
+    shifts = {"BN_MUL_SHIFT_VALUE": shift, "BN_MUL_SHIFT_VALUE_NEG": shift}
+    return {"BN_BYPASS": 0, "BN_MUL_BYPASS": 0, "BN_MUL_OPERAND": mantissa, **shifts}
+
+
+def requantized(factor: float) -> Fields:
+    mantissa, shift = (1, 0) if factor == 1 else fixed_point(factor)
+    return {"OUT_CVT_SCALE": mantissa, "OUT_CVT_SHIFT": shift}
+
+
+def fixed_point(factor: float) -> tuple[int, int]:
+    """A 15-bit mantissa and a right shift."""
+    shift = 15 - math.frexp(factor)[1]
+    if not 0 <= shift < 48:
+        raise InputError(f"the scales give a factor of {factor:g}, and the DPU needs one from 2^-33 to 2^15")
+    return min(round(factor * 2**shift), (1 << 15) - 1), shift
+
+
+def table_points() -> Array:
+    """The inputs that the entries of the two tables stand for."""
+    steps = np.arange(LUT_ENTRIES) << _STEP_BITS
+    return np.stack([steps - TABLE_REACH, steps])
+
+
+def table_load(entries: Array, scratch: Tensor) -> Task:
+    """The tables are written through registers. The task itself only copies one atom."""
+    access, data = FIELDS["LUT_TABLE_ID"], FIELDS["LUT_ACCESS_DATA"]
+    loads = []
+    for table, values in enumerate(entries.tolist()):
+        loads.append((access.address, FIELDS["LUT_ACCESS_TYPE"].into(access.into(0, table), 1)))
+        loads += [(data.address, data.into(0, value)) for value in values]
+    return with_writes(stream_through(scratch, scratch, {}), loads)
+
+
+def lookup() -> Fields:
+    # The vendor turns ping-pong off for a lookup, and clears its pointers.
+    pointers = {f"REG_{unit}_S_POINTER": 0 for unit in _POINTER_UNITS}
+    return pointers | {
+        **{f"{unit}_{part}_PP_CLEAR": 1 for unit in _POINTER_UNITS for part in ("POINTER", "EXECUTER")},
+        "EW_BYPASS": 0,
+        "EW_LUT_BYPASS": 0,
+        "LUT_LO_LE_MUX": BOTH_TABLES,
+        "LUT_OFLOW_PRIORITY": 1,
+        "LUT_HYBRID_PRIORITY": 1,
+        "LUT_LE_INDEX_SELECT": _STEP_BITS,
+        "LUT_LO_INDEX_SELECT": _STEP_BITS,
+        "LUT_LE_START": -TABLE_REACH,
+        "LUT_LO_END": TABLE_REACH,
+    }
+
+
+def _dpu(x: Tensor, out: Tensor, channels: int, channels_per_group: int) -> dict[str, int]:
+    given, written = tensor.precision(x), tensor.precision(out)
+    group = blocks(channels_per_group, written.lanes)
+    return _BYPASSED | {
+        "DPU_BURST_LEN": _LONG_BURST,
+        "OUTPUT_MODE": _TO_MEMORY,
+        "DPU_IN_PRECISION": given.code,
+        "DPU_PROC_PRECISION": given.code,
+        "OUT_PRECISION": written.code,
+        "DPU_DST_BASE_ADDR": out.address,
+        "DPU_DST_SURF_STRIDE": out.padded_rows,
+        "SURF_ADD": out.padded_rows * group,
+        **{f"SIZE_E_{line}": group - 1 for line in range(3)},
+        "DPU_WIDTH": x.shape[0] - 1,
+        "WIDTH_WDMA": x.shape[0] - 1,
+        "DPU_CHANNEL": channels - 1,
+        "CHANNEL_WDMA": channels - 1,
+        "ORIG_CHANNEL": out.shape[1] - 1,
+        "EW_OP_CVT_SCALE": 1,
+        "OUT_CVT_SCALE": 1,
+        "FP32TOFP16_EN": int(written is FP16),
+    }
+
+
+def _task(enable: Unit, fields: Fields) -> Task:
+    units = {unit.name for unit in enable}
+    settings = [each for each in REGISTERS.values() if each.unit in units and not each.name.endswith(_NOT_SETTINGS)]
+    # The pointers choose the group that the other writes go to, so they come first.
+    settings.sort(key=lambda register: not register.name.endswith("S_POINTER"))
+    ping_pong = {
+        f"{unit}_{part}": 1
+        for unit in _POINTER_UNITS
+        if unit in units
+        for part in ("POINTER_PP_EN", "EXECUTER_PP_EN", "POINTER_PP_MODE")
+    }
+    return Task(enable.value, {register.address: 0 for register in settings}, **ping_pong | dict(fields))

@@ -1,0 +1,149 @@
+"""The checks on an RK3588 NPU command stream."""
+
+from chipless.report.rules import Assumed, Documented, Kind, Observed, Rule
+
+_MANUAL = "the RK3588 manual's RKNN chapter"
+_DRIVER = "Rockchip's rknpu driver, rknpu_job.c"
+_HANG = "The submit times out with errno 110."
+
+CHAIN_PRECISION = Rule(
+    "rknpu/chain-precision",
+    Kind.BAD_CONFIG,
+    Observed("ork-driver, whose int16 matmul result stalled an fp16 element-wise task"),
+    why="A task reads, as one type, what an earlier task of its chain computed as another. Two deliberate cases are "
+    "left alone, because the vendor's compiler emits them: a plain copy, which only moves bits, and a floating-point "
+    "result that is stored as int16 to be read back as fp16.",
+    on_silicon=f"{_HANG} Otherwise the bits are misread.",
+)
+PRECISION = Rule(
+    "rknpu/precision",
+    Kind.BAD_CONFIG,
+    Documented(f"{_MANUAL}, on each unit's precision fields"),
+    why="Two units of one task disagree on the type of the data that passes between them, or the element-wise stage "
+    "and its DMA disagree on the operand's size.",
+    on_silicon=_HANG,
+)
+OUTPUT_SIZE = Rule(
+    "rknpu/output-size",
+    Kind.BAD_CONFIG,
+    Observed("ork-driver, whose fp16 and int16 outputs hung until these fields matched"),
+    why="The SIZE_E fields tell the write DMA how many surfaces each group of channels fills, so they change with "
+    "OUT_PRECISION. The step between groups and the gap after each line change with it.",
+    on_silicon=_HANG,
+)
+OUTPUT_OVERLAP = Rule(
+    "rknpu/output-overlap",
+    Kind.BAD_CONFIG,
+    Observed("the layouts that mtx512/rk3588-npu, allbilly/rk3588 and ork-driver read back"),
+    why="The output's strides are too small for its shape and type, so parts of it land on one another.",
+    on_silicon="Some results are overwritten, with no error.",
+)
+OPERAND_DMA = Rule(
+    "rknpu/operand-dma",
+    Kind.BAD_CONFIG,
+    Observed("ork-driver, with the vendor's bias stage (0x4040 = 0x20150) under enable 0xd"),
+    why="A stage takes its operand from memory, and the DMA that would fetch it is not enabled.",
+    on_silicon=_HANG,
+)
+FP16_CONVERTER = Rule(
+    "rknpu/fp16-converter",
+    Kind.BAD_CONFIG,
+    Observed("ork-driver, with fp16 output from its int8 and fp16 matmuls"),
+    why="The output converter turns fp32 into fp16, when FP32TOFP16_EN is set. It has no path from an integer "
+    "accumulator.",
+    on_silicon="Zeros from an integer accumulator. An fp32 one hangs while the converter is off.",
+)
+UNITS = Rule(
+    "rknpu/units",
+    Kind.BAD_CONFIG,
+    Documented(f"{_MANUAL}, on its work flows"),
+    why="An enabled unit takes its data from a unit that is not enabled, or gives its data to one.",
+    on_silicon=_HANG,
+)
+GEOMETRY = Rule(
+    "rknpu/geometry",
+    Kind.BAD_CONFIG,
+    Documented(f"{_MANUAL}, on each unit's size fields"),
+    why="Each unit counts the data for itself. If two counts differ, one unit waits for data that never comes, or "
+    "stops early.",
+    on_silicon=f"{_HANG} Otherwise part of the output is wrong.",
+)
+CBUF_OVERFLOW = Rule(
+    "rknpu/cbuf-overflow",
+    Kind.OUT_OF_BOUNDS,
+    Observed("mtx512/rk3588-npu's limits, and ork-driver's wrong rows beyond its data banks"),
+    why="Features and weights share 12 banks of 32 KB. A bank holds one or the other. All the rows of the input must "
+    "fit in theirs, unless the weights fit in theirs, and one pass is enough.",
+    on_silicon="The last rows are wrong, or the submit times out.",
+)
+WEIGHT_BANKS = Rule(
+    "rknpu/weight-banks",
+    Kind.OUT_OF_BOUNDS,
+    Assumed("NVDLA, from which CNA descends, needs a whole group of kernels in its buffer"),
+    why="The weight banks cannot hold one group of kernels.",
+)
+MISALIGNED = Rule(
+    "rknpu/misaligned",
+    Kind.MISALIGNED,
+    Documented(f"{_MANUAL}, where these addresses have no bits 3-0"),
+    why="The address of an output or of the weights is not a multiple of 16.",
+    on_silicon="The low bits are dropped.",
+)
+CHAIN_LINK = Rule(
+    "rknpu/chain-link",
+    Kind.BAD_CONFIG,
+    Documented(f"{_MANUAL}, on the PC's registers, and {_DRIVER}"),
+    why="The PC fetches the next task from PC_BASE_ADDRESS, and PC_DATA_AMOUNT + 1 pairs of commands from there. The "
+    "link leads to no task, or the size stops short of that task's enable command. A larger size works.",
+    on_silicon=_HANG,
+)
+CHAIN_LOOP = Rule(
+    "rknpu/chain-loop",
+    Kind.DEADLOCK,
+    Documented(f"{_MANUAL}, on the PC's registers"),
+    why="A link leads back to a task of the same chain.",
+    on_silicon="Tasks repeat until the submit's task count is used up, and any tasks after the loop never run.",
+)
+SUBMIT = Rule(
+    "rknpu/submit",
+    Kind.BAD_CONFIG,
+    Documented(_DRIVER),
+    why="The driver takes each core's tasks from subcore_task, reads their descriptors through a kernel mapping, and "
+    "waits for exactly the interrupt in the last one's int_mask.",
+    on_silicon=f"{_HANG} A bad descriptor can crash the kernel.",
+)
+BAD_COMMAND = Rule(
+    "rknpu/bad-command",
+    Kind.BAD_CONFIG,
+    Assumed("no source says what the PC does with such a command"),
+    why="A command's target is unknown or is not its register's unit, or no source has its register. The model "
+    "ignores it.",
+)
+OTHER_GROUP = Rule(
+    "rknpu/other-group",
+    Kind.STALE_STATE,
+    Assumed(f"{_MANUAL} describes the two groups, and the vendor's short tasks fit only this reading of them"),
+    why="With ping-pong on, a unit's tasks use its two groups of registers in turn, so a task inherits from the one "
+    "before last. This task needs a register that only the other group was given. The model lends it.",
+    on_silicon="The task runs with whatever an earlier submit left there.",
+)
+NOT_LOADED = Rule(
+    "rknpu/not-loaded",
+    Kind.UNINITIALIZED,
+    Documented(f"{_MANUAL}, on the lookup table and on CBUF reuse"),
+    why="A task uses lookup table entries, or reuses data in CBUF, that no task has loaded.",
+    on_silicon="The result depends on what ran before.",
+)
+OUT_OF_BOUNDS = Rule(
+    "rknpu/out-of-bounds",
+    Kind.OUT_OF_BOUNDS,
+    Documented(f"{_MANUAL}, on DMA errors, and Rockchip's rknpu driver, which maps each buffer in an IOMMU"),
+    why="A DMA starts outside every buffer, or runs past the end of the one that it starts in.",
+    on_silicon="An IOMMU fault and a timeout, or another buffer is read or changed.",
+)
+UNSUPPORTED = Rule(
+    "rknpu/unsupported",
+    Kind.UNSUPPORTED,
+    Documented("the limits in docs/rknpu.md"),
+    why="The task or the call uses a mode that the model lacks. It may well be correct on the chip.",
+)

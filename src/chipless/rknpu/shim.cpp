@@ -1,0 +1,162 @@
+// Preloaded into a program, so that its calls to the rknpu driver go to chipless's model (launcher.py).
+// The "device" is a socket to the model. Each buffer is a file in memory, which the model sends over that socket.
+
+#include <errno.h>
+#include <linux/fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+namespace {
+
+constexpr uint32_t MAP = 0, DRM_VERSION = 0xc0406400, DRM_GET_UNIQUE = 0xc0106401;
+constexpr uint32_t PRIME_FD_TO_HANDLE = 0xc00c642e, DMA_BUF_SYNC = 0x40086200;
+constexpr size_t LARGEST_ARGUMENT = 256;
+constexpr size_t FILE_FIELD = 8;  // Where PRIME's and dma-heap's arguments both keep their descriptor.
+
+struct Text {
+    size_t length;
+    char* data;
+};
+struct Version {
+    int major, minor, patch;
+    Text name, date, description;
+};
+
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+sockaddr_un model;
+
+// Read at load, since a program may clear its environment later.
+__attribute__((constructor)) void find_model() {
+    if (const char* path = getenv("CHIPLESS_RKNPU_SOCKET")) strncpy(model.sun_path, path, sizeof model.sun_path - 1);
+    model.sun_family = AF_UNIX;
+}
+
+bool starts(const char* text, const char* prefix) { return text && !strncmp(text, prefix, strlen(prefix)); }
+
+// Asking the socket itself stays right through dup, fork and close.
+bool is_device(int file) {
+    sockaddr_un peer = {};
+    socklen_t size = sizeof peer;
+    int saved = errno;
+    bool ours = file >= 0 && !getpeername(file, (sockaddr*)&peer, &size) && peer.sun_family == AF_UNIX &&
+                *model.sun_path && !strncmp(peer.sun_path, model.sun_path, sizeof peer.sun_path);
+    errno = saved;
+    return ours;
+}
+
+int fail(int error) {
+    errno = error;
+    return -1;
+}
+
+// Sends the request with its argument, and gets back an error number with the argument. A file may go each way.
+int ask(int device, uint32_t request, void* argument, size_t size, int* file) {
+    if (size > LARGEST_ARGUMENT) return fail(EINVAL);
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+    iovec parts[] = {{&request, sizeof request}, {argument, size}};
+    msghdr message = {};
+    message.msg_iov = parts;
+    message.msg_iovlen = 2;
+    message.msg_control = control;
+    cmsghdr* attached = (cmsghdr*)control;
+    if (*file >= 0) {
+        message.msg_controllen = sizeof control;
+        attached->cmsg_len = CMSG_LEN(sizeof(int));
+        attached->cmsg_level = SOL_SOCKET;
+        attached->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(attached), file, sizeof(int));
+    }
+    pthread_mutex_lock(&lock);
+    ssize_t done;
+    while ((done = sendmsg(device, &message, MSG_NOSIGNAL)) < 0 && errno == EINTR) {}
+    message.msg_controllen = sizeof control;
+    if (done > 0) while ((done = recvmsg(device, &message, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {}
+    pthread_mutex_unlock(&lock);
+    if (done <= 0) return fail(done ? errno : ENODEV);
+    *file = -1;
+    if (message.msg_controllen >= CMSG_LEN(sizeof(int))) memcpy(file, CMSG_DATA(attached), sizeof(int));
+    return request ? fail(request) : 0;
+}
+
+void fill(Text& text, const char* value) {
+    size_t length = strlen(value);
+    if (text.data) memcpy(text.data, value, length < text.length ? length : text.length);
+    text.length = length;
+}
+
+int open_at(int folder, const char* path, int flags, int mode) {
+    if (!starts(path, "/dev/dri/card") && !starts(path, "/dev/dri/renderD") && !starts(path, "/dev/dma_heap/"))
+        return syscall(SYS_openat, folder, path, flags, mode);
+    int device = socket(AF_UNIX, SOCK_SEQPACKET | (flags & O_CLOEXEC ? SOCK_CLOEXEC : 0), 0);
+    if (device < 0 || !connect(device, (sockaddr*)&model, sizeof model)) return device;
+    close(device);
+    return fail(ENODEV);
+}
+
+}  // namespace
+
+// The C library has several names for each call. The labels avoid a clash with its own declarations.
+#define ALSO(name, function) extern "C" void also_##name() asm(#name) __attribute__((alias(function)))
+
+extern "C" int shim_open(const char* path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    int mode = va_arg(rest, int);
+    va_end(rest);
+    return open_at(AT_FDCWD, path, flags, mode);
+}
+ALSO(open, "shim_open");
+ALSO(open64, "shim_open");
+ALSO(__open_2, "shim_open");
+ALSO(__open64_2, "shim_open");
+
+extern "C" int shim_openat(int folder, const char* path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    int mode = va_arg(rest, int);
+    va_end(rest);
+    return open_at(folder, path, flags, mode);
+}
+ALSO(openat, "shim_openat");
+ALSO(openat64, "shim_openat");
+
+extern "C" int shim_ioctl(int device, unsigned long wide_request, void* argument) {
+    uint32_t request = wide_request;
+    // A dma-buf is a file in memory here, and has no cache to keep in step.
+    if (request == DMA_BUF_SYNC && syscall(SYS_fcntl, device, F_GET_SEALS) >= 0) return 0;
+    size_t size = request >> 16 & 0x3fff;
+    if (!size || !is_device(device)) return syscall(SYS_ioctl, device, wide_request, argument);
+    if (!argument) return fail(EFAULT);
+    if (request == DRM_VERSION) {
+        Version& version = *(Version*)argument;
+        version.major = 0, version.minor = 9, version.patch = 8;
+        fill(version.name, "rknpu"), fill(version.date, "20240828"), fill(version.description, "chipless model");
+        return 0;
+    }
+    if (request == DRM_GET_UNIQUE) return fill(*(Text*)argument, "fdab0000.npu"), 0;
+    int file = -1;
+    if (request == PRIME_FD_TO_HANDLE) memcpy(&file, (char*)argument + FILE_FIELD, sizeof file);
+    int result = ask(device, request, argument, size, &file);
+    if (!result && file >= 0 && size >= FILE_FIELD + sizeof file) memcpy((char*)argument + FILE_FIELD, &file, sizeof file);
+    return result;
+}
+ALSO(ioctl, "shim_ioctl");
+
+extern "C" void* shim_mmap(void* address, size_t size, int protection, int flags, int device, int64_t offset) {
+    if (!is_device(device)) return (void*)syscall(SYS_mmap, address, size, protection, flags, device, offset);
+    int file = -1;
+    if (ask(device, MAP, &offset, sizeof offset, &file)) return (void*)-1;
+    // The offset's upper half names the buffer.
+    long mapped = syscall(SYS_mmap, address, size, protection, flags, file, (long)(uint32_t)offset);
+    close(file);
+    return (void*)mapped;
+}
+ALSO(mmap, "shim_mmap");
+ALSO(mmap64, "shim_mmap");
