@@ -15,10 +15,12 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.bench
 	$(BIN)/python benchmarks/ascend_w4a4.py
 	$(BIN)/python benchmarks/tensix_matmul.py
 	$(BIN)/python benchmarks/amd_kernels.py
+	$(BIN)/python benchmarks/svdquant_linear.py
+	$(BIN)/python benchmarks/svdquant_model.py
 
 docs: .venv/.run
 	$(BIN)/python docs/generate.py
@@ -30,6 +32,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.test .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	touch $@

@@ -8,8 +8,10 @@ from functools import partial
 
 from measure import ROUNDS, fastest, peak_megabytes, print_ratio, seconds
 
-from chipless.svdquant import ascend_model, gemm_w4a4
-from chipless.svdquant.operands import random_operands
+sys.modules["torch"] = None  # Or svdquant would import it, and its memory would count as the model's.
+
+from chipless.svdquant import ascend_model, gemm_w4a4  # noqa: E402
+from chipless.svdquant.operands import random_operands  # noqa: E402
 
 M, N, K, RANK = 2048, 256, 2048, 32
 

@@ -1,73 +1,14 @@
+"""What is particular to the Ascend kernel, and the refusals. test_operators.py checks every back end's numbers."""
+
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import chipless
-from chipless.svdquant import ascend_model, gemm_w4a4
+from chipless.svdquant import ascend_model, gemm_w4a4, quantize_w4a4_act_fuse_lora
 from chipless.svdquant.operands import random_operands
-
-BACKENDS = ["reference", "ascend-model"]
-
-
-def dequantized(packed, scales):
-    nibbles = (
-        np.stack([packed % 16, packed // 16], axis=-1).reshape(len(packed), 2 * packed.shape[1]).astype(np.float64)
-    )
-    return np.where(nibbles > 7, nibbles - 16, nibbles) * np.repeat(scales.T, 64, axis=1)
-
-
-def by_definition(act, wgt, ascales, wscales, lora_act_in, lora_up, bias, wcscales):
-    total = dequantized(act, ascales) @ dequantized(wgt, wscales).T + lora_act_in.astype(np.float64) @ lora_up.T
-    return total * (1 if wcscales is None else wcscales) + (0 if bias is None else bias)
-
-
-def assert_matches(operands, backend):
-    """The Ascend back end raises on any finding, warnings included."""
-    result, expected = gemm_w4a4(**operands, backend=backend), by_definition(**operands)
-    assert (result.dtype, result.shape) == (np.float16, expected.shape)
-    assert np.abs(result - expected).max(initial=0) <= 2e-3 * np.abs(expected).max(initial=0)
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize(
-    "shape",
-    [
-        (2048, 256, 2048, 32),
-        *((m, 256, 2048, 32) for m in (1, 17, 130)),
-        (700, 1040, 64, 128),  # More tiles than cores.
-        (0, 16, 64, 4),
-        (3, 16, 0, 0),
-    ],
-    ids=str,
-)
-def test_each_back_end_matches_the_definition(backend, shape):
-    assert_matches(vars(random_operands(*shape)), backend)
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-@settings(max_examples=25)
-@given(st.integers(1, 270), st.integers(1, 34), st.integers(1, 10), st.integers(0, 128), st.booleans(), st.booleans())
-def test_any_shape_with_or_without_bias_and_channel_scales(backend, m, n, k, rank, with_bias, with_scales):
-    operands = vars(random_operands(m, 16 * n, 64 * k, rank))
-    scales = np.linspace(-2, 2, 16 * n).astype(np.float16)
-    optional = {"bias": operands["bias"] if with_bias else None, "wcscales": scales if with_scales else None}
-    assert_matches(operands | optional, backend)
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_strided_inputs_and_low_rank_values_beyond_float16(backend):
-    operands = vars(random_operands(20, 32, 128, 8))
-    operands["lora_act_in"] = np.asfortranarray(operands["lora_act_in"] * 1e6)
-    operands["lora_up"] = (operands["lora_up"] / 1000).astype(np.float16)
-    assert_matches(operands, backend)
-
-
-def test_tensors_give_a_tensor():
-    torch = pytest.importorskip("torch")
-    operands = vars(random_operands(4, 16, 64, 4))
-    tensors = {name: torch.from_numpy(array) for name, array in operands.items() if array is not None}
-    assert torch.equal(gemm_w4a4(**tensors), torch.from_numpy(gemm_w4a4(**operands)))
 
 
 @pytest.mark.parametrize(
@@ -101,6 +42,11 @@ def test_the_kernel_needs_every_flag_that_it_has(flag, tmp_path):
         ((4, 16, 64, 4), {"wgt": None}, "wgt must be a NumPy array"),
         ((4, 16, 128, 4), {"ascales": np.zeros((4, 2), np.float16)}, r"ascales must have shape \[K/64, M\] = \(2, 4\)"),
         ((4, 16, 64, 4), {"bias": np.zeros(16, np.float32)}, "bias must hold float16, not float32"),
+        ((4, 16, 64, 4), {"lora_up": np.zeros((16, 4), np.float32)}, "lora_up must hold float16 or bfloat16"),
+        ((4, 16, 64, 4), {"wscales": np.zeros((1, 16), "bfloat16")}, "wscales must hold float16, not bfloat16"),
+        ((4, 16, 64, 4), {"smooth_next": np.ones(16, np.float16)}, "with smooth_next, N must be a multiple of 64"),
+        ((4, 64, 64, 4), {"smooth_next": np.ones(16, np.float16)}, "smooth_next must have shape"),
+        ((4, 16, 64, 4), {"backend": "triton"}, "needs tensors on a GPU, or TRITON_INTERPRET=1"),
         ((4, 24, 64, 4), {}, "N to be a multiple of 16"),
         ((4, 16, 64, 129), {}, "rank of at most 128"),
         ((1, 16, 131072, 0), {}, "K to be at most 131008"),
@@ -109,3 +55,42 @@ def test_the_kernel_needs_every_flag_that_it_has(flag, tmp_path):
 def test_operands_outside_the_contract_are_refused_by_name(shape, change, message):
     with pytest.raises(chipless.InputError, match=message):
         gemm_w4a4(**vars(random_operands(*shape)) | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": np.zeros((2, 60), np.float32)}, "K must be a multiple of 64"),
+        ({"x": np.zeros((2, 64))}, "x must hold float16 or bfloat16 or float32, not float64"),
+        ({"x": [[0.0] * 64]}, "x must be a NumPy array or a PyTorch tensor, not list"),
+        ({"lora_down": np.zeros((4, 64), np.float16)}, r"lora_down must have shape \[K, R\]"),
+        ({"smooth": np.ones(64, np.float32)}, "smooth must hold float16"),
+        ({"shift": float("nan")}, "shift must be a number"),
+        ({"x": np.zeros((1, 16384), np.float16), "lora_down": np.zeros((16384, 1), np.float16)}, "at most 16383"),
+    ],
+)
+def test_activations_outside_the_contract_are_refused_by_name(change, message):
+    inputs = {"x": np.zeros((2, 64), np.float32), "lora_down": np.zeros((64, 4), np.float16)}
+    with pytest.raises(chipless.InputError, match=message):
+        quantize_w4a4_act_fuse_lora(**inputs | change)
+
+
+WITHOUT_PYTORCH = """
+import sys
+sys.modules["torch"] = None
+import numpy as np
+from chipless import svdquant
+from chipless.cli.main import main
+from chipless.svdquant.operands import random_operands
+
+operands = vars(random_operands(300, 256, 512, 8))  # Enough work to start threads for.
+results = [svdquant.gemm_w4a4(**operands, backend=backend) for backend in ("cpu", "reference")]
+np.testing.assert_allclose(*results, atol=0.01)
+sys.exit(main(["svdquant", "quantize", "model", "--calibration", "text", "-o", "out"]))
+"""
+
+
+def test_without_pytorch_the_operator_runs_and_the_command_says_what_to_install():
+    result = subprocess.run([sys.executable, "-c", WITHOUT_PYTORCH], capture_output=True, text=True, check=False)
+    assert "needs torch, which is not installed" in result.stderr
+    assert result.returncode == 2

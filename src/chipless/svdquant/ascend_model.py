@@ -1,7 +1,9 @@
-"""The W4A4 product as an Ascend kernel, run on the model with every check on."""
+"""The two operators as Ascend kernels, run on the model with every check on."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 from chipless import ascend
@@ -10,9 +12,11 @@ from chipless.machine.layouts import Array
 from chipless.machine.poison import empty
 from chipless.report import InputError, Report
 from chipless.report.report import Check
-from chipless.svdquant.operands import K_BLOCK, Operands
+from chipless.svdquant.operands import K_BLOCK, Activations, Operands, Quantized, levels, round_up
+from chipless.svdquant.reference import unpack_nibbles
 
 SOURCE = Path(__file__).with_name("gemm_w4a4.cpp")
+_QUANTIZE = Path(__file__).with_name("quantize_w4a4.cpp")
 
 # These three are the kernel's own.
 _TILE_ROWS, _TILE_COLUMNS, _RING_SLOTS = 128, 256, 4
@@ -20,29 +24,86 @@ _CHIP = CHIPS["910B3"]
 _MOST_RANK = 128
 # The copy into L1 takes the length of a packed row as 16 bits.
 _MOST_K = 2 * 0xFFFF // K_BLOCK * K_BLOCK
+_MOST_FLOATS = 0xFFFF // 4
+_HALVES = {
+    "float16": {"HALF": "half", "WIDEN": "vconv_f162f32", "NARROW": "vconv_f322f16r"},
+    "bfloat16": {"HALF": "bfloat16_t", "WIDEN": "vconv_bf162f32", "NARROW": "vconv_f322bf16r"},
+}
 
 
 def gemm(operands: Operands) -> Array:
     return launch(operands, SOURCE, check="strict")[0]
 
 
+def quantize(inputs: Activations) -> Quantized:
+    """Two launches: the vector cores quantize, and the product's kernel with K = 0 projects down."""
+    m, k, half = inputs.m, inputs.k, inputs.lora_down.dtype
+    _require(k <= _MOST_FLOATS or not inputs.rank, f"K to be at most {_MOST_FLOATS} to project it down, not {k}")
+    x = np.ascontiguousarray(inputs.x, np.float32)
+    smooth = np.ones(k, np.float32) if inputs.smooth is None else inputs.smooth.astype(np.float32)
+    act, ascales, _ = (empty(shape, dtype) for shape, dtype in inputs.results())
+    limits = *map(float, levels(inputs.act_unsigned)), float(ml_dtypes.finfo(half).max)
+    ascend.load(_QUANTIZE, "quantize_w4a4", defines=_HALVES[half.name], chip=_CHIP.name).launch(
+        x,
+        smooth,
+        act,
+        ascales,
+        m,
+        k,
+        float(inputs.shift),
+        *limits,
+        blocks=_CHIP.cube_cores,
+        check="strict",
+        timeout=None,
+    )
+    down = np.zeros((round_up(inputs.rank, FRACTAL_ROWS), k), half)
+    down[: inputs.rank] = inputs.lora_down.T
+    nothing = [np.empty((rows, 0), np.uint8) for rows in (m, len(down))]
+    no_scales = [np.empty((0, rows), half) for rows in (m, len(down))]
+    projection = Operands(nothing[0], nothing[1], no_scales[0], no_scales[1], x, down)
+    lora_act, _ = _run(projection, down, SOURCE, "strict", float_out=True)
+    return act.copy(), ascales.copy(), lora_act[:, : inputs.rank].copy()
+
+
 def launch(operands: Operands, source: Path, check: Check) -> tuple[Array, Report]:
     """Run the kernel in `source`, which has the parameters and the tiling of ours."""
-    m, n, k, rank = operands.m, operands.n, operands.k, operands.rank
-    for holds, limit in (
-        (n % FRACTAL_ROWS == 0, f"N to be a multiple of {FRACTAL_ROWS}, not {n}"),
-        (rank <= _MOST_RANK, f"a rank of at most {_MOST_RANK}, not {rank}"),
-        (k <= _MOST_K, f"K to be at most {_MOST_K}, not {k}"),
-    ):
-        if not holds:
-            raise InputError(f"the ascend-model back end needs {limit}")
+    _require(operands.n % FRACTAL_ROWS == 0, f"N to be a multiple of {FRACTAL_ROWS}, not {operands.n}")
+    _require(operands.rank <= _MOST_RANK, f"a rank of at most {_MOST_RANK}, not {operands.rank}")
+    _require(operands.k <= _MOST_K, f"K to be at most {_MOST_K}, not {operands.k}")
+    if not operands.act_unsigned:
+        return _run(operands, operands.lora_up, source, check)
+    # The cube's 4-bit values are signed. So it gets act - 8, and each block's missing term is one more rank.
+    sums = unpack_nibbles(operands.wgt).reshape(operands.n, operands.k // K_BLOCK, K_BLOCK).sum(axis=2)
+    lora_up = np.hstack([operands.lora_up.astype(np.float32), 8 * sums * operands.wscales.T.astype(np.float32)])
+    lora_act = np.hstack([operands.lora_act_in, operands.ascales.T.astype(np.float32)])
+    return _run(replace(operands, act=operands.act ^ 0x88), lora_up, source, check, lora_act=lora_act)
+
+
+def _require(holds: bool, limit: str) -> None:
+    if not holds:
+        raise InputError(f"the ascend-model back end needs {limit}")
+
+
+def _run(
+    operands: Operands,
+    lora_up: Array,
+    source: Path,
+    check: Check,
+    *,
+    lora_act: Array | None = None,
+    float_out: bool = False,
+) -> tuple[Array, Report]:
+    m, n, half = operands.m, operands.n, operands.lora_up.dtype
     tiles = -(-m // _TILE_ROWS) * -(-n // _TILE_COLUMNS)
     blocks = max(1, min(tiles, _CHIP.cube_cores))
     # The cube multiplies like types, and narrowing lora_act_in instead would lose precision and range.
-    widened = vars(operands) | {"lora_up": operands.lora_up.astype(np.float32)}
-    inputs = [None if array is None else np.ascontiguousarray(array) for array in widened.values()]
+    low_rank = operands.lora_act_in if lora_act is None else lora_act, lora_up.astype(np.float32)
+    given = operands.act, operands.wgt, operands.ascales, operands.wscales, *low_rank, operands.bias, operands.wcscales
+    inputs = [None if array is None else np.ascontiguousarray(array) for array in given]
     ring = np.zeros((blocks, _RING_SLOTS, _TILE_ROWS, _TILE_COLUMNS), np.int32)
-    out = empty((m, n), np.float16)
-    kernel = ascend.load(source, "gemm_w4a4", chip=_CHIP.name)
-    report = kernel.launch(*inputs, ring, out, m, n, k, rank, blocks=blocks, check=check, timeout=None)
+    out = empty((m, n), np.float32 if float_out else half)
+    defines = _HALVES[half.name] | ({"FLOAT_OUT": "1"} if float_out else {})
+    kernel = ascend.load(source, "gemm_w4a4", defines=defines, chip=_CHIP.name)
+    sizes = m, n, operands.k, lora_up.shape[1]
+    report = kernel.launch(*inputs, ring, out, *sizes, blocks=blocks, check=check, timeout=None)
     return out.copy(), report

@@ -5,6 +5,20 @@
 // up, each on half of the rows. The low-rank product follows through the same ring, as float.
 #include "kernel_operator.h"
 
+// The 16-bit type, and its conversions. The host defines all three for bfloat16.
+#ifndef HALF
+#define HALF half
+#define WIDEN vconv_f162f32
+#define NARROW vconv_f322f16r
+#endif
+
+// FLOAT_OUT leaves the output unrounded, for the projection that goes with quantize_w4a4.cpp.
+#ifdef FLOAT_OUT
+using Out = float;
+#else
+using Out = HALF;
+#endif
+
 namespace {
 
 constexpr int TILE_ROWS = 128, TILE_COLUMNS = 256, RING_SLOTS = 4;
@@ -15,11 +29,11 @@ enum CrossCoreFlag { SLOT_FULL, SLOT_FREE };
 
 struct Problem {
     __gm__ uint8_t *act, *wgt;
-    __gm__ half *ascales, *wscales;
+    __gm__ HALF *ascales, *wscales;
     __gm__ float *lora_act, *lora_up;
-    __gm__ half *bias, *wcscales;
+    __gm__ HALF *bias, *wcscales;
     __gm__ int32_t* ring;
-    __gm__ half* out;
+    __gm__ Out* out;
     int64_t m, n, k, rank;
 };
 
@@ -198,10 +212,10 @@ class Vector {
     }
 
    private:
-    __aicore__ void add_block(__gm__ half* row_scales, __gm__ half* column_scales) {
+    __aicore__ void add_block(__gm__ HALF* row_scales, __gm__ HALF* column_scales) {
         begin_loads();
-        copy_gm_to_ubuf_align_b16(row_halves, row_scales, 0, 1, rows * sizeof(half), 0, 0, 0, 0);
-        copy_gm_to_ubuf(column_halves, column_scales, 0, 1, columns * sizeof(half) / BLOCK, 0, 0);
+        copy_gm_to_ubuf_align_b16(row_halves, row_scales, 0, 1, rows * sizeof(HALF), 0, 0, 0, 0);
+        copy_gm_to_ubuf(column_halves, column_scales, 0, 1, columns * sizeof(HALF) / BLOCK, 0, 0);
         load_slot();
         end_loads();
         widen(row_floats, row_halves, rows);
@@ -233,9 +247,9 @@ class Vector {
     }
 
     // Multiplies every row of the total by a row from GM, or adds that row to it.
-    template <bool MULTIPLY> __aicore__ void apply_row(__gm__ half* row) {
+    template <bool MULTIPLY> __aicore__ void apply_row(__gm__ HALF* row) {
         begin_loads();
-        copy_gm_to_ubuf(column_halves, row, 0, 1, columns * sizeof(half) / BLOCK, 0, 0);
+        copy_gm_to_ubuf(column_halves, row, 0, 1, columns * sizeof(HALF) / BLOCK, 0, 0);
         end_loads();
         widen(column_floats, column_halves, columns);
         pipe_barrier(PIPE_V);
@@ -247,18 +261,29 @@ class Vector {
         free_loads();
     }
 
-    __aicore__ void store(__gm__ half* out) {
+#ifdef FLOAT_OUT
+    __aicore__ void store(__gm__ float* out) {
+        set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
+        wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
+        copy_ubuf_to_gm_align_b32(out, total, 0, rows, columns * sizeof(float), 0, 0, 0,
+                                  (problem.n - columns) * sizeof(float));
+        set_flag(PIPE_MTE3, PIPE_V, EVENT_ID1);  // The next tile starts by clearing the total.
+        wait_flag(PIPE_MTE3, PIPE_V, EVENT_ID1);
+    }
+#else
+    __aicore__ void store(__gm__ Out* out) {
         wait_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
         pipe_barrier(PIPE_V);
         count_mask(rows * columns);
-        vconv_f322f16r(result, total, 1, 1, 1, 4, 8);
+        NARROW(result, total, 1, 1, 1, 4, 8);
         pipe_barrier(PIPE_V);
         set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
         wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-        copy_ubuf_to_gm_align_b16(out, result, 0, rows, columns * sizeof(half), 0, 0, 0,
-                                  (problem.n - columns) * sizeof(half));
+        copy_ubuf_to_gm_align_b16(out, result, 0, rows, columns * sizeof(HALF), 0, 0, 0,
+                                  (problem.n - columns) * sizeof(HALF));
         set_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
     }
+#endif
 
     __aicore__ void load_slot() {
         wait_flag_dev(SLOT_FULL);
@@ -282,9 +307,9 @@ class Vector {
         set_flag(PIPE_V, PIPE_MTE2, EVENT_ID0);
     }
 
-    __aicore__ void widen(__ubuf__ float* floats, __ubuf__ half* halves, int count) {
+    __aicore__ void widen(__ubuf__ float* floats, __ubuf__ HALF* halves, int count) {
         count_mask(count);
-        vconv_f162f32(floats, halves, 1, 1, 1, 8, 4);
+        WIDEN(floats, halves, 1, 1, 1, 8, 4);
     }
 
     // Selects the columns from `at` on, as many as one repeat holds. Each repeat is then one row.
@@ -307,9 +332,9 @@ class Vector {
 
     __ubuf__ float* const partial = (__ubuf__ float*)0;
     __ubuf__ float* const total = (__ubuf__ float*)(64 * KB);
-    __ubuf__ half* const result = (__ubuf__ half*)(128 * KB);
-    __ubuf__ half* const row_halves = (__ubuf__ half*)(160 * KB);
-    __ubuf__ half* const column_halves = (__ubuf__ half*)(161 * KB);
+    __ubuf__ HALF* const result = (__ubuf__ HALF*)(128 * KB);
+    __ubuf__ HALF* const row_halves = (__ubuf__ HALF*)(160 * KB);
+    __ubuf__ HALF* const column_halves = (__ubuf__ HALF*)(161 * KB);
     __ubuf__ float* const row_floats = (__ubuf__ float*)(162 * KB);
     __ubuf__ float* const column_floats = (__ubuf__ float*)(163 * KB);
     __ubuf__ float* const row_blocks = (__ubuf__ float*)(164 * KB);
@@ -322,10 +347,10 @@ class Vector {
 }  // namespace
 
 // `ring` holds RING_SLOTS tiles of int32 for each block. `bias` and `wcscales` may be null.
-extern "C" __global__ __aicore__ void gemm_w4a4(__gm__ uint8_t* act, __gm__ uint8_t* wgt, __gm__ half* ascales,
-                                                __gm__ half* wscales, __gm__ float* lora_act, __gm__ float* lora_up,
-                                                __gm__ half* bias, __gm__ half* wcscales, __gm__ int32_t* ring,
-                                                __gm__ half* out, int64_t m, int64_t n, int64_t k, int64_t rank) {
+extern "C" __global__ __aicore__ void gemm_w4a4(__gm__ uint8_t* act, __gm__ uint8_t* wgt, __gm__ HALF* ascales,
+                                                __gm__ HALF* wscales, __gm__ float* lora_act, __gm__ float* lora_up,
+                                                __gm__ HALF* bias, __gm__ HALF* wcscales, __gm__ int32_t* ring,
+                                                __gm__ Out* out, int64_t m, int64_t n, int64_t k, int64_t rank) {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);
     const Problem problem{act, wgt, ascales, wscales, lora_act, lora_up, bias, wcscales, ring, out, m, n, k, rank};
     if ASCEND_IS_AIC {

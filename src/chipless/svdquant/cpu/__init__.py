@@ -1,0 +1,1 @@
+"""The "cpu" back end: integer SIMD on packed weights. Internal."""

@@ -1,0 +1,134 @@
+// Quantizes activations and projects them down, in one pass over the input.
+#pragma once
+#include "layer.h"
+
+constexpr int ROW_GROUP = SUMS / 2;
+constexpr int BLOCK_VECTORS = K_BLOCK / LANES;
+
+using HalfBlock = Vector<int8_t, K_BLOCK / 2>;
+using BytePairs = Vector<int16_t, K_BLOCK / 2>;
+
+INLINE void set_block(ActBlock& block, BytePairs even, BytePairs odd, float scale, bool few) {
+    store(block.even, convert<HalfBlock>(even));
+    store(block.odd, convert<HalfBlock>(odd));
+    BytePairs excess = (even + odd) * int16_t(NIBBLE_OFFSET + (few ? 0 : LIFT));
+    if (PAIRED && !few) {
+        BytePairs paired = 0;
+        UNROLLED for (int i = 0; i < 4 * PAIRED; ++i) paired[i] = -1;
+        excess += even * odd & paired;
+    }
+    block.seed = seed(-__builtin_reduce_add(excess));
+    block.scale = scale;
+}
+
+// The block's values as floats, with zeros past the end of the row.
+INLINE void read_block(const Matrix& x, int64_t row, int64_t column, float* values) {
+    const char* from = x.at(row, column);
+    char padded[K_BLOCK * sizeof(float)];
+    if (x.columns - column < K_BLOCK) {
+        __builtin_memset(padded, 0, sizeof padded);
+        from = (const char*)__builtin_memcpy(padded, from, (x.columns - column) * x.item_bytes());
+    }
+    UNROLLED for (int i = 0; i < K_BLOCK; i += LANES)
+        store(values + i, x.type == FLOAT32 ? load<Floats>(from + 4 * i) : widen(load<Halves>(from + 2 * i), x.type));
+}
+
+INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block, bool few) {
+    const float lowest = layer.act_unsigned ? 0 : -8, highest = layer.act_unsigned ? 15 : 7;
+    Floats smoothed[BLOCK_VECTORS];
+    Ints largest = 0;  // Compared as integers, a NaN wins, and so reaches the output through the scale.
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i) {
+        smoothed[i] = (load<Floats>(values + i * LANES) + layer.shift) / smooth[i];
+        largest = __builtin_elementwise_max(largest, bits_as<Ints>(smoothed[i]) & 0x7FFFFFFF);
+    }
+    const float exact = bits_as<float>(__builtin_reduce_max(largest)) / highest;
+    const float limit = layer.type == FLOAT16 ? 65504.0f : 0x1.FEp127f;
+    const Floats scale = widen(narrow(Floats(exact > limit ? limit : exact), layer.type), layer.type);
+    int8_t levels[K_BLOCK] = {};
+    if (scale[0] > 0) {
+        UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i) {
+            Floats level = smoothed[i] / scale;
+            level = level < lowest ? Floats(lowest) : level;
+            level = level > highest ? Floats(highest) : level;
+            store(levels + i * LANES, convert<Vector<int8_t, LANES>>(bits_as<Ints>(level + ROUNDER)));
+        }
+    }
+    const BytePairs pairs = load<BytePairs>(levels);
+    set_block(block, pairs << 8 >> 8, pairs >> 8, scale[0], few);
+}
+
+template <int ROWS>
+INLINE void project_down(const Slab& slab, int row, int64_t block, const float (*values)[K_BLOCK]) {
+    constexpr int WIDTH = ROWS == 1 ? RANK_UNIT / LANES : 2;
+    const int64_t rank = slab.layer.padded_rank();
+    const Type type = slab.layer.type;
+    const uint16_t* down = slab.layer.at(slab.layer.lora_down_at) + block * K_BLOCK * rank;
+    for (int64_t first = 0; first < rank; first += WIDTH * LANES) {
+        float* const lora = slab.lora_row(row) + first;
+        Floats sums[ROWS][WIDTH];
+        UNROLLED for (int r = 0; r < ROWS; ++r)
+            UNROLLED for (int v = 0; v < WIDTH; ++v) sums[r][v] = load<Floats>(lora + r * rank + v * LANES);
+        for (int i = 0; i < K_BLOCK; ++i) UNROLLED for (int v = 0; v < WIDTH; ++v) {
+            const Floats weights = load_halves(down + i * rank + first + v * LANES, type);
+            UNROLLED for (int r = 0; r < ROWS; ++r) sums[r][v] = fused(values[r][i], weights, sums[r][v]);
+        }
+        UNROLLED for (int r = 0; r < ROWS; ++r)
+            UNROLLED for (int v = 0; v < WIDTH; ++v) store(lora + r * rank + v * LANES, sums[r][v]);
+    }
+}
+
+// Fills up to ROW_GROUP rows of the slab.
+static void quantize_rows(const Slab& slab, const Matrix& x, int row) {
+    const Layer& layer = slab.layer;
+    const int rows = least(ROW_GROUP, slab.rows - row);
+    __builtin_memset(slab.lora_row(row), 0, rows * layer.padded_rank() * sizeof(float));
+    for (int64_t block = 0; block < layer.blocks(); ++block) {
+        alignas(64) float values[ROW_GROUP][K_BLOCK];
+        Floats smooth[BLOCK_VECTORS];
+        UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i)
+            smooth[i] = load_halves(layer.at(layer.smooth_at) + block * K_BLOCK + i * LANES, layer.type);
+        for (int r = 0; r < rows; ++r) {
+            read_block(x, slab.first_row + row + r, block * K_BLOCK, values[r]);
+            quantize_block(layer, values[r], smooth, *slab.block(block, row + r), slab.few());
+        }
+        if (rows == ROW_GROUP) project_down<ROW_GROUP>(slab, row, block, values);
+        else for (int r = 0; r < rows; ++r) project_down<1>(slab, row + r, block, values + r);
+    }
+}
+
+// Activations in the operator's own layout.
+struct Quantized {
+    uint8_t* act;
+    uint16_t* ascales;
+    float* lora;
+    int64_t m;
+};
+
+static void import_rows(const Slab& slab, const Quantized& from, int first) {
+    const Layer& layer = slab.layer;
+    const int16_t sign = layer.act_unsigned ? 0 : 8;
+    for (int row = first; row < least(first + ROW_GROUP, slab.rows); ++row) {
+        const int64_t at = slab.first_row + row;
+        __builtin_memcpy(slab.lora_row(row), from.lora + at * layer.rank, layer.rank * sizeof(float));
+        for (int64_t block = 0; block < layer.blocks(); ++block) {
+            const auto both = convert<BytePairs>(load<HalfBlock>(from.act + (at * layer.k + block * K_BLOCK) / 2));
+            const float scale = widen(Halves(from.ascales[block * from.m + at]), layer.type)[0];
+            set_block(*slab.block(block, row), (both & 15 ^ sign) - sign, (both >> 4 & 15 ^ sign) - sign, scale,
+                      slab.few());
+        }
+    }
+}
+
+static void export_rows(const Slab& slab, const Quantized& to, int first) {
+    const Layer& layer = slab.layer;
+    for (int row = first; row < least(first + ROW_GROUP, slab.rows); ++row) {
+        const int64_t at = slab.first_row + row;
+        __builtin_memcpy(to.lora + at * layer.rank, slab.lora_row(row), layer.rank * sizeof(float));
+        for (int64_t index = 0; index < layer.blocks(); ++index) {
+            const ActBlock& block = *slab.block(index, row);
+            store(to.act + (at * layer.k + index * K_BLOCK) / 2,
+                  load<HalfBlock>(block.even) & 15 | load<HalfBlock>(block.odd) << 4);
+            to.ascales[index * to.m + at] = narrow(Floats(block.scale), layer.type)[0];
+        }
+    }
+}

@@ -1,0 +1,117 @@
+// The library's three calls. Each returns false if there is no memory for its scratch buffer.
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "activations.h"
+#include "product.h"
+
+namespace {
+
+// OpenMP's GOMP_parallel. PyTorch's threads spin between its operators, so threads of our own would fight them.
+using Parallel = void (*)(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
+
+constexpr int MOST_THREADS = 256;
+// The least work, in multiplications, that is worth a thread: one that is waiting, and one that must be started.
+constexpr int64_t WORTH_WAKING = 1 << 17, WORTH_STARTING = 1 << 22;
+constexpr int QUANTIZING_COST = 32;  // For each value, in the same unit.
+
+template <class Task> struct Queue {
+    const Task& task;
+    int64_t count, next;
+
+    static void* drain(void* argument) {
+        Queue& queue = *(Queue*)argument;
+        for (int64_t i; (i = __atomic_fetch_add(&queue.next, 1, __ATOMIC_RELAXED)) < queue.count;) queue.task(i);
+        return nullptr;
+    }
+};
+
+struct Team {
+    Parallel parallel;  // Null without PyTorch.
+    int threads;
+
+    template <class Task> void run(int64_t count, int64_t work, const Task& task) const {
+        Queue<Task> queue{task, count, 0};
+        const int64_t useful = least(count, work / (parallel ? WORTH_WAKING : WORTH_STARTING));
+        // OpenMP ends the threads that a smaller team leaves out, so it gets all of them or none.
+        if (parallel && useful > 1 && threads > 1)
+            return parallel([](void* argument) { Queue<Task>::drain(argument); }, &queue, threads, 0);
+        pthread_t helpers[MOST_THREADS];
+        int started = 0;
+        while (started + 1 < least<int64_t>(useful, least(threads, MOST_THREADS)) &&
+               !pthread_create(&helpers[started], nullptr, Queue<Task>::drain, &queue))
+            ++started;
+        Queue<Task>::drain(&queue);
+        while (started) pthread_join(helpers[--started], nullptr);
+    }
+};
+
+// Each calling thread keeps one buffer, for all layers, until it ends. The buffer's first line holds its size.
+char* scratch(size_t bytes) {
+    static pthread_key_t key;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    constexpr size_t LINE = 64;
+    pthread_once(&once, [] { pthread_key_create(&key, free); });
+    size_t* buffer = (size_t*)pthread_getspecific(key);
+    if (!buffer || *buffer < bytes) {
+        free(buffer);
+        pthread_setspecific(key, buffer = (size_t*)aligned_alloc(LINE, (bytes / LINE + 2) * LINE));
+        if (!buffer) return nullptr;
+        *buffer = bytes;
+    }
+    return (char*)buffer + LINE;
+}
+
+void multiply(const Slab& slab, const Matrix& out, const Team& team) {
+    const Layer& layer = slab.layer;
+    // A narrow layer has too few panels to go round, so its rows are shared out too.
+    const int parts = layer.panels() >= 2 * team.threads || team.threads == 1 ? 1 : 4;
+    const int part_rows = parts == 1 || slab.few() ? slab.rows : (slab.pitch / TILE_ROWS + parts - 1) / parts * TILE_ROWS;
+    const int64_t down = (slab.rows + part_rows - 1) / part_rows;
+    team.run(layer.panels() * down, slab.rows * layer.n * (layer.k + layer.rank), [&](int64_t task) {
+        const int row = task % down * part_rows;
+        multiply_panel(slab, task / down, row, least(row + part_rows, slab.rows), out);
+    });
+}
+
+// For each slab, `fill` makes a group of its rows. Then it is multiplied, if there is an output.
+template <class Fill> bool run(const Layer& layer, int64_t m, const Team& team, const Matrix* out, const Fill& fill) {
+    for (int64_t first = 0; first < m; first += SLAB) {
+        const int rows = least<int64_t>(SLAB, m - first);
+        const int pitch = rows <= FEW_ROWS ? rows : (rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS;
+        const size_t lora_bytes = pitch * layer.padded_rank() * sizeof(float);
+        char* const memory = scratch(lora_bytes + layer.blocks() * pitch * sizeof(ActBlock));
+        if (!memory) return false;
+        const Slab slab{layer, first, rows, pitch, (ActBlock*)(memory + lora_bytes), (float*)memory};
+        for (int row = rows; row < pitch; ++row) {
+            __builtin_memset(slab.lora_row(row), 0, layer.padded_rank() * sizeof(float));
+            for (int64_t block = 0; block < layer.blocks(); ++block) *slab.block(block, row) = {};
+        }
+        team.run((rows + ROW_GROUP - 1) / ROW_GROUP, rows * layer.k * (QUANTIZING_COST + layer.rank),
+                 [&](int64_t group) { fill(slab, group * ROW_GROUP); });
+        if (out) multiply(slab, *out, team);
+    }
+    return true;
+}
+
+}  // namespace
+
+extern "C" bool linear(const Layer* layer, char* x, char* y, Type type, int64_t m, Parallel parallel, int threads) {
+    const Matrix in{x, type, layer->k}, out{y, type, layer->n};
+    return run(*layer, m, {parallel, threads}, &out, [&](const Slab& slab, int row) { quantize_rows(slab, in, row); });
+}
+
+extern "C" bool gemm(const Layer* layer, uint8_t* act, uint16_t* ascales, float* lora, char* y, Type type, int64_t m,
+                     Parallel parallel, int threads) {
+    const Matrix out{y, type, layer->n};
+    return run(*layer, m, {parallel, threads}, &out,
+               [&](const Slab& slab, int row) { import_rows(slab, {act, ascales, lora, m}, row); });
+}
+
+extern "C" bool quantize(const Layer* layer, uint8_t* act, uint16_t* ascales, float* lora, char* x, Type type, int64_t m,
+                         Parallel parallel, int threads) {
+    return run(*layer, m, {parallel, threads}, nullptr, [&](const Slab& slab, int row) {
+        quantize_rows(slab, {x, type, layer->k}, row);
+        export_rows(slab, {act, ascales, lora, m}, row);
+    });
+}

@@ -1,0 +1,64 @@
+// A packed layer, as packing.py writes it, and the quantized activations that it is multiplied with.
+#pragma once
+#include "simd.h"
+
+constexpr int K_BLOCK = 64;
+constexpr int PANEL = 64;            // Output columns whose weights lie together.
+constexpr int STEPS = K_BLOCK / 8;   // A step is one word of each column: 4 even and 4 odd values of K.
+constexpr int RANK_UNIT = 32;        // lora_down's columns are padded to a multiple of this.
+constexpr int SLAB = 256;            // Rows that are quantized at a time, which bounds the scratch memory.
+constexpr int FEW_ROWS = 12;         // Up to here, unpacking the weights into a buffer does not pay.
+constexpr int TILE_ROWS = 4;
+constexpr int NIBBLE_OFFSET = 8;     // Weights are stored with this added, so that they are unsigned.
+constexpr int LIFT = PAIRED ? 8 : 0; // Unpacked, they get this too, so that adding an activation leaves them unsigned.
+
+struct Layer {
+    int64_t n, k, rank;  // Without padding.
+    int64_t nibbles_at, wscales_at, lora_up_at, wcscales_at, bias_at, lora_down_at, smooth_at;
+    Type type;
+    int32_t act_unsigned;
+    float shift;
+
+    int64_t blocks() const { return (k + K_BLOCK - 1) / K_BLOCK; }
+    int64_t panels() const { return (n + PANEL - 1) / PANEL; }
+    int64_t padded_rank() const { return (rank + RANK_UNIT - 1) / RANK_UNIT * RANK_UNIT; }
+
+    template <class T = uint16_t> const T* at(int64_t offset) const { return (const T*)((const char*)this + offset); }
+    const uint32_t* nibbles(int64_t panel, int64_t block) const {
+        return at<uint32_t>(nibbles_at) + (panel * blocks() + block) * STEPS * PANEL;
+    }
+    const uint16_t* wscales(int64_t panel, int64_t block) const {
+        return at(wscales_at) + (panel * blocks() + block) * PANEL;
+    }
+    const uint16_t* lora_up(int64_t panel) const { return at(lora_up_at) + panel * rank * PANEL; }
+};
+
+// One K-block of one row, a byte for each value.
+struct ActBlock {
+    uint32_t even[STEPS], odd[STEPS];
+    uint32_t seed;  // Cancels what the weights' offset and the pairing add to each of this row's sums.
+    float scale;
+};
+
+// Up to SLAB rows of activations. Rows from `rows` to `pitch` are zeros, so that every tile is whole.
+struct Slab {
+    const Layer& layer;
+    int64_t first_row;
+    int rows, pitch;
+    ActBlock* act;  // [blocks][pitch]
+    float* lora;    // [pitch][padded_rank]
+
+    bool few() const { return rows <= FEW_ROWS; }
+    ActBlock* block(int64_t index, int row) const { return act + index * pitch + row; }
+    float* lora_row(int row) const { return lora + row * layer.padded_rank(); }
+};
+
+// The caller's input or output.
+struct Matrix {
+    char* data;
+    Type type;
+    int64_t columns;
+
+    int item_bytes() const { return type == FLOAT32 ? 4 : 2; }
+    char* at(int64_t row, int64_t column) const { return data + (row * columns + column) * item_bytes(); }
+};

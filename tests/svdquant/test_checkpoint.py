@@ -1,0 +1,110 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from svdquant.definitions import random_layer
+from torch import nn
+
+import chipless
+from chipless import svdquant
+
+VERSION_1 = Path(__file__).with_name("version1")
+FILE = "svdquant.safetensors"
+
+
+def network():
+    return nn.Sequential(nn.Linear(40, 24), nn.GELU(), nn.Linear(24, 24), nn.LayerNorm(24))
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    model = network()
+    model[0], model[2] = random_layer(40, 24, 2)[0], random_layer(24, 24, 0, act_unsigned=True, shift=0.25)[0]
+    nn.init.normal_(model[3].weight)
+    return model
+
+
+def test_a_saved_model_gives_the_same_bits(model, tmp_path):
+    model.append(model[2]).append(nn.LayerNorm(24))
+    fresh = network()
+    fresh.append(fresh[2]).append(nn.LayerNorm(24))
+    for each in (model, fresh):
+        each[5].weight = each[3].weight
+    svdquant.save(model, tmp_path / "new" / "folder")
+    assert svdquant.load(str(tmp_path / "new" / "folder"), fresh) is fresh
+    assert torch.equal(fresh(x := torch.randn(5, 40)), model(x))
+
+
+def test_a_version_1_checkpoint_loads():
+    """The expected output is that of the float32 network that the checkpoint was quantized from."""
+    x = torch.arange(80.0).view(2, 40).sin()
+    expected = torch.tensor(json.loads((VERSION_1 / "output.json").read_text()))
+    for backend in ("cpu", "reference"):
+        assert (svdquant.load(VERSION_1, network(), backend=backend)(x) - expected).norm() < 0.15 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("stop", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), chipless.InputError)]
+)
+@pytest.mark.parametrize(("owner", "step"), [(safetensors.torch, "save_file"), (os, "fsync"), (Path, "replace")])
+def test_an_interrupted_save_leaves_the_old_checkpoint_whole(model, tmp_path, monkeypatch, owner, step, stop, raised):
+    svdquant.save(model, tmp_path)
+    before = (tmp_path / FILE).read_bytes()
+
+    def interrupted(*arguments):
+        if step == "save_file":
+            arguments[1].write_bytes(before[:100])
+        raise stop
+
+    monkeypatch.setattr(owner, step, interrupted)
+    with pytest.raises(raised):
+        svdquant.save(model[:1], tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {FILE: before}
+
+
+@pytest.mark.parametrize("kept", [0, 5, 100, -1])
+def test_a_truncated_checkpoint_is_refused(tmp_path, kept):
+    (tmp_path / FILE).write_bytes((VERSION_1 / FILE).read_bytes()[:kept])
+    with pytest.raises(chipless.InputError, match="truncated or damaged"):
+        svdquant.load(tmp_path, network())
+
+
+@pytest.mark.parametrize(
+    ("contents", "tensors", "message"),
+    [
+        ({"version": 2}, {}, "has checkpoint version 2; this chipless reads 1"),
+        ({"format": "pt"}, {}, "not a chipless checkpoint"),
+        ({"layers": 3}, {}, "damaged"),
+        ({"layers": {"0": {}}}, {}, "damaged"),
+        ({"transformers": {"class": "pipeline"}}, {}, "cannot rebuild"),
+        ({}, {"0.wscales": torch.full((1, 24), torch.nan).half()}, "in 0, wscales holds NaN"),
+        ({}, {"0.wgt": torch.zeros(24, 64, dtype=torch.uint8)}, "in 0, wscales must have shape"),
+        ({}, {"3.weight": torch.ones(25)}, r"3.weight is of shape \(25,\) in the file, and of shape \(24,\) in"),
+        ({}, {"4.weight": torch.ones(1)}, "absent in the model"),
+    ],
+)
+def test_a_newer_or_damaged_checkpoint_is_refused_and_changes_nothing(tmp_path, contents, tensors, message):
+    with safetensors.safe_open(VERSION_1 / FILE, "pt") as file:
+        metadata = {"chipless": json.dumps(json.loads(file.metadata()["chipless"]) | contents)}
+    safetensors.torch.save_file(safetensors.torch.load_file(VERSION_1 / FILE) | tensors, tmp_path / FILE, metadata)
+    target = network()
+    with pytest.raises(chipless.InputError, match=message):
+        svdquant.load(tmp_path, None if "transformers" in contents else target)
+    assert type(target[0]) is nn.Linear
+
+
+def test_the_wrong_folder_or_model_is_refused(model, tmp_path):
+    (tmp_path / "file").touch()
+    for call, message in (
+        (lambda: svdquant.load(tmp_path), "no checkpoint at"),
+        (lambda: svdquant.load(VERSION_1), "pass the model"),
+        (lambda: svdquant.load(VERSION_1, nn.Sequential(nn.Linear(41, 24))), "no linear layer 0 of shape"),
+        (lambda: svdquant.save(network(), tmp_path), "no quantized layer"),
+        (lambda: svdquant.save(model, tmp_path / "file"), "cannot write"),
+    ):
+        with pytest.raises(chipless.InputError, match=message):
+            call()

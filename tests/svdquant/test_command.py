@@ -1,0 +1,87 @@
+"""`chipless svdquant quantize`, on tiny models that are built here."""
+
+import pytest
+import tokenizers
+import torch
+import transformers
+
+from chipless import svdquant
+from chipless.cli.main import main
+
+WORDS = [f"w{number}" for number in range(50)]
+SHARED = {"vocab_size": 52, "bos_token_id": 50, "eos_token_id": 51}
+CONFIGS = {
+    "llama": lambda: transformers.LlamaConfig(
+        hidden_size=64, intermediate_size=100, num_hidden_layers=1, num_attention_heads=2, tie_word_embeddings=True,
+        **SHARED,
+    ),
+    "gpt2": lambda: transformers.GPT2Config(n_embd=64, n_layer=1, n_head=2, n_positions=100, **SHARED),
+}  # fmt: skip
+
+
+def write_model(folder, kind, spoil=False):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(CONFIGS[kind](), dtype=torch.bfloat16)
+    if spoil:
+        model.model.layers[0].mlp.up_proj.weight.data[0, 0] = torch.nan
+    model.generation_config.repetition_penalty = 1.5
+    model.save_pretrained(folder)
+    vocabulary = {word: index for index, word in enumerate([*WORDS, "<s>", "?"])}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    words.post_processor = tokenizers.processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 50)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>").save_pretrained(folder)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text(" ".join(WORDS[index * index % 47] for index in range(1500)), encoding="utf-8-sig")
+    return lambda *options: main(["svdquant", "quantize", str(tmp_path / "model"), "--calibration", "text", *options])
+
+
+@pytest.mark.parametrize(("kind", "layers"), [("llama", 7), ("gpt2", 4)])
+def test_a_model_is_quantized_saved_and_loaded(command, capsys, kind, layers):
+    write_model("model", kind)
+    assert command("-o", "out", "--rank", "8", "--tokens", "1100") == 0
+    first, *lines, _, size = capsys.readouterr().out.splitlines()
+    assert first.startswith(f"calibrating on {1024 if kind == 'llama' else 1100} tokens")
+    assert [line.split()[0] for line in lines if " error " in line] == [f"{i + 1}/{layers}" for i in range(layers)]
+    assert "MB before" in size
+
+    model, prompt = (
+        svdquant.load("out"),
+        transformers.AutoTokenizer.from_pretrained("out")("w1 w4 w9", return_tensors="pt"),
+    )
+    original = transformers.AutoModelForCausalLM.from_pretrained("model", dtype=torch.float32)
+    assert [layer.backend for layer in model.modules() if isinstance(layer, svdquant.Linear)] == ["cpu"] * layers
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    assert torch.equal(model.lm_head.weight, original.lm_head.weight)
+    assert model.generation_config.repetition_penalty == 1.5
+    found, expected = (each(prompt.input_ids).logits for each in (model, original))
+    assert 0 < (found - expected).norm() < 0.15 * expected.norm()
+    assert model.generate(prompt.input_ids, min_new_tokens=3, max_new_tokens=3).shape == (1, 7)
+    assert svdquant.load("out", dtype=torch.bfloat16)(prompt.input_ids).logits.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("text", "model", "options", "message"),
+    [
+        (b"", None, [], "text is empty"),
+        (b"\xef\xbb\xbf \r\n", None, [], "text is empty"),
+        (b"caf\xe9", None, [], "not UTF-8, at byte 3"),
+        ("w1".encode("utf-16-le"), None, [], "binary or UTF-16"),
+        (None, None, [], "cannot read the calibration text"),
+        (b"w1", None, [], "cannot load"),
+        (b"w1", None, ["-o", "text/out"], "cannot write text/out"),
+        (b"w1", "good", ["-o", "model"], "the model's own folder"),
+        (b"w1", "good", ["--skip", "nothing"], "matches no linear layer"),
+        (b"w1", "nan", [], "model.layers.0.mlp.up_proj.weight holds NaN"),
+    ],
+)
+def test_bad_input_gives_one_line_and_writes_nothing(command, capsys, tmp_path, text, model, options, message):
+    (tmp_path / "text").unlink() if text is None else (tmp_path / "text").write_bytes(text)
+    write_model("model", "llama", spoil=model == "nan") if model else (tmp_path / "model").mkdir()
+    assert command(*options, *([] if "-o" in options else ["-o", "out"])) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "out").exists()

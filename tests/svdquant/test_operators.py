@@ -1,0 +1,93 @@
+"""Every back end against the definitions. test_triton.py runs this file again, in Triton's interpreter."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from svdquant.definitions import assert_product, assert_quantized, gemm_operands, quantize_inputs, random_layer
+
+from chipless.svdquant import gemm_w4a4, quantize_w4a4_act_fuse_lora
+
+BACKENDS = ["triton"] if os.environ.get("TRITON_INTERPRET") else ["reference", "ascend-model", "cpu"]
+pytestmark = pytest.mark.parametrize("backend", BACKENDS)
+
+halves = st.sampled_from(["float16", "bfloat16"])
+rows = st.one_of(st.integers(1, 20), st.integers(1, 270))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(130, 256, 2048, 32), (700, 1040, 64, 128), (0, 16, 64, 4), (3, 16, 0, 0), (20, 16, 0, 3), (3, 0, 64, 2)],
+    ids=str,
+)
+def test_the_product_at_large_and_empty_sizes(backend, shape):
+    """(700, 1040) has more tiles than Ascend has cores. That back end raises on any finding, warnings included."""
+    operands = gemm_operands(*shape)
+    assert_product(gemm_w4a4(**operands, backend=backend), operands)
+
+
+@settings(max_examples=20)
+@given(rows, st.integers(1, 300), st.integers(1, 10), st.integers(0, 128), halves, *[st.booleans()] * 3)
+@example(1, 64, 5, 0, "float16", False, False, False)
+@example(17, 70, 5, 33, "bfloat16", True, True, True)
+def test_the_product_with_any_shape_and_options(backend, m, n, blocks, rank, half, unsigned, bias, wcscales):
+    n += -n % 16 if backend == "ascend-model" else 0
+    operands = gemm_operands(m, n, 64 * blocks, rank, half, unsigned, bias, wcscales)
+    assert_product(gemm_w4a4(**operands, backend=backend), operands)
+
+
+@settings(max_examples=15)
+@given(rows, st.integers(1, 4), st.integers(0, 70), halves, *[st.booleans()] * 3)
+@example(1, 1, 0, "float16", False, False, False)
+@example(5, 2, 33, "float16", False, False, True)
+@example(131, 2, 16, "bfloat16", True, True, False)
+@example(0, 1, 4, "float16", False, True, False)
+def test_quantizing_with_any_shape_and_options(backend, m, blocks, rank, half, unsigned, smooth, wide):
+    inputs = quantize_inputs(m, 64 * blocks, rank, half, unsigned, smooth, wide)
+    assert_quantized(quantize_w4a4_act_fuse_lora(**inputs, backend=backend), **inputs)
+
+
+def test_a_scale_too_large_for_float16_saturates(backend):
+    inputs = quantize_inputs(5, 64, 0, wide=True)
+    inputs["x"][4] = np.linspace(-1e7, 1e7, 64)
+    assert_quantized(quantize_w4a4_act_fuse_lora(**inputs, backend=backend), **inputs)
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_the_output_is_quantized_for_the_next_layer(backend, half):
+    operands, smooth = gemm_operands(9, 128, 64, 4, half), np.linspace(0.5, 2, 128).astype(half)
+    y, act, ascales = gemm_w4a4(**operands, smooth_next=smooth, backend=backend)
+    assert_product(y, operands)
+    assert_quantized((act, ascales, None), y, operands["lora_up"], smooth, False, 0)
+
+
+def test_strided_inputs_and_low_rank_values_beyond_float16(backend):
+    operands = gemm_operands(20, 32, 128, 8)
+    operands["lora_act_in"] *= 1e6
+    operands["lora_up"] /= 1000
+    operands |= {name: np.asfortranarray(array) for name, array in operands.items() if name != "act_unsigned"}
+    operands["bias"] = operands["bias"][::-1]
+    assert_product(gemm_w4a4(**operands, backend=backend), operands)
+
+
+@pytest.mark.parametrize("options", [{}, {"act_unsigned": True, "shift": 0.25}], ids=["signed", "unsigned"])
+def test_a_padded_layer_gives_the_product_of_its_quantized_input(backend, options):
+    layer, tensors = random_layer(100, 37, 5, backend=backend, **options)
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    x = torch.randn(2, 7, 100, generator=torch.Generator().manual_seed(0)).half()
+    padded = np.pad(x.view(14, 100).numpy(), [(0, 0), (0, 28)])
+    quantized = quantize_w4a4_act_fuse_lora(
+        padded, arrays.pop("lora_down"), arrays.pop("smooth"), "reference", **options
+    )
+    operands = arrays | dict(zip(["act", "ascales", "lora_act_in"], quantized, strict=True))
+    assert_product(layer(x).view(14, 37).numpy(), operands | {"act_unsigned": bool(options)})
+
+
+def test_a_nan_spoils_its_own_row_and_no_other(backend):
+    x = torch.ones(3, 128)
+    x[1, 70] = torch.nan
+    spoiled = random_layer(128, 16, 0, backend=backend)[0](x).isnan()
+    assert spoiled.sum(dim=1).tolist() == [0, 16, 0]

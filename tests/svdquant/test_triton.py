@@ -1,0 +1,121 @@
+"""One source for every GPU, checked with none: interpreted, compiled for three, and run on the gfx942 model."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import triton
+from svdquant.definitions import assert_product, assert_quantized, gemm_operands, quantize_inputs
+from triton.backends.compiler import GPUTarget
+
+import chipless
+from chipless import amd
+from chipless.svdquant import backends, triton_backend
+from chipless.svdquant.operands import Activations, Operands
+from chipless.svdquant.tensors import empty_results, to_array, to_tensor
+
+TARGETS = {
+    "sm_90": GPUTarget("cuda", 90, 32),
+    "gfx942": GPUTarget("hip", "gfx942", 64),
+    "gfx1250": GPUTarget("hip", "gfx1250", 32),
+}
+POINTERS = {torch.uint8: "*u8", torch.float16: "*fp16", torch.bfloat16: "*bf16", torch.float32: "*fp32"}
+CASES = {"few-fp16": (5, "float16", False), "many-bf16-unsigned": (70, "bfloat16", True)}
+
+
+@pytest.fixture(autouse=True)
+def triton_cache(run_folder, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(run_folder / "triton"))
+
+
+def gemm_launch(m, half, unsigned):
+    operands = gemm_operands(m, 80, 128, 20, half, unsigned, wcscales=unsigned)
+    tensors = backends.converted(Operands(**operands), np.ndarray, to_tensor)
+    return triton_backend.gemm_launch(tensors, tensors.lora_up.new_empty(m, 80)), operands
+
+
+def quantize_launch(m, half, unsigned):
+    inputs = quantize_inputs(m, 128, 40, half, unsigned, smooth=unsigned)
+    tensors = backends.converted(Activations(**inputs), np.ndarray, to_tensor)
+    return triton_backend.quantize_launch(tensors, empty_results(tensors)), inputs
+
+
+def compiled(launch, target):
+    """With what Triton's launcher would work out from the arguments: their types, and which are multiples of 16."""
+    signature, constants, attributes = {}, dict(launch.constants), {}
+    for index, (name, value) in enumerate(zip(launch.kernel.arg_names, launch.arguments, strict=False)):
+        if value is None:
+            signature[name], constants[name] = "constexpr", None
+        elif isinstance(value, torch.Tensor):
+            signature[name] = POINTERS[value.dtype]
+            attributes[index,] = [["tt.divisibility", 16], *[["tt.pointer_range", 32]] * (target != "sm_90")]
+        else:
+            signature[name] = "i32" if isinstance(value, int) else "fp32"
+            attributes[index,] = [["tt.divisibility", 16]] * (isinstance(value, int) and value % 16 == 0)
+    signature |= dict.fromkeys(launch.constants, "constexpr")
+    source = triton.compiler.ASTSource(launch.kernel, signature, constants, attributes)
+    return triton.compile(source, target=TARGETS[target], options=triton_backend.OPTIONS)
+
+
+def run_on_gfx942(launch, outputs, folder):
+    kernel = compiled(launch, "gfx942")
+    (folder / "kernel.hsaco").write_bytes(kernel.asm["hsaco"])
+    arguments = [to_array(value) if isinstance(value, torch.Tensor) else value for value in launch.arguments]
+    arguments[outputs] = results = [chipless.empty(array.shape, array.dtype) for array in arguments[outputs]]
+    report = amd.load(folder / "kernel.hsaco").launch(
+        kernel.name,
+        *(value for value in arguments if value is not None),
+        *(None, None),  # Triton adds pointers to global and profiling scratch.
+        grid=(*launch.grid, 1),
+        block=(64 * kernel.metadata.num_warps, 1, 1),
+        shared_bytes=kernel.metadata.shared,
+    )
+    assert report.findings == []
+    return results
+
+
+def test_the_interpreter_passes_the_tests_of_every_back_end():
+    tests = Path(__file__).with_name("test_operators.py")
+    # The interpreter computes in NumPy, which warns of the divisions by a zero scale that the kernel then discards.
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=line",
+        "-p",
+        "no:cacheprovider",
+        "-W",
+        "ignore::RuntimeWarning",
+        tests,
+    ]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    result = subprocess.run(command, env=environment | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("target", "text", "binary", "matrix_instruction"),
+    [("sm_90", "ptx", "cubin", ".s32.s8.s8"), ("gfx1250", "amdgcn", "hsaco", "v_wmma_i32")],
+)
+def test_both_kernels_compile_and_the_product_uses_the_matrix_unit(case, target, text, binary, matrix_instruction):
+    product, quantizing = (compiled(make(*CASES[case])[0], target) for make in (gemm_launch, quantize_launch))
+    assert product.asm[binary][:4] == quantizing.asm[binary][:4] == b"\x7fELF"
+    assert matrix_instruction in product.asm[text]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gfx942_product_runs_clean_and_right(case, tmp_path):
+    launch, operands = gemm_launch(*CASES[case])
+    assert_product(*run_on_gfx942(launch, slice(8, 9), tmp_path), operands)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gfx942_quantizer_runs_clean_and_right(case, tmp_path):
+    launch, inputs = quantize_launch(*CASES[case])
+    assert_quantized(run_on_gfx942(launch, slice(3, 6), tmp_path), **inputs)
