@@ -15,11 +15,11 @@ from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.recipes import Source
 
-_INCLUDE = Path(__file__).with_name("include")
-_HEADER_FOLDERS = (_INCLUDE, compiler.INCLUDE)
+INCLUDE = Path(__file__).with_name("include")
+HEADER_FOLDERS = (INCLUDE, compiler.INCLUDE)
 _FACTS = "kernel.json"
-_PREDEFINED = {"__CCE__": "1", "__CCE_AICORE__": "220", "__NPU_ARCH__": "2201"}
-_PREDEFINED_BY_CORE = {
+PREDEFINED = {"__CCE__": "1", "__CCE_AICORE__": "220", "__NPU_ARCH__": "2201"}
+PREDEFINED_BY_CORE = {
     CoreKind.CUBE: {"__DAV_C220_CUBE__": "1", "__DAV_CUBE__": "1"},
     CoreKind.VECTOR: {"__DAV_C220_VEC__": "1", "__DAV_VEC__": "1"},
 }
@@ -42,13 +42,13 @@ class Build:
 
 
 def build(recipe: Recipe) -> Build:
-    header = _generated_header()
+    header = generated_header()
     decisive_files = (recipe.source.path, __file__, dialect.__file__)
-    key = ("ascend", recipe, header, _HEADER_FOLDERS, [cache.digest(file) for file in decisive_files])
+    key = ("ascend", recipe, header, HEADER_FOLDERS, [cache.digest(file) for file in decisive_files])
     folder = cache.cached(key, lambda folder: _build_into(folder, recipe, header))
     facts = json.loads((folder / _FACTS).read_text())
     task_type = TaskType[facts["task_type"]]
-    internal = (*_HEADER_FOLDERS, compiler.home(), Path(facts["scratch"]))
+    internal = (*HEADER_FOLDERS, compiler.home(), Path(facts["scratch"]))
     return Build(
         facts["name"],
         task_type,
@@ -58,7 +58,7 @@ def build(recipe: Recipe) -> Build:
     )
 
 
-def _generated_header() -> str:
+def generated_header() -> str:
     lines = [f"#define {space.qualifier} __attribute__((address_space({number})))" for number, space in SPACES.items()]
     lines += [f"CHIPLESS_ADDRESS_SPACE({number})" for number in SPACES]
     lines += INTRINSICS.declarations()
@@ -72,12 +72,12 @@ def _build_into(folder: Path, recipe: Recipe, header: str) -> set[Path]:
     # The caller's macros follow the prelude, so that one named T or A leaves its templates alone.
     macros = scratch / "defines.h"
     macros.write_text("".join(f"#define {name} {text}\n" for name, text in recipe.source.defines), encoding="utf-8")
-    prelude = (_INCLUDE / "cce.h", macros)
-    search = (*_HEADER_FOLDERS, *recipe.source.include)
+    prelude = (INCLUDE / "cce.h", macros)
+    search = (*HEADER_FOLDERS, *recipe.source.include)
     first_kind = recipe.default_task_type.kinds[-1]
 
     def preprocess(kind: CoreKind) -> str:
-        defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind]
+        defines = PREDEFINED | PREDEFINED_BY_CORE[kind]
         return compiler.preprocess(
             recipe.source.path, scratch, include=(scratch, *search), defines=defines, prelude=prelude
         )

@@ -39,6 +39,9 @@ class Definition:
     name: str
     parameter_names: list[str]
     task_type_name: str | None
+    span: slice
+    """Where it lies in the preprocessed text, from any `template` to its closing brace."""
+    body: int
 
     @property
     def task_type(self) -> TaskType | None:
@@ -49,8 +52,8 @@ class Definition:
 
 def kernels(preprocessed: str) -> list[Definition]:
     """Every `__global__` function that has a body."""
-    text = _LINE_MARKER.sub("", preprocessed)
-    found: list[tuple[str, list[str], slice]] = []
+    text = _LINE_MARKER.sub(lambda marker: " " * len(marker[0]), preprocessed)
+    found: list[tuple[str, list[str], int, slice]] = []
     for marker in _MARKER.finditer(text):
         if marker[1] == "__global__" and (definition := _definition_at(text, marker.start())):
             found.append(definition)
@@ -58,17 +61,28 @@ def kernels(preprocessed: str) -> list[Definition]:
     outside = "".join(text[end:start] for end, start in zip([0, *ends], [*starts, len(text)], strict=True))
     default = _task_type_in(outside, qualifiers=False)
     return [
-        Definition(name, names, _task_type_in(text[span], qualifiers=True) or default) for name, names, span in found
+        Definition(name, names, _task_type_in(text[span], qualifiers=True) or default, span, body)
+        for name, names, body, span in found
     ]
 
 
 def to_cpp(preprocessed: str) -> str:
     """Standard C++ with every line where it was. A launch from host code is dropped, since only the kernel runs."""
-    text = _MARKER.sub(lambda match: _blank(match[0]) if match[1] else match[0], preprocessed)
+    text = _MARKER.sub(lambda match: blank(match[0]) if match[1] else match[0], preprocessed)
     for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
-        text = f"{text[:start]}(void)0{_blank(text[start:end])}{text[end:]}"
+        text = f"{text[:start]}(void)0{blank(text[start:end])}{text[end:]}"
     return _cast_strings(_replace_assembly(text))
+
+
+def keep_launches(preprocessed: str) -> str:
+    """Turn `kernel<<<blocks, ...>>>` into an object of chipless_launch.h, which the arguments then call."""
+    text = preprocessed
+    for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
+        start, (settings, _, gap) = _callee_start(text, launch.start()), launch[1][3:].rpartition(">>>")
+        call = f"[&](auto... chipless_arguments) {{ {text[start : launch.start()]}(chipless_arguments...); }}"
+        text = f"{text[:start]}::chipless::Launch({call}, {settings}){gap}{text[launch.end(1) :]}"
+    return text
 
 
 def _replace_assembly(text: str) -> str:
@@ -81,7 +95,7 @@ def _replace_assembly(text: str) -> str:
         read = _REGISTER_READ.fullmatch(body)
         reader = read and _REGISTER_READERS.get(read[1])
         call = f"{' '.join(read[2].split())} = {reader}()" if read and reader else "inline_assembly()"
-        text = f"{text[: statement.start()]}{call}{_blank(text[statement.start() : end])}{text[end:]}"
+        text = f"{text[: statement.start()]}{call}{blank(text[statement.start() : end])}{text[end:]}"
     return text
 
 
@@ -99,7 +113,7 @@ def _with_cast(pointer_type: str, match: re.Match[str]) -> str:
     return f"{match[1]}({' '.join(pointer_type.split())})" if match[1] else match[0]
 
 
-def _definition_at(text: str, marker: int) -> tuple[str, list[str], slice] | None:
+def _definition_at(text: str, marker: int) -> tuple[str, list[str], int, slice] | None:
     position = marker
     while call := re.compile(r"(\w+)\s*(?:<[^(){};]*>\s*)?\(").search(text, position):
         position = end_of_brackets(text, call.end() - 1)
@@ -111,7 +125,7 @@ def _definition_at(text: str, marker: int) -> tuple[str, list[str], slice] | Non
     declarations = split_arguments(text[call.end() : position - 1])
     names = [name[1] if (name := re.search(r"[\s*&](\w+)\s*(?:=.*)?$", part, re.S)) else "" for part in declarations]
     start = max(text.rfind(boundary, 0, marker) for boundary in ";{}") + 1
-    return call[1], names, slice(start, end_of_brackets(text, body.start()))
+    return call[1], names, body.start(), slice(start, end_of_brackets(text, body.start()))
 
 
 def _task_type_in(text: str, *, qualifiers: bool) -> str | None:
@@ -128,5 +142,5 @@ def _callee_start(text: str, end: int) -> int:
     return callee.start() if callee else end
 
 
-def _blank(text: str) -> str:
+def blank(text: str) -> str:
     return "\n".join(line if line.startswith("#") else " " * len(line) for line in text.split("\n"))

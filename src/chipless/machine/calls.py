@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, get_args
@@ -109,7 +110,10 @@ class InstructionSet:
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
-        return dict(enumerate(sorted(self.forms), Opcode.FIRST_INTRINSIC))
+        """An opcode depends on the name alone, so that a built program outlives additions to the table."""
+        names = {zlib.crc32(name.encode()) + max(Opcode) + 1: name for name in sorted(self.forms)}
+        assert len(names) == len(self.forms)
+        return names
 
     def _overload(self, name: str, count: int) -> Form:
         forms = self.forms[name]

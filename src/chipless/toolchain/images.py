@@ -54,7 +54,18 @@ def build(preprocessed: str, kernel: str, stem: Path, *, language: Iterable[str]
 
     `language` holds more flags for the front end, and `by_value` is that of `routing.route`.
     """
-    ir = compiler.compile_preprocessed(preprocessed + _entry_source(kernel), [*_FRONT_END, *language])
+    ir = to_ir(preprocessed + _entry_source(kernel), language)
+    facts = assemble(ir, stem, by_value=by_value) | {"signature": signature(ir, "@chipless_signature")}
+    lines.write_table(stem.with_suffix(".so"), stem.with_suffix(".lines"))
+    stem.with_suffix(".json").write_text(json.dumps(facts))
+
+
+def to_ir(preprocessed: str, language: Iterable[str]) -> str:
+    return compiler.compile_preprocessed(preprocessed, [*_FRONT_END, *language])
+
+
+def assemble(ir: str, stem: Path, *, by_value: bool = False) -> dict[str, Any]:
+    """Write the library of IR that defines ENTRY, and return where its parts lie."""
     routed = routing.route(ir, by_value=by_value)
     unlinked, library = stem.with_suffix(".o"), stem.with_suffix(".so")
     compiler.compile_ir(
@@ -63,8 +74,7 @@ def build(preprocessed: str, kernel: str, stem: Path, *, language: Iterable[str]
     # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
     compiler.link([unlinked], library, ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"])
     unlinked.unlink()
-    facts = _inspect(library, stem.with_suffix(".lines")) | {"signature": _signature(ir)}
-    stem.with_suffix(".json").write_text(json.dumps(facts))
+    return _inspect(library)
 
 
 def _entry_source(kernel: str) -> str:
@@ -78,12 +88,14 @@ __attribute__((visibility("default"))) void {ENTRY}(void** words) {{ chipless_si
 """
 
 
-def _signature(ir: str) -> list[int]:
-    definition = next(line for line in ir.split("\n") if line.startswith("@chipless_signature = "))
+def signature(ir: str, variable: str) -> list[int]:
+    """The words of a chipless::Kernel."""
+    start = ir.index(f"\n{variable} = ") + 1
+    definition = ir[start : ir.index("\n", start)]
     return [int(word) for word in re.findall(r"i64 (\d+)", definition)][1:]
 
 
-def _inspect(library: Path, line_table: Path) -> dict[str, Any]:
+def _inspect(library: Path) -> dict[str, Any]:
     # Imported here because a cached build has no use for it, and it is slow to load.
     from elftools.elf.constants import P_FLAGS
     from elftools.elf.elffile import ELFFile
@@ -92,7 +104,6 @@ def _inspect(library: Path, line_table: Path) -> dict[str, Any]:
         elf: Any = ELFFile(file)
         symbols = {symbol.name: symbol for symbol in elf.get_section_by_name(".dynsym").iter_symbols()}
         _refuse_undefined([name for name, symbol in symbols.items() if name and symbol["st_shndx"] == "SHN_UNDEF"])
-        lines.write_table(elf.get_dwarf_info(), line_table)
         segments = list(elf.iter_segments("PT_LOAD"))
         (code,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_X)
         (data,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_W)

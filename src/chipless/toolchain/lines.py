@@ -32,8 +32,12 @@ class Ownership:
         return Ownership(tuple(folder for folder in include if not source.is_relative_to(folder)), tuple(internal))
 
 
-def write_table(dwarf: Any, path: Path) -> None:
+def write_table(library: Path, path: Path) -> None:
     """Flatten DWARF 4 line programs into sorted rows of (address, file, line). Line 0 marks a gap."""
+    from elftools.elf.elffile import ELFFile  # Slow to load, and a cached build has no use for it.
+
+    with library.open("rb") as file:
+        dwarf: Any = ELFFile(file).get_dwarf_info()
     (unit,) = dwarf.iter_CUs()
     program = dwarf.line_program_for_CU(unit)
     folders = [unit.get_top_DIE().attributes["DW_AT_comp_dir"].value, *program["include_directory"]]
@@ -63,6 +67,8 @@ class SourceMap:
 
     @functools.cached_property
     def _table(self) -> tuple[list[Path | None], list[list[int]]]:
+        if not self._path.exists():  # A program's kernels come without one, since it takes seconds to make.
+            write_table(self._path.with_suffix(".so"), self._path)
         stored = json.loads(self._path.read_text())
         files = [Path(name) for name in stored["files"]]
         ours = [file.name.startswith("<") or _inside(file, self._ownership.internal) for file in files]

@@ -27,7 +27,6 @@ class Opcode(IntEnum):
     LOAD = 0
     STORE = 1
     ATOMIC = 2
-    FIRST_INTRINSIC = 3
     TAINTED_DECISION = 0xFFFE
     STOPPED = 0xFFFF
 

@@ -50,6 +50,15 @@ using __cce_scalar::inc;
 
 #include "cce_generated.h"
 
+// These take an array of addresses, which the model needs by value.
+template <class T> void set_va_reg_sb(ub_addr8_t name, T* at) {
+    set_va_reg_sb(name, at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]);
+}
+template <class D, class T, class L, class C> void vmrgsort4(D dst, T** lists, L lengths, C config) {
+    const auto list = [&](int number) { return lists[uint64_t(config) >> (8 + number) & 1 ? number : 0]; };
+    vmrgsort4(dst, list(0), list(1), list(2), list(3), lengths, config);
+}
+
 namespace cce {
 template <class... Arguments> void printf(Arguments...) { cce_printf(); }
 }

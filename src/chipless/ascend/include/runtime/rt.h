@@ -1,4 +1,4 @@
-// What the launcher of a mixed kernel mentions, so that its file loads. Host code never runs.
+// The runtime calls that the launcher of a mixed kernel makes. driver/runtime.cpp defines them.
 #pragma once
 #include <stdint.h>
 
@@ -6,3 +6,4 @@ typedef int32_t rtError_t;
 constexpr rtError_t RT_ERROR_NONE = 0;
 
 extern "C" rtError_t rtGetC2cCtrlAddr(uint64_t*, uint32_t*);
+extern "C" rtError_t rtGetAiCoreCount(uint32_t*);

@@ -14,7 +14,7 @@ void chipless_construct();
 
 namespace chipless {
 
-enum Opcode : uint64_t { LOAD, STORE, ATOMIC, FIRST_INTRINSIC };
+enum Opcode : uint64_t { LOAD, STORE, ATOMIC };
 enum Element : uint64_t { OTHER, VOID, CHAR, BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
 constexpr uint64_t HOST_SPACE = 255, LOW_SPACE = 1;
 

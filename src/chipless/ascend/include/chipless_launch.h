@@ -1,0 +1,74 @@
+// What `chipless ascend cc` rewrites kernels and their launches into. driver/kernels.py writes the calls.
+#pragma once
+
+extern "C" {
+// In driver/runtime.cpp.
+void chipless_set_blocks(int64_t blocks);
+int chipless_launch(const char* bundle, uint64_t bundle_size, bool* sent, const char* fields, uint64_t size);
+// Never defined. Its calls list a file's kernels in the IR.
+void chipless_offer(const char* key, void (*entry)(void**), const void* signature, int definition);
+// This file's kernels, built for the device.
+__attribute__((visibility("hidden"))) extern const char chipless_bundle[];
+}
+
+namespace chipless {
+
+template <auto function> struct Entry {
+    static constexpr auto kernel = function;
+    static inline Kernel<decltype(kernel)> signature;
+    static void run(void** words) { Kernel<decltype(kernel)>::run(kernel, words); }
+};
+
+namespace {
+extern const uint64_t bundle_size;
+bool bundle_sent;
+
+template <class... Arguments> void request(const char* key, const Arguments&... arguments) {
+    const uint64_t key_size = __builtin_strlen(key);
+    char fields[8 + key_size + (0 + ... + (8 + sizeof(Arguments)))], *next = fields;
+    const auto add = [&](const void* data, uint64_t size) {
+        __builtin_memcpy(next, &size, 8);
+        __builtin_memcpy(next + 8, data, size);
+        next += 8 + size;
+    };
+    add(key, key_size);
+    (add(&arguments, sizeof(Arguments)), ...);
+    chipless_launch(chipless_bundle, bundle_size, &bundle_sent, fields, next - fields);
+}
+}  // namespace
+
+// At a launch, a host's pointer becomes a __gm__ pointer.
+template <class T> auto on_device(T value) {
+    if constexpr (Type<T>::code >> 8 == HOST_SPACE) return (__gm__ std::remove_pointer_t<T>*)uint64_t(value);
+    else return value;
+}
+
+template <class Call> struct Launch {
+    Call call;
+    int64_t blocks;
+    template <class... Rest> Launch(Call call, int64_t blocks, Rest...) : call(call), blocks(blocks) {}
+    template <class... Arguments> void operator()(Arguments... arguments) {
+        chipless_set_blocks(blocks);
+        call(on_device(arguments)...);
+    }
+};
+
+// aclrtlaunch_ takes each pointer untyped, and each struct by its address on the host.
+template <size_t place, class... Parameters> __type_pack_element<place, Parameters...> parameter(void (*)(Parameters...));
+template <auto kernel, size_t place, class T = decltype(parameter<place>(kernel))>
+using Passed = std::conditional_t<std::is_pointer_v<T> || std::is_class_v<T>, const void*, T>;
+
+template <class T, class U> T from_passed(U value) {
+    if constexpr (std::is_class_v<T>) return *static_cast<const T*>(value);
+    else if constexpr (std::is_pointer_v<T>) return (T)uint64_t(value);
+    else return value;
+}
+
+template <class... Parameters, class... Arguments>
+uint32_t launch_passed(void (*kernel)(Parameters...), uint32_t blocks, Arguments... arguments) {
+    chipless_set_blocks(blocks);
+    kernel(from_passed<Parameters>(arguments)...);
+    return 0;
+}
+
+}  // namespace chipless
