@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from amd import assembly
+from amd import skeleton
 from findings import summary
 
 BOTH = ("gfx942", "gfx1250")
@@ -250,7 +250,7 @@ OTHERS = {
 
 def kernel(chip, lines, *, fixed):
     lines = lines.replace("RETURN", "sc0" if chip == "gfx942" else "th:TH_ATOMIC_RETURN")
-    return assembly.source(chip, "\n".join(line.split("|")[-fixed].strip() for line in lines.split(";")))
+    return skeleton.source(chip, "\n".join(line.split("|")[-fixed].strip() for line in lines.split(";")))
 
 
 def on_each_chip(table):
@@ -258,7 +258,7 @@ def on_each_chip(table):
 
 
 def assert_sound(saved, chip, text, expected, **sizes):
-    report, out = assembly.run(saved, chip, text, **sizes)
+    report, out = skeleton.run(saved, chip, text, **sizes)
     assert report.findings == []
     np.testing.assert_array_equal(out[: len(expected)], expected)
 
@@ -266,7 +266,7 @@ def assert_sound(saved, chip, text, expected, **sizes):
 @pytest.mark.parametrize(("chip", "lines", "expected"), on_each_chip(WAITS))
 def test_a_missing_wait_is_found_and_its_own_fix_mends_it(saved, chip, lines, expected):
     buggy = kernel(chip, lines, fixed=False)
-    report, _ = assembly.run(saved, chip, buggy)
+    report, _ = skeleton.run(saved, chip, buggy)
     assert summary(report) == [("missing-wait", "use", "load")]
 
     (finding,), mended = report.findings, buggy.split("\n")
@@ -278,7 +278,7 @@ def test_a_missing_wait_is_found_and_its_own_fix_mends_it(saved, chip, lines, ex
 
 @pytest.mark.parametrize(("chip", "lines", "expected", "finding", "fix"), on_each_chip(OTHERS))
 def test_a_bug_gives_one_finding_and_its_twin_none(saved, chip, lines, expected, finding, fix):
-    report, _ = assembly.run(saved, chip, kernel(chip, lines, fixed=False))
+    report, _ = skeleton.run(saved, chip, kernel(chip, lines, fixed=False))
     assert summary(report) == [finding]
     assert re.search(fix, report.findings[0].fix)
     assert_sound(saved, chip, kernel(chip, lines, fixed=True), expected)
@@ -295,7 +295,7 @@ def test_a_bug_gives_one_finding_and_its_twin_none(saved, chip, lines, expected,
 def test_ghost_lanes_are_traced_to_the_instruction_that_switched_them_on(saved, chip, switch_on, block, lanes):
     lines = f"{switch_on} // @on |; s_and_b32 exec_lo, exec_lo, -1; v_lshlrev_b32 v1, 2, v0; v_mov_b32 v2, v0;"
     lines += f"{STORE} // @store"
-    report, _ = assembly.run(saved, chip, kernel(chip, lines, fixed=False), block=block)
+    report, _ = skeleton.run(saved, chip, kernel(chip, lines, fixed=False), block=block)
     assert summary(report) == [("ghost-lanes", "store", "on")]
     assert f"lanes {lanes}" in report.findings[0].message
     assert_sound(saved, chip, kernel(chip, lines, fixed=True), T[:block], block=block)
@@ -308,13 +308,13 @@ def test_ghost_lanes_that_are_switched_off_again_do_no_harm(saved):
 
 @pytest.mark.parametrize("chip", BOTH)
 def test_a_kernel_without_an_end_crashes(saved, chip):
-    report, _ = assembly.run(saved, chip, assembly.source(chip, "v_mov_b32 v2, v0 // @last", end=""))
+    report, _ = skeleton.run(saved, chip, skeleton.source(chip, "v_mov_b32 v2, v0 // @last", end=""))
     assert summary(report) == [("crash", "last")]
 
 
 @pytest.mark.parametrize("chip", BOTH)
 def test_a_float_mode_that_is_not_modelled_is_refused_by_name(saved, chip):
-    report, _ = assembly.run(saved, chip, assembly.source(chip, "", denormals=0))
+    report, _ = skeleton.run(saved, chip, skeleton.source(chip, "", denormals=0))
     assert [(each.rule, "FLOAT_DENORM_MODE_32" in each.message) for each in report.findings] == [
         ("amd/unsupported", True)
     ]
