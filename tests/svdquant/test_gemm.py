@@ -26,9 +26,10 @@ from chipless.svdquant.operands import random_operands
     ],
 )
 def test_the_kernel_needs_every_flag_that_it_has(flag, tmp_path):
-    lines = ascend_model.SOURCE.read_text().split("\n")
-    (tmp_path / "cut.cpp").write_text("\n".join(line for line in lines if flag not in line))
-    shape = (21 * 128, 16, 64, 128) if "MTE3" in flag else (16, 16, 640, 128)
+    for name, source in {"cut.cpp": ascend_model.SOURCE.name, "w4a4_tiles.h": "w4a4_tiles.h"}.items():
+        lines = ascend_model.SOURCE.with_name(source).read_text().split("\n")
+        (tmp_path / name).write_text("\n".join(line for line in lines if flag not in line))
+    shape = (21 * 128, 16, 64, 128) if "MTE3" in flag else (16, 16, 1280, 128)
     _, report = ascend_model.launch(random_operands(*shape), tmp_path / "cut.cpp", check=False)
     assert "race" in {finding.kind for finding in report.findings if finding.severity == "error"}
 

@@ -16,11 +16,12 @@ from chipless.svdquant.operands import K_BLOCK, Activations, Operands, Quantized
 from chipless.svdquant.reference import unpack_nibbles
 
 SOURCE = Path(__file__).with_name("gemm_w4a4.cpp")
+"""The baseline, which drains L0C for each K-block and takes any operands."""
 _QUANTIZE = Path(__file__).with_name("quantize_w4a4.cpp")
 
-# These three are the kernel's own.
-_TILE_ROWS, _TILE_COLUMNS, _RING_SLOTS = 128, 256, 4
-_CHIP = CHIPS["910B3"]
+# These three are the kernels' own.
+TILE_ROWS, TILE_COLUMNS, RING_SLOTS = 128, 256, 4
+CHIP = CHIPS["910B3"]
 _MOST_RANK = 128
 # The copy into L1 takes the length of a packed row as 16 bits.
 _MOST_K = 2 * 0xFFFF // K_BLOCK * K_BLOCK
@@ -43,7 +44,7 @@ def quantize(inputs: Activations) -> Quantized:
     smooth = np.ones(k, np.float32) if inputs.smooth is None else inputs.smooth.astype(np.float32)
     act, ascales, _ = (empty(shape, dtype) for shape, dtype in inputs.results())
     limits = *map(float, levels(inputs.act_unsigned)), float(ml_dtypes.finfo(half).max)
-    ascend.load(_QUANTIZE, "quantize_w4a4", defines=_HALVES[half.name], chip=_CHIP.name).launch(
+    ascend.load(_QUANTIZE, "quantize_w4a4", defines=_HALVES[half.name], chip=CHIP.name).launch(
         x,
         smooth,
         act,
@@ -52,7 +53,7 @@ def quantize(inputs: Activations) -> Quantized:
         k,
         float(inputs.shift),
         *limits,
-        blocks=_CHIP.cube_cores,
+        blocks=CHIP.cube_cores,
         check="strict",
         timeout=None,
     )
@@ -66,10 +67,8 @@ def quantize(inputs: Activations) -> Quantized:
 
 
 def launch(operands: Operands, source: Path, check: Check) -> tuple[Array, Report]:
-    """Run the kernel in `source`, which has the parameters and the tiling of ours."""
-    _require(operands.n % FRACTAL_ROWS == 0, f"N to be a multiple of {FRACTAL_ROWS}, not {operands.n}")
-    _require(operands.rank <= _MOST_RANK, f"a rank of at most {_MOST_RANK}, not {operands.rank}")
-    _require(operands.k <= _MOST_K, f"K to be at most {_MOST_K}, not {operands.k}")
+    """Run the kernel in `source`, which has the parameters and the tiling of the baseline."""
+    require_sizes(operands)
     if not operands.act_unsigned:
         return _run(operands, operands.lora_up, source, check)
     # The cube's 4-bit values are signed. So it gets act - 8, and each block's missing term is one more rank.
@@ -77,6 +76,21 @@ def launch(operands: Operands, source: Path, check: Check) -> tuple[Array, Repor
     lora_up = np.hstack([operands.lora_up.astype(np.float32), 8 * sums * operands.wscales.T.astype(np.float32)])
     lora_act = np.hstack([operands.lora_act_in, operands.ascales.T.astype(np.float32)])
     return _run(replace(operands, act=operands.act ^ 0x88), lora_up, source, check, lora_act=lora_act)
+
+
+def blocks_for(operands: Operands) -> int:
+    tiles = -(-operands.m // TILE_ROWS) * -(-operands.n // TILE_COLUMNS)
+    return max(1, min(tiles, CHIP.cube_cores))
+
+
+def contiguous(*arrays: Array | None) -> list[Array | None]:
+    return [None if array is None else np.ascontiguousarray(array) for array in arrays]
+
+
+def require_sizes(operands: Operands) -> None:
+    _require(operands.n % FRACTAL_ROWS == 0, f"N to be a multiple of {FRACTAL_ROWS}, not {operands.n}")
+    _require(operands.rank <= _MOST_RANK, f"a rank of at most {_MOST_RANK}, not {operands.rank}")
+    _require(operands.k <= _MOST_K, f"K to be at most {_MOST_K}, not {operands.k}")
 
 
 def _require(holds: bool, limit: str) -> None:
@@ -93,17 +107,14 @@ def _run(
     lora_act: Array | None = None,
     float_out: bool = False,
 ) -> tuple[Array, Report]:
-    m, n, half = operands.m, operands.n, operands.lora_up.dtype
-    tiles = -(-m // _TILE_ROWS) * -(-n // _TILE_COLUMNS)
-    blocks = max(1, min(tiles, _CHIP.cube_cores))
+    m, n, half, blocks = operands.m, operands.n, operands.lora_up.dtype, blocks_for(operands)
     # The cube multiplies like types, and narrowing lora_act_in instead would lose precision and range.
     low_rank = operands.lora_act_in if lora_act is None else lora_act, lora_up.astype(np.float32)
     given = operands.act, operands.wgt, operands.ascales, operands.wscales, *low_rank, operands.bias, operands.wcscales
-    inputs = [None if array is None else np.ascontiguousarray(array) for array in given]
-    ring = np.zeros((blocks, _RING_SLOTS, _TILE_ROWS, _TILE_COLUMNS), np.int32)
+    ring = np.zeros((blocks, RING_SLOTS, TILE_ROWS, TILE_COLUMNS), np.int32)
     out = empty((m, n), np.float32 if float_out else half)
     defines = _HALVES[half.name] | ({"FLOAT_OUT": "1"} if float_out else {})
-    kernel = ascend.load(source, "gemm_w4a4", defines=defines, chip=_CHIP.name)
+    kernel = ascend.load(source, "gemm_w4a4", include=[SOURCE.parent], defines=defines, chip=CHIP.name)
     sizes = m, n, operands.k, lora_up.shape[1]
-    report = kernel.launch(*inputs, ring, out, *sizes, blocks=blocks, check=check, timeout=None)
+    report = kernel.launch(*contiguous(*given), ring, out, *sizes, blocks=blocks, check=check, timeout=None)
     return out.copy(), report

@@ -8,7 +8,13 @@ from typing import Any
 from chipless.report.errors import choice
 from chipless.svdquant.extras import require
 
-_MODULES = {"reference": "reference", "ascend-model": "ascend_model", "cpu": "cpu.backend", "triton": "triton_backend"}
+_MODULES = {
+    "reference": "reference",
+    "ascend-model": "ascend_model",
+    "ascend-fast": "ascend_fast",
+    "cpu": "cpu.backend",
+    "triton": "triton_backend",
+}
 
 TAKES_TENSORS = "triton"
 """The others take NumPy arrays."""

@@ -1,86 +1,35 @@
-// SVDQuant's W4A4 GEMM for Ascend A2/A3, on CCE intrinsics.
+// SVDQuant's W4A4 GEMM for Ascend A2/A3, with a drain of L0C for each K-block. It is the baseline for
+// gemm_w4a4_expanded.cpp, and serves the operands which that kernel cannot take.
 //
 // Each block takes 128x256 tiles of the output in turn. Every 64 values of K have their own scales, so the cube cannot
 // sum along K: it drains each K-block's int32 product into a ring in GM, and the two vector cores scale it and add it
 // up, each on half of the rows. The low-rank product follows through the same ring, as float.
-#include "kernel_operator.h"
-
-// The 16-bit type, and its conversions. The host defines all three for bfloat16.
-#ifndef HALF
-#define HALF half
-#define WIDEN vconv_f162f32
-#define NARROW vconv_f322f16r
-#endif
-
-// FLOAT_OUT leaves the output unrounded, for the projection that goes with quantize_w4a4.cpp.
-#ifdef FLOAT_OUT
-using Out = float;
-#else
-using Out = HALF;
-#endif
+#include "w4a4_tiles.h"
 
 namespace {
 
-constexpr int TILE_ROWS = 128, TILE_COLUMNS = 256, RING_SLOTS = 4;
-constexpr int K_BLOCK = 64;  // Packed, that is exactly one block.
-constexpr int BLOCK = 32, FRACTAL_ROWS = 16, FRACTAL = 512, FLOATS_PER_BLOCK = 8, FLOATS_PER_REPEAT = 64, KB = 1024;
-
-enum CrossCoreFlag { SLOT_FULL, SLOT_FREE };
-
-struct Problem {
-    __gm__ uint8_t *act, *wgt;
-    __gm__ HALF *ascales, *wscales;
-    __gm__ float *lora_act, *lora_up;
-    __gm__ HALF *bias, *wcscales;
-    __gm__ int32_t* ring;
-    __gm__ Out* out;
-    int64_t m, n, k, rank;
-};
-
-struct Tile {
-    int64_t row, column;
-    int rows, columns;
-};
-
-__aicore__ inline int64_t ceil_div(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
-__aicore__ inline int at_most(int64_t limit, int64_t value) { return value < limit ? value : limit; }
-__aicore__ inline uint64_t to_other_side(CrossCoreFlag flag) { return 1 | 2 << 4 | flag << 8; }
+constexpr int RING_SLOTS = 4, FLOATS_PER_REPEAT = 64;
 
 __aicore__ inline __gm__ int32_t* ring_slot(const Problem& problem, int64_t turn) {
-    return problem.ring + (get_block_idx() * RING_SLOTS + turn % RING_SLOTS) * TILE_ROWS * TILE_COLUMNS;
+    return (__gm__ int32_t*)problem.ring + (get_block_idx() * RING_SLOTS + turn % RING_SLOTS) * TILE_ROWS * TILE_COLUMNS;
 }
 
-template <class Worker> __aicore__ inline void for_each_tile(const Problem& problem, Worker& worker) {
-    const int64_t across = ceil_div(problem.n, TILE_COLUMNS), tiles = across * ceil_div(problem.m, TILE_ROWS);
-    worker.begin();
-    for (int64_t index = get_block_idx(); index < tiles; index += get_block_num()) {
-        const int64_t row = index / across * TILE_ROWS, column = index % across * TILE_COLUMNS;
-        worker.run({row, column, at_most(TILE_ROWS, problem.m - row), at_most(TILE_COLUMNS, problem.n - column)});
-    }
-    worker.end();
-}
-
-// L1, L0A and L0B are each used as two halves. A half's event ID is its number.
-class Cube {
+class Cube : CubeFeeder {
    public:
-    __aicore__ explicit Cube(const Problem& problem) : problem(problem) {}
+    __aicore__ explicit Cube(const Problem& problem) : CubeFeeder(problem) {}
 
     __aicore__ void begin() {
-        set_nd_para(1);
-        for (int side = 0; side < 2; ++side) {
-            set_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
-            set_flag(PIPE_M, PIPE_MTE1, event_t(side));
-        }
+        begin_feeding();
         set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
 
     __aicore__ void run(const Tile& next) {
         tile = next;
-        row_fractals = ceil_div(tile.rows, FRACTAL_ROWS);
         const int64_t row_bytes = problem.k / 2;
         for (int64_t start = 0; start < row_bytes; start += PANEL_BYTES) {
             const int bytes = at_most(PANEL_BYTES, row_bytes - start);
-            load_panel(problem.act + start, problem.wgt + start, row_bytes, bytes);
+            load_panel(problem.act + tile.row * row_bytes + start, problem.wgt + tile.column * row_bytes + start,
+                       row_bytes, bytes);
             for (int block = 0; block < bytes / BLOCK; ++block) {
                 wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
                 feed(block, 1);
@@ -91,71 +40,19 @@ class Cube {
             }
             free_panel();
         }
-        if (problem.rank) run_low_rank();
+        if (!problem.rank) return;
+        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+        multiply_low_rank();
+        drain<float>();
     }
 
     __aicore__ void end() {
-        for (int side = 0; side < 2; ++side) {
-            wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
-            wait_flag(PIPE_M, PIPE_MTE1, event_t(side));
-        }
+        end_feeding();
         wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
         for (int slot = 0; slot < at_most(RING_SLOTS, turn); ++slot) wait_flag_dev(SLOT_FREE);
     }
 
    private:
-    // A panel is this many bytes of each row of both operands. RANK_STEP floats of 256 rows fill half of L0B.
-    static constexpr int PANEL_BYTES = 256, RANK_STEP = 32;
-
-    __aicore__ void run_low_rank() {
-        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
-        for (int start = 0; start < problem.rank; start += RANK_STEP) {
-            const int count = at_most(RANK_STEP, problem.rank - start);
-            load_panel((__gm__ uint8_t*)(problem.lora_act + start), (__gm__ uint8_t*)(problem.lora_up + start),
-                       problem.rank * sizeof(float), count * sizeof(float));
-            feed(0, ceil_div(count, FLOATS_PER_BLOCK));
-            mad((__cc__ float*)0, (__ca__ float*)l0_offset(), (__cb__ float*)l0_offset(), padded_rows(), count,
-                tile.columns, 0, false, false, start == 0);
-            pipe_barrier(PIPE_M);
-            free_l0();
-            free_panel();
-        }
-        drain<float>();
-    }
-
-    __aicore__ void load_panel(__gm__ uint8_t* left, __gm__ uint8_t* right, int64_t row_bytes, int bytes) {
-        wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(l1_half));
-        copy_gm_to_cbuf_multi_nd2nz_b8(left_panel(), left + tile.row * row_bytes, 0, 1, tile.rows, bytes, 0, row_bytes,
-                                       padded_rows(), 1, 0);
-        copy_gm_to_cbuf_multi_nd2nz_b8(right_panel(), right + tile.column * row_bytes, 0, 1, tile.columns, bytes, 0,
-                                       row_bytes, tile.columns, 1, 0);
-        set_flag(PIPE_MTE2, PIPE_MTE1, event_t(l1_half));
-        wait_flag(PIPE_MTE2, PIPE_MTE1, event_t(l1_half));
-    }
-
-    __aicore__ void free_panel() {
-        set_flag(PIPE_MTE1, PIPE_MTE2, event_t(l1_half));
-        l1_half ^= 1;
-    }
-
-    // Moves `blocks` columns of the panel, each one block wide, into L0A and L0B.
-    __aicore__ void feed(int first, int blocks) {
-        const int column_fractals = tile.columns / FRACTAL_ROWS;
-        wait_flag(PIPE_M, PIPE_MTE1, event_t(l0_half));
-        for (int block = 0; block < blocks; ++block)
-            load_cbuf_to_ca((__ca__ uint8_t*)l0_offset() + block * FRACTAL, left_panel(), (first + block) * row_fractals,
-                            row_fractals, 1, blocks - 1, 0, false, inc);
-        load_cbuf_to_cb((__cb__ uint8_t*)l0_offset(), right_panel(), first * column_fractals, blocks * column_fractals,
-                        1, 0, 0, false, inc);
-        set_flag(PIPE_MTE1, PIPE_M, event_t(l0_half));
-        wait_flag(PIPE_MTE1, PIPE_M, event_t(l0_half));
-    }
-
-    __aicore__ void free_l0() {
-        set_flag(PIPE_M, PIPE_MTE1, event_t(l0_half));
-        l0_half ^= 1;
-    }
-
     template <class T> __aicore__ void drain() {
         set_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
         wait_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
@@ -166,15 +63,6 @@ class Cube {
         set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
 
-    // Whole fractals, which also keeps mad out of its special mode for a single row.
-    __aicore__ int padded_rows() const { return row_fractals * FRACTAL_ROWS; }
-    __aicore__ uint64_t l0_offset() const { return l0_half * 32 * KB; }
-    __aicore__ __cbuf__ uint8_t* left_panel() const { return (__cbuf__ uint8_t*)(uint64_t(l1_half) * 128 * KB); }
-    __aicore__ __cbuf__ uint8_t* right_panel() const { return left_panel() + TILE_ROWS * PANEL_BYTES; }
-
-    const Problem& problem;
-    Tile tile;
-    int row_fractals = 0, l1_half = 0, l0_half = 0;
     int64_t turn = 0;
 };
 

@@ -8,14 +8,20 @@ constexpr int BLOCK_VECTORS = K_BLOCK / LANES;
 using HalfBlock = Vector<int8_t, K_BLOCK / 2>;
 using BytePairs = Vector<int16_t, K_BLOCK / 2>;
 
-INLINE void set_block(ActBlock& block, BytePairs even, BytePairs odd, float scale, bool few) {
+INLINE void set_block(ActBlock& block, BytePairs even, BytePairs odd, float scale, bool pairing) {
     store(block.even, convert<HalfBlock>(even));
     store(block.odd, convert<HalfBlock>(odd));
-    BytePairs excess = (even + odd) * int16_t(NIBBLE_OFFSET + (few ? 0 : LIFT));
-    if (PAIRED && !few) {
+    BytePairs excess = (even + odd) * int16_t(NIBBLE_OFFSET + (pairing ? LIFT : 0));
+    if (pairing) {
         BytePairs paired = 0;
-        UNROLLED for (int i = 0; i < 4 * PAIRED; ++i) paired[i] = -1;
+        UNROLLED for (int i = 0; i < K_BLOCK / 2; ++i) paired[i] = -is_paired(i / 4);
         excess += even * odd & paired;
+        // These words are added whole, so each negative byte borrows from the next, which the addition then repays.
+        using Steps = Vector<uint32_t, STEPS>;
+        const Steps signs = bits_as<Steps>(convert<HalfBlock>(paired)) & 0x80808080;
+        const auto borrowed = [&](Steps words) { return words - ((words & signs) << 1); };
+        store(block.even, borrowed(load<Steps>(block.even)));
+        store(block.odd, borrowed(load<Steps>(block.odd)));
     }
     block.seed = seed(-__builtin_reduce_add(excess));
     block.scale = scale;
@@ -33,7 +39,7 @@ INLINE void read_block(const Matrix& x, int64_t row, int64_t column, float* valu
         store(values + i, x.type == FLOAT32 ? load<Floats>(from + 4 * i) : widen(load<Halves>(from + 2 * i), x.type));
 }
 
-INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block, bool few) {
+INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block, bool pairing) {
     const float lowest = layer.act_unsigned ? 0 : -8, highest = layer.act_unsigned ? 15 : 7;
     Floats smoothed[BLOCK_VECTORS];
     Ints largest = 0;  // Compared as integers, a NaN wins, and so reaches the output through the scale.
@@ -54,7 +60,7 @@ INLINE void quantize_block(const Layer& layer, const float* values, const Floats
         }
     }
     const BytePairs pairs = load<BytePairs>(levels);
-    set_block(block, pairs << 8 >> 8, pairs >> 8, scale[0], few);
+    set_block(block, pairs << 8 >> 8, pairs >> 8, scale[0], pairing);
 }
 
 template <int ROWS>
@@ -89,7 +95,7 @@ static void quantize_rows(const Slab& slab, const Matrix& x, int row) {
             smooth[i] = load_halves(layer.at(layer.smooth_at) + block * K_BLOCK + i * LANES, layer.type);
         for (int r = 0; r < rows; ++r) {
             read_block(x, slab.first_row + row + r, block * K_BLOCK, values[r]);
-            quantize_block(layer, values[r], smooth, *slab.block(block, row + r), slab.few());
+            quantize_block(layer, values[r], smooth, *slab.block(block, row + r), slab.pairing);
         }
         if (rows == ROW_GROUP) project_down<ROW_GROUP>(slab, row, block, values);
         else for (int r = 0; r < rows; ++r) project_down<1>(slab, row + r, block, values + r);
@@ -114,7 +120,7 @@ static void import_rows(const Slab& slab, const Quantized& from, int first) {
             const auto both = convert<BytePairs>(load<HalfBlock>(from.act + (at * layer.k + block * K_BLOCK) / 2));
             const float scale = widen(Halves(from.ascales[block * from.m + at]), layer.type)[0];
             set_block(*slab.block(block, row), (both & 15 ^ sign) - sign, (both >> 4 & 15 ^ sign) - sign, scale,
-                      slab.few());
+                      slab.pairing);
         }
     }
 }

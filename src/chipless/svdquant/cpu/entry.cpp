@@ -50,16 +50,15 @@ struct Team {
 char* scratch(size_t bytes) {
     static pthread_key_t key;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    constexpr size_t LINE = 64;
     pthread_once(&once, [] { pthread_key_create(&key, free); });
     size_t* buffer = (size_t*)pthread_getspecific(key);
     if (!buffer || *buffer < bytes) {
         free(buffer);
-        pthread_setspecific(key, buffer = (size_t*)aligned_alloc(LINE, (bytes / LINE + 2) * LINE));
+        pthread_setspecific(key, buffer = (size_t*)aligned_alloc(CACHE_LINE, (bytes / CACHE_LINE + 2) * CACHE_LINE));
         if (!buffer) return nullptr;
         *buffer = bytes;
     }
-    return (char*)buffer + LINE;
+    return (char*)buffer + CACHE_LINE;
 }
 
 void multiply(const Slab& slab, const Matrix& out, const Team& team) {
@@ -82,7 +81,8 @@ template <class Fill> bool run(const Layer& layer, int64_t m, const Team& team, 
         const size_t lora_bytes = pitch * layer.padded_rank() * sizeof(float);
         char* const memory = scratch(lora_bytes + layer.blocks() * pitch * sizeof(ActBlock));
         if (!memory) return false;
-        const Slab slab{layer, first, rows, pitch, (ActBlock*)(memory + lora_bytes), (float*)memory};
+        const bool pairing = PAIRED && out && rows > FEW_ROWS;
+        const Slab slab{layer, first, rows, pitch, pairing, (ActBlock*)(memory + lora_bytes), (float*)memory};
         for (int row = rows; row < pitch; ++row) {
             __builtin_memset(slab.lora_row(row), 0, layer.padded_rank() * sizeof(float));
             for (int64_t block = 0; block < layer.blocks(); ++block) *slab.block(block, row) = {};

@@ -8,9 +8,11 @@ constexpr int STEPS = K_BLOCK / 8;   // A step is one word of each column: 4 eve
 constexpr int RANK_UNIT = 32;        // lora_down's columns are padded to a multiple of this.
 constexpr int SLAB = 256;            // Rows that are quantized at a time, which bounds the scratch memory.
 constexpr int FEW_ROWS = 12;         // Up to here, unpacking the weights into a buffer does not pay.
-constexpr int TILE_ROWS = 4;
+constexpr int TILE_ROWS = SUMS / 2;
 constexpr int NIBBLE_OFFSET = 8;     // Weights are stored with this added, so that they are unsigned.
 constexpr int LIFT = PAIRED ? 8 : 0; // Unpacked, they get this too, so that adding an activation leaves them unsigned.
+
+constexpr bool is_paired(int step) { return PAIRED >> step & 1; }
 
 struct Layer {
     int64_t n, k, rank;  // Without padding.
@@ -45,6 +47,7 @@ struct Slab {
     const Layer& layer;
     int64_t first_row;
     int rows, pitch;
+    bool pairing;   // Whether the blocks are prepared for the paired steps.
     ActBlock* act;  // [blocks][pitch]
     float* lora;    // [pitch][padded_rank]
 

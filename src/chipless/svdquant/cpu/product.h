@@ -56,7 +56,7 @@ static void write_rows(const Slab& slab, int64_t panel, int row, int rows, const
 
 // Few rows: the time goes into reading the weights, so they are read once, in order, and unpacked in registers.
 template <int ROWS> static void stream_panel(const Slab& slab, int64_t panel, int row, const Matrix& out) {
-    constexpr int WIDTH = width_for(ROWS), AHEAD = 2 * STEPS * PANEL, LINE = 16;
+    constexpr int WIDTH = width_for(ROWS), AHEAD = 2 * STEPS * PANEL, LINE = CACHE_LINE / 4;
     const Layer layer = slab.layer;
     const uint32_t* nibbles = slab.layer.nibbles(panel, 0);
     const uint16_t* wscales = slab.layer.wscales(panel, 0);
@@ -67,11 +67,16 @@ template <int ROWS> static void stream_panel(const Slab& slab, int64_t panel, in
         for (int first = 0; first < PANEL_VECTORS; first += WIDTH) {
             Words sums[ROWS][WIDTH];
             EACH_ROW EACH_VECTOR sums[r][v] = act[r].seed;
-            _Pragma("clang loop unroll_count(2)") for (int step = 0; step < STEPS; ++step) EACH_VECTOR {
-                const uint32_t* const from = nibbles + step * PANEL + (first + v) * LANES;
-                if (v * LANES % LINE == 0) __builtin_prefetch(from + AHEAD);
-                const Words both = load<Words>(from), even = both & LOW_NIBBLES, odd = both >> 4 & LOW_NIBBLES;
-                EACH_ROW sums[r][v] = dot(dot(sums[r][v], even, act[r].even[step]), odd, act[r].odd[step]);
+            _Pragma("clang loop unroll_count(2)") for (int step = 0; step < STEPS; ++step) {
+                Broadcast act_even[ROWS], act_odd[ROWS];
+                EACH_ROW act_even[r] = broadcast(act[r].even[step]), act_odd[r] = broadcast(act[r].odd[step]);
+                EACH_VECTOR {
+                    const uint32_t* const from = nibbles + step * PANEL + (first + v) * LANES;
+                    if (v * LANES % LINE == 0) __builtin_prefetch(from + AHEAD);
+                    const Words both = load<Words>(from), even = both & LOW_NIBBLES, odd = both >> 4 & LOW_NIBBLES;
+                    EACH_ROW sums[r][v] = dot(sums[r][v], even, act_even[r]);
+                    EACH_ROW sums[r][v] = dot(sums[r][v], odd, act_odd[r]);
+                }
             }
             EACH_VECTOR {
                 const Floats scales = load_halves(wscales + (first + v) * LANES, layer.type);
@@ -95,11 +100,11 @@ INLINE void unpack(const Layer& layer, int64_t panel, int64_t index, WeightBlock
     constexpr int WIDTH = PANEL_VECTORS;
     Words excess[WIDTH];
     EACH_VECTOR excess[v] = seed(0);
-    for (int step = 0; step < STEPS; ++step) EACH_VECTOR {
+    UNROLLED for (int step = 0; step < STEPS; ++step) EACH_VECTOR {
         const Words both = load<Words>(nibbles + step * PANEL + v * LANES);
         const Words even = block.even[step][v] = (both & LOW_NIBBLES) + LIFT * 0x01010101;
         const Words odd = block.odd[step][v] = (both >> 4 & LOW_NIBBLES) + LIFT * 0x01010101;
-        if (step < PAIRED) excess[v] = dot(excess[v], even, odd);
+        if (is_paired(step)) excess[v] = dot(excess[v], even, odd);
     }
     EACH_VECTOR {
         block.excess[v] = excess[v];
@@ -107,31 +112,47 @@ INLINE void unpack(const Layer& layer, int64_t panel, int64_t index, WeightBlock
     }
 }
 
-// The multipliers are the limit, while the adders idle. So the first PAIRED steps use Winograd's inner product (1968):
+// The multipliers are the limit, while the adders idle. So the PAIRED steps use Winograd's inner product (1968):
 //     w0 a0 + w1 a1 = (w0 + a1)(w1 + a0) - w0 w1 - a0 a1
 // That is one product for two, since the last two terms belong to a column alone and to a row alone. It needs sums of
 // values to fit a byte, which 4-bit values do and 8-bit values do not.
 INLINE void multiply_tile(const WeightBlock& block, const ActBlock* act, Totals* totals) {
     constexpr int ROWS = TILE_ROWS, WIDTH = width_for(ROWS);
     _Pragma("clang loop unroll(disable)") for (int first = 0; first < PANEL_VECTORS; first += WIDTH) {
-        asm volatile("" ::: "memory");  // Or the activations are hoisted out of the loop, and spill.
         Words sums[ROWS][WIDTH];
-        EACH_ROW EACH_VECTOR sums[r][v] = act[r].seed;
+        EACH_ROW {
+            const Words start = act[r].seed;
+            EACH_VECTOR sums[r][v] = start;
+        }
         UNROLLED for (int step = 0; step < STEPS; ++step) {
-            const Words *const even = block.even[step] + first, *const odd = block.odd[step] + first;
-            if (step < PAIRED) {
-                EACH_ROW EACH_VECTOR sums[r][v] =
-                    dot_of_sums(sums[r][v], even[v], act[r].odd[step], odd[v], act[r].even[step]);
-            } else {
-                EACH_ROW EACH_VECTOR sums[r][v] = dot(sums[r][v], even[v], act[r].even[step]);
-                EACH_ROW EACH_VECTOR sums[r][v] = dot(sums[r][v], odd[v], act[r].odd[step]);
+            Words even[WIDTH], odd[WIDTH];
+            EACH_VECTOR even[v] = block.even[step][first + v], odd[v] = block.odd[step][first + v];
+            EACH_ROW {
+                const Broadcast act_even = broadcast(act[r].even[step]), act_odd = broadcast(act[r].odd[step]);
+                if (is_paired(step)) {
+                    EACH_VECTOR sums[r][v] = dot_of_sums(sums[r][v], even[v], act_odd, odd[v], act_even);
+                } else {
+                    EACH_VECTOR sums[r][v] = dot(sums[r][v], even[v], act_even);
+                    EACH_VECTOR sums[r][v] = dot(sums[r][v], odd[v], act_odd);
+                }
             }
         }
-        EACH_ROW EACH_VECTOR {
-            const Floats sum = finish(sums[r][v], block.excess[first + v]);
-            totals[r][first + v] = fused(sum * block.scales[first + v], act[r].scale, totals[r][first + v]);
+        Words excess[WIDTH];
+        Floats wscales[WIDTH];
+        EACH_VECTOR excess[v] = block.excess[first + v], wscales[v] = block.scales[first + v];
+        EACH_ROW {
+            const Floats ascale = act[r].scale;
+            Floats* const total = totals[r] + first;
+            EACH_VECTOR total[v] = fused(finish(sums[r][v], excess[v]) * wscales[v], ascale, total[v]);
         }
     }
+}
+
+// A panel's rows lie too far apart for the hardware to see them coming.
+INLINE void prefetch_output(const Slab& slab, int64_t panel, int row, const Matrix& out) {
+    for (int r = 0; r < TILE_ROWS; ++r)
+        for (int byte = 0; byte <= PANEL * out.item_bytes(); byte += CACHE_LINE)
+            __builtin_prefetch(out.at(slab.first_row + row + r, panel * PANEL) + byte, 1, 2);
 }
 
 // Many rows: the time goes into multiplying, so the weights are unpacked once for all of them.
@@ -140,17 +161,19 @@ static void tile_panel(const Slab& slab, int64_t panel, int first_row, int end_r
     const int64_t blocks = layer.blocks();
     Totals totals[SLAB];
     WeightBlock weights[CHUNK];
-    const int lines = 1 + STEPS * PANEL * sizeof(uint32_t) / 64 * TILE_ROWS / (end_row - first_row + 1);
+    const int lines = 1 + STEPS * PANEL * sizeof(uint32_t) / CACHE_LINE * TILE_ROWS / (end_row - first_row + 1);
     int64_t first = 0;
     do {
         const int count = least<int64_t>(CHUNK, blocks - first);
         for (int i = 0; i < count; ++i) unpack(layer, panel, first + i, weights[i]);
         // The next chunk's lines are asked for a few at a time, spread over this chunk's tiles.
         const char* upcoming = (const char*)layer.nibbles(panel, first + count);
+        const bool next_is_last = first + CHUNK < blocks && first + 2 * CHUNK >= blocks;
         for (int row = first_row; row < end_row; row += TILE_ROWS) {
             if (first == 0) project_up<TILE_ROWS>(slab, panel, row, totals + row);
+            if (next_is_last) prefetch_output(slab, panel, row, out);
             for (int i = 0; i < count; ++i) {
-                for (int line = 0; line < lines; ++line, upcoming += 64) __builtin_prefetch(upcoming, 0, 2);
+                for (int line = 0; line < lines; ++line, upcoming += CACHE_LINE) __builtin_prefetch(upcoming, 0, 2);
                 multiply_tile(weights[i], slab.block(first + i, row), totals + row);
             }
             if (first + count == blocks)

@@ -6,14 +6,17 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
 
-// LANES: floats in a register. SUMS: registers that a tile may keep sums in. PAIRED: see `multiply_tile`.
+// LANES: floats in a register. SUMS: registers that a tile may keep sums in. PAIRED: a bit for each step
+// that `multiply_tile` does with one product. They alternate with the others, to keep all the pipes busy.
 #if defined(__AVX512VNNI__)
-constexpr int LANES = 16, SUMS = 16, PAIRED = 5;
+constexpr int LANES = 16, SUMS = 16, PAIRED = 0b11011010;
 #elif defined(__AVX2__)
 constexpr int LANES = 8, SUMS = 8, PAIRED = 0;
 #else
 constexpr int LANES = 4, SUMS = 8, PAIRED = 0;
 #endif
+
+constexpr int CACHE_LINE = 64;
 
 template <class T, int N> using Vector = T __attribute__((ext_vector_type(N)));
 using Floats = Vector<float, LANES>;
@@ -78,18 +81,27 @@ INLINE Words dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sum;
 }
-// dot(sum, a + b, c + d), in one piece, or the additions are all scheduled first, and spill.
-INLINE Words dot_of_sums(Words sum, Words a, Words b, Words c, Words d) {
+// A word for every lane. As an operand in memory it is free, while a load of its own takes a slot from the arithmetic.
+using Broadcast = const uint32_t*;
+INLINE Broadcast broadcast(const uint32_t& word) { return &word; }
+INLINE Words dot(Words sum, Words unsigned_bytes, Broadcast signed_bytes) {
+    asm volatile("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "m"(*signed_bytes));
+    return sum;
+}
+// dot(sum, a + b, c + d), with whole words added. It is one piece, or the additions are all scheduled first, and spill.
+INLINE Words dot_of_sums(Words sum, Words a, Broadcast b, Words c, Broadcast d) {
     Words left, right;
-    asm volatile("vpaddb %3, %4, %1; vpaddb %5, %6, %2; vpdpbusd %2, %1, %0"
+    asm volatile("vpaddd %4%{1to16%}, %3, %1; vpaddd %6%{1to16%}, %5, %2; vpdpbusd %2, %1, %0"
                  : "+v"(sum), "=&v"(left), "=&v"(right)
-                 : "v"(a), "v"(b), "v"(c), "v"(d));
+                 : "v"(a), "m"(*b), "v"(c), "m"(*d));
     return sum;
 }
 INLINE Floats finish(Words sum, Words excess) { return bits_as<Floats>(sum) - bits_as<Floats>(excess); }
 #else
 // Products of 4-bit values are so small that a lane's two 16-bit halves hold a whole block's sum.
 INLINE uint32_t seed(int32_t value) { return uint16_t(value); }
+using Broadcast = Words;
+INLINE Broadcast broadcast(uint32_t word) { return word; }
 Words dot_of_sums(Words, Words, Words, Words, Words);  // Nothing is PAIRED: here the adders are busy too.
 #if defined(__AVX2__)
 INLINE Words dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
