@@ -1,7 +1,9 @@
 """Run accelerator kernels on a CPU, and name each fault with its source line and fix."""
 
+from chipless.machine.mismatches import Mismatch, assert_close
 from chipless.machine.poison import empty
 from chipless.report import CompileError, Error, Finding, InputError, KernelFault, Location, Report, Timing, Watched
+from chipless.report.waivers import waive
 
 __all__ = [
     "CompileError",
@@ -10,8 +12,11 @@ __all__ = [
     "InputError",
     "KernelFault",
     "Location",
+    "Mismatch",
     "Report",
     "Timing",
     "Watched",
+    "assert_close",
     "empty",
+    "waive",
 ]

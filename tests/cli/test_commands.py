@@ -51,7 +51,6 @@ def test_a_warning_fails_only_a_strict_view_and_its_markup_stays_text(capsys, tm
     [
         (["explain", "pipe-rase"], "Did you mean ascend/pipe-race"),
         (["view", "absent.json"], "cannot read absent.json"),
-        (["view", SAVED, "-o", "r.html"], "not .html"),
         (["view", SAVED, "-o", SAVED], "would replace the report"),
         (["demo", "tpu"], "tpu"),
         (["frobnicate"], "frobnicate"),

@@ -61,7 +61,7 @@ class CodeObject:
         """
         validate_check(check)
         launched = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch)
-        launched.dispatch.copy_back()
+        launched.report.writers = launched.dispatch.copy_back()
         return checked(launched.report, check)
 
 
@@ -84,7 +84,7 @@ def compile(
 
 def lint(code: CodeObject) -> Report:
     """Check every kernel without running it."""
-    return lint_binary(binary_of(code))
+    return checked(lint_binary(binary_of(code)), check=False)
 
 
 def transpile(code: CodeObject, chip: str = GFX942.name) -> CodeObject:

@@ -9,7 +9,9 @@ from chipless.ascend.diagnosis import faults
 from chipless.ascend.flags import Flags
 from chipless.ascend.modes import Modes
 from chipless.ascend.step import Step
+from chipless.ascend.tensors import Tensors
 from chipless.ascend.timing.recording import CoreRecorder
+from chipless.ascend.unit_flags import UnitFlags
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Clock, Engine
 from chipless.machine.faults import Fault
@@ -69,10 +71,14 @@ class Core:
         self.name = f"block {block.number} {kind}" + f" {index}" * (mixed and kind is CoreKind.VECTOR)
         self.modes = Modes.at_entry(mask_known=not mixed)
         self.flags = Flags(launch.scheduler, launch.races.events_used)
+        self.tensors = Tensors()
         self.pipes: dict[Pipe, PipeUnit] = {}
         self.ascendc_index: tuple[int, Site] | None = None
         """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""
         self.refreshed_cache = False
+        self.unit_flags = UnitFlags(launch.scheduler)
+        self.counts: dict[str, int] = {}
+        """What vector instructions have left for the scalar unit, by the intrinsic that reads it."""
         self._memories: dict[int, Window] = {}
         # A scalar load is over before the next instruction is issued, but a store reaches other pipes only by a flag.
         # So they are two engines, which share a clock.
@@ -99,7 +105,7 @@ class Core:
 
     def pipe(self, pipe: Pipe) -> PipeUnit:
         if pipe not in self.pipes:
-            in_order = pipe is Pipe.V and self.launch.job.auto_sync
+            in_order = pipe is Pipe.V and bool(self.launch.job.auto_sync)
             self.pipes[pipe] = PipeUnit(self.launch.memory.add_engine(self, pipe.name, in_order=in_order), Queue())
             self.recorder.add_pipe(self.pipes[pipe].engine)
         return self.pipes[pipe]
@@ -167,14 +173,20 @@ class Core:
         for pipe in self.pipes.values():
             pipe.queue.clear()
 
+    def map_memories(self) -> None:
+        for window in self._memories.values() if self.block.number == self.index == 0 else ():
+            writers = self.launch.memory.writers(window)
+            self.launch.memories.append(writers.as_map(f"{window.name} of {self.name}", window.size))
+
     def close(self) -> None:
         self.thread.discard()
+        self.map_memories()
         for window in self._memories.values():
             self.launch.memory.free(window)
         for engine in (self.scalar, self.scalar_stores, *(pipe.engine for pipe in self.pipes.values())):
             self.launch.memory.retire(engine)
         # Engines outlive the core, to name it in findings. It must not keep the rest alive.
-        del self._memories, self.pipes, self.flags, self.thread, self.task
+        del self._memories, self.pipes, self.flags, self.unit_flags, self.thread, self.task
 
     def _run(self) -> Steps:
         for call in self.launch.calls(self.thread, self._decoder, self.scalar):

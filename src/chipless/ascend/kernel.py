@@ -13,6 +13,7 @@ from chipless.machine import arrays, launching
 from chipless.report import InputError, Report
 from chipless.report.errors import choice
 from chipless.report.report import Check, checked, validate_check
+from chipless.report.text import printable
 from chipless.toolchain.recipes import Folders, PathLike, Source
 
 MOST_BLOCKS = 65535
@@ -25,7 +26,7 @@ _KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\"\n]*>)?", re.ASCII)
 class Kernel:
     """A compiled kernel. `load` makes one."""
 
-    def __init__(self, built: Build, chip: Chip, auto_sync: bool, libraries: launching.Libraries) -> None:
+    def __init__(self, built: Build, chip: Chip, auto_sync: bool | None, libraries: launching.Libraries) -> None:
         self._build = built
         self._chip = chip
         self._auto_sync = auto_sync
@@ -42,11 +43,13 @@ class Kernel:
         timeout: float | None = 60,
         watch: Iterable[str] | None = None,
         auto_sync: bool | None = None,
+        warm_l2: bool = False,
     ) -> Report:
         """Run the kernel, and update its arrays in place.
 
         An error finding raises KernelFault; with check="strict" so does a warning, and with check=False nothing does.
         `watch` names lines, such as "add.cpp:97", whose writes are kept in the report. `auto_sync` overrides load's.
+        `warm_l2` estimates the time of a launch that follows the same launch, as in a benchmark's loop.
         """
         validate_check(check)
         if not isinstance(blocks, numbers.Integral) or not 1 <= blocks <= MOST_BLOCKS:
@@ -65,9 +68,12 @@ class Kernel:
             segments=segments,
             placements=placements,
             auto_sync=self._auto_sync if auto_sync is None else auto_sync,
+            warm_l2=bool(warm_l2),
         )
         report, written = launching.in_worker(run, job, options.timeout)
-        arrays.unpack([array for _, array in binding.arrays], placements, written)
+        report.writers = arrays.unpack([array for _, array in binding.arrays], placements, written)
+        for line in report.printed:
+            print(printable(line))
         return checked(report, check)
 
 
@@ -79,13 +85,14 @@ def load(
     defines: Mapping[str, object] | None = None,
     chip: str = "910B3",
     cores: str = "vector",
-    auto_sync: bool = False,
+    auto_sync: bool | None = None,
 ) -> Kernel:
     """Compile a kernel, or take it from the cache.
 
     `name` may be a template instance such as "add<float, 64>", and may be left out if the file has one kernel.
     `cores` is "vector", "cube" or "mix", and counts only if the source states no task type.
     `auto_sync` says that the real build inserts the barriers between vector operations (--cce-auto-sync).
+    Left out, that is assumed of code on AscendC's tensors, and of no other.
     """
     if name is not None and not (isinstance(name, str) and _KERNEL_NAME.fullmatch(name)):
         raise InputError(f'{name!r} is not the name of a kernel, such as "add" or "add<float, 64>"')

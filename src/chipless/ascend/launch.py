@@ -11,6 +11,7 @@ from chipless.ascend.diagnosis.outputs import Outputs
 from chipless.ascend.diagnosis.races import Races
 from chipless.ascend.flags import CrossCore
 from chipless.ascend.instructions import INTRINSICS
+from chipless.ascend.printer import Printer
 from chipless.ascend.timing.recording import Recorder
 from chipless.machine.arrays import Placement, Segment
 from chipless.machine.calls import Decoder
@@ -30,7 +31,9 @@ class Job:
     words: list[bytes]
     segments: list[Segment]
     placements: list[Placement]
-    auto_sync: bool
+    auto_sync: bool | None
+    warm_l2: bool = False
+    timed: bool = True
 
 
 def run(job: Job) -> Outcome:
@@ -44,6 +47,7 @@ class Launch(Simulation):
         super().__init__(job.options, log, self.races.judge)
         self.outputs = Outputs(self.memory, job.segments, job.placements)
         self.cross_core = CrossCore(self)
+        self.printer = Printer()
         self.recorder = Recorder(self)
         self.running: dict[int, Block] = {}
         self.decoders = {
@@ -66,8 +70,11 @@ class Launch(Simulation):
             self.cross_core.report_unanswered()
             self.outputs.report(self.log, self.races)
         self.races.withdraw_symptoms()
+        for core in self.running[0].cores if 0 in self.running else ():
+            core.map_memories()
         report = self.report()
-        report.timing = self.recorder.estimate() if report.ok and not self.cut_short else None
+        report.printed = self.printer.finish()
+        report.timing = None if self.running or self.cut_short or not self.job.timed else self.recorder.estimate()
         return report, self.outputs.written_segments()
 
     def _run_blocks(self, waiting: Iterator[int]) -> Steps:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from chipless.cli.formats import write_report
 from chipless.cli.output import Switch, exit_status, show
 from chipless.report import InputError, Report
-from chipless.report.storage import write_whole
 
 
 def view(
@@ -22,16 +22,17 @@ def view(
 
     Args:
         report: A file written by Report.save.
-        output: Write to this file instead of the terminal.
+        output: Write to this file instead: a page for .html, SARIF for .sarif, JSON for .json, and otherwise text.
         json: Give JSON instead of text.
         strict: Count warnings as errors in the exit status.
     """
     loaded = Report.load(report)
-    if output and output.suffix.lower() in (".html", ".sarif"):
-        raise InputError(f"cannot write {output}: view gives text or JSON, not {output.suffix}")
     if output and output.exists() and output.samefile(report):
         raise InputError(f"cannot write {output}: that would replace the report itself")
     if not output:
         return show(loaded, json=json, strict=strict)
-    write_whole(output, loaded.to_json() if json or output.suffix.lower() == ".json" else f"{loaded}\n")
+    if json:
+        loaded.save(output)
+    else:
+        write_report(loaded, output, report.name)
     return exit_status(loaded, strict=strict)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from chipless.machine import poison
 from chipless.machine.layouts import Array
 from chipless.report.errors import InputError
+from chipless.report.memory_use import Writers
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Segment:
     data: NDArray[np.uint8]
     unwritten: NDArray[np.bool_] | None
     """None when no array in it came from `chipless.empty`."""
+    writers: Writers | None = None
 
 
 class Placement(NamedTuple):
@@ -59,8 +61,10 @@ def pack(arrays: Sequence[tuple[str, Array]]) -> tuple[list[Segment], list[Place
     return segments, [placements[index] for index in range(len(arrays))]
 
 
-def unpack(arrays: Sequence[Array], placements: Sequence[Placement], written: dict[int, Segment]) -> None:
-    """Copy the segments that a kernel wrote back into the arrays, all of them or none."""
+def unpack(
+    arrays: Sequence[Array], placements: Sequence[Placement], written: dict[int, Segment]
+) -> list[tuple[int, Writers]]:
+    """Copy the segments that a kernel wrote back into the arrays, all of them or none. Returns `Report.writers`."""
     updates = [
         (array, place, written[place.segment])
         for array, place in zip(arrays, placements, strict=True)
@@ -75,6 +79,7 @@ def unpack(arrays: Sequence[Array], placements: Sequence[Placement], written: di
             _bytes_of(array)[:] = _part(segment.data, place)
             if segment.unwritten is not None:
                 poison.mark_unwritten(array, _part(segment.unwritten, place))
+    return [(array.ctypes.data - place.start, segment.writers) for array, place, segment in updates if segment.writers]
 
 
 def _part(whole: Array, place: Placement) -> Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from chipless.machine import stops
 from chipless.machine import watch as watching
 from chipless.machine.arrays import Segment
+from chipless.machine.progress import Progress
 from chipless.machine.shadow import shadow_library
 from chipless.machine.timeline import timeline_library
 from chipless.report import InputError, Report
@@ -59,7 +60,8 @@ def seconds(timeout: float | None) -> float | None:
 
 def in_worker(run: Callable[[Job], Outcome], job: Job, timeout: float | None) -> Outcome:
     try:
-        return isolation.run(run, job, timeout and timeout + _GRACE_SECONDS)
+        with Progress() as progress:
+            return isolation.run(run, job, timeout and timeout + _GRACE_SECONDS, progress.show)
     except isolation.WorkerLate:
         return Report(findings=[stops.late_worker(timeout or 0)]), {}
     except isolation.WorkerLost:

@@ -1,13 +1,15 @@
 """Collects a launch's findings, one for each cause."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from chipless.machine.clocks import Engine
 from chipless.report.findings import Finding, Location
 from chipless.report.rules import Rule, Severity
 from chipless.toolchain.lines import Site
+
+MOST_FINDINGS = 1000
 
 
 class Story(NamedTuple):
@@ -54,12 +56,23 @@ class FindingLog:
 
     def findings(self) -> list[Finding]:
         """Errors first, and otherwise in the order met."""
-        findings = [_finding(rule, cause) for (rule, _), cause in self._causes.items()]
-        return sorted(findings, key=lambda finding: finding.severity != Severity.ERROR)
+        ranked = sorted(self._causes.items(), key=lambda item: item[0][0].severity != Severity.ERROR)
+        kept = ranked[:MOST_FINDINGS]
+        # One of every rule is kept, so that neither the limit nor a waiver of some other rule hides it.
+        rules = {rule for (rule, _), _ in kept}
+        kept += {key[0]: (key, cause) for key, cause in reversed(ranked) if key[0] not in rules}.values()
+        findings = [_finding(rule, cause) for (rule, _), cause in kept]
+        if left_out := len(ranked) - len(kept):
+            findings[-1] = replace(findings[-1], fix=f"{findings[-1].fix}\n{left_out} more findings were left out.")
+        return findings
 
 
 def locate(engine: Engine, site: Site, note: str, address: int | None = None) -> Location:
     return site.locate(note, engine.core.name, engine.name, address)
+
+
+def actor(engine: Engine) -> str:
+    return Location(core=engine.core.name, engine=engine.name).actor
 
 
 def _finding(rule: Rule, cause: _Cause) -> Finding:

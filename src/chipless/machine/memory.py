@@ -1,6 +1,7 @@
 """Memories, and the checks that every read and write passes through: bounds, races and definedness."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Written
 from chipless.machine.watch import Watcher
+from chipless.report.memory_use import Writers
 from chipless.toolchain.lines import Site
 
 _BYTE = np.dtype(np.uint8)
@@ -147,6 +149,16 @@ class MemorySystem:
     def census(self, window: Window) -> list[Written]:
         """What the engines have left in the window's whole memory."""
         return self._shadow.census(window.history)
+
+    def writers(self, window: Window) -> Writers:
+        runs = self._shadow.runs(window.history)
+        spans = np.clip(runs[:, :2] - window.start, 0, window.size)
+        inside = spans[:, 0] < spans[:, 1]
+        keys, which = np.unique(runs[inside, 2] << 32 | runs[inside, 3], return_inverse=True)
+        pairs = [(self._engines[(key >> 32) - 1], key & 0xFFFFFFFF) for key in keys.tolist()]
+        lines = {site: self._sites[site].locate("") for site in {site for _, site in pairs}}
+        places = tuple(replace(lines[site], core=engine.core.name, engine=engine.name) for engine, site in pairs)
+        return Writers(np.column_stack([spans[inside], which]), places)
 
     def writer_of(self, written: Written) -> Access:
         return self._access(written.writer, written.time, written.site, True)

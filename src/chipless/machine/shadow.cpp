@@ -71,6 +71,10 @@ struct CensusRow {
     uint64_t writer, write_time, write_site, reader, read_site, origin, start, bytes;
 };
 
+struct Run {
+    uint64_t start, stop, engine, site;
+};
+
 struct Shadow {
     Conflict conflicts[MOST_CONFLICTS];
     Pool<State> states;
@@ -78,6 +82,7 @@ struct Shadow {
     List<Engine> engines;
     List<uint32_t> emptied, written;
     List<CensusRow> census;
+    List<Run> runs;
     uint64_t visit;
 };
 
@@ -314,6 +319,20 @@ CensusRow* shadow_census(Memory* memory, uint64_t* count) {
     });
     *count = shadow.census.size;
     return shadow.census.items;
+}
+
+// The stretches of bytes that one engine last wrote from one site. They last until the next call.
+Run* shadow_runs(Memory* memory, uint64_t* count) {
+    List<Run>& runs = memory->shadow->runs;
+    runs.size = 0;
+    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
+        const Access write = memory->shadow->states[id].write;
+        Run* last = runs.size ? &runs[runs.size - 1] : nullptr;
+        if (last && last->stop == at && last->engine == write.engine && last->site == write.site) last->stop += bytes;
+        else if (write.engine) runs.push({at, at + bytes, write.engine, write.site});
+    });
+    *count = runs.size;
+    return runs.items;
 }
 
 }  // extern "C"

@@ -48,7 +48,7 @@ class Shadow:
     def __init__(self, library: Path) -> None:
         self._native = native = ctypes.PyDLL(str(library))
         word = ctypes.c_uint64
-        for name, arity in {"create": 0, "add": 3, "remove": 1, "retire": 2, "census": 2}.items():
+        for name, arity in {"create": 0, "add": 3, "remove": 1, "retire": 2, "census": 2, "runs": 2}.items():
             function = getattr(native, f"shadow_{name}")
             function.argtypes, function.restype = [word] * arity, word
         self._visit = native.shadow_visit
@@ -93,3 +93,9 @@ class Shadow:
         count = ctypes.c_uint64()
         rows = self._native.shadow_census(memory, ctypes.addressof(count))
         return list(map(Written._make, _CENSUS_ROW.iter_unpack(ctypes.string_at(rows, count.value * _CENSUS_ROW.size))))
+
+    def runs(self, memory: int) -> NDArray[np.int64]:
+        """Rows of start, stop, engine and site."""
+        count = ctypes.c_uint64()
+        rows = self._native.shadow_runs(memory, ctypes.addressof(count))
+        return np.frombuffer(ctypes.string_at(rows, count.value * 4 * 8), np.int64).reshape(-1, 4)

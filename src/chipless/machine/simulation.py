@@ -17,10 +17,13 @@ from chipless.machine.scheduler import Scheduler
 from chipless.machine.shadow import Shadow
 from chipless.machine.watch import Watcher
 from chipless.report import Report
+from chipless.report.memory_use import MemoryMap
+from chipless.toolchain import isolation
 from chipless.toolchain.lines import Site
 from chipless.toolchain.threads import Program, Runtime, Status, Thread
 
 _REPLIES_PER_TURN = 1024
+_SECONDS_BETWEEN_WORDS = 0.25
 
 
 class _OutOfTime(Exception):
@@ -36,6 +39,8 @@ class Simulation:
         self.scheduler = Scheduler()
         self.times = itertools.count(1)
         self.memory = MemorySystem(Shadow(options.libraries.shadow), self.runtime.sites, on_race)
+        self.memories: list[MemoryMap] = []
+        self._calls_made, self._next_word = 0, 0.0
         self.cut_short = False
         """Whether a fault stopped some program. What it then failed to do is no finding."""
 
@@ -59,7 +64,11 @@ class Simulation:
                 # A thread that the clock stopped says where, in its last record.
                 if time.monotonic() > self._deadline and thread.status != Status.OUT_OF_TIME:
                     self._run_out_of_time(engine, call.site)
+                self._calls_made += 1
                 yield call
+            if (now := time.monotonic()) > self._next_word:
+                self._next_word = now + _SECONDS_BETWEEN_WORDS
+                isolation.tell(f"{self._calls_made:,} device calls run")
             if thread.status == Status.FINISHED:
                 return
             if thread.status == Status.BATCH_FULL or replies % _REPLIES_PER_TURN == 0:
@@ -73,7 +82,7 @@ class Simulation:
 
     def report(self) -> Report:
         watcher = self.memory.watcher
-        return Report(findings=self.log.findings(), watched=watcher.writes if watcher else {})
+        return Report(findings=self.log.findings(), watched=watcher.writes if watcher else {}, memories=self.memories)
 
     def _run_out_of_time(self, engine: Engine, site: Site) -> None:
         stops.report_timeout(self.log, engine, site, self._options.timeout or 0)

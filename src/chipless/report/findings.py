@@ -1,6 +1,7 @@
 """The records that a report holds."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from numpy.typing import NDArray
@@ -20,6 +21,20 @@ class Location:
     address: int | None = None
     task: int | None = None
     register: str | None = None
+    waits_for: str | None = None
+    """In a deadlock, who could end the wait that is here, named as by `actor`."""
+
+    @property
+    def short(self) -> str:
+        """Such as "add.cpp:12"."""
+        if self.file:
+            return PurePath(self.file).name + f":{self.line}" * (self.line is not None)
+        return f"{self.address:#x}" if self.source and self.address is not None else "(no source line)"
+
+    @property
+    def actor(self) -> str:
+        """Such as "MTE2 of block 0 vector"."""
+        return " of ".join(filter(None, (self.engine, self.core))) or "the kernel"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +49,8 @@ class Finding:
     locations: tuple[Location, ...] = ()
     count: int = 1
     cores: int = 1
+    waiver: str | None = None
+    """The reason given for living with it."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,8 +8,10 @@ from typing import Literal, Self
 from chipless.report import storage, text
 from chipless.report.errors import Error, InputError
 from chipless.report.findings import Finding, Watched
+from chipless.report.memory_use import MemoryMap, Writers
 from chipless.report.rules import Severity
 from chipless.report.timing import Timing, trace_json
+from chipless.report.waivers import with_waiver
 
 Check = bool | Literal["strict"]
 
@@ -23,6 +25,11 @@ class Report:
     """The lines that the kernels printed, each after the name of its core and thread."""
     approximate: list[str] = field(default_factory=list)
     """The instructions that ran whose last bits may differ on the chip."""
+    waived: list[Finding] = field(default_factory=list)
+    memories: list[MemoryMap] = field(default_factory=list, repr=False)
+    """How the first core of each kind left its on-chip memories."""
+    writers: list[tuple[int, Writers]] = field(default_factory=list, repr=False, compare=False)
+    """For `assert_close`, with the address of each array that was written. It is not saved."""
 
     @property
     def ok(self) -> bool:
@@ -30,10 +37,10 @@ class Report:
         return all(finding.severity != Severity.ERROR for finding in self.findings)
 
     def __str__(self) -> str:
-        return text.render(self.findings, self.timing, self.watched, self.approximate)
+        return text.render(self)
 
     def to_json(self) -> str:
-        return storage.encode(self.findings, self.timing, self.watched, self.printed, self.approximate)
+        return storage.encode(self)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""
@@ -42,7 +49,7 @@ class Report:
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the estimated timeline of every engine as JSON, which ui.perfetto.dev opens."""
         if self.timing is None:
-            raise InputError("this report has no timing, which only an Ascend launch that ends with no error gives")
+            raise InputError("this report has no timing, which only an Ascend launch that runs to its end gives")
         storage.write_whole(Path(path), trace_json(self.timing.trace))
 
     @classmethod
@@ -71,6 +78,10 @@ def passes(report: Report, check: Check) -> bool:
 
 
 def checked(report: Report, check: Check) -> Report:
+    """The last step of every launch."""
+    findings = [with_waiver(finding) for finding in report.findings]
+    report.findings = [finding for finding in findings if not finding.waiver]
+    report.waived += [finding for finding in findings if finding.waiver]
     if not passes(report, check):
         raise KernelFault(report)
     return report

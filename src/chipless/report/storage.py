@@ -6,17 +6,22 @@ import secrets
 import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
 
 from chipless.report.errors import InputError
 from chipless.report.findings import Finding, Location, Watched
+from chipless.report.memory_use import MemoryMap, Span
 from chipless.report.timing import SPAN, Delay, Timing, Trace
+
+if TYPE_CHECKING:
+    from chipless.report.report import Report
 
 FORMAT = "chipless-report"
 VERSION = 1
+LARGEST_FILE = 1 << 30
 
 _DELAYS = ("critical_path", "stalls")
 _LONGEST_TRACE = 1e15
@@ -24,21 +29,17 @@ _LONGEST_TRACE = 1e15
 Record = TypeVar("Record")
 
 
-def encode(
-    findings: list[Finding],
-    timing: Timing | None,
-    watched: dict[str, list[Watched]],
-    printed: list[str],
-    approximate: list[str],
-) -> str:
+def encode(report: "Report") -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "findings": [asdict(finding) for finding in findings],
-        "timing": _encode_timing(timing) if timing else None,
-        "watched": {line: [_encode_write(write) for write in writes] for line, writes in watched.items()},
-        "printed": printed,
-        "approximate": approximate,
+        "findings": [asdict(finding) for finding in report.findings],
+        "waived": [asdict(finding) for finding in report.waived],
+        "timing": _encode_timing(report.timing) if report.timing else None,
+        "memories": [memory._asdict() for memory in report.memories],
+        "watched": {line: [_encode_write(write) for write in writes] for line, writes in report.watched.items()},
+        "printed": report.printed,
+        "approximate": report.approximate,
     }
     return json.dumps(document, indent=1) + "\n"
 
@@ -46,9 +47,9 @@ def encode(
 def read(path: Path) -> dict[str, Any]:
     """The fields of a Report."""
     try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        document = json.loads(read_whole(path, LARGEST_FILE))
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a chipless report: it is not JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -58,6 +59,8 @@ def read(path: Path) -> dict[str, Any]:
     try:
         return {
             "findings": [_decode_finding(finding) for finding in document["findings"]],
+            "waived": [_decode_finding(finding) for finding in document["waived"]],
+            "memories": [_decode_memory(memory) for memory in document["memories"]],
             "timing": None if document["timing"] is None else _decode_timing(document["timing"]),
             "watched": {
                 line: [_decode_write(write) for write in writes] for line, writes in document["watched"].items()
@@ -69,6 +72,19 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
     except (TypeError, ValueError, AttributeError, OverflowError, zlib.error) as error:
         raise InputError(f"{path} is a damaged report: {error}") from None
+
+
+def read_whole(path: Path, most: int) -> bytes:
+    try:
+        if path.stat().st_size <= most:
+            with path.open("rb") as file:
+                # A pipe or a device has no size, and may have no end.
+                contents = file.read() if path.is_file() else file.read(most + 1)
+            if len(contents) <= most:
+                return contents
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    raise InputError(f"{path} is larger than the {most >> 20} MB that chipless reads")
 
 
 def write_whole(path: Path, contents: str | bytes) -> None:
@@ -100,6 +116,13 @@ def _decode_finding(fields: dict[str, Any]) -> Finding:
     return _checked(replace(Finding(**fields), locations=locations))
 
 
+def _decode_memory(fields: dict[str, Any]) -> MemoryMap:
+    size, spans = int(fields["size"]), tuple(Span(int(a), int(b), str(label)) for a, b, label in fields["spans"])
+    if not all(0 <= span.start <= span.stop <= size for span in spans) or not 0 <= size < 1 << 64:
+        raise ValueError("a span lies outside its memory")
+    return MemoryMap(str(fields["name"]), size, spans)
+
+
 def _encode_timing(timing: Timing) -> dict[str, Any]:
     delays = {
         name: [{"microseconds": time, "location": asdict(location)} for time, location in getattr(timing, name)]
@@ -121,10 +144,13 @@ def _decode_timing(fields: dict[str, Any]) -> Timing:
 
 def _decode_trace(fields: dict[str, Any]) -> Trace:
     tracks, labels = (tuple((str(a), str(b)) for a, b in fields[name]) for name in ("tracks", "labels"))
-    packed = zlib.decompress(base64.b64decode(fields["spans"]))
+    packed = (stream := zlib.decompressobj()).decompress(base64.b64decode(fields["spans"]), LARGEST_FILE)
+    if not stream.eof:
+        raise ValueError("the trace is cut short, or too large")
     spans = np.frombuffer(packed, SPAN)
+    times = np.stack([spans["start"], spans["length"]])
     known = (spans["track"] < len(tracks)) & (spans["label"] < len(labels))
-    if not (known & (np.abs(spans["start"]) + np.abs(spans["length"]) < _LONGEST_TRACE)).all():
+    if not (known & (times.min(axis=0) >= 0) & (times.max(axis=0) < _LONGEST_TRACE)).all():
         raise ValueError("a span of the trace has no track, label or time")
     return Trace(tracks, labels, packed, bool(fields["cut_short"]))
 

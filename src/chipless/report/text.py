@@ -1,6 +1,6 @@
 """Reports as text for a terminal or a log."""
 
-from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,22 +8,40 @@ from chipless.report.findings import Finding, Location, Watched
 from chipless.report.rules import Severity
 from chipless.report.timing import Delay, Timing
 
+if TYPE_CHECKING:
+    from chipless.report.report import Report
+
 _WIDEST_SOURCE = 72
 _WRITES_SHOWN = 8
 _DELAYS_SHOWN = 6
 
 
-def render(
-    findings: list[Finding], timing: Timing | None, watched: dict[str, list[Watched]], approximate: list[str]
-) -> str:
-    paragraphs = [_finding(finding) for finding in findings]
-    paragraphs += [_watched(line, writes) for line, writes in watched.items()]
-    if timing:
-        paragraphs.append([_estimate(timing) + "; print(report.timing) gives the profile"])
-    if approximate:
-        paragraphs.append([f"the chip's last bits may differ after: {', '.join(approximate)}"])
-    paragraphs.append([_summary(findings)])
-    return "\n\n".join("\n".join(printable(line) for line in lines) for lines in paragraphs)
+def render(report: "Report") -> str:
+    paragraphs = [_joined(_finding(finding)) for finding in report.findings]
+    paragraphs.append(values(report.watched, report.approximate))
+    if report.timing and report.ok:
+        paragraphs.append(_estimate(report.timing) + "; print(report.timing) gives the profile")
+    return "\n\n".join(filter(None, [*paragraphs, summary(report.findings, report.waived)]))
+
+
+def values(watched: dict[str, list[Watched]], approximate: list[str]) -> str:
+    paragraphs = [_watched(line, writes) for line, writes in watched.items()]
+    paragraphs += [[f"the chip's last bits may differ after: {', '.join(approximate)}"]] * bool(approximate)
+    return "\n\n".join(map(_joined, paragraphs))
+
+
+def extent(finding: Finding) -> str:
+    return f" ({finding.count} times, {counted(finding.cores, 'core')})" if finding.count > 1 else ""
+
+
+def summary(findings: list[Finding], waived: list[Finding]) -> str:
+    errors = sum(finding.severity == Severity.ERROR for finding in findings)
+    found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "no findings"
+    return found + f", {len(waived)} waived" * bool(waived)
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines))
 
 
 def profile(timing: Timing) -> str:
@@ -36,7 +54,7 @@ def profile(timing: Timing) -> str:
         *_delays("critical path:", timing.critical_path),
         *_delays("longest stalls, for each core:", timing.stalls),
     ]
-    return "\n".join(map(printable, lines))
+    return _joined(lines)
 
 
 def printable(text: str) -> str:
@@ -49,12 +67,11 @@ def counted(count: int, noun: str) -> str:
 
 
 def _finding(finding: Finding) -> list[str]:
-    extent = f" ({finding.count} times, {counted(finding.cores, 'core')})" if finding.count > 1 else ""
-    rows = [(_place(location), _excerpt(location), location.note) for location in finding.locations]
+    rows = [(location.short, _excerpt(location), location.note) for location in finding.locations]
     place_width = max((len(place) for place, _, _ in rows), default=0)
     source_width = max((len(source) for _, source, _ in rows), default=0)
     return [
-        f"{finding.severity}[{finding.rule}]: {finding.message}{extent}",
+        f"{finding.severity}[{finding.rule}]: {finding.message}{extent(finding)}",
         *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
         "  fix: " + finding.fix.split("\n")[0],
         *("       " + line for line in finding.fix.split("\n")[1:]),
@@ -70,16 +87,10 @@ def _size(size: int) -> str:
 
 
 def _delays(title: str, delays: tuple[Delay, ...]) -> list[str]:
-    rows = [(time, f"{at.core} {at.engine}", _place(at), at.note) for time, at in delays[:_DELAYS_SHOWN]]
+    rows = [(time, f"{at.core} {at.engine}", at.short, at.note) for time, at in delays[:_DELAYS_SHOWN]]
     width = max((len(place) for _, _, place, _ in rows), default=0)
     lines = [f"  {time:8.2f} us  {engine:11}  {place:{width}}  {note}" for time, engine, place, note in rows]
     return [title, *lines] if lines else []
-
-
-def _place(location: Location) -> str:
-    if location.file:
-        return PurePath(location.file).name + f":{location.line}" * (location.line is not None)
-    return f"{location.address:#x}" if location.source and location.address is not None else "(no source line)"
 
 
 def _excerpt(location: Location) -> str:
@@ -96,8 +107,3 @@ def _watched(line: str, writes: list[Watched]) -> list[str]:
     if len(writes) > _WRITES_SHOWN:
         lines.append(f"  and {len(writes) - _WRITES_SHOWN} more in report.watched")
     return lines
-
-
-def _summary(findings: list[Finding]) -> str:
-    errors = sum(finding.severity == Severity.ERROR for finding in findings)
-    return f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "no findings"

@@ -11,6 +11,7 @@ from chipless.machine import poison
 from chipless.machine.arrays import Segment
 from chipless.machine.layouts import Array
 from chipless.report import InputError
+from chipless.report.findings import Location
 from chipless.tensix import tiles
 from chipless.tensix.chips import L1_ALIGNMENT, TILE, Coordinates
 from chipless.tensix.formats import BlockFloat, Format
@@ -100,6 +101,14 @@ class Buffer:
     def _name(self) -> str:
         shape = "x".join(map(str, self.shape))
         return f"the {shape} {self.format} buffer at {self.memory.upper()} {self.address:#x}"
+
+    def _last_write(self, index: tuple[int, ...]) -> Location | None:
+        """For `assert_close`."""
+        marked, writers = np.zeros(self.shape, bool), self._contents().writers
+        marked[index] = True
+        # A block format's element also has a shared exponent, which comes first.
+        offset = np.flatnonzero(self._by_bank(self._format.by_byte(self._to_pages(marked))))[-1]
+        return writers.at(int(offset)) if writers else None
 
     def _fill(self, values: Array | None, *, truncate: bool) -> None:
         """Give the buffer its first contents. With no values, nothing counts as written."""

@@ -8,10 +8,11 @@ import numpy as np
 from chipless.machine.arrays import Segment
 from chipless.machine.faults import Fault
 from chipless.machine.scalars import BYTE
+from chipless.report.memory_use import Span
 from chipless.tensix import rules
 from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, WORD, Coordinates, Role
 from chipless.tensix.coprocessor import Coprocessor
-from chipless.tensix.memories import L1, Region
+from chipless.tensix.memories import L1
 from chipless.tensix.plan import CorePlan
 from chipless.tensix.rings import Ring
 from chipless.tensix.signals import Signals
@@ -56,15 +57,15 @@ class Core:
     def preload_words(self, address: int, words: tuple[int, ...]) -> None:
         self.launch.memory.preload(self.l1.window, address, Segment(np.array(words, np.uint32).view(BYTE), None))
 
-    def _regions(self) -> list[Region]:
+    def _regions(self) -> list[Span]:
         first = MEMORY_MAP.semaphores
-        regions = [Region(first, first + SEMAPHORES * L1_ALIGNMENT, "the semaphores")]
-        regions.append(Region(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"))
+        regions = [Span(first, first + SEMAPHORES * L1_ALIGNMENT, "the semaphores")]
+        regions.append(Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"))
         for index in self.shards:
             allocation = self.launch.job.allocations[index]
-            regions.append(Region(allocation.address, allocation.address + allocation.bank_bytes, allocation.name))
+            regions.append(Span(allocation.address, allocation.address + allocation.bank_bytes, allocation.name))
         rings = {ring.address: ring for ring in reversed(self.rings.values()) if not ring.backed}
-        return regions + [Region(ring.address, ring.limit, ring.name) for ring in rings.values()]
+        return regions + [Span(ring.address, ring.limit, ring.name) for ring in rings.values()]
 
     def _load(self, plan: CorePlan) -> None:
         self.preload_words(MEMORY_MAP.zeros, (0,) * (MEMORY_MAP.zeros_size // WORD))

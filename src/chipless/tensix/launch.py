@@ -70,6 +70,7 @@ class Launch(Simulation):
         elif not self.cut_short:
             report_deadlock(self)
         self.races.withdraw_symptoms()
+        self.memories += [core.l1.as_map(core.name) for core in list(self.cores.values())[:1]]
         report = self.report()
         report.watched = {
             line: [as_numbers(self, write) for write in writes] for line, writes in report.watched.items()

@@ -1,30 +1,24 @@
 """Each core's L1 and the DRAM banks, with what lies where, and the bounds that an access must keep."""
 
 import bisect
-from typing import NamedTuple
 
 import numpy as np
 
 from chipless.machine import poison
 from chipless.machine.faults import Fault
 from chipless.machine.memory import MemorySystem, Window
+from chipless.report.memory_use import MemoryMap, Span
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.buffers import Allocation
 from chipless.tensix.chips import MEMORY_MAP, WORD, Chip
 
 
-class Region(NamedTuple):
-    start: int
-    stop: int
-    name: str
-
-
 class L1:
     POISON = int(poison.filled(WORD).view(np.uint32)[0])
     """What a word holds until it is written."""
 
-    def __init__(self, window: Window, regions: list[Region]) -> None:
+    def __init__(self, window: Window, regions: list[Span]) -> None:
         self.window = window
         self._regions = sorted(regions)
         self._starts = [region.start for region in self._regions]
@@ -33,7 +27,10 @@ class L1:
         """A look that counts as no access."""
         return int.from_bytes(self.window.data[address : address + WORD].tobytes(), "little")
 
-    def region_at(self, address: int) -> Region | None:
+    def as_map(self, core: str) -> MemoryMap:
+        return MemoryMap(f"L1 of {core}", self.window.size, tuple(self._regions))
+
+    def region_at(self, address: int) -> Span | None:
         index = bisect.bisect_right(self._starts, address) - 1
         return self._regions[index] if index >= 0 and address < self._regions[index].stop else None
 
@@ -44,7 +41,7 @@ class L1:
             problem = f"past its end at {self.window.size:#x}"
         elif region := (writing or base is not None) and self.region_at(address if base is None else base):
             if address + size > region.stop:
-                problem = f"{counted(address + size - region.stop, 'byte')} past the end of {region.name}"
+                problem = f"{counted(address + size - region.stop, 'byte')} past the end of {region.label}"
         elif writing and address < MEMORY_MAP.first_free:
             problem = "which belongs to the firmware"
         if problem:

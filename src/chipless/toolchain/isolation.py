@@ -7,12 +7,14 @@ may have threads, and its memory is none of the kernel's business.
 import atexit
 import contextlib
 import functools
+import math
 import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -24,7 +26,17 @@ Result = TypeVar("Result")
 
 # Forking needs a single thread, and the model's matrices are too small to gain from more.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_POLL_SECONDS = 0.25
 _lock = threading.Lock()
+
+callers: list[Connection] = []
+"""In a worker, its one caller."""
+
+
+class _Word(str):
+    """News of a job that is still running."""
+
+    __slots__ = ()
 
 
 class WorkerLost(Exception):
@@ -71,7 +83,9 @@ def prepare(function: Callable[[Job], Result]) -> None:
     _server().control.send(function.__module__.encode())
 
 
-def run(function: Callable[[Job], Result], job: Job, patience: float | None) -> Result:
+def run(
+    function: Callable[[Job], Result], job: Job, patience: float | None, on_progress: Callable[[str], None]
+) -> Result:
     """The result of `function(job)`. An exception in the function is raised here."""
     ours, theirs = socket.socketpair()
     with Connection(ours.detach()) as connection:
@@ -82,7 +96,7 @@ def run(function: Callable[[Job], Result], job: Job, patience: float | None) -> 
         except (EOFError, OSError):
             raise Error("the worker process did not start; its own message, if any, is on standard error") from None
         try:
-            outcome = _exchange(connection, (function, job), patience)
+            outcome = _exchange(connection, (function, job), patience, on_progress)
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGKILL)
@@ -92,12 +106,28 @@ def run(function: Callable[[Job], Result], job: Job, patience: float | None) -> 
     return outcome
 
 
-def _exchange(connection: Connection, work: tuple[Callable[[Job], Result], Job], patience: float | None) -> Result:
+def tell(done: str) -> None:
+    """In a worker, say how far the job has come."""
+    for caller in callers:
+        caller.send(_Word(done))
+
+
+def _exchange(
+    connection: Connection,
+    work: tuple[Callable[[Job], Result], Job],
+    patience: float | None,
+    on_progress: Callable[[str], None],
+) -> Result:
+    deadline, done = time.monotonic() + (patience or math.inf), "running"
     try:
         connection.send(work)
-        if not connection.poll(patience):
-            raise WorkerLate
-        result: Result = connection.recv()
+        while time.monotonic() < deadline:
+            if connection.poll(_POLL_SECONDS):
+                message: Result | _Word = connection.recv()
+                if not isinstance(message, _Word):
+                    return message
+                done = message
+            on_progress(done)
     except (EOFError, ConnectionError):
         raise WorkerLost from None
-    return result
+    raise WorkerLate

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from chipless.report.errors import Error
+from chipless.toolchain import isolation
 
 _PR_SET_PDEATHSIG = 1
 
@@ -38,6 +39,7 @@ def _work(connection: Connection) -> NoReturn:
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         connection.send(os.getpid())
+        isolation.callers.append(connection)
         function, job = connection.recv()
         try:
             outcome = function(job)

@@ -1,6 +1,7 @@
 """Words the findings of a run."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -178,6 +179,8 @@ class Diagnosis:
             signalled = "" if dispatch.ordering.has_signalled(waves[0]) else ", which it has not signalled"
             places.append(self._locate(at, f"{dispatch.name_of(waves[0])} waits at the barrier{signalled}", waves[0]))
         places += [self._locate(at, f"{dispatch.name_of(waves[0])} spins here", waves[0]) for waves, at in spinning]
+        others = places[-1].actor if waiting and spinning else "the other waves"
+        places = [replace(each, waits_for=others if n < len(waiting) else "a store") for n, each in enumerate(places)]
         if not spinning:
             message, fix = "a barrier can never complete", "every wave must run s_barrier_signal before s_barrier_wait."
         elif waiting:

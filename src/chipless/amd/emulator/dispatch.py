@@ -11,10 +11,12 @@ from chipless.amd.emulator.arguments import Binding
 from chipless.amd.emulator.geometry import Geometry
 from chipless.amd.emulator.memory import Memory, Owner, Region
 from chipless.amd.emulator.ordering import Ordering
+from chipless.amd.places import locate
 from chipless.amd.semantics.values import U8, U32, U64
 from chipless.machine import arrays
 from chipless.machine.layouts import Array
 from chipless.report import InputError
+from chipless.report.memory_use import MemoryMap, Writers
 
 _BATCH = 1 << 16, 16 << 20
 """The lanes that run at once, and their bytes of LDS and scratch."""
@@ -94,13 +96,21 @@ class Dispatch:
         shown = 3 if self.geometry.grid[2] > 1 else 2 if self.geometry.grid[1] > 1 else 1
         return f"workgroup {','.join(map(str, place[:shown]))}, wave {wave % self.waves_per_group}"
 
-    def copy_back(self) -> None:
+    def lds_map(self) -> list[MemoryMap]:
+        lds = self.memory.regions[memory.LDS]
+        return [self._writers(lds).as_map("LDS of one workgroup", lds.size)] if lds.size else []
+
+    def _writers(self, region: Region) -> Writers:
+        return region.writers(lambda address: locate(self.binary, address, ""))
+
+    def copy_back(self) -> list[tuple[int, Writers]]:
         written = {}
         for number, segment in enumerate(self._segments):
             if self.memory.was_written(self._first_array + number):
-                undefined = self.memory.regions[self._first_array + number].undefined
-                written[number] = arrays.Segment(segment.data, None if undefined is None else undefined != 0)
-        arrays.unpack([array for _, array in self.arrays], self._placements, written)
+                region = self.memory.regions[self._first_array + number]
+                unwritten = None if region.undefined is None else region.undefined != 0
+                written[number] = arrays.Segment(segment.data, unwritten, self._writers(region))
+        return arrays.unpack([array for _, array in self.arrays], self._placements, written)
 
     def result(self, number: int) -> tuple[Array, Array]:
         """An array's elements, and which of them were never written."""

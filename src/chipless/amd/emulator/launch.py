@@ -13,10 +13,11 @@ from chipless.amd.emulator.geometry import Geometry
 from chipless.amd.emulator.running import Runner
 from chipless.amd.emulator.watching import Watching
 from chipless.machine import launching
+from chipless.machine.progress import Progress
 from chipless.report import Report
 
 # The chip is within an ulp or so of these, or sums in an order of its own. The emulator rounds once, correctly.
-_APPROXIMATE = re.compile(r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|dot2c?_f|wmma_f|mfma_f)")
+_APPROXIMATE = re.compile(r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|tanh|dot2c?_f|wmma_f|mfma_f)")
 
 
 class Launched(NamedTuple):
@@ -40,13 +41,16 @@ def launch(
     while True:
         dispatch = Dispatch(binary, kernel, geometry, Binding(kernel, arguments), hints.together)
         context = Context(dispatch, Watching(dispatch, watch), hints)
-        runner = Runner(context, seconds, started)
+        runner = Runner(context, seconds, started, progress := Progress())
         try:
-            runner.run()
+            with progress:
+                runner.run()
             break
         except Restart as restart:
             hints = restart.hints
     approximate = sorted({each.name for each in runner.decoded.values() if _APPROXIMATE.match(each.name)})
     findings = context.diagnosis.findings()
-    report = Report(findings=findings, watched=context.watching.watcher.writes, approximate=approximate)
+    report = Report(
+        findings=findings, watched=context.watching.watcher.writes, approximate=approximate, memories=dispatch.lds_map()
+    )
     return Launched(report, dispatch, runner.executed)

@@ -1,6 +1,7 @@
 """Every memory of a launch, in one address space. Each has 4 GB to itself, so an overrun hits nothing."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import numpy as np
 from chipless.amd.emulator.library import library
 from chipless.amd.semantics.values import U8, U32, U64, Type
 from chipless.machine.layouts import Array
+from chipless.report import Location
+from chipless.report.memory_use import Writers
 
 LARGEST_ARRAY = 1 << 31
 NOWHERE, LDS, SCRATCH, KERNARG, DISPATCH, CONSTANTS = range(6)
@@ -47,6 +50,17 @@ class Region:
     def __post_init__(self) -> None:
         if self.writable_from < self.size and self.owner != Owner.LANE:
             self.cells = np.zeros((self.data.size // 4 + 1, _CELL_WORDS), U32)
+
+    def writers(self, locate: Callable[[int], Location]) -> Writers:
+        """In the first owner's row. `locate` names an instruction by its address."""
+        assert self.cells is not None
+        cells = self.cells[: -(-self.size >> self.shift)]
+        places = np.where(cells[:, 1] != 0, cells[:, 2].astype(np.int64) % _PLACES, -1)
+        edges = np.flatnonzero(np.diff(places, prepend=-2, append=-2))
+        written = places[edges[:-1]] >= 0
+        addresses, which = np.unique(places[edges[:-1]][written], return_inverse=True)
+        spans = np.minimum(np.column_stack([edges[:-1], edges[1:]])[written] << self.shift, self.size)
+        return Writers(np.column_stack([spans, which]), tuple(map(locate, addresses.tolist())))
 
     def last_write(self, offset: int) -> tuple[int, int] | None:
         """The wave, and the address of its instruction."""

@@ -14,10 +14,12 @@ import numpy as np
 from chipless.amd.emulator.cohort import Cohort
 from chipless.amd.emulator.context import Context, Halt, Restart
 from chipless.amd.emulator.lanes import Lanes
+from chipless.amd.isa.banks import banked
 from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.semantics import entry, execute
 from chipless.amd.semantics.wave import NotModelled, Register
+from chipless.machine.progress import Progress
 
 _LOOPS_IN_A_TURN, _LOOPS_BETWEEN_LOOKS, _LOOPS_COMPARED = 200, 10, 4
 
@@ -40,8 +42,9 @@ class _Lap:
 
 
 class Runner:
-    def __init__(self, context: Context, timeout: float | None, started: float) -> None:
+    def __init__(self, context: Context, timeout: float | None, started: float, progress: Progress) -> None:
         self._context, self._timeout, self._started = context, timeout, started
+        self._progress = progress
         self.decoded: dict[int, Instruction] = {}
         self.executed = 0
         """Instructions, summed over the waves."""
@@ -95,8 +98,10 @@ class Runner:
         cohort.address, cohort.pc = cohort.pc, cohort.pc + instruction.size
         context.time += 1
         self.executed += len(cohort.waves)
-        execute(cohort, instruction)
+        execute(cohort, banked(instruction, cohort.banks))
         cohort.retire()
+        if self._progress.wanted:
+            self._progress.show(f"{self.executed:,} instructions run, {self._groups_left:,} workgroups yet to start")
         if self._timeout is not None and time.monotonic() - self._started > self._timeout:
             context.diagnosis.timeout(cohort.waves, cohort.address, self._timeout)
             raise Halt

@@ -1,9 +1,11 @@
 """Explains why nothing can move: each stuck wait, with those that nothing will ever answer first."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from chipless.ascend import rules
 from chipless.ascend.flags import CoreFlag, PipeFlag
+from chipless.ascend.unit_flags import UnitSignal
 from chipless.machine.log import Story, locate
 from chipless.machine.scheduler import Wait
 from chipless.report.findings import Location
@@ -40,9 +42,13 @@ def report_deadlock(launch: "Launch") -> None:
 
 def _explain(core: "Core", wait: Wait, site: Site) -> _Stuck:
     flag, who = wait.signal, f"{wait.engine.name} of {core.name}"
-    here = [locate(wait.engine, site, f"{who} waits for {flag.name}")]
+    sender = f"{flag.event[0].name} of {core.name}" if isinstance(flag, PipeFlag) else "another core"
+    here = [replace(locate(wait.engine, site, f"{who} waits for {flag.name}"), waits_for=sender)]
     if isinstance(flag, CoreFlag):
         return _explain_cross_core(core, flag, who, here)
+    if isinstance(flag, UnitSignal):
+        fix = "give unit flag 3 to the last mad into a tile, and to the one copy that takes the same tile out."
+        return _Stuck(1, f"{who} waits for {flag.name}", fix, [replace(here[0], waits_for=core.name)])
     assert isinstance(flag, PipeFlag)
     source = flag.event[0].name
     if flag.last_set and flag.sets_issued > flag.taken:

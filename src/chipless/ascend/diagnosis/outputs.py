@@ -45,7 +45,7 @@ class Outputs:
         for index, (segment, whole) in enumerate(zip(self._segments, self._wholes, strict=True)):
             if self._memory.census(whole):
                 unwritten = None if segment.unwritten is None else self._memory.undefined_bytes(whole)
-                written[index] = Segment(segment.data, unwritten)
+                written[index] = Segment(segment.data, unwritten, self._memory.writers(whole))
         return written
 
     def _array_at(self, whole: Window, address: int) -> Window:

@@ -1,8 +1,9 @@
 """Explains why nothing can move: each thread's wait, starting with the one nearest to the cause."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from chipless.machine.log import Story, locate
+from chipless.machine.log import Story, actor, locate
 from chipless.report.findings import Location
 from chipless.tensix import rules
 from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, Role
@@ -23,7 +24,9 @@ def report_deadlock(launch: "Launch") -> None:
         alike.setdefault((thread.call.site.place, thread.role), []).append(thread)
     for thread, *others in alike.values():
         more = f" (as do {len(others)} more)" * bool(others)
-        locations.append(locate(thread.engine, thread.call.site, f"{thread.name} waits for {needs[thread].what}{more}"))
+        here = locate(thread.engine, thread.call.site, f"{thread.name} waits for {needs[thread].what}{more}")
+        provider = needs[thread].provider
+        locations.append(replace(here, waits_for=actor(provider.engine) if provider else "whoever should signal"))
         locations += needs[thread].clues if thread is culprit else []
     story = _story(culprit, needs, locations)
     for one_of_a_core in {thread.core: thread for thread in needs}.values():

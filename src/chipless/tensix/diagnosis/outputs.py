@@ -8,6 +8,7 @@ import numpy as np
 from chipless.machine.arrays import Segment
 from chipless.machine.memory import Window
 from chipless.machine.shadow import Written
+from chipless.report.memory_use import Writers
 from chipless.tensix import rules
 from chipless.tensix.diagnosis.origins import provenance
 
@@ -33,6 +34,7 @@ def report_undefined(launch: "Launch") -> None:
 
 def written_segments(launch: "Launch") -> dict[int, Segment]:
     segments: dict[int, Segment] = {}
+    writers: dict[int, list[tuple[int, Writers]]] = {}
     for index, offset, window, _ in _written_parts(launch):
         segment = segments.setdefault(index, launch.job.allocations[index].segment)
         if segment.unwritten is None:
@@ -40,6 +42,9 @@ def written_segments(launch: "Launch") -> dict[int, Segment]:
         part = slice(offset, offset + window.size)
         segment.data[part] = window.data[window.start : window.start + window.size]
         segment.unwritten[part] = launch.memory.undefined_bytes(window)
+        writers.setdefault(index, []).append((offset, launch.memory.writers(window)))
+    for index, parts in writers.items():
+        segments[index].writers = Writers.joined(parts)
     return segments
 
 

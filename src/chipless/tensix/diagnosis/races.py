@@ -143,7 +143,7 @@ class Races:
 
         def tell() -> Story:
             region = core.l1.region_at(address) if core else None
-            memory = f"L1 {address:#x}{f' ({region.name})' if region else ''} of {core.name}" if core else window.name
+            memory = f"L1 {address:#x}{f' ({region.label})' if region else ''} of {core.name}" if core else window.name
             later, earlier = (self._who(access, core) for access in (second, first))
             message = (
                 f"{later} {self._verbs(second)[0]} {memory} while {earlier} may still be {self._verbs(first)[1]} it"

@@ -1,0 +1,17 @@
+"""Writes a report in the format that a file's name asks for."""
+
+from pathlib import Path
+
+from chipless.cli.explain import all_rules
+from chipless.report import Report, sarif
+from chipless.report.page import layout
+from chipless.report.storage import write_whole
+
+
+def write_report(report: Report, path: Path, title: str) -> None:
+    suffix = path.suffix.lower()
+    if suffix in (".html", ".htm", ".sarif"):
+        all_rules()  # These two explain each rule, and a rule is known once its target is imported.
+        write_whole(path, sarif.render(report) if suffix == ".sarif" else layout.render(report, title))
+    else:
+        write_whole(path, report.to_json() if suffix == ".json" else f"{report}\n")

@@ -1,0 +1,141 @@
+"""Compares an output with its reference, and says what the errors have in common."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from chipless.machine import poison
+from chipless.machine.layouts import Array
+from chipless.report import Error, InputError, Location, Report
+from chipless.report.text import printable
+
+_RANGES_SHOWN = 6
+_TILE_SIDES = (128, 64, 32, 16)
+_PERIODS = (2, 4, 8, 16, 32, 64, 128, 256)
+_ENOUGH = 4
+"""Fewer wrong elements than this may share a pattern by chance."""
+
+
+class Mismatch(Error, AssertionError):
+    """An output differs from its reference."""
+
+
+def assert_close(actual: Any, expected: Any, report: Report | None = None, *, tolerance: float | None = None) -> None:
+    """Raise Mismatch if an element is off by more than `tolerance` times the reference's largest finite value.
+
+    That is 1e-3 for floats and 0 for integers, unless given. `actual` is an array or a Tensix buffer. Given the
+    launch's report, the message names the line that last wrote the first wrong element.
+    """
+    ours, theirs = _numbers("actual", actual), _numbers("expected", expected)
+    if ours.shape != theirs.shape:
+        raise Mismatch(f"the output has shape {ours.shape}, and the reference {theirs.shape}")
+    if tolerance is None:
+        tolerance = 0 if ours.dtype.kind in "iub" else 1e-3
+    if not isinstance(tolerance, int | float | np.floating) or not tolerance >= 0:
+        raise InputError(f"tolerance must be a number from 0 up, not {tolerance!r}")
+    wide = np.longdouble if {ours.dtype.kind, theirs.dtype.kind} <= set("iub") else np.float64
+    with np.errstate(all="ignore"):
+        got, wanted = ours.astype(wide), theirs.astype(wide)
+        allowed = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        unwritten = _unwritten(ours)
+        wrong = ~np.isclose(got, wanted, rtol=0, atol=allowed, equal_nan=True) | unwritten
+        if not wrong.any():
+            return
+        first = tuple(map(int, np.argwhere(wrong)[0]))
+        lines = [
+            f"{wrong.sum():,} of {wrong.size:,} elements are off by more than {allowed:.3g}",
+            f"  first at {list(first)}: {ours[first]}, where {theirs[first]} was expected",
+            *(f"  {line}" for line in (*_places(wrong), *_values(got, wanted, wrong, unwritten, allowed))),
+        ]
+    if place := _last_write(actual, first, report):
+        lines.append(printable(f"  last written by {place.actor} at {place.short}: {place.source or place.note}"))
+    elif report is not None and (report.writers or hasattr(actual, "_last_write")):
+        lines.append("  the launch did not write that element of this array")
+    raise Mismatch("\n".join(lines))
+
+
+def _numbers(name: str, given: Any) -> Array:
+    try:
+        array = np.atleast_1d(given.numpy() if hasattr(given, "_last_write") else given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array: {error}") from None
+    if not np.can_cast(array.dtype, np.float64):
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def _unwritten(array: Array) -> Array:
+    found = poison.unwritten_bytes(array) if array.flags.c_contiguous else None
+    return np.zeros(array.shape, bool) if found is None else found.reshape(*array.shape, array.itemsize).max(axis=-1)
+
+
+def _places(wrong: Array) -> Iterator[str]:
+    if wrong.all():
+        return
+    names = (
+        ["elements"]
+        if wrong.ndim == 1
+        else [*(f"indices of axis {n}" for n in range(wrong.ndim - 2)), "rows", "columns"]
+    )
+    for axis, name in enumerate(names):
+        hit = np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).max(axis=1)
+        if not hit.all():
+            yield f"only in {name} {_periodic(hit) or _ranges(hit)}"
+    for side in _TILE_SIDES if wrong.ndim > 1 else ():
+        rows, columns = wrong.shape[-2:]
+        if rows % side == columns % side == 0:
+            shares = wrong.reshape(-1, side, columns // side, side).mean(axis=(1, 3))
+            if (shares[shares > 0] > 0.75).all() and not shares.all():
+                tiles = [f"({row}, {column})" for row, column in np.argwhere(shares).tolist()]
+                yield f"in {len(tiles)} of the {shares.size} whole {side}x{side} tiles: {_listed(tiles)}"
+                return
+
+
+def _periodic(hit: Array) -> str | None:
+    for period in _PERIODS:
+        if len(hit) >= 2 * period and (hit[period:] == hit[:-period]).all():
+            return f"{_ranges(hit[:period])} of every {period}"
+    return None
+
+
+def _ranges(hit: Array) -> str:
+    edges = np.flatnonzero(np.diff(hit, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return _listed([f"{start} to {stop - 1}" if stop - start > 1 else str(start) for start, stop in edges])
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:_RANGES_SHOWN]) + f" and {len(items) - _RANGES_SHOWN} more" * (len(items) > _RANGES_SHOWN)
+
+
+def _values(got: Array, wanted: Array, wrong: Array, unwritten: Array, allowed: float) -> Iterator[str]:
+    ours, theirs = got[wrong], wanted[wrong]
+    near_limit = np.isclose(np.abs(ours), 2**31, rtol=0.01) & ~np.isclose(np.abs(theirs), 2**31, rtol=0.01)
+    kinds = {
+        "never written": unwritten[wrong],
+        "NaN or infinite": ~np.isfinite(ours) & ~unwritten[wrong],
+        "zero": ours == 0,
+        "near 2^31, as when a float's bits are converted as an integer, or an integer saturates": near_limit,
+    }
+    for kind, found in kinds.items():
+        if found.mean() > 0.25:
+            yield f"{'all' if found.all() else f'{found.sum():,}'} of the wrong values are {kind}"
+    if len(ours) < _ENOUGH or not ours.any():
+        return
+    ratio, offset = (ours * theirs).sum() / (theirs * theirs).sum(), (ours - theirs).mean()
+    if got.shape[-2:] == got.shape[:-3:-1] and got.ndim > 1 and np.allclose(got.swapaxes(-1, -2), wanted, 0, allowed):
+        yield "the output is the reference transposed"
+    elif np.allclose(ours, ratio * theirs, rtol=0.01, atol=allowed * min(1, abs(ratio))):
+        yield f"each wrong value is {ratio:.4g} times the right one"
+    elif np.allclose(ours - theirs, offset, rtol=0.01, atol=0):
+        yield f"each wrong value is off by {offset:+.4g}"
+
+
+def _last_write(actual: Any, index: tuple[int, ...], report: Report | None) -> Location | None:
+    if hasattr(actual, "_last_write"):
+        place: Location | None = actual._last_write(index)
+        return place
+    if report is None or not isinstance(actual, np.ndarray):
+        return None
+    address = actual.ctypes.data + sum(at * stride for at, stride in zip(index, actual.strides, strict=False))
+    return next(filter(None, (writers.at(address - start) for start, writers in report.writers)), None)

@@ -1,0 +1,1 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
