@@ -19,6 +19,8 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/ascend_w4a4.py
 	$(BIN)/python benchmarks/tensix_matmul.py
 	$(BIN)/python benchmarks/amd_kernels.py
+	$(BIN)/python benchmarks/rknpu_matmul.py
+	$(BIN)/python benchmarks/rknpu_lint.py
 	$(BIN)/python benchmarks/svdquant_linear.py
 	$(BIN)/python benchmarks/svdquant_model.py
 

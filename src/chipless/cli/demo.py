@@ -29,12 +29,14 @@ class _Demo(NamedTuple):
     run_broken: Callable[[Path], tuple[Array, Report]]
 
 
-def demo(target: Literal["ascend", "tensix", "amd"] = "ascend", /) -> int:
+def demo(target: Literal["ascend", "tensix", "amd", "rknpu"] = "ascend", /) -> int:
     """Run a real kernel against its reference, then break it and watch the bug being found.
 
     Args:
         target: The chip family.
     """
+    if target == "rknpu":
+        return _rknpu()
     shown = {"ascend": _ascend, "tensix": _tensix, "amd": _amd}[target]()
     print(f"1. {shown.title}\n   Building and running it, with every check on...", flush=True)
     started = time.perf_counter()
@@ -51,10 +53,33 @@ def demo(target: Literal["ascend", "tensix", "amd"] = "ascend", /) -> int:
             shutil.copyfile(source, Path(folder, source.name))
         Path(folder, shown.file).write_text("\n".join("" if shown.deleted in line else line for line in lines))
         _, broken = shown.run_broken(Path(folder))
+    return _verdict(error <= shown.tolerance and not report.findings, broken)
+
+
+def _verdict(correct: bool, broken: Report) -> int:
     print_report(broken)
     for finding in broken.findings[:1]:
         print(f"\nFor the rule and its evidence, run: chipless explain {finding.rule}")
-    return 0 if error <= shown.tolerance and not report.findings and not broken.ok else 1
+    return 0 if correct and not broken.ok else 1
+
+
+def _rknpu() -> int:
+    """A command stream has no source to edit, so its bug is made in a register."""
+    from chipless import rknpu
+
+    q, k, v = np.random.default_rng(0).standard_normal((3, 256, 64)).astype(np.float16)
+    chain = rknpu.attention(q, k, v)
+    print(f"1. Attention on a modelled RK3588 NPU, in one submit: {len(q)} queries and keys, head size {q.shape[1]}")
+    print("".join(f"   {line}\n" for line in str(chain.stream).split("\n") if line.startswith("task")), end="")
+    report = chain.submit(check=False)
+    terms = np.exp(q.astype(np.float64) @ k.T.astype(np.float64) / np.sqrt(q.shape[1]))
+    error = np.abs(chain.output - terms / terms.sum(1, keepdims=True) @ v).max()
+    print(f"   Largest error against the NumPy reference: {error:.1e}\n")
+    print_report(report)
+
+    print("\n2. The same chain, with the output sizes of fp32 left in its first task. A board says only errno 110\n")
+    chain.tasks[0] = chain.tasks[0].replace(SIZE_E_0=3, SIZE_E_1=3, SIZE_E_2=3)
+    return _verdict(error <= 1e-2 and not report.findings, chain.submit(check=False))
 
 
 def _ascend() -> _Demo:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
-from chipless.cli import amd
+from chipless.cli import amd, ascend, rknpu, svdquant
 from chipless.cli.demo import demo
 from chipless.cli.explain import explain
 from chipless.cli.view import view
@@ -18,7 +18,7 @@ _BAD_INPUT = 2
 _INTERRUPTED = 130
 
 app = App(name="chipless", help="Run accelerator kernels on a CPU, and name each fault.", result_action="return_value")
-for command in (amd.app, demo, explain, view):
+for command in (amd.app, rknpu.app, ascend.app, demo, explain, svdquant.app, view):
     app.command(command)
 
 

@@ -1,7 +1,7 @@
 """Builds a chain of tasks, with the memory that it works on, from operations on matrices."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
 
@@ -12,7 +12,7 @@ from chipless.machine.layouts import Array
 from chipless.report import InputError, Report
 from chipless.report.report import Check
 from chipless.rknpu import activations, board, patterns, tensor
-from chipless.rknpu.chip import ATOM, FP16, FP32, INT8, INT16, INT32, MOST_TASKS, Operation, Precision, aligned
+from chipless.rknpu.chip import ATOM, FP16, FP32, INT8, INT16, INT32, MOST_TASKS, PAGE, Operation, Precision, aligned
 from chipless.rknpu.layouts import checked, pack_features, pack_weights, precision_of, unpack_features
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.patterns import MOST_ROWS, Fields
@@ -22,7 +22,6 @@ from chipless.rknpu.tensor import Tensor
 
 MOST_COLUMNS = 8192
 MOST_BYTES = 1 << 30
-_PAGE = 4096
 _TOP = 0xFFFF_F000
 _ROW_BLOCK, _COLUMN_BLOCK = 8, 32
 _OUTPUTS = {FP16: (FP16, FP32), INT8: (INT32, INT16, INT8), INT16: (INT32, INT16)}
@@ -123,7 +122,12 @@ class Chain:
         return Stream(self.tasks)
 
     def submit(
-        self, device: str | PathLike[str] | None = None, *, check: Check = True, timeout: float | None = 60
+        self,
+        device: str | PathLike[str] | None = None,
+        *,
+        check: Check = True,
+        timeout: float | None = 60,
+        watch: Iterable[str] | None = None,
     ) -> Report:
         """Run every task in one submit: on the model, or on a driver's `device`, such as "/dev/dri/card1".
 
@@ -133,12 +137,12 @@ class Chain:
         if len(self.tasks) > MOST_TASKS:
             raise InputError(f"the chain has {len(self.tasks)} tasks, and one submit takes at most {MOST_TASKS}")
         if device is None:
-            report = stream.run(self.buffers, check=check, timeout=timeout)
+            report = stream.run(self.buffers, check=check, timeout=timeout, watch=watch)
             finished = report.ok
         else:
             Memory.of_arrays(self.buffers)
             trial = {address: array.copy() for address, array in self.buffers.items()}
-            report, finished = stream.run(trial, check=check, timeout=timeout), True
+            report, finished = stream.run(trial, check=check, timeout=timeout, watch=watch), True
             board.submit(device, self.tasks, self.buffers, timeout)
         if finished:
             self._pending.clear()
@@ -179,7 +183,7 @@ class Chain:
 
     def _buffer(self, size: int) -> int:
         """Buffers go downwards, as the driver's do. A free page between them exposes an overrun."""
-        address = self._lowest - aligned(size, _PAGE) - _PAGE
+        address = self._lowest - aligned(size, PAGE) - PAGE
         if _TOP - address > MOST_BYTES:
             raise InputError(f"the chain would need more than {MOST_BYTES >> 20} MB of DMA memory")
         self._lowest, self.buffers[address] = address, np.zeros(size, np.uint8)
@@ -295,7 +299,7 @@ def _scaling(written: Precision, scale: float) -> Fields:
 
 
 def _number(name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real) or not (value < 1e300 and -value < 1e300):
+    if not isinstance(value, numbers.Real) or not value < 1e300 or value <= -1e300:
         raise InputError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 

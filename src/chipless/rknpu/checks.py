@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from chipless.rknpu import commands, cubes, rules, stages
 from chipless.rknpu.chip import (
     ATOM,
+    BF16,
     CBUF_BANK_BYTES,
     CBUF_BANKS,
     CBUF_ENTRY_BYTES,
@@ -13,6 +14,8 @@ from chipless.rknpu.chip import (
     FP16,
     FP32,
     POOLING,
+    TO_MEMORY,
+    TO_PPU,
     Unit,
     blocks,
 )
@@ -20,8 +23,6 @@ from chipless.rknpu.faults import Fault, at, at_enable, place, setting
 from chipless.rknpu.registers import REGISTERS, label
 from chipless.rknpu.state import State
 
-_TO_PPU, _TO_MEMORY = 1, 2
-"""The bits of OUTPUT_MODE."""
 _SIZES = ("SIZE_E_0", "SIZE_E_1", "SIZE_E_2")
 
 
@@ -54,7 +55,8 @@ def _commands(state: State) -> Iterator[Fault]:
         if address in REGISTERS and (proper := commands.target_of(address)):
             message, fix = f"{label(address)} is written with the target {target:#06x}", f"use {proper:#06x}."
         else:
-            message, fix = "a command writes no known register", "check that the low half of each word comes first."
+            message = "a command writes no known register"
+            fix = "remove it, or correct its address. In a list of 32-bit words, a command's low half comes first."
         yield Fault(rules.BAD_COMMAND, message, [where], fix)
         return  # One misplaced word often garbles all that follow.
     for address in state.borrowed[:1]:
@@ -69,7 +71,7 @@ def _units(state: State) -> Iterator[Fault]:
         needed |= CONVOLUTION
     if state.runs(Unit.DPU_RDMA):
         needed |= Unit.DPU
-    if state.runs(Unit.PPU_RDMA) or (state.runs(Unit.DPU) and state["OUTPUT_MODE"] & _TO_PPU):
+    if state.runs(Unit.PPU_RDMA) or (state.runs(Unit.DPU) and state["OUTPUT_MODE"] & TO_PPU):
         needed |= Unit.PPU
     if state.runs(Unit.PPU) and state.has("PPU_FLYING_MODE"):
         needed |= Unit.PPU_RDMA if state["PPU_FLYING_MODE"] else Unit.DPU
@@ -89,7 +91,7 @@ def _units(state: State) -> Iterator[Fault]:
         elif alone and state["MRDMA_DISABLE"]:
             yield _wrong(state, "MRDMA_DISABLE", 0, "the DPU reads its input with MRDMA, which is disabled")
         elif not state["OUTPUT_MODE"]:
-            yield _wrong(state, "OUTPUT_MODE", _TO_MEMORY, "the DPU's output goes nowhere")
+            yield _wrong(state, "OUTPUT_MODE", TO_MEMORY, "the DPU's output goes nowhere")
 
 
 def _wrong(state: State, name: str, value: int, message: str) -> Fault:
@@ -135,9 +137,10 @@ def _convolution(state: State) -> Iterator[Fault]:
     precision, kernels = state.precision("CNA_PROC_PRECISION"), state["WEIGHT_KERNELS"]
     kernel = state["WEIGHT_WIDTH"] * state["WEIGHT_HEIGHT"] * state["DATAIN_CHANNEL"] * precision.bits // 8
     sizes = ("DATAIN_CHANNEL", "WEIGHT_WIDTH", "CNA_PROC_PRECISION")
-    yield from _size_is(state, "WEIGHT_BYTES_PER_KERNEL", kernel, "the bytes of one kernel", *sizes)
-    if state["WEIGHT_BYTES_PER_KERNEL"] == kernel:
-        yield from _size_is(state, "WEIGHT_BYTES", kernel * kernels, "the bytes of all kernels", "WEIGHT_KERNELS")
+    if (given := state["WEIGHT_BYTES_PER_KERNEL"]) < kernel:  # The vendor's GRU pads its kernels.
+        yield from _size_is(state, "WEIGHT_BYTES_PER_KERNEL", kernel, "the bytes of one kernel", *sizes)
+    elif state["WEIGHT_BYTES"] != kernel * kernels:
+        yield from _size_is(state, "WEIGHT_BYTES", given * kernels, "the bytes of all kernels", "WEIGHT_KERNELS")
     groups = blocks(kernels, precision.kernels)
     if blocks(state["DATAOUT_CHANNEL"] + 1, precision.kernels) != groups:
         last = groups * precision.kernels - 1
@@ -225,7 +228,7 @@ def _output(state: State) -> Iterator[Fault]:
     if cubes.rearranges(state) or not state.has("SIZE_E_0", "OUT_PRECISION"):
         return
     cube, group = cubes.result(state), cubes.surfaces_per_group(state)
-    for axis in ("WIDTH", "HEIGHT"):
+    for axis in () if cubes.writes_part(state) else ("WIDTH", "HEIGHT"):
         yield from _same_size(state, f"{axis}_WDMA", f"DPU_{axis}")
     if blocks(state["CHANNEL_WDMA"] + 1, cube.precision.lanes) != cube.surfaces:
         yield from _same_size(state, "CHANNEL_WDMA", "DPU_CHANNEL")
@@ -244,27 +247,30 @@ def _output(state: State) -> Iterator[Fault]:
             fix += f"\nFor an output with no gaps, also set {setting(state, changes)}."
         yield Fault(rules.OUTPUT_SIZE, message, [at(state, "SIZE_E_0"), at(state, "OUT_PRECISION")], fix)
     elif changes and state.has("SURF_ADD", "DPU_DST_SURF_STRIDE") and cube.overlaps_itself():
+        if cube.height * cube.width == 1 and not cube.surface:
+            return  # The vendor's LSTM gives one pixel no strides at all.
         message = f"the strides are too small for the {cube.precision} output, so it overwrites itself"
         places = [at(state, name) for name in changes if name != "NOTCH_ADDR_1"]
         yield Fault(rules.OUTPUT_OVERLAP, message, places, f"set {setting(state, changes)}.")
 
 
 def _fetch(state: State) -> Iterator[Fault]:
-    if not state["UNPOOLING_EN"] and not cubes.rearranges(state):
+    if not cubes.rearranges(state):
         # The vendor reshapes by reading the same pixels as other rows than it writes.
         fetched, written = cubes.source(state), cubes.result(state)
         reshaped = fetched.height * fetched.width == written.height * written.width
         for axis in ("CHANNEL",) if reshaped else ("WIDTH", "HEIGHT", "CHANNEL"):
             yield from _same_size(state, f"DPU_RDMA_{axis}", f"DPU_{axis}")
-    if cubes.is_flying(state):
-        yield from _same_precision(state, "DPU_RDMA_IN_PRECISION", "DPU_IN_PRECISION")
-        yield from _same_precision(state, "DPU_RDMA_PROC_PRECISION", "DPU_PROC_PRECISION")
+    for name in ("IN_PRECISION", "PROC_PRECISION") if cubes.is_flying(state) else ():
+        # The vendor converts between fp16 and bf16 by telling each unit another one.
+        if {state.precision(f"DPU_RDMA_{name}"), state.precision(f"DPU_{name}")} != {FP16, BF16}:
+            yield from _same_precision(state, f"DPU_RDMA_{name}", f"DPU_{name}")
     if not any(step.source == "EW_OP_SRC" for step in stages.steps(state)) or not state.has("ERDMA_DATA_SIZE"):
         return
     stage = state.precision("DPU_PROC_PRECISION")
-    size = max(state["EDATA_SIZE"], FP16.size_code) if stage.floating else state["EDATA_SIZE"]
-    if changes := {name: size for name in ("ERDMA_DATA_SIZE", "EDATA_SIZE") if state[name] != size}:
-        given, read = 4 << state["ERDMA_DATA_SIZE"], 4 << state["EDATA_SIZE"]
-        message = f"ERDMA fetches a {given}-bit operand, and the {stage} EW stage reads {read} bits"
+    names = ["ERDMA_DATA_SIZE", *["EDATA_SIZE"] * bool(state["EDATA_SIZE"])]  # The vendor leaves it 0 at times.
+    size = max(state[names[-1]], FP16.size_code if stage.floating else 0)
+    if changes := {name: size for name in names if state[name] != size}:
+        message = f"the {stage} EW stage and ERDMA must both take the operand as {4 << size} bits"
         places = [at(state, "ERDMA_DATA_SIZE"), at(state, "EDATA_SIZE")]
         yield Fault(rules.PRECISION, message, places, f"set {setting(state, changes)}.")

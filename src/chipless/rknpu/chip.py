@@ -18,6 +18,10 @@ MOST_TASKS = 4095
 """TASK_NUMBER has 12 bits."""
 ADDRESS_SPACE = 1 << 32
 DEPTHWISE = 3
+"""In CONV_MODE."""
+TO_PPU, TO_MEMORY = 1, 2
+"""The bits of OUTPUT_MODE."""
+PAGE = 4096
 
 
 class Unit(IntFlag):

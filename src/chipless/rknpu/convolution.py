@@ -126,6 +126,8 @@ def _weights(state: State, stored: Array, dtype: np.dtype[np.generic]) -> Array:
     taps = state["WEIGHT_HEIGHT"] * state["WEIGHT_WIDTH"]
     values = stored[: stored.size - stored.size % (taps * dtype.itemsize)].view(dtype)
     if not cubes.is_depthwise(state):
+        if values.size != state["WEIGHT_KERNELS"] * state["DATAIN_CHANNEL"] * taps:
+            raise unsupported(state, "WEIGHT_BYTES", "padding between kernels")
         return unpacked_weights(values, state["WEIGHT_KERNELS"], state["DATAIN_CHANNEL"], taps)
     if values.size < taps * state["DATAIN_CHANNEL"]:
         fix = f"set {setting(state, {'WEIGHT_BYTES': taps * state['DATAIN_CHANNEL'] * dtype.itemsize})}."

@@ -1,5 +1,6 @@
 """Where a task's data lies. Each DMA moves a cube: surfaces of pixels, each pixel one atom of channels."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,9 @@ from chipless.rknpu.chip import ATOM, DEPTHWISE, FP16, FP32, INT8, INT16, INT32,
 from chipless.rknpu.registers import FIELDS
 from chipless.rknpu.state import State
 
-_ONE_CHANNEL = 8
+ONE_CHANNEL = 8
 """The ARGB_IN for pixels of one channel."""
 _LINE_GROUP = 4
-_REAL_CHANNEL_BLOCK = 64
 _EXACT_ATOMS = 1 << 20
 PER_CHANNEL, PER_ELEMENT = 0, 1
 
@@ -81,7 +81,7 @@ def is_flying(state: State) -> bool:
 
 def packed_channels(state: State) -> int:
     """The channels of each pixel of an input that is not in atoms, or 0."""
-    return state["ARGB_IN"] - _ONE_CHANNEL + 1 if state["ARGB_IN"] >= _ONE_CHANNEL else 0
+    return state["ARGB_IN"] - ONE_CHANNEL + 1 if state["ARGB_IN"] >= ONE_CHANNEL else 0
 
 
 def features(state: State) -> Cube:
@@ -89,15 +89,16 @@ def features(state: State) -> Cube:
     width, line = state["DATAIN_WIDTH"], state["LINE_STRIDE"]
     fetched = width if state["GROUP_LINE_OFF"] else line
     stored = state["DATAIN_CHANNEL"]
-    # DATAIN_CHANNEL_REAL counts, less one, within the last block of channels.
-    padding = (stored - state["DATAIN_CHANNEL_REAL"] - 1) % _REAL_CHANNEL_BLOCK
+    precision = state.precision("CNA_IN_PRECISION")
+    # DATAIN_CHANNEL_REAL says how much of the last atom counts. Programs that pass on a board differ in its other bits.
+    padding = (stored - state["DATAIN_CHANNEL_REAL"] - 1) % precision.lanes
     return Cube(
         "FEATURE_BASE_ADDR",
         state["FEATURE_BASE_ADDR"],
-        state.precision("CNA_IN_PRECISION"),
+        precision,
         state["DATAIN_HEIGHT"],
         width,
-        packed_channels(state) or stored - padding * (padding < min(stored, _REAL_CHANNEL_BLOCK // 2)),
+        packed_channels(state) or stored - padding * (padding < stored),
         line if state["GROUP_LINE_OFF"] else line // _LINE_GROUP,
         fetched + state.signed("SURF_STRIDE"),
     )
@@ -126,18 +127,31 @@ def operand(state: State) -> Cube:
 
 
 def result(state: State) -> Cube:
-    width = state["DPU_WIDTH"] + 1
+    height, width = state["DPU_HEIGHT"] + 1, state["DPU_WIDTH"] + 1
+    if writes_part(state):
+        height, width, _ = _fetched_shape(state)
     return Cube(
         "DPU_DST_BASE_ADDR",
         state["DPU_DST_BASE_ADDR"],
         state.precision("OUT_PRECISION"),
-        state["DPU_HEIGHT"] + 1,
+        height,
         width,
         state["DPU_CHANNEL"] + 1,
         width + state["NOTCH_ADDR_0"],
         state["DPU_DST_SURF_STRIDE"],
         state["SIZE_E_0"] + 1,
         state["SURF_ADD"],
+    )
+
+
+def writes_part(state: State) -> bool:
+    """The vendor pads an image by telling both DMAs one edge of it, and the DPU all of it."""
+    return (
+        is_flying(state)
+        and state.has("WIDTH_WDMA", "DPU_RDMA_WIDTH")
+        and all(
+            state[f"{axis}_WDMA"] == state[f"DPU_RDMA_{axis}"] <= state[f"DPU_{axis}"] for axis in ("WIDTH", "HEIGHT")
+        )
     )
 
 
@@ -151,7 +165,14 @@ def surfaces_per_group(state: State) -> int:
 def rearranges(state: State) -> bool:
     """Whether the DPU writes something other than a plain cube."""
     modes = ("TP_EN", "TP_ORG_EN", "RGP_TYPE", "RGP_CNTER", "DPU_NONALIGN", "DPU_MC_SURF_OUT", "DPU_COMB_USE")
-    return any(state[mode] for mode in (*modes, "MINMAX_CTL"))
+    return any(state[mode] for mode in (*modes, "MINMAX_CTL", "UNPOOLING_EN")) or folds_pixels(state)
+
+
+def folds_pixels(state: State) -> bool:
+    """The vendor's resize tells the write DMA other channels than the DPU, and as many elements in all."""
+    shapes = [(state[f"{axis}_WDMA"] + 1, state[f"DPU_{axis}"] + 1) for axis in ("CHANNEL", "WIDTH", "HEIGHT")]
+    written, made = zip(*shapes, strict=True)
+    return written[0] != made[0] and math.prod(written) == math.prod(made)
 
 
 def pooling_input(state: State) -> Cube:

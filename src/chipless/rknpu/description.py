@@ -1,12 +1,14 @@
 """Tasks as text: the operation that each one is, and how two differ."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from chipless.report.text import counted
 from chipless.rknpu import commands, cubes, stages
 from chipless.rknpu.chip import CONVOLUTION, POOLING, Unit
 from chipless.rknpu.links import Links
 from chipless.rknpu.pooling import METHODS
-from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, label, name_of, spelling
+from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, label, name_of, shown, spelling
 from chipless.rknpu.state import State, states
 from chipless.rknpu.task import Task, origin, writes
 
@@ -14,9 +16,9 @@ from chipless.rknpu.task import Task, origin, writes
 def describe(tasks: Sequence[Task], *, fields: bool = False, only: int | None = None) -> str:
     links = Links(tasks)
     in_order = states((number, tasks[number]) for chain in links.chains for number in chain)
-    shown = sorted((state for state in in_order if only in (None, state.number)), key=lambda state: state.number)
+    chosen = sorted((state for state in in_order if only in (None, state.number)), key=lambda state: state.number)
     paragraphs = []
-    for state in shown:
+    for state in chosen:
         task = state.task
         place = "" if task.address is None or origin(task).guessed else f", at {task.address:#x}"
         lines = [f"task {state.number}: {_title(state)} (enable {task.enable:#x}{place})"]
@@ -39,7 +41,7 @@ def differences(first: Task, second: Task, *, addresses: bool = True) -> list[st
             continue
         known = REGISTERS[address].fields if address in REGISTERS else ()
         lines += [
-            f"{label(address)} {spelling(field)}: {_number(field.of(old))} -> {_number(field.of(new))}"
+            f"{label(address)} {spelling(field)}: {shown(field.of(old))} -> {shown(field.of(new))}"
             for field in known
             if field.of(old) != field.of(new)
         ]
@@ -84,9 +86,10 @@ def _rows(state: State) -> Iterator[tuple[str, str]]:
     if cube := cubes.main_input(state):
         yield "input", f"{cube}" + ", reused from CBUF" * state["DATA_REUSE"]
     if state.runs(CONVOLUTION):
-        weights = f"{state['WEIGHT_KERNELS']} kernels, {state['WEIGHT_BYTES']} bytes at {state['DECOMPRESS_ADDR0']:#x}"
+        weights = f"{counted(state['WEIGHT_KERNELS'], 'kernel')}, {state['WEIGHT_BYTES']} bytes"
+        weights += f" at {state['DECOMPRESS_ADDR0']:#x}"
         yield "weights", weights + ", reused from CBUF" * state["WEIGHT_REUSE"]
-        yield "CBUF", f"{state['DATA_BANK']} banks for data, {state['WEIGHT_BANK']} for weights"
+        yield "CBUF", f"{counted(state['DATA_BANK'], 'bank')} for data, {state['WEIGHT_BANK']} for weights"
         if state["CNA_PAD_TOP"] or state["CNA_PAD_LEFT"]:
             yield "padding", f"{state['CNA_PAD_TOP']} above, {state['CNA_PAD_LEFT']} to the left"
     if state.runs(Unit.DPU):
@@ -100,7 +103,8 @@ def _rows(state: State) -> Iterator[tuple[str, str]]:
         scale, shift, offset = state["OUT_CVT_SCALE"], state["OUT_CVT_SHIFT"], state.signed("OUT_CVT_OFFSET")
         if scale > 1 or shift or offset or state["MINUS_EXP"]:
             yield "convert", f"times {scale} / 2^{shift + state['MINUS_EXP']}, offset {offset}"
-        yield "output", str(cubes.result(state))
+        cube = cubes.result(state)
+        yield "output", str(replace(cube, channels=1) if state["MINMAX_CTL"] else cube)
     if state.runs(Unit.PPU):
         yield "output", str(cubes.pooling_result(state))
 
@@ -116,7 +120,7 @@ def _fields(task: Task) -> Iterator[str]:
     entries = len(_table(task))
     for address, value in dict(writes(task)).items():
         known = REGISTERS[address].fields if address in REGISTERS else ()
-        parts = [f"{spelling(field)}={_number(field.of(value))}" for field in known]
+        parts = [f"{spelling(field)}={shown(field.of(value))}" for field in known]
         parts += [f"other bits={spare:#x}"] if known and (spare := _spare(address, value)) else []
         parts += [f"(the last of {entries})"] * (address == FIELDS["LUT_ACCESS_DATA"].address and entries > 1)
         yield f"    {address:#06x} {name_of(address):28} {value:#010x}  {' '.join(parts)}".rstrip()
@@ -131,7 +135,3 @@ def _spare(address: int, value: int) -> int:
     for field in REGISTERS[address].fields if address in REGISTERS else ():
         value = field.into(value, 0)
     return value & WORD
-
-
-def _number(value: int) -> str:
-    return f"{value:#x}" if value > 0xFFFF else str(value)

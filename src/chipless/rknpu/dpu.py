@@ -48,7 +48,8 @@ _EW_MODES = {
 }
 
 
-def process(state: State, memory: Memory, tables: Tables, accumulated: Accumulated | None) -> None:
+def process(state: State, memory: Memory, tables: Tables, accumulated: Accumulated | None) -> Array:
+    """Returns what it wrote."""
     refuse_modes(state, _MODES)
     precision = state.precision("DPU_PROC_PRECISION")
     if precision.dtype is None or precision.floating != state.precision("DPU_IN_PRECISION").floating:
@@ -66,7 +67,7 @@ def process(state: State, memory: Memory, tables: Tables, accumulated: Accumulat
     for step in stages.steps(state):
         values = run.apply(step, values)
     converted = run.converted(values, element(state, cube))
-    _store(state, memory, cube, converted.reshape(cube.height, cube.width, cube.channels))
+    return _store(state, memory, cube, converted.reshape(cube.height, cube.width, cube.channels))
 
 
 @dataclass
@@ -163,7 +164,7 @@ class _Run:
             if len(constants) > 1 or (self.floating and constants != {0}):
                 raise unsupported(state, "EW_OPERAND_0", "this element-wise operand from registers")
             values = np.array(constants.pop())
-        elif state["ERDMA_DATA_MODE"] not in (cubes.PER_CHANNEL, cubes.PER_ELEMENT) or not state["EDATA_SIZE"]:
+        elif state["ERDMA_DATA_MODE"] not in (cubes.PER_CHANNEL, cubes.PER_ELEMENT) or not state["ERDMA_DATA_SIZE"]:
             raise unsupported(state, "ERDMA_DATA_MODE", "this mode or size of operand")
         elif not state.has("DPU_RDMA_WIDTH", "DPU_RDMA_CHANNEL", "ERDMA_DATA_MODE"):
             raise unsupported(state, "DPU_RDMA_WIDTH", "running with a register that nothing has written")
@@ -189,14 +190,15 @@ def _convert(values: Array, scale: int, shift: int, offset: int, add_first: int,
     return shifted((values + before) * scale, shift, halves_up=bool(halves_up)) + after
 
 
-def _store(state: State, memory: Memory, cube: cubes.Cube, values: Array) -> None:
+def _store(state: State, memory: Memory, cube: cubes.Cube, values: Array) -> Array:
     real = state["ORIG_CHANNEL"] + 1
     if state["MINMAX_CTL"] or state["DPU_NONALIGN"]:
         if state["MINMAX_CTL"] != CHANNEL_MAXIMUM or not state["DPU_NONALIGN"] or cube.precision is not FP16:
             raise unsupported(state, "MINMAX_CTL" if state["MINMAX_CTL"] else "DPU_NONALIGN", "this unaligned output")
-        packed = values[:, :, :real].max(-1).ravel().view(np.uint8)
+        largest: Array = values[:, :, :real].max(-1, keepdims=True)
+        packed = largest.ravel().view(np.uint8)
         memory.bytes(state, cube.base, cube.address, cube.address + packed.size, writing=True)[:] = packed
-        return
+        return largest
     if cube.height > 1 and state["NOTCH_ADDR_0"] != state["NOTCH_ADDR_1"]:
         raise unsupported(state, "NOTCH_ADDR_1", "an output with two different line gaps")
     if cube.precision in (INT8, INT16, FP16):
@@ -204,4 +206,9 @@ def _store(state: State, memory: Memory, cube: cubes.Cube, values: Array) -> Non
     if not state.has("CHANNEL_WDMA"):
         # With the write DMA's sizes unset, allbilly's elementwise.py gets one surface from a board.
         cube = replace(cube, channels=min(cube.channels, cube.precision.lanes))
+    if cube.overlaps_itself() or cubes.folds_pixels(state):
+        raise unsupported(
+            state, "DPU_DST_SURF_STRIDE", "an output that overlaps itself, or turns pixels into channels,"
+        )
     memory.write(state, cube, values[:, :, : cube.channels])
+    return values[:, :, :real]

@@ -14,11 +14,11 @@ import numpy as np
 from chipless.machine.log import FindingLog
 from chipless.report import Report
 from chipless.rknpu import ioctls, rules
-from chipless.rknpu.chip import ADDRESS_SPACE, aligned
+from chipless.rknpu.chip import ADDRESS_SPACE, PAGE, aligned
 from chipless.rknpu.core import Core
 from chipless.rknpu.faults import Fault
 from chipless.rknpu.fetching import fetch
-from chipless.rknpu.ioctls import PAGE, Action, Call
+from chipless.rknpu.ioctls import Action, Call
 from chipless.rknpu.memory import Bytes, Memory
 from chipless.rknpu.task import Task
 

@@ -7,7 +7,7 @@ from chipless.machine.log import FindingLog, Story
 from chipless.report import Location
 from chipless.report.rules import Rule
 from chipless.rknpu import commands, rules
-from chipless.rknpu.registers import FIELDS, REGISTERS, label, name_of, spelling
+from chipless.rknpu.registers import FIELDS, REGISTERS, label, name_of, shown, spelling
 from chipless.rknpu.state import State
 from chipless.rknpu.task import Task, origin
 
@@ -43,7 +43,7 @@ def place(number: int, task: Task, address: int, value: int, note: str = "") -> 
 
 def at(state: State, name: str, note: str = "") -> Location:
     address = FIELDS[name].address
-    return place(state.number, state.task, address, state.word(address), note or f"{name} is {_shown(state[name])}")
+    return place(state.number, state.task, address, state.word(address), note or f"{name} is {shown(state[name])}")
 
 
 def at_enable(state: State) -> Location:
@@ -57,8 +57,8 @@ def setting(state: State, values: Mapping[str, int]) -> str:
     for name, value in values.items():
         field = FIELDS[name]
         words[field.address] = field.into(words.get(field.address, state.word(field.address)), value)
-        named[field.address].append(f"{spelling(field)}={_shown(value)}")
-    return " and ".join(f"{label(at)} = {word:#x} ({', '.join(named[at])})" for at, word in words.items())
+        named[field.address].append(f"{spelling(field)}={shown(value)}")
+    return "\nand ".join(f"{label(at)} = {word:#x} ({', '.join(named[at])})" for at, word in words.items())
 
 
 def unsupported(state: State, name: str, what: str) -> Fault:
@@ -71,7 +71,3 @@ def refuse_modes(state: State, modes: Mapping[str, str]) -> None:
     for name, what in modes.items():
         if state[name]:
             raise unsupported(state, name, what)
-
-
-def _shown(value: int) -> str:
-    return f"{value:#x}" if value > 0xFFFF else str(value)

@@ -29,7 +29,7 @@ class Handoffs:
         self._previous: _Written | None = None
 
     def check(self, state: State) -> Iterator[Fault]:
-        if _computes(state):
+        if stages.computes(state):
             inputs = [cubes.features(state) if state.runs(Unit.CNA) else cubes.source(state)]
             if state.runs(Unit.DPU_RDMA) and any(step.source == "EW_OP_SRC" for step in stages.steps(state)):
                 inputs.append(cubes.operand(state))
@@ -57,7 +57,7 @@ class Handoffs:
             return
         cube = cubes.pooling_result(state) if state.runs(Unit.PPU) else cubes.result(state)
         written = _Written(*cube.span(), cube, state)
-        typed = _computes(state) and not cubes.rearranges(state) and state.has(cube.base, "OUT_PRECISION")
+        typed = stages.computes(state) and not cubes.rearranges(state) and state.has(cube.base, "OUT_PRECISION")
         self._previous = written if typed else None
         first = bisect.bisect_right(self._written, written.start, key=lambda each: each.end)
         last = bisect.bisect_left(self._written, written.end, key=lambda each: each.start)
@@ -70,13 +70,6 @@ def _is_real(cube: Cube) -> bool:
 
 def _extent(cube: Cube) -> tuple[int, int, int]:
     return cube.address, cube.height * cube.width, cube.channels
-
-
-def _computes(state: State) -> bool:
-    """A plain copy only moves bits, and the vendor moves fp16 as int16."""
-    if not state.runs(Unit.DPU) or state.runs(Unit.PPU) or not state.has("OUT_PRECISION"):
-        return False
-    return state.runs(Unit.CNA) or bool(stages.steps(state)) or state["OUT_PRECISION"] != state["DPU_IN_PRECISION"]
 
 
 def _agree(writer: _Written, reader: Cube) -> bool:
@@ -106,5 +99,7 @@ def _mismatch(state: State, cube: Cube, writer: _Written) -> Fault:
         fix += f"write {cube.precision} (OUT_PRECISION={cube.precision.code})"
     fix += "."
     if given.bits <= 16:
-        fix += f"\nOr work in {given} in task {state.number}: set {setting(state, changes)}."
-    return Fault(rules.CHAIN_PRECISION, f"a task reads as {cube.precision} what was written as {given}", places, fix)
+        fix += f"\nOr work in {given} in task {state.number}: set\n{setting(state, changes)}."
+    certain = writer.state.runs(Unit.CNA) and (given.bits != cube.precision.bits or not given.floating)
+    rule = rules.CHAIN_PRECISION if certain else rules.REINTERPRETED
+    return Fault(rule, f"a task reads as {cube.precision} what was written as {given}", places, fix)

@@ -6,7 +6,6 @@ from enum import IntEnum
 
 from chipless.rknpu.chip import Unit
 
-PAGE = 4096
 CORES = 3
 KERNEL_MAPPING = 1 << 3
 JOB_PC, JOB_PING_PONG, JOB_FENCES = 1 << 0, 1 << 2, 3 << 3

@@ -3,6 +3,7 @@
 import os
 import selectors
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -54,6 +55,8 @@ def execute(command: Sequence[str], captures: Path | None = None) -> Outcome:
             raise InputError(f"cannot run {command[0]}: {error.strerror or error}") from None
         try:
             _serve(listener, program, driver)
+        except KeyboardInterrupt:  # A program may poll for ever after a failed submit, and the report says why.
+            program.send_signal(signal.SIGINT)
         finally:
             program.kill()
             program.wait()

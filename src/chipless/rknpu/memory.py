@@ -8,9 +8,10 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from chipless.machine import poison
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Location
-from chipless.rknpu import rules
+from chipless.rknpu import rules, stages
 from chipless.rknpu.chip import ADDRESS_SPACE, ATOM
 from chipless.rknpu.cubes import Cube
 from chipless.rknpu.faults import Fault, at, unsupported
@@ -57,7 +58,13 @@ class Memory:
             raise self.outside(at(state, base), "writes" if writing else "reads", start, end)
         if writing and not data.flags.writeable:
             raise InputError(f"task {state.number} writes to {start:#x}, and that array is read-only")
-        return data[: end - start]
+        data = data[: end - start]
+        # The vendor's dummy tasks copy memory that nobody wrote, and nobody reads what they give.
+        unwritten = None if writing or not stages.computes(state) else poison.unwritten_bytes(data)
+        if unwritten is not None and unwritten.size and unwritten.all():
+            message, fix = f"nothing has written {start:#x}..{end:#x}", "fill it first, or correct the address."
+            raise Fault(rules.UNINITIALIZED, message, [at(state, base)], fix)
+        return data
 
     def outside(self, where: Location, verb: str, start: int, end: int) -> Fault:
         access = f"{where.engine} {verb} {start:#x}..{end:#x}"

@@ -20,12 +20,13 @@ from chipless.rknpu.chip import (
     ELEMENTWISE,
     FP16,
     LUT_ENTRIES,
+    TO_MEMORY,
     Operation,
     Unit,
     aligned,
     blocks,
 )
-from chipless.rknpu.cubes import PER_CHANNEL, PER_ELEMENT
+from chipless.rknpu.cubes import ONE_CHANNEL, PER_CHANNEL, PER_ELEMENT
 from chipless.rknpu.dpu import CHANNEL_MAXIMUM
 from chipless.rknpu.lookup import BOTH_TABLES
 from chipless.rknpu.registers import FIELDS, REGISTERS
@@ -40,8 +41,7 @@ TABLE_REACH = 1 << 14
 
 _STEP_BITS = 5
 _LONG_BURST = 15
-_TO_MEMORY = 2
-_ONE_CHANNEL = 8
+_REAL_CHANNEL_BLOCK = 64
 _NOT_SETTINGS = ("S_STATUS", "OPERATION_ENABLE", "CLK_GATE", "MAC_GATING", "CNA_S_POINTER", "CORE_S_POINTER")
 _POINTER_UNITS = ("DPU", "DPU_RDMA")
 _STAYING_IN_FP16 = {"MRDMA_FP16TOFP32_EN": 0, "FP32TOFP16_EN": 0}
@@ -73,7 +73,7 @@ def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool
     # SURF_STRIDE counts on from the end of the lines that are fetched together: one if packed, or else four.
     fetch = {"LINE_STRIDE": 4 * rows, "SURF_STRIDE": a.padded_rows - 4 * rows}
     if packed:
-        fetch = {"LINE_STRIDE": rows, "NONALIGN_DMA": 1, "GROUP_LINE_OFF": 1, "ARGB_IN": _ONE_CHANNEL}
+        fetch = {"LINE_STRIDE": rows, "NONALIGN_DMA": 1, "GROUP_LINE_OFF": 1, "ARGB_IN": ONE_CHANNEL}
     cna = {
         "CNA_IN_PRECISION": precision.code,
         "CNA_PROC_PRECISION": precision.code,
@@ -83,7 +83,7 @@ def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool
         "DATAIN_WIDTH": rows,
         "DATAIN_HEIGHT": 1,
         "DATAIN_CHANNEL": channels,
-        "DATAIN_CHANNEL_REAL": (depth - 1) % 64,
+        "DATAIN_CHANNEL_REAL": (depth - 1) % _REAL_CHANNEL_BLOCK,
         "CNA_DATAOUT_WIDTH": rows,
         "DATAOUT_ATOMICS": rows,
         "WEIGHT_BYTES": kernel_bytes * kernels,
@@ -234,7 +234,7 @@ def _dpu(x: Tensor, out: Tensor, channels: int, channels_per_group: int) -> dict
     group = blocks(channels_per_group, written.lanes)
     return _BYPASSED | {
         "DPU_BURST_LEN": _LONG_BURST,
-        "OUTPUT_MODE": _TO_MEMORY,
+        "OUTPUT_MODE": TO_MEMORY,
         "DPU_IN_PRECISION": given.code,
         "DPU_PROC_PRECISION": given.code,
         "OUT_PRECISION": written.code,

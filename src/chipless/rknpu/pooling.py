@@ -4,8 +4,9 @@ import functools
 
 import numpy as np
 
+from chipless.machine.layouts import Array
 from chipless.rknpu import cubes, rules
-from chipless.rknpu.arithmetic import as_float, saturated
+from chipless.rknpu.arithmetic import saturated
 from chipless.rknpu.faults import Fault, at, refuse_modes, unsupported
 from chipless.rknpu.memory import Memory, within_limit
 from chipless.rknpu.state import State
@@ -19,7 +20,8 @@ _MODES = {
 _COMBINE = {"average": (np.add, 0.0), "maximum": (np.maximum, -np.inf), "minimum": (np.minimum, np.inf)}
 
 
-def pool(state: State, memory: Memory) -> None:
+def pool(state: State, memory: Memory) -> Array:
+    """Returns what it wrote."""
     refuse_modes(state, _MODES)
     method = METHODS[state["PPU_POOLING_METHOD"]]
     source, result = cubes.pooling_input(state), cubes.pooling_result(state)
@@ -32,7 +34,7 @@ def pool(state: State, memory: Memory) -> None:
     combine, fill = _COMBINE[method]
     floating = source.precision.floating
     if method == "average":
-        fill = as_float(state["PAD_VALUE_0"], 4) if floating else state.signed("PAD_VALUE_0")
+        fill = state.signed("PAD_VALUE_0")
         if floating and state["PAD_VALUE_0"]:
             raise unsupported(state, "PAD_VALUE_0", "a floating-point padding value")
     (rows, above), (columns, left) = _taps(state, "HEIGHT", "TOP"), _taps(state, "WIDTH", "LEFT")
@@ -41,7 +43,9 @@ def pool(state: State, memory: Memory) -> None:
     if method == "average":
         for name in ("RECIP_KERNEL_HEIGHT", "RECIP_KERNEL_WIDTH"):
             pooled = pooled * (_fp17(state[name]) if floating else state[name] / 2**16)
-    memory.write(state, result, pooled.astype(values.dtype) if floating else saturated(pooled, values.dtype))
+    values = pooled.astype(values.dtype) if floating else saturated(pooled, values.dtype)
+    memory.write(state, result, values)
+    return values
 
 
 def _taps(state: State, extent: str, side: str) -> tuple[list[slice], tuple[int, int]]:

@@ -17,6 +17,7 @@ from chipless.rknpu.task import Origin, Task, from_commands, moved
 LARGEST_MODEL = 1 << 30
 LARGEST_STREAM = 64 << 20
 _MODEL = b"RKNN"
+_VENDOR_ALIGNMENT = 64
 _RUN_ON = 8
 """A dump prints a few commands past a task's end."""
 
@@ -117,8 +118,11 @@ def _placed(tasks: list[Task]) -> list[Task]:
     offsets = [task.address or 0 for task in tasks]
     bases = Counter(task.next_address - at for task, at in zip(tasks, offsets[1:], strict=False) if task.next_address)
     base = next((base for base, _ in bases.most_common(1) if base >= 0 and not base % ATOM), None)
+    # If all links but one agree, and padding cannot explain that one, the addresses are sure and that link is wrong.
+    others = list((bases - Counter({base or 0: len(tasks)})).elements())
+    sure = base is not None and bases[base] > 1 and len(others) == 1 and not 0 < others[0] - base < _VENDOR_ALIGNMENT
     return [
-        moved(task, None if base is None else base + offset, guessed=True)
+        moved(task, None if base is None else base + offset, guessed=not sure)
         for task, offset in zip(tasks, offsets, strict=True)
     ]
 
@@ -141,6 +145,8 @@ def _model(data: bytes, file: str) -> list[Task]:
         start = max(end - commands.TAIL, 0)
         while start and (word := int(words[start - 1])) >> 48 == commands.target_of(word & 0xFFFF):
             start -= 1
+        if end - start <= commands.TAIL:
+            continue  # The compiler leaves stray tails in its padding.
         first = start if first is None else first
         tasks.append(from_commands(words[start:end].tolist(), Origin((start - first) * commands.BYTES)))
     if not tasks:

@@ -120,3 +120,8 @@ def label(address: int) -> str:
 
 def signed(value: int, bits: int) -> int:
     return (value & (1 << bits) - 1) - ((value >> bits - 1 & 1) << bits)
+
+
+def shown(value: int) -> str:
+    """Sizes read best in decimal, and addresses in hex."""
+    return f"{value:#x}" if value > 0xFFFF else str(value)

@@ -10,10 +10,17 @@ CHAIN_PRECISION = Rule(
     "rknpu/chain-precision",
     Kind.BAD_CONFIG,
     Observed("ork-driver, whose int16 matmul result stalled an fp16 element-wise task"),
-    why="A task reads, as one type, what an earlier task of its chain computed as another. Two deliberate cases are "
-    "left alone, because the vendor's compiler emits them: a plain copy, which only moves bits, and a floating-point "
-    "result that is stored as int16 to be read back as fp16.",
+    why="A task reads a convolution's integers as floating-point numbers, or reads its result at another width.",
     on_silicon=f"{_HANG} Otherwise the bits are misread.",
+)
+REINTERPRETED = Rule(
+    "rknpu/reinterpreted",
+    Kind.BAD_CONFIG,
+    CHAIN_PRECISION.evidence,
+    why="A task reads, as one type, what an earlier task of its chain computed as another. Plain copies are left "
+    "alone, and so is a floating-point result that is stored as int16 to be read back as fp16.",
+    on_silicon="The bits are misread.",
+    doubt="The vendor's compiler does this on purpose, for its square root and its LSTM.",
 )
 PRECISION = Rule(
     "rknpu/precision",
@@ -133,6 +140,14 @@ NOT_LOADED = Rule(
     Documented(f"{_MANUAL}, on the lookup table and on CBUF reuse"),
     why="A task uses lookup table entries, or reuses data in CBUF, that no task has loaded.",
     on_silicon="The result depends on what ran before.",
+)
+UNINITIALIZED = Rule(
+    "rknpu/uninitialized",
+    Kind.UNINITIALIZED,
+    Documented("the meaning of chipless.empty"),
+    why="A task computes on an input, weights or an operand of which no byte has been written. One that is partly "
+    "written passes, since the rest may be padding.",
+    on_silicon="The result depends on what the memory held before.",
 )
 OUT_OF_BOUNDS = Rule(
     "rknpu/out-of-bounds",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chipless.rknpu.chip import Operation
+from chipless.rknpu.chip import Operation, Unit
 from chipless.rknpu.state import State
 
 DMAS = {"BS": "BRDMA_DATA_USE", "BN": "NRDMA_DATA_USE"}
@@ -38,6 +38,13 @@ def steps(state: State) -> list[Step]:
             found.append(_step(state, "EW", action, "EW_OP_SRC"))
         found += _relu(state, "EW")
     return found
+
+
+def computes(state: State) -> bool:
+    """Whether the DPU does more than move bits. In a plain copy, the vendor moves fp16 as int16."""
+    if not state.runs(Unit.DPU) or state.runs(Unit.PPU) or not state.has("OUT_PRECISION"):
+        return False
+    return state.runs(Unit.CNA) or bool(steps(state)) or state["OUT_PRECISION"] != state["DPU_IN_PRECISION"]
 
 
 def _linear(state: State, stage: str) -> list[Step]:

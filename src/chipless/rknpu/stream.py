@@ -54,10 +54,24 @@ class Stream:
         """Its 64-bit commands, with each task padded to 16 bytes."""
         return [word for task in self._tasks for word in (*task.words, *[0] * (len(task.words) % 2))]
 
-    def run(self, buffers: Mapping[int, Array], *, check: Check = True, timeout: float | None = 60) -> Report:
-        """Run on arrays, each at its DMA address, and update them in place. Nothing runs if the lint finds an error."""
+    def run(
+        self,
+        buffers: Mapping[int, Array],
+        *,
+        check: Check = True,
+        timeout: float | None = 60,
+        watch: Iterable[str] | None = None,
+    ) -> Report:
+        """Run on arrays, each at its DMA address, and update them in place. Nothing runs if the lint finds an error.
+
+        `watch=["task 3"]` keeps what that task wrote, by row, column and channel, in `report.watched`.
+        """
         validate_check(check)
-        return checked(examine(self._tasks, Memory.of_arrays(buffers), seconds(timeout)), check)
+        names = [] if watch is None else list(watch) if isinstance(watch, Iterable) else [watch]
+        known = {f"task {number}" for number in range(len(self._tasks))}
+        if not all(isinstance(name, str) and name in known for name in names):
+            raise InputError(f'watch must be a list of "task 0" to "task {len(known) - 1}", not {watch!r}')
+        return checked(examine(self._tasks, Memory.of_arrays(buffers), seconds(timeout), names), check)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a capture that `load` reads. An existing file is replaced whole or not at all."""

@@ -10,7 +10,7 @@ from typing import SupportsIndex
 from chipless.report import InputError
 from chipless.rknpu import commands
 from chipless.rknpu.chip import Unit
-from chipless.rknpu.registers import FIELDS, WORD, Field, find
+from chipless.rknpu.registers import FIELDS, WORD, find
 
 _LINK = (commands.NEXT_ADDRESS, commands.NEXT_SIZE)
 _CLOSING = (commands.WAIT << 48,)
@@ -105,7 +105,8 @@ class Task:
         changes = {_address(address): _fitted(f"register {address:#06x}", registers[address]) for address in registers}
         known = {**self._origin.inherited, **dict(writes(self))}
         for name, value in fields.items():
-            wanted: Field = find(name, units)
+            wanted = find(name, units)
+            _address(wanted.address)
             word = changes.get(wanted.address, known.get(wanted.address, 0))
             changes[wanted.address] = wanted.into(word, _fitted(name, value, wanted.bits))
         return _rewritten(self._commands, changes)

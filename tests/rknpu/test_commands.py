@@ -1,0 +1,131 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from rknpu.handwritten import OTHER, convolution, elementwise, pooling, rules
+
+import chipless
+from chipless import rknpu
+from chipless.cli.main import main
+from chipless.toolchain import native
+
+HERE = Path(__file__).parent
+TASKS = [
+    convolution((8, 1, 32), 64, written="float16"),
+    elementwise((8, 1, 64), ew_cfg=0x108003C4),
+    convolution((8, 8, 32), 32, "int8", "int8", window=3, stride=2, pad=1),
+    pooling((4, 4, 8), "float16", 1, 2, 2),
+]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, tasks):
+        rknpu.Stream(tasks, address=0xFFFF_0000).save(tmp_path / name)
+        return str(tmp_path / name)
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def client():
+    """The command that runs client.cpp. As a library it builds with no start-up code, which takes zig a while."""
+    call = "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).add_vectors(sys.argv[2].encode()))"
+    return sys.executable, "-S", "-c", call, str(native.library(HERE / "client.cpp"))
+
+
+def test_decode_names_each_operation(saved, capsys):
+    assert main(["rknpu", "decode", saved("a", TASKS)]) == 0
+    text = capsys.readouterr().out
+    for part in (
+        "task 0: fp16 matmul, M=8 K=32 N=64",
+        "output   8x1x64 fp16 at 0xf2000000",
+        "next     task 1",
+        "multiply, with 8x1x64 fp16 at 0xf1000000",
+        "task 2: int8 convolution 3x3, stride 2x2",
+        "task 3: fp16 maximum pooling 2x2",
+    ):
+        assert part in text
+    assert main(["rknpu", "decode", saved("a", TASKS), "--task", "1", "--fields"]) == 0
+    text = capsys.readouterr().out
+    assert "EW_OP_TYPE=1" in text
+    assert "task 0" not in text
+
+
+def test_diff_goes_field_by_field_and_can_ignore_addresses(saved, capsys):
+    files = saved("a", TASKS), saved("b", [TASKS[0].replace({0x4020: OTHER}, OUT_PRECISION=5), *TASKS[1:]])
+    assert main(["rknpu", "diff", *files, "--ignore-addresses"]) == 0
+    assert capsys.readouterr().out == "task 0 -> task 0\n  DPU_DATA_FORMAT (0x4010) OUT_PRECISION: 2 -> 5\n"
+    main(["rknpu", "diff", *files])
+    assert "0xf2000000 -> 0xf4000000" in capsys.readouterr().out
+    main(["rknpu", "diff", files[0], "--task", "0", "--other-task", "1"])
+    assert "enable: 0xd -> 0x18" in capsys.readouterr().out
+    main(["rknpu", "diff", *files, "--task", "3"])
+    assert capsys.readouterr().out == "no differences\n"
+
+
+def test_lint_exits_with_1_on_an_error(saved, capsys):
+    assert main(["rknpu", "lint", saved("a", TASKS), "--strict"]) == 0
+    capsys.readouterr()
+    assert main(["rknpu", "lint", saved("a", [TASKS[0].replace(SIZE_E_0=3)]), "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["findings"][0]["locations"][0]["register"] == "DPU_BS_OW_CFG"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["decode", "FILE", "--task", "9"], "no task 9"),
+        (["diff", "FILE"], "give a second file"),
+        (["lint", "/"], "Is a directory"),
+        (["exec"], "give a program"),
+        (["exec", "--", "/no/such/program"], "cannot run"),
+        (["exec", "--save", "FILE", "--", "true"], "cannot make the folder"),
+    ],
+)
+def test_bad_input_exits_with_2(saved, capsys, arguments, words):
+    assert main(["rknpu", *(saved("a", TASKS) if each == "FILE" else each for each in arguments)]) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_the_demo_runs_attention_and_then_names_a_register(capsys):
+    assert main(["demo", "rknpu"]) == 0
+    assert "DPU_BS_OW_CFG (0x4050) = 0x126" in capsys.readouterr().out
+
+
+def test_exec_runs_a_c_program_and_saves_its_submit(client, capfd, tmp_path):
+    assert main(["rknpu", "exec", "--strict", "--save", str(tmp_path), "--", *client, "none"]) == 0
+    assert capfd.readouterr() == ("last is 27\n", "chipless: 1 submit to the NPU\nno findings\n")
+    assert [task["EW_ALU_ALGO"] for task in rknpu.load(tmp_path / "submit-0001.dump").tasks] == [2, 2]
+    assert main(["rknpu", "exec", "--save", str(tmp_path), "--", *client, "none"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("mistake", "rule", "error"),
+    [
+        ("loop", "chain-loop", 110),
+        ("end", "chain-link", 110),
+        ("size", "chain-link", 110),
+        ("amount", "chain-link", 110),
+        ("stray", "out-of-bounds", 110),
+        ("address", "out-of-bounds", 110),
+        ("interrupt", "submit", 110),
+        ("unmapped", "submit", 22),
+        ("core", "submit", 22),
+        ("call", "unsupported", 22),
+    ],
+)
+def test_under_exec_a_bad_submit_fails_and_is_explained(client, capfd, tmp_path, mistake, rule, error):
+    assert main(["rknpu", "exec", "--report", str(tmp_path / "r.json"), "--", *client, mistake]) == 1
+    assert capfd.readouterr().out == f"errno {error}\n"
+    assert rules(chipless.Report.load(tmp_path / "r.json")) == [rule]
+
+
+def test_exec_passes_on_the_programs_options_and_status():
+    assert main(["rknpu", "exec", "--", "sh", "-c", "exit $#", "sh", "--help", "--json", "--version"]) == 3
+
+
+def test_attention_goes_through_the_ioctls_as_one_submit(capfd):
+    script = HERE.parents[1] / "examples" / "rknpu" / "attention.py"
+    assert main(["rknpu", "exec", "--strict", "--", sys.executable, str(script), "/dev/dri/card1"]) == 0
+    assert "chipless: 1 submit to the NPU" in capfd.readouterr().err
