@@ -10,7 +10,9 @@ from chipless.svdquant.operands import Operands, random_operands
 
 def dequantized(packed, scales, unsigned=False):
     nibbles = np.stack([packed % 16, packed // 16], axis=-1).reshape(len(packed), 2 * packed.shape[1]).astype(float)
-    return np.where((nibbles > 7) & (not unsigned), nibbles - 16, nibbles) * np.repeat(scales.T.astype(float), 64, axis=1)
+    return np.where((nibbles > 7) & (not unsigned), nibbles - 16, nibbles) * np.repeat(
+        scales.T.astype(float), 64, axis=1
+    )
 
 
 def assert_matches(result, operands):

@@ -16,7 +16,7 @@ struct Fabric {
 };
 
 struct Problem {
-    Word operation_count, edge_count, transfer_count, line_count;
+    Word operation_count, edge_count, transfer_count, line_count, warm;
     const Operation* operations;
     const Kind* kinds;
     const Edge* edges;
@@ -36,14 +36,30 @@ enum State { ABSENT, CLEAN, DIRTY };
 
 double later(double a, double b) { return a > b ? a : b; }
 
-// A shared path, which serves transfers in the order in which they ask.
-struct Channel {
-    double rate, free = 0;
+// A shared path. It serves transfers in the order in which they ask, but none gets less than an equal share of it, so
+// a short one does not wait behind long ones.
+class Channel {
+   public:
+    explicit Channel(double rate) : rate(rate) {}
 
-    double serve(double from, double bytes) { return bytes ? free = later(free, from) + bytes / rate : from; }
+    double serve(double from, double bytes) {
+        if (!bytes) return from;
+        for (int index = users; index--;)
+            if (ends[index] <= from) ends[index] = ends[--users];
+        free = later(free, from) + bytes / rate;
+        const double shared = from + bytes * (users + 1) / rate, end = shared < free ? shared : free;
+        if (users < MOST_USERS) ends[users++] = end;
+        return end;
+    }
+
+   private:
+    static constexpr int MOST_USERS = 1024;
+    const double rate;
+    double free = 0, ends[MOST_USERS];
+    int users = 0;
 };
 
-// Empty at first. It drops the line that was used longest ago, and writes that back if it is dirty.
+// It drops the line that was used longest ago, and writes that back if it is dirty.
 class Cache {
    public:
     double memory_bytes = 0;
@@ -52,6 +68,10 @@ class Cache {
         : problem(problem), fabric(*problem.fabric), lines(problem.lines), ends(problem.line_count),
           room(fabric.cache_size / fabric.line) {
         lines[ends].newer = lines[ends].older = ends;
+        for (Word index = 0; problem.warm && index < problem.transfer_count; ++index) {
+            const Transfer& transfer = problem.transfers[index];
+            each_line(transfer, [&](Word line) { use(line, transfer.writes), lines[line].ready = 0; });
+        }
     }
 
     // When the operation's transfers leave its pipe free, and when they have landed.

@@ -126,8 +126,11 @@ class Timeline:
         address += self._memory_at[window.history] + window.start
         self._transfers.fromlist([operation, address, self._footprint_at[layout.footprint], writes])
 
-    def solve(self, library: Path, fabric: Fabric) -> Schedule | None:
-        """None if the run was too long to record, or `order` has made a circle."""
+    def solve(self, library: Path, fabric: Fabric, *, warm: bool) -> Schedule | None:
+        """None if the run was too long to record, or `order` has made a circle.
+
+        The cache starts empty, or if `warm`, as the same run would have left it.
+        """
         if not 0 < self.count < MOST_OPERATIONS:
             return None
         cores: dict[int, int] = {}
@@ -144,7 +147,7 @@ class Timeline:
             lines,
             np.zeros(4 * self.count + edges + 1, np.int32),
         )
-        sizes = (self.count, edges, len(self._transfers) // 4, line_count)
+        sizes = (self.count, edges, len(self._transfers) // 4, line_count, warm)
         problem = np.array([*sizes, *(table.ctypes.data for table in tables)], np.int64)
         solve = ctypes.CDLL(str(library)).timeline_solve
         solve.argtypes, solve.restype = [ctypes.c_void_p], ctypes.c_double

@@ -81,7 +81,7 @@ class Summary:
         totals: dict[Hashable, float] = defaultdict(float)
         first: dict[Hashable, int] = {}
         for index in np.flatnonzero(sums).tolist():
-            if kinds[index].site:
+            if (site := kinds[index].site) and site.own_lines:
                 engine = tracks[example[index]]
                 key = (self._places[index], engine.core.kind, engine.name)
                 totals[key] += float(sums[index]) / sharing[engine.core.kind] / self._megahertz

@@ -37,7 +37,7 @@ class Timing:
     microseconds: float
     utilization: dict[str, float]
     error: float = 0.0
-    """As a share of the duration: how far the model has been from measurements that it was not fitted to."""
+    """As a share of the duration: most measurements that the model was not fitted to are this near. No bound."""
     launch_microseconds: float = 0.0
     """The part of the duration that passes before the cores start and after they end."""
     working_set: int = 0

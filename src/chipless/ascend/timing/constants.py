@@ -22,7 +22,7 @@ _COPIES = Observed("fitted to asc-devkit's data_copy")
 _W4A4_AND_GEMM = Observed("fitted to the pipe shares of svdquant-kernels' W4A4 and of PTO's GEMM at 6144³")
 
 ERROR = 0.3
-"""The largest error on a held-out measurement, rounded up."""
+"""Most held-out measurements are within this. docs/timing.md names the kinds of access that are not."""
 
 # In cycles.
 ISSUE = Figure(5, _W4A4_AND_GEMM)
@@ -31,7 +31,7 @@ SCALAR_ACCESS = Figure(11, _ONE_CORE_ADD)
 VECTOR_LATENCY = Figure(24, _PTO_FITS)
 CUBE_START = Figure(6, _PTO_FITS)
 CUBE_LATENCY = Figure(40, _W4A4_AND_GEMM)
-LOCAL_COPY_START = Figure(30, _W4A4_AND_GEMM)
+LOCAL_COPY_START = Figure(20, _W4A4_AND_GEMM)
 GM_COPY_START = Figure(16, _COPIES)
 GM_LATENCY = Figure(220, _ONE_CORE_ADD)
 MISS_LATENCY = Figure(310, _ONE_CORE_ADD)

@@ -36,7 +36,7 @@ class Recorder:
                 for core in self.blocks[number]:
                     self.timeline.order(earlier.latest, core.first)
         speeds = constants.SPEEDS[job.chip.name]
-        schedule = self.timeline.solve(job.options.libraries.timeline, speeds.fabric)
+        schedule = self.timeline.solve(job.options.libraries.timeline, speeds.fabric, warm=job.warm_l2)
         if schedule is None:
             return None
         summary = Summary(self.timeline, schedule, speeds.megahertz.value)
@@ -76,7 +76,8 @@ class CoreRecorder:
         kind = self._kinds.get(call.site)
         if kind is None:
             cycles = constants.SCALAR_ACCESS if call.name in _SCALAR_ACCESSES else constants.ISSUE
-            kind = self._kinds[call.site] = self._timeline.add_kind(Kind(call.name, call.site, Cost(cycles.value)))
+            name = call.name if call.unit is None else f"issue {call.name}"
+            kind = self._kinds[call.site] = self._timeline.add_kind(Kind(name, call.site, Cost(cycles.value)))
         self.latest = self._timeline.record(self._scalar, self._scalar_track, kind)
 
     def resume(self) -> None:
