@@ -1,5 +1,5 @@
-// The access patterns of three tuning examples in the maker's asc-devkit, written on intrinsics from their descriptions.
-// One kernel holds them all, so that it is built once.
+// The access patterns of three tuning examples in the maker's asc-devkit, written on intrinsics from their
+// descriptions. One kernel holds them all, so that it is built once.
 
 enum Pattern { ADD, COPY_IN, BANKS };
 
@@ -12,7 +12,8 @@ using Ub = __ubuf__ half*;
 // z = x + y in pieces of tile_columns, through one or two sets of buffers.
 __aicore__ void add(const Parameters& p, __gm__ half* x, __gm__ half* y, __gm__ half* z) {
     const int64_t share = p.rows / get_block_num(), extra = p.rows % get_block_num(), core = get_block_idx();
-    const int64_t begin = (core * share + min(core, extra)) * p.columns, end = begin + (share + (core < extra)) * p.columns;
+    const int64_t begin = (core * share + min(core, extra)) * p.columns,
+                  end = begin + (share + (core < extra)) * p.columns;
     for (int side = 0; side < p.buffers; ++side) {
         set_flag(PIPE_V, PIPE_MTE2, event_t(side));
         set_flag(PIPE_MTE3, PIPE_V, event_t(side));
@@ -47,11 +48,12 @@ __aicore__ void copy_in(const Parameters& p, __gm__ half* x) {
     const int64_t width = (p.columns + p.slices - 1) / p.slices;
     for (int64_t turn = 0; turn < p.slices * p.passes; ++turn)
         for (int64_t row = begin; row < begin + share; row += p.tile_rows)
-            for (int64_t column = turn / p.passes * width, end = column + width; column < end; column += p.tile_columns) {
+            for (int64_t column = turn / p.passes * width, end = column + width; column < end;
+                 column += p.tile_columns) {
                 const int64_t count = min(p.tile_columns, end - column);
 #ifdef __DAV_CUBE__
-                copy_gm_to_cbuf_multi_nd2nz_b16((__cbuf__ half*)0, x + row * p.columns + column, 0, 1, p.tile_rows, count,
-                                                0, p.columns, p.tile_rows, 1, 0);
+                copy_gm_to_cbuf_multi_nd2nz_b16((__cbuf__ half*)0, x + row * p.columns + column, 0, 1, p.tile_rows,
+                                                count, 0, p.columns, p.tile_rows, 1, 0);
 #else
                 copy_gm_to_ubuf_align_b16((Ub)0, x + row * p.columns + column, 0, p.tile_rows, 2 * count, 0, 0,
                                           2 * (p.columns - count), 0);
@@ -59,7 +61,8 @@ __aicore__ void copy_in(const Parameters& p, __gm__ half* x) {
             }
 }
 
-// Adds 4096 floats `passes` times, at these addresses. A stride other than 0 makes the first operand one block a repeat.
+// Adds 4096 floats `passes` times, at these addresses. A stride other than 0 makes the first operand one block a
+// repeat.
 __aicore__ void banks(const Parameters& p) {
     const auto at = [](int64_t address) { return (__ubuf__ float*)address; };
     for (int64_t pass = 0; pass < p.passes; ++pass) {

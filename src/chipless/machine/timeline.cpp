@@ -93,7 +93,8 @@ class Cache {
         const double arrival = fetched + fabric.miss_latency;
         times.done = later(times.done, times.end + fabric.miss_latency);
         for (; first < last; ++first)
-            each_line(*first, [&](Word line) { lines[line].ready = lines[line].ready < 0 ? arrival : lines[line].ready; });
+            each_line(*first,
+                      [&](Word line) { lines[line].ready = lines[line].ready < 0 ? arrival : lines[line].ready; });
     }
 
    private:
@@ -153,7 +154,9 @@ struct Heap {
     int* items;
     int size = 0;
 
-    bool precedes(int a, int b) const { return times[a].start != times[b].start ? times[a].start < times[b].start : a < b; }
+    bool precedes(int a, int b) const {
+        return times[a].start != times[b].start ? times[a].start < times[b].start : a < b;
+    }
 
     void push(int item) {
         int at = size++;
@@ -211,7 +214,8 @@ class Solver {
             if (previous[index] != NONE) times[previous[index]].next = index, ++times[index].unmet;
             latest[operations[index].track] = index;
         }
-        for (Word index = problem.transfer_count; index--;) times[problem.transfers[index].operation].first_transfer = index;
+        for (Word index = problem.transfer_count; index--;)
+            times[problem.transfers[index].operation].first_transfer = index;
         each_edge([&](Edge edge) { ++first_follower[edge.before], ++times[edge.after].unmet; });
         for (int index = 0; index < count; ++index) first_follower[index + 1] += first_follower[index];
         each_edge([&](Edge edge) { followers[--first_follower[edge.before]] = edge.after; });
@@ -227,14 +231,17 @@ class Solver {
         const Times before = previous[index] == NONE ? Times{} : times[previous[index]];
         // A pipe counts as busy while any of its instructions is in flight.
         own.busy = later(0, own.done - later(own.start, before.done));
-        const double issued = operation.issuer == NONE ? 0 : times[operation.issuer].done + problem.fabric->local_signal;
+        const double issued =
+            operation.issuer == NONE ? 0 : times[operation.issuer].done + problem.fabric->local_signal;
         own.stall = later(0, own.start - later(before.done, issued));
         own.done = later(own.done, before.done);  // A signal leaves when all earlier work has landed.
-        if (own.next != NONE) allow(own.next, problem.kinds[operations[own.next].kind].fence ? own.done : own.end, index);
+        if (own.next != NONE)
+            allow(own.next, problem.kinds[operations[own.next].kind].fence ? own.done : own.end, index);
         for (int at = first_follower[index]; at < first_follower[index + 1]; ++at) {
             const int* core = problem.core_of_track;
             const bool local = core[operation.track] == core[operations[followers[at]].track];
-            allow(followers[at], own.done + (local ? problem.fabric->local_signal : problem.fabric->remote_signal), index);
+            allow(followers[at], own.done + (local ? problem.fabric->local_signal : problem.fabric->remote_signal),
+                  index);
         }
     }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr int RING_SLOTS = 4, FLOATS_PER_REPEAT = 64;
 
 __aicore__ inline __gm__ int32_t* ring_slot(const Problem& problem, int64_t turn) {
-    return (__gm__ int32_t*)problem.ring + (get_block_idx() * RING_SLOTS + turn % RING_SLOTS) * TILE_ROWS * TILE_COLUMNS;
+    return (__gm__ int32_t*)problem.ring +
+           (get_block_idx() * RING_SLOTS + turn % RING_SLOTS) * TILE_ROWS * TILE_COLUMNS;
 }
 
 class Cube : CubeFeeder {
@@ -143,7 +144,8 @@ class Vector {
         pipe_barrier(PIPE_V);
         for (int at = 0; at < columns; at += FLOATS_PER_REPEAT) {
             strip_mask(at);
-            if constexpr (MULTIPLY) vmul(total + at, total + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
+            if constexpr (MULTIPLY)
+                vmul(total + at, total + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
             else vadd(total + at, total + at, column_floats + at, rows, 1, 1, 1, pitch(), pitch(), 0);
         }
         free_loads();

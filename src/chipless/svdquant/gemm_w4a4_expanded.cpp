@@ -48,11 +48,13 @@ class Cube : CubeFeeder {
     // A column of ones times the bias. That lands in the first row of each fractal, which the move to L0B transposes.
     __aicore__ void add_bias() {
         claim_panel();
-        copy_gm_to_cbuf(right_panel(), problem.bias + tile.column, 0, column_fractals(), 1, 0, FRACTAL_ROWS - 1, PAD_NONE);
+        copy_gm_to_cbuf(right_panel(), problem.bias + tile.column, 0, column_fractals(), 1, 0, FRACTAL_ROWS - 1,
+                        PAD_NONE);
         await_panel();
         claim_l0();
         create_ca_matrix((__ca__ half*)l0_offset(), 1 | int64_t(row_fractals()) << 16, half(1));
-        load_cbuf_to_cb((__cb__ half*)l0_offset(), (__cbuf__ half*)right_panel(), 0, column_fractals(), 1, 0, 0, true, inc);
+        load_cbuf_to_cb((__cb__ half*)l0_offset(), (__cbuf__ half*)right_panel(), 0, column_fractals(), 1, 0, 0, true,
+                        inc);
         await_l0();
         accumulate(1);
         free_panel();
@@ -72,8 +74,8 @@ class Cube : CubeFeeder {
     }
 
     __aicore__ void accumulate(int depth) {
-        mad((__cc__ float*)0, (__ca__ half*)l0_offset(), (__cb__ half*)l0_offset(), padded_rows(), depth, tile.columns, 0,
-            false, false, from_zero);
+        mad((__cc__ float*)0, (__ca__ half*)l0_offset(), (__cb__ half*)l0_offset(), padded_rows(), depth, tile.columns,
+            0, false, false, from_zero);
         // The maker asks for a barrier between products of fewer than ten fractals.
         if (row_fractals() * column_fractals() < 10) pipe_barrier(PIPE_M);
         from_zero = false;
@@ -105,7 +107,8 @@ class Vector {
                      core ? tile.rows - upper : upper};
         for (int part = 0; part < 2; ++part) {
             const int first = (2 * core + part) * quarter;
-            strips[1 + part] = {problem.wgt, problem.wscales, problem.n, tile.column + first, TILE_ROWS + first, quarter};
+            strips[1 + part] = {problem.wgt,         problem.wscales,   problem.n,
+                                tile.column + first, TILE_ROWS + first, quarter};
         }
         for (int64_t start = 0; start < problem.k; start += PANEL) run_panel(start, at_most(PANEL, problem.k - start));
     }
@@ -156,8 +159,9 @@ class Vector {
         wait_flag(PIPE_V, PIPE_MTE2, event_t(number));
         copy_gm_to_ubuf(packed(number), strip.operand + (strip.row * row_blocks + first_block) * BLOCK, 0, strip.rows,
                         blocks, row_blocks - blocks, PACKED_PITCH - blocks);
-        copy_gm_to_ubuf_align_b16(scales(number), strip.scales + first_block * strip.operand_rows + strip.row, 0, blocks,
-                                  strip.rows * sizeof(half), 0, 0, (strip.operand_rows - strip.rows) * sizeof(half),
+        copy_gm_to_ubuf_align_b16(scales(number), strip.scales + first_block * strip.operand_rows + strip.row, 0,
+                                  blocks, strip.rows * sizeof(half), 0, 0,
+                                  (strip.operand_rows - strip.rows) * sizeof(half),
                                   (STRIP_ROWS - strip.rows) / HALVES_PER_BLOCK);
         set_flag(PIPE_MTE2, PIPE_V, event_t(number));
     }
@@ -208,7 +212,8 @@ class Vector {
 extern "C" __global__ __aicore__ void gemm_w4a4_expanded(__gm__ uint8_t* act, __gm__ uint8_t* wgt, __gm__ half* ascales,
                                                          __gm__ half* wscales, __gm__ float* lora_act,
                                                          __gm__ float* lora_up, __gm__ half* bias, __gm__ half* ring,
-                                                         __gm__ half* out, int64_t m, int64_t n, int64_t k, int64_t rank) {
+                                                         __gm__ half* out, int64_t m, int64_t n, int64_t k,
+                                                         int64_t rank) {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);
     const Problem problem{act, wgt, ascales, wscales, lora_act, lora_up, bias, nullptr, ring, out, m, n, k, rank};
     if ASCEND_IS_AIC {

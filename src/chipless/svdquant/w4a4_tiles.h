@@ -95,7 +95,8 @@ class CubeFeeder {
     __aicore__ void load_panel(__gm__ uint8_t* left, __gm__ uint8_t* right, int64_t row_bytes, int bytes) {
         claim_panel();
         copy_gm_to_cbuf_multi_nd2nz_b8(left_panel(), left, 0, 1, tile.rows, bytes, 0, row_bytes, padded_rows(), 1, 0);
-        copy_gm_to_cbuf_multi_nd2nz_b8(right_panel(), right, 0, 1, tile.columns, bytes, 0, row_bytes, tile.columns, 1, 0);
+        copy_gm_to_cbuf_multi_nd2nz_b8(right_panel(), right, 0, 1, tile.columns, bytes, 0, row_bytes, tile.columns, 1,
+                                       0);
         await_panel();
     }
 
