@@ -16,7 +16,7 @@ _LONGEST_NAME = 120
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    about = "save the report of each launch that fails a test in DIR, as JSON and as HTML"
+    about = "save the report of each launch that fails a test in DIR, as JSON and HTML"
     parser.getgroup("chipless").addoption("--chipless-reports", metavar="DIR", type=Path, help=about)
 
 
