@@ -1,6 +1,19 @@
 """Every check on Ascend kernels."""
 
-from chipless.ascend.chips import BUFFER_LIMITS, CONSTRAINTS, CROSS_CORE_COUNT, KB, L0A, L0B, L0C, L1, UB, Space
+from chipless.ascend.chips import (
+    BIAS_TABLE,
+    BUFFER_LIMITS,
+    CONSTRAINTS,
+    CROSS_CORE_COUNT,
+    FIXPIPE_BUFFER,
+    KB,
+    L0A,
+    L0B,
+    L0C,
+    L1,
+    UB,
+    Space,
+)
 from chipless.report.rules import Assumed, Documented, Kind, Observed, Rule
 
 _API = "Ascend C API reference"
@@ -90,6 +103,8 @@ OVERFLOW = {
     L0A.name: _overflow(L0A),
     L0B.name: _overflow(L0B),
     L0C.name: _overflow(L0C, " The 256 KB figure belongs to A5.", "L0CADDRESSOVERFLOW"),
+    BIAS_TABLE.name: _overflow(BIAS_TABLE, " It is the bias table."),
+    FIXPIPE_BUFFER.name: _overflow(FIXPIPE_BUFFER, " It holds the FIX pipe's quantization parameters."),
 }
 MISALIGNED = Rule(
     "ascend/misaligned",
@@ -190,6 +205,59 @@ WRONG_UNIT = Rule(
     Documented("Ascend C programming guide, hardware architecture"),
     why="A cube core has no UB and no vector pipe, a vector core has no L1 or L0, and the scalar unit reaches only GM "
     "and UB. Each pointer argument belongs to one memory.",
+)
+QUEUE_EXHAUSTED = Rule(
+    "ascend/queue-exhausted",
+    Kind.DEADLOCK,
+    Documented("Ascend C's TQueBind, whose AllocTensor loops until a buffer is free"),
+    why="A queue has the number of buffers that InitBuffer gave it, and only FreeTensor makes one free again.",
+    on_silicon="The launch hangs until it times out.",
+)
+QUEUE_MISUSE = Rule(
+    "ascend/queue-misuse",
+    Kind.BAD_CONFIG,
+    Documented(f"{_API}, TQue"),
+    why="After InitBuffer, a tensor goes through its own queue by AllocTensor, EnQue, DeQue and FreeTensor. DeQue "
+    "needs a tensor to be in the queue, and the queue holds no more than its depth.",
+    on_silicon="The wrong buffer is used, or a flag is lost, so wrong values or a hang.",
+)
+QUEUE_LEFT = Rule(
+    "ascend/queue-not-drained",
+    Kind.UNFINISHED,
+    CONSTRAINTS,
+    why="EnQue sets a flag that only DeQue waits for. Resetting or destroying the TPipe does not clear it.",
+    on_silicon="A later kernel's wait passes too early, so the damage shows somewhere else.",
+)
+PIPE_LIMIT = Rule(
+    "ascend/tpipe-limit",
+    Kind.BAD_CONFIG,
+    Documented(f"{_API}, TPipe, TQue and TBufPool"),
+    why="A core has one TPipe at a time, with at most 64 buffers, and a pool gives out no more than its size. Two "
+    "pipes have 8 event IDs, and a queue's buffer holds one from EnQue to DeQue and from FreeTensor to AllocTensor.",
+    on_silicon="A hang, or buffers that overlap.",
+)
+TENSOR_OVERRUN = Rule(
+    "ascend/tensor-overrun",
+    Kind.OUT_OF_BOUNDS,
+    Documented(f"{_API}, InitBuffer and LocalTensor"),
+    why="An operation starts inside a local tensor's buffer and runs past its end, into whatever comes next.",
+    on_silicon="Nothing at first: the next buffer is read or overwritten.",
+    doubt="Buffers lie one after another, and a kernel can span them on purpose.",
+)
+COUNT_ROUNDED_DOWN = Rule(
+    "ascend/count-rounded-down",
+    Kind.MISALIGNED,
+    Documented(f"{_API}, DataCopy and Compare"),
+    why="DataCopy moves whole blocks of 32 bytes, and Compare takes whole repeats of 256. The rest is dropped.",
+    on_silicon="The last elements keep their old values.",
+    doubt="A kernel may rely on the rounding, and handle the rest another way.",
+)
+PRINT_FORMAT = Rule(
+    "ascend/print-format",
+    Kind.BAD_CONFIG,
+    Documented(f"{_API}, printf"),
+    why="A conversion in the format has no argument, or one of another type. The model prints the bare format.",
+    doubt="It spoils only what is printed.",
 )
 UNSUPPORTED = Rule(
     "ascend/unsupported",

@@ -7,6 +7,7 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.arguments import array_at
 from chipless.ascend.chips import GM, Space
+from chipless.ascend.diagnosis.tensors import check_extent
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
@@ -46,12 +47,16 @@ class Step:
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
         window, address = self._resolve(pointer, alignment)
         self.touched.append((pointer, layout, False))
+        if self.core.tensors.used:
+            check_extent(self, pointer, layout, writing=False)
         return self.core.launch.memory.read(self.engine, self.call.site, window, address, layout)
 
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
         """The data is broadcast to the layout's shape, and converted to its type."""
         window, address = self._resolve(pointer, alignment)
         self.touched.append((pointer, layout, True))
+        if self.core.tensors.used:
+            check_extent(self, pointer, layout, writing=True)
         self.core.launch.memory.write(self.engine, self.call.site, window, address, layout, data)
 
     def filler(self, pointer: Pointer) -> int:

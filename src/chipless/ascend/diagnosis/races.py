@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, Pipe
 from chipless.ascend.diagnosis.faults import BLOCK_INDEX_FIX, block_index_clue
+from chipless.ascend.diagnosis.tensors import advise, compiler_orders
 from chipless.ascend.flags import BOTH_VECTORS, CUBE_AND_VECTORS, Event, PipeFlag, event_arguments, message_for
 from chipless.ascend.step import unsupported
 from chipless.machine.clocks import Engine
@@ -26,6 +27,8 @@ class Races:
         self.events_used: set[Event | int] = set()
         self.places: set[str] = set()
         """The lines that were part of a race. Whatever they found unwritten, or left unread, has that cause."""
+        self.atomic: set[tuple[Engine, int]] = set()
+        """The instructions that wrote atomically, by their time."""
         self._between_cores: dict[Hashable, Race] = {}
         self._between_pipes: dict[Hashable, Race] = {}
         self._wrong_addresses: set[tuple[str, int]] = set()
@@ -37,7 +40,8 @@ class Races:
     def judge(self, race: Race) -> bool:
         """Whether the accesses are in order after all, as a scalar unit's own loads and stores are."""
         ordered = race.first.engine is not race.second.engine and race.first.engine.clock is race.second.engine.clock
-        if not ordered:
+        ordered = ordered or all((access.engine, access.time) in self.atomic for access in (race.first, race.second))
+        if not ordered and not compiler_orders(race):
             self._report(race)
         return ordered
 
@@ -56,9 +60,13 @@ class Races:
         # The cause is the wait that the later line lacks, whichever of the other pipe's lines it happens to meet.
         cause = (second.site.own_lines, second.engine.name, first.engine.name)
         self._between_pipes.setdefault(cause, in_issue_order)
-        self._log.add(
-            rules.PIPE_RACE, cause, second.engine, lambda: self._with_wait(cause, self._pipe_story(in_issue_order))
-        )
+        advice = advise(in_issue_order)
+
+        def tell() -> Story:
+            story = self._pipe_story(in_issue_order)
+            return self._with_wait(cause, advice.retell(story) if advice else story)
+
+        self._log.add(rules.PIPE_RACE, cause, second.engine, tell)
 
     def left_set(self, core: "Core", flag: Signal, wait: str, finding: Hashable) -> None:
         """A flag that announces a write, and is never waited for, is the cause of a race with that write's reader."""

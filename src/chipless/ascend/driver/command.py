@@ -25,7 +25,7 @@ _MENTIONS_KERNELS = re.compile(
 _JOINED_OR_APART = re.compile(r"(-include-pch|-include|-isystem|-iquote|-MF|-MT|-MQ|-mllvm|-Xlinker|-[oIDULlx])(.*)")
 # Settings of the maker's code generator and packaging, which change nothing that a kernel computes.
 _IGNORED = re.compile(
-    r"-Xhost-(start|end)|--cce-(fatobj-link|aicore-only|enable-print)|--run-mode=.*|--asc-aicore-lang"
+    r"-Xhost-(start|end)|--cce-(fatobj-link|aicore-only|enable-print|pto-enable)|--run-mode=.*|--asc-aicore-lang"
 )
 # Our runtime stands in for the first five, and programs link the others by habit.
 _VENDOR_LIBRARIES = {"ascendcl", "acl_rt", "runtime", "runtime_camodel", "ascendc_runtime"} | {
@@ -54,7 +54,7 @@ class Command:
     """Objects, libraries and flags, in their order."""
     task_type: TaskType = TaskType.VECTOR
     chip: str = "910B3"
-    auto_sync: bool = False
+    auto_sync: bool | None = None
     strict: bool = False
     timeout: float | None = 600
     launch_headers: Path | None = None

@@ -37,6 +37,8 @@ def prune(ir: str, roots: Iterable[str]) -> str:
     ]
     variables = {name: {used for used in uses(name) if _VARIABLE.match(defined[used])} for name in constructors}
     keep(roots)
+    # Debug information names a global that is a template's argument, even where no code does.
+    keep(name for line in re.findall(r"(?m)^!.*", ir) for name in _SYMBOL.findall(line) if name in defined)
     while needed := [name for name in constructors if name not in kept and variables[name] & kept]:
         keep(needed)
     rows = [f"{{ i32, ptr, ptr }} {{ i32 65535, ptr {name}, ptr null }}" for name in constructors if name in kept]

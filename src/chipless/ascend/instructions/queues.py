@@ -1,0 +1,251 @@
+"""The state behind AscendC's TPipe and its queues. include/ascendc/queues.h sets and awaits the flags chosen here."""
+
+from chipless.ascend import rules
+from chipless.ascend.chips import EVENT_IDS, KB, SPACES, Pipe
+from chipless.ascend.flags import Event
+from chipless.ascend.instructions.parameters import u8, u32, u64
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Step
+from chipless.ascend.tensors import MOST_BUFFERS, Buffer, Move, Operation, Position, Route, TensorQueue
+from chipless.machine.faults import Fault
+from chipless.machine.log import locate
+from chipless.report.findings import Location
+from chipless.report.text import counted
+from chipless.toolchain.lines import Site
+
+
+@instruction(None)
+def ascendc_open_pipe(step: Step) -> None:
+    if earlier := step.core.tensors.opened:
+        fix = "pass the first TPipe by pointer, or call its Destroy() first."
+        also = [_at(step, earlier, "the first")]
+        raise Fault(rules.PIPE_LIMIT, "a second TPipe is made while the first still exists", fix, also=also)
+    step.core.tensors.opened = step.call.site
+
+
+@instruction(None)
+def ascendc_close_pipe(step: Step) -> None:
+    step.core.tensors.opened = None
+    step.core.tensors.held.clear()
+
+
+@instruction(None)
+def ascendc_reserve(step: Step, space: u8, start: u32, total: u64, pool_size: u32) -> None:
+    """`total` counts all that a TPipe, or a pool at `start`, has handed out in this memory."""
+    memory = SPACES[space]
+    fix = "use smaller tiles, or fewer buffers."
+    if total > pool_size:
+        message = f"this brings a TBufPool to {total} bytes, but it was given {pool_size}"
+        raise Fault(rules.PIPE_LIMIT, message, f"give InitBufPool more, or {fix}")
+    if memory.size and start + total > memory.size:
+        message = (
+            f"this brings the buffers in {memory.name} to {start + total} bytes, but it holds {memory.size // KB} KB"
+        )
+        raise Fault(rules.OVERFLOW.get(memory.name, rules.PIPE_LIMIT), message, fix)
+
+
+@instruction(None)
+def ascendc_add_buffer(step: Step, pool: u32, space: u8, address: u32, size: u32) -> None:
+    _add(step, Buffer(pool, SPACES[space], address, size, step.call.site))
+
+
+@instruction(None)
+def ascendc_add_queue(
+    step: Step, pool: u32, space: u8, address: u32, size: u32, count: u8, position: u8, depth: u32, event: u8
+) -> u64:
+    tensors = step.core.tensors
+    queue = TensorQueue(pool, Position(position), depth, _route(event), step.call.site)
+    tensors.queues.append(queue)
+    for index in range(count):
+        buffer = Buffer(pool, SPACES[space], address + index * size, size, queue.site, len(tensors.numbered) + 1, queue)
+        tensors.numbered.append(buffer)
+        queue.buffers.append(buffer)
+        _add(step, buffer)
+    return len(tensors.queues)
+
+
+@instruction(None)
+def ascendc_alloc_tensor(step: Step, queue: u32) -> u64:
+    """The buffers take turns."""
+    own = _queue(step, queue, "AllocTensor")
+    for _ in range(len(own.buffers)):
+        own.buffers.rotate(-1)
+        if (buffer := own.buffers[-1]).state is Operation.FreeTensor:
+            _move(step, buffer, Operation.AllocTensor)
+            return _grant(_take_freed(step, buffer), buffer)
+    message = f"AllocTensor waits for ever: {own.name} has {counted(len(own.buffers), 'buffer')}, and none is free"
+    fix = "call FreeTensor after a tensor's last use. To hold more at once, raise the number in InitBuffer."
+    held = dict.fromkeys(_latest(step, buffer, ", and not freed") for buffer in own.buffers)
+    raise Fault(rules.QUEUE_EXHAUSTED, message, fix, also=[*held, _made(step, own)])
+
+
+@instruction(None)
+def ascendc_free_tensor(step: Step, queue: u32, buffer: u32) -> u64:
+    own = _queue(step, queue, "FreeTensor")
+    held = _held(step, own, buffer, Operation.FreeTensor)
+    held.freed = _hold_event(step, own.route[::-1])
+    return _grant(held.freed)
+
+
+@instruction(None)
+def ascendc_enque(step: Step, queue: u32, buffer: u32, event: u8) -> u64:
+    """A queue of depth 0 keeps no order, and so has no limit."""
+    own = _queue(step, queue, "EnQue")
+    held = _held(step, own, buffer, Operation.EnQue)
+    if 0 < own.depth <= len(own.waiting):
+        message = f"EnQue finds {own.name} full: its depth is {own.depth}"
+        fix = f"call DeQue first, or raise the depth, which is TQue's second argument, to {own.depth + 1}."
+        also = [_at(step, own.waiting[0][2], "queued here, and not dequeued"), _made(step, own)]
+        raise Fault(rules.QUEUE_MISUSE, message, fix, also=also)
+    own.waiting.append((held, flag := _hold_event(step, _route(event)), step.call.site))
+    return _grant(flag)
+
+
+@instruction(None)
+def ascendc_deque(step: Step, queue: u32, buffer: u32 = 0) -> u64:
+    own = _queue(step, queue, "DeQue")
+    entry = next((each for each in own.waiting if buffer in (0, each[0].number)), None)
+    if entry is None:
+        fix = "call EnQue on this queue first, once for each DeQue."
+        raise Fault(rules.QUEUE_MISUSE, f"DeQue finds {own.name} empty", fix, also=[_made(step, own)])
+    own.waiting.remove(entry)
+    taken, flag, _ = entry
+    _move(step, taken, Operation.DeQue)
+    step.core.tensors.held.pop(flag, None)
+    return _grant(flag, taken)
+
+
+@instruction(None)
+def ascendc_count_queued(step: Step, queue: u32) -> int:
+    return len(step.core.tensors.queues[queue - 1].waiting) if queue else 0
+
+
+@instruction(None)
+def ascendc_count_idle(step: Step, queue: u32) -> int:
+    return (
+        sum(each.state is Operation.FreeTensor for each in step.core.tensors.queues[queue - 1].buffers) if queue else 0
+    )
+
+
+@instruction(None)
+def ascendc_settle_queue(step: Step, queue: u32) -> u64:
+    """The next flag that FreeTensor left set, or 0."""
+    buffers = _queue(step, queue, "FreeAllEvent").buffers
+    return next((_grant(_take_freed(step, buffer)) for buffer in buffers if buffer.freed), 0)
+
+
+@instruction(None)
+def ascendc_settle_pool(step: Step, pool: u32) -> u64:
+    """The same for every queue of a TPipe or a pool. Once there is none, its buffers are gone."""
+    tensors = step.core.tensors
+    for number, queue in enumerate(tensors.queues, 1):
+        if queue.pool != pool:
+            continue
+        if queue.waiting:
+            # The flag is handed out all the same, so that one cause gives one finding.
+            _, flag, site = queue.waiting.popleft()
+            message = f"a tensor is left in {queue.name}, so the flag that EnQue set is never waited for"
+            fault = Fault(rules.QUEUE_LEFT, message, "call DeQue once for each EnQue.", note="queued here")
+            fault.report(step.core.launch.log, step.engine, site)
+            tensors.held.pop(flag, None)
+            return _grant(flag)
+        if grant := ascendc_settle_queue(step, number):
+            return grant
+    tensors.live = {key: buffer for key, buffer in tensors.live.items() if buffer.pool != pool}
+    return 0
+
+
+@instruction(None)
+def ascendc_alloc_event(step: Step, event: u8) -> int:
+    return _hold_event(step, _route(event))[2]
+
+
+@instruction(None)
+def ascendc_fetch_event(step: Step, event: u8) -> int:
+    return _free_event(step, _route(event))[2]
+
+
+@instruction(None)
+def ascendc_release_event(step: Step, event: u8, number: u8) -> None:
+    step.core.tensors.held.pop((*_route(event), number), None)
+
+
+def _route(event: int) -> Route:
+    """From the value that sync.h gives a HardEvent."""
+    return Pipe(event >> 4), Pipe(event & 0xF)
+
+
+def _grant(flag: Event | None, buffer: Buffer | None = None) -> int:
+    """Packed for lowering::Grant. No flag is the pipes S and S."""
+    source, target, number = flag or (0, 0, 0)
+    return source << 4 | target | number << 8 | (buffer.address << 12 | buffer.number << 32 if buffer else 0)
+
+
+def _add(step: Step, buffer: Buffer) -> None:
+    tensors = step.core.tensors
+    tensors.add(buffer)
+    if sum(each.pool == buffer.pool for each in tensors.live.values()) > MOST_BUFFERS:
+        fix = "carve several tensors out of one TBuf, with GetWithOffset."
+        raise Fault(rules.PIPE_LIMIT, f"a TPipe has at most {MOST_BUFFERS} buffers", fix)
+
+
+def _queue(step: Step, number: int, operation: str) -> TensorQueue:
+    if not number:
+        raise Fault(rules.QUEUE_MISUSE, f"{operation} on a queue that has no buffers", "call InitBuffer for it first.")
+    return step.core.tensors.queues[number - 1]
+
+
+def _held(step: Step, queue: TensorQueue, number: int, operation: Operation) -> Buffer:
+    """The buffer of a tensor that the kernel hands to its queue."""
+    buffer = step.core.tensors.numbered[number - 1] if number else None
+    if buffer is None or buffer.queue is not queue:
+        message = f"{operation.name} gives {queue.name} a tensor that is not one of its own"
+        also = [_made(step, queue), *([_at(step, buffer.site, f"the tensor is {buffer.name} here")] if buffer else [])]
+        raise Fault(rules.QUEUE_MISUSE, message, "use the queue whose AllocTensor gave the tensor.", also=also)
+    if buffer.state in (Operation.FreeTensor, operation):
+        message = f"{operation.name} gives {queue.name} a tensor that is already {buffer.state.value}"
+        fix = "take each tensor through AllocTensor, EnQue, DeQue and FreeTensor once, in that order."
+        raise Fault(rules.QUEUE_MISUSE, message, fix, also=[_latest(step, buffer)])
+    _move(step, buffer, operation)
+    return buffer
+
+
+def _move(step: Step, buffer: Buffer, operation: Operation) -> None:
+    buffer.moves.append(Move(operation, step.call.site, next(step.core.launch.times)))
+
+
+def _take_freed(step: Step, buffer: Buffer) -> Event | None:
+    flag, buffer.freed = buffer.freed, None
+    if flag:
+        step.core.tensors.held.pop(flag, None)
+    return flag
+
+
+def _free_event(step: Step, route: Route) -> Event:
+    tensors = step.core.tensors
+    if event := tensors.free_event(route):
+        return event
+    message = f"all {EVENT_IDS} event IDs of {route[0].name}_{route[1].name} are taken"
+    fix = (
+        f"keep to {EVENT_IDS} buffers in all the queues of one position, or call FreeAllEvent on a finished queue.\n"
+        "Follow each AllocEventID with ReleaseEventID."
+    )
+    holders = dict.fromkeys(_at(step, site, "holds an ID") for held, site in tensors.held.items() if held[:2] == route)
+    raise Fault(rules.PIPE_LIMIT, message, fix, also=list(holders))
+
+
+def _hold_event(step: Step, route: Route) -> Event:
+    step.core.tensors.held[event := _free_event(step, route)] = step.call.site
+    return event
+
+
+def _at(step: Step, site: Site, note: str) -> Location:
+    return locate(step.engine, site, note)
+
+
+def _made(step: Step, queue: TensorQueue) -> Location:
+    return _at(step, queue.site, "the queue gets its buffers here")
+
+
+def _latest(step: Step, buffer: Buffer, remark: str = "") -> Location:
+    return _at(step, buffer.moves[-1].site, f"{buffer.state.value} here{remark}")

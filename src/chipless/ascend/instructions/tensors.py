@@ -1,0 +1,103 @@
+"""What AscendC's operations on tensors ask of the model beyond the intrinsics."""
+
+from typing import Annotated
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import BLOCKS_PER_REPEAT, SPACES, Pipe
+from chipless.ascend.diagnosis.faults import absent_memory
+from chipless.ascend.instructions.lanes import active_lanes, layout_of
+from chipless.ascend.instructions.operands import FLOATS, require_types, saturate
+from chipless.ascend.instructions.parameters import Ub, u8, u32, u64
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Step, unsupported
+from chipless.ascend.tensors import Buffer, Position
+from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import Array
+
+Answered = Annotated[None, int]
+"""A result that the instruction sends itself, with its origin."""
+
+
+@instruction(None)
+def ascendc_place(step: Step, space: u8, address: u32, size: u32) -> None:
+    """A tensor at an address of the kernel's own choice."""
+    if space not in SPACES:
+        ascendc_misplaced(step, Position.NOWHERE)
+    step.core.tensors.add(Buffer(0, SPACES[space], address, size, step.call.site))
+
+
+@instruction(None)
+def ascendc_misplaced(step: Step, position: u8) -> None:
+    if position == Position.NOWHERE:
+        fix = "take the tensor from AllocTensor, DeQue or a TBuf's Get, after InitBuffer."
+        raise Fault(rules.QUEUE_MISUSE, "this uses a LocalTensor that has no memory", fix)
+    message = f"this operation cannot take a tensor at {Position(position).name} there"
+    raise Fault(rules.WRONG_UNIT, message, "check the order of the operands, and the position of each.")
+
+
+@instruction(None)
+def ascendc_skip(step: Step, space: u8) -> None:
+    """An operation for the other kind of core. With no such core in the block, nothing would ever run it."""
+    if not step.core.launch.job.build.task_type.mixed:
+        raise absent_memory(step.core, SPACES[space])
+
+
+@instruction(None)
+def ascendc_keep_mask(step: Step) -> None:
+    """isSetMask=false asks for the mask as it stands, so it counts as the operation's own, whoever set it."""
+    for setting in (step.modes.mask_setting, step.modes.count_setting):
+        if setting:
+            setting.scope = ()
+
+
+@instruction(None)
+def ascendc_rounded_down(step: Step, size: u64, unit: u32) -> None:
+    message = f"this asks for {size} bytes, but handles only whole units of {unit}, and so drops the last {size % unit}"
+    fix = f"round the count up to a multiple of {unit} bytes. To copy an exact size to or from GM, use DataCopyPad."
+    step.warn(Fault(rules.COUNT_ROUNDED_DOWN, message, fix))
+
+
+@instruction(None)
+def ascendc_unmodelled(step: Step) -> None:
+    fault = unsupported(step.core.launch.printer.take_text(step.core.name))
+    fault.fix = "the kernel may well be right. To run it here, use only what docs/ascendc.md lists."
+    raise fault
+
+
+@instruction(None)
+def ascendc_reject(step: Step) -> None:
+    problem, _, fix = step.core.launch.printer.take_text(step.core.name).partition("\n")
+    raise Fault(rules.PARAMETER_RANGE, problem, fix)
+
+
+@instruction(Pipe.V)
+def ascendc_accumulate(step: Step, src: Ub) -> None:
+    """A tree within each repeat, then the repeats in order, as the ReduceSum page documents."""
+    require_types(step, FLOATS, src)
+    lanes = active_lanes(step, 1, src.dtype.itemsize)
+
+    def total(active: Array) -> Array:
+        values = np.zeros(lanes.active.shape, active.dtype)
+        values[lanes.active] = active
+        while values.shape[1] > 1:
+            values = saturate(step, values[:, ::2] + values[:, 1::2])
+        return saturate(step, np.cumsum(values)[-1:])
+
+    if not lanes.count:
+        step.core.tensors.accumulated = Data(np.zeros(1, src.dtype))
+        return
+    source = step.read(src, layout_of(lanes, src.dtype, 1, BLOCKS_PER_REPEAT))
+    step.core.tensors.accumulated = source.reshape(-1).reduce(total)
+
+
+@instruction(None)
+def ascendc_accumulated(step: Step) -> Answered:
+    if (total := step.core.tensors.accumulated) is None:
+        fix = "call ReduceSum with a count first."
+        raise Fault(rules.REGISTER_UNSET, "the sum's register is read before anything has set it", fix)
+    bits, size = int.from_bytes(total.values.tobytes(), "little"), total.values.itemsize
+    origin = 0 if total.origins is None else int(total.origins.max())
+    step.core.thread.reply(bits, (1 << size) - 1 if origin else 0, origin)
