@@ -24,7 +24,7 @@ TARGETS = {
     "gfx1250": GPUTarget("hip", "gfx1250", 32),
 }
 POINTERS = {torch.uint8: "*u8", torch.float16: "*fp16", torch.bfloat16: "*bf16", torch.float32: "*fp32"}
-CASES = {"few-fp16": (5, "float16", False), "many-bf16-unsigned": (70, "bfloat16", True)}
+CASES = {"one-fp16": (1, "float16", False), "many-bf16-unsigned": (70, "bfloat16", True)}
 
 
 @pytest.fixture(autouse=True)
@@ -44,12 +44,17 @@ def quantize_launch(m, half, unsigned):
     return triton_backend.quantize_launch(tensors, empty_results(tensors)), inputs
 
 
+def is_constant(argument):
+    """Triton's launcher compiles these into the kernel."""
+    return argument is None or (isinstance(argument, int) and argument == 1)
+
+
 def compiled(launch, target):
     """With what Triton's launcher would work out from the arguments: their types, and which are multiples of 16."""
     signature, constants, attributes = {}, dict(launch.constants), {}
     for index, (name, value) in enumerate(zip(launch.kernel.arg_names, launch.arguments, strict=False)):
-        if value is None:
-            signature[name], constants[name] = "constexpr", None
+        if is_constant(value):
+            signature[name], constants[name] = "constexpr", value
         elif isinstance(value, torch.Tensor):
             signature[name] = POINTERS[value.dtype]
             attributes[index,] = [["tt.divisibility", 16], *[["tt.pointer_range", 32]] * (target != "sm_90")]
@@ -68,7 +73,7 @@ def run_on_gfx942(launch, outputs, folder):
     arguments[outputs] = results = [chipless.empty(array.shape, array.dtype) for array in arguments[outputs]]
     report = amd.load(folder / "kernel.hsaco").launch(
         kernel.name,
-        *(value for value in arguments if value is not None),
+        *(value for value in arguments if not is_constant(value)),
         *(None, None),  # Triton adds pointers to global and profiling scratch.
         grid=(*launch.grid, 1),
         block=(64 * kernel.metadata.num_warps, 1, 1),

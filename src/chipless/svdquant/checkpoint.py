@@ -90,7 +90,7 @@ def drafting(folder: Path) -> Iterator[Path]:
             yield Path(scratch)
             drafts = sorted((path for path in Path(scratch).rglob("*") if path.is_file()), key=lambda p: p.name == FILE)
             for draft in drafts:
-                draft.chmod(folder.stat().st_mode & 0o666)  # safetensors makes its file private.
+                draft.chmod(folder.stat().st_mode & 0o644)  # safetensors makes its file private.
                 with draft.open("rb") as file:
                     os.fsync(file.fileno())
             for draft in drafts:
