@@ -39,7 +39,7 @@ class CoreKind(StrEnum):
     VECTOR = "vector"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # Pointers are keys of caches, and hashing every field is slow.
 class Space:
     """An address space. `number` is ours, and only marks pointers in the compiled code."""
 

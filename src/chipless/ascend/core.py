@@ -88,6 +88,7 @@ class Core:
         self.recorder = CoreRecorder(launch.recorder, block.number, self.scalar)
         self._backlog = False
         self._issue_proof: Clock | None = None
+        self._proof_given: dict[Pipe, Clock] = {}
         self._decoder = launch.decoders[kind]
         self.program = self._decoder.program
         self.thread = self.program.start()
@@ -118,11 +119,14 @@ class Core:
         engine, queue = self.pipe(pipe)
         step = Step(self, engine, call, self.modes)
         issued, proof, issuer = next(self.launch.times), self._issue_proof, self.recorder.latest
+        news = self._proof_given.get(pipe) is not proof
+        self._proof_given[pipe] = proof
 
         def work() -> Wait | None:
             if engine.time != issued:
                 engine.time = issued
-                engine.acquire(proof)
+                if news:
+                    engine.acquire(proof)
             try:
                 wait = action(step, *arguments)
             except (Fault, OutOfBounds) as fault:

@@ -34,6 +34,10 @@ class Modes(NamedTuple):
     nd_parameters: int | None = None
     dequantize_scale: Data | None = None
 
+    def with_mask(self, mask: int, setting: Setting) -> "Modes":
+        """Kernels set the mask all the time, and `_replace` is several times slower."""
+        return Modes._make((self.control, mask, True, setting, *self[4:]))
+
     @staticmethod
     def at_entry(*, mask_known: bool) -> "Modes":
         # The reference gives both defaults for bit 48. Its page on reductions says that infinities are kept.

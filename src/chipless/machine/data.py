@@ -25,6 +25,8 @@ class Data(NamedTuple):
         return self.convert(rearrange, rearrange)
 
     def reshape(self, *shape: int) -> "Data":
+        if self.values.shape == shape:
+            return self
         return Data(self.values.reshape(shape), None if self.origins is None else self.origins.reshape(shape))
 
     def reduce(self, combine: Callable[[Array], Array]) -> "Data":

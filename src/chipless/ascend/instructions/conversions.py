@@ -19,6 +19,8 @@ from chipless.machine.scalars import BYTE
 from chipless.toolchain.values import BFLOAT16
 
 _NIBBLE = "s4"
+_NIBBLE_PAIRS = (np.arange(256, dtype=np.uint8).view(np.int8)[:, None] << np.array([4, 0], np.int8) >> 4).view(np.int16)
+"""By byte, its two values as int8."""
 _TYPES: dict[str, np.dtype[Any]] = {
     "f16": F16,
     "f32": F32,
@@ -90,8 +92,7 @@ def unpack_nibbles(packed: Data) -> Data:
     """Two signed 4-bit values from each byte along the last axis, the low one first."""
 
     def unpack(pairs: Array) -> Array:
-        signed = pairs.view(np.int8)
-        return np.stack([signed << 4 >> 4, signed >> 4], axis=-1).reshape(*pairs.shape[:-1], -1)
+        return _NIBBLE_PAIRS.take(np.ascontiguousarray(pairs).view(np.uint8)).view(np.int8)
 
     return packed.convert(unpack, lambda origins: origins.repeat(2, axis=-1))
 

@@ -122,6 +122,7 @@ def _scope(setting: Setting, path: tuple[int, ...]) -> tuple[int, ...]:
     return setting.scope
 
 
+@functools.lru_cache(maxsize=4096)
 def _shared_calls(site: Site, path: tuple[int, ...]) -> tuple[int, ...]:
     pairs = zip(site.stack[::-1], path, strict=False)
     return tuple(frame for frame, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))

@@ -8,7 +8,7 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK
-from chipless.ascend.instructions.bytewise import Bytewise
+from chipless.ascend.instructions.bytewise import Bytewise, Region
 from chipless.ascend.instructions.lanes import Lanes, active_lanes, layout_of
 from chipless.ascend.modes import KEEP_INFINITIES
 from chipless.ascend.step import Pointer, Step, unsupported
@@ -64,41 +64,65 @@ def apply(
     dst: Vector,
     *sources: Vector,
     count_per_repeat: bool = False,
+    any_shape: bool = False,
 ) -> None:
-    """dst = function(*sources), where each operand is a flat array of its active lanes."""
+    """dst = function(*sources), where each operand is a flat array of its active lanes.
+
+    With `any_shape` they have the shape of dst's layout instead, which saves copying those that are strided.
+    """
     widest = max([dst.pointer.dtype.itemsize] + [source.pointer.dtype.itemsize for source in sources])
     lanes = active_lanes(step, repeats, widest, count_per_repeat=count_per_repeat)
     if not lanes.count:
         return
-    written = dst.layout(lanes)
-    feeding = [source for source in sources if _feeds(lanes, dst, written, source)]
-    if not feeding and not _feeds(lanes, dst, written, dst):
-        _apply_at_once(step, lanes, function, dst, sources)
+    plan = _plan(lanes, dst, sources)
+    if plan.independent:
+        _apply_at_once(step, function, plan, any_shape)
         return
-    if any(source is not sources[-1] or (source.repeat_stride and dst.repeat_stride) for source in feeding):
+    if plan.overlaps:
         message = f"a repeat of {step.call.name} reads what an earlier repeat wrote"
         fix = "write the result to another buffer, or issue the dependent repeats separately, with barriers."
         step.warn(Fault(rules.OPERAND_OVERLAP, message, fix))
     for repeat, single in enumerate(lanes.one_by_one()):
-        _apply_at_once(step, single, function, dst.from_repeat(repeat), [each.from_repeat(repeat) for each in sources])
+        moved = tuple(each.from_repeat(repeat) for each in sources)
+        _apply_at_once(step, function, _plan(single, dst.from_repeat(repeat), moved), any_shape)
 
 
 def apply_elementwise(step: Step, repeats: int, function: Callable[..., Array], dst: Vector, *sources: Vector) -> None:
     def compute(*operands: Data) -> Data:
         return elementwise(lambda *values: saturate(step, function(*values)), *operands)
 
-    apply(step, repeats, Bytewise(function) if function in _BITWISE else compute, dst, *sources)
+    apply(step, repeats, Bytewise(function) if function in _BITWISE else compute, dst, *sources, any_shape=True)
 
 
-def _apply_at_once(
-    step: Step, lanes: Lanes, function: Callable[..., Data] | Bytewise, dst: Vector, sources: Collection[Vector]
-) -> None:
-    layout = dst.layout(lanes)
+class _Plan(NamedTuple):
+    dst: Region
+    sources: tuple[Region, ...]
+    independent: bool
+    """Whether no repeat touches what an earlier one wrote."""
+    overlaps: bool
+    """Whether one does so in a way that the chip does not allow."""
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan(lanes: Lanes, dst: Vector, sources: tuple[Vector, ...]) -> _Plan:
+    written = dst.layout(lanes)
+    feeding = [index for index, source in enumerate(sources) if _feeds(lanes, dst, written, source)]
+    return _Plan(
+        (dst.pointer, written),
+        tuple((source.pointer, source.layout(lanes)) for source in sources),
+        not feeding and not _feeds(lanes, dst, written, dst),
+        any(index < len(sources) - 1 or (sources[index].repeat_stride and dst.repeat_stride) for index in feeding),
+    )
+
+
+def _apply_at_once(step: Step, function: Callable[..., Data] | Bytewise, plan: _Plan, any_shape: bool) -> None:
     if isinstance(function, Bytewise):
-        function.run(step, (dst.pointer, layout), *[(source.pointer, source.layout(lanes)) for source in sources])
+        function.run(step, plan.dst, *plan.sources)
         return
-    result = function(*[step.read(source.pointer, source.layout(lanes)).reshape(-1) for source in sources])
-    step.write(dst.pointer, layout, result.reshape(*layout.shape) if result.values.size > 1 else result)
+    pointer, layout = plan.dst
+    shape = layout.shape if any_shape else (-1,)
+    result = function(*[step.read(*source).reshape(*shape) for source in plan.sources])
+    step.write(pointer, layout, result.reshape(*layout.shape) if result.values.size > 1 else result)
 
 
 def _feeds(lanes: Lanes, dst: Vector, written: Layout, other: Vector) -> bool:

@@ -67,7 +67,8 @@ def set_ctrl(step: Step, control: u64) -> None:
 
 @instruction(None)
 def set_mask_norm(step: Step) -> None:
-    step.core.modes = step.modes._replace(control=step.modes.control & ~COUNT_MODE)
+    if step.modes.control & COUNT_MODE:
+        step.core.modes = step.modes._replace(control=step.modes.control ^ COUNT_MODE)
 
 
 @instruction(None)
@@ -79,7 +80,7 @@ def set_mask_count(step: Step) -> None:
 
 @instruction(None)
 def set_vector_mask(step: Step, high: u64, low: u64) -> None:
-    step.core.modes = step.modes._replace(mask=high << 64 | low, mask_known=True, mask_setting=Setting(step.call.site))
+    step.core.modes = step.modes.with_mask(high << 64 | low, Setting(step.call.site))
 
 
 @instruction(None)
