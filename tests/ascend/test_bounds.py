@@ -16,7 +16,7 @@ __global__ [aicore] void kernel(__gm__ float* x, int which, int64_t value) {
     if (which == 7) { set_flag(PIPE_V, PIPE_S, (event_t)value); wait_flag(PIPE_V, PIPE_S, (event_t)value); }  // @event
     if (which == 8) { set_vector_mask(0, value); vector_dup(ub + 48 * 1024 - 8, 0.0f, 1, 1, 1, 8, 8); }  // @masked
     if (which == 9 && value) mad((__cc__ float*)0, (__ca__ half*)0, (__cb__ half*)0, 16, 16, 16, 0, 0, 0, 1);  // @cube
-    if (which == 10 && value) vmrgsort4(ub, ub, 0, 0);  // @sort
+    if (which == 10 && value) vscatter(ub, ub, 0, 0);  // @scatter
     if (which == 11) vabs(ub + value, ub, 2, 1, 1, 8, 8);  // @overlap
     if (which == 12 && value) vabs(ub, x, 1, 1, 1, 8, 8);  // @space
     if (which == 13 && value) __atomic_fetch_add((__gm__ int*)x, 1, 0);  // @atomic
@@ -58,7 +58,7 @@ __global__ [aicore] void kernel(__gm__ half* x, int which, int64_t value) {
         (VECTOR, 7, 7, 8, ("parameter-range", "event")),
         (VECTOR, 8, 0xFF, 0x101, ("ub-overflow", "masked")),
         (VECTOR, 9, 0, 1, ("wrong-unit", "cube")),
-        (VECTOR, 10, 0, 1, ("unsupported", "sort")),
+        (VECTOR, 10, 0, 1, ("unsupported", "scatter")),
         (VECTOR, 11, 0, 64, ("operand-overlap", "overlap")),
         (VECTOR, 12, 0, 1, ("wrong-unit", "space")),
         (VECTOR, 13, 0, 1, ("unsupported", "atomic")),

@@ -62,6 +62,8 @@ L0C = Space("L0C", "__cc__", 6, CoreKind.CUBE, 128 * KB, 64)
 BIAS_TABLE = Space("BT", "__biasbuf__", 7, CoreKind.CUBE, 1 * KB, 64)
 FIXPIPE_BUFFER = Space("FB", "__fbuf__", 8, CoreKind.CUBE, 2 * KB, 128)
 SPACES = {space.number: space for space in (GM, UB, L1, L0A, L0B, L0C, BIAS_TABLE, FIXPIPE_BUFFER)}
+COMPARE_MASK = Space("CMPMASK", "", 9, CoreKind.VECTOR, 16, 1, Documented("Ascend C API reference, Compare"))
+"""A register that no pointer reaches. As a memory, it is checked for races and never-written bits like any other."""
 
 
 @dataclass(frozen=True)

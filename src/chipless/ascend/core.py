@@ -193,6 +193,7 @@ class Core:
         del self._memories, self.pipes, self.flags, self.unit_flags, self.thread, self.task
 
     def _run(self) -> Steps:
+        latest = None
         for call in self.launch.calls(self.thread, self._decoder, self.scalar):
             if call is None:
                 yield None
@@ -201,7 +202,8 @@ class Core:
             if self.block.halted:
                 return
         self.recorder.call = None
-        yield from self.drain(latest)
+        if latest:
+            yield from self.drain(latest)
         self.block.core_ended(self)
 
     def _issue(self, call: Call) -> Steps:

@@ -11,6 +11,7 @@ from chipless.ascend.diagnosis.outputs import Outputs
 from chipless.ascend.diagnosis.races import Races
 from chipless.ascend.flags import CrossCore
 from chipless.ascend.instructions import INTRINSICS
+from chipless.ascend.overruns import Overruns
 from chipless.ascend.printer import Printer
 from chipless.ascend.timing.recording import Recorder
 from chipless.machine.arrays import Placement, Segment
@@ -34,6 +35,7 @@ class Job:
     auto_sync: bool | None
     warm_l2: bool = False
     timed: bool = True
+    survives_overruns: bool = False
 
 
 def run(job: Job) -> Outcome:
@@ -46,6 +48,7 @@ class Launch(Simulation):
         self.races = Races(log := FindingLog())
         super().__init__(job.options, log, self.races.judge)
         self.outputs = Outputs(self.memory, job.segments, job.placements)
+        self.overruns = Overruns() if job.survives_overruns else None
         self.cross_core = CrossCore(self)
         self.printer = Printer()
         self.recorder = Recorder(self)

@@ -1,7 +1,10 @@
 """The registers that change what later instructions do. An instruction sees them as they were when it was issued."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from chipless.machine.data import Data
 from chipless.toolchain.lines import Site
@@ -9,6 +12,8 @@ from chipless.toolchain.lines import Site
 FULL_MASK = (1 << 128) - 1
 
 # Bits of CTRL. 48 and 59 are documented on the SetCtrlSpr page; 56 is what Ascend C tests to learn the mask mode.
+HF32, HF32_TIES_AWAY = 1 << 46, 1 << 47
+"""As PTO's SetMadTF32Mode sets them."""
 KEEP_INFINITIES = 1 << 48
 COUNT_MODE = 1 << 56
 WRAP_INTEGERS = 1 << 59
@@ -33,6 +38,14 @@ class Modes(NamedTuple):
     feature_map_b: int | None = None
     nd_parameters: int | None = None
     dequantize_scale: Data | None = None
+    feature_padding: int | None = None
+    feature_repeats: int = 1
+    quantization: int | None = None
+    fixpipe: int | None = None
+    atomic_type: np.dtype[Any] | None = None
+    atomic_operation: str = "add"
+    address_lists: Mapping[int, tuple[int, ...]] = {}
+    signal_address: int | None = None
 
     def with_mask(self, mask: int, setting: Setting) -> "Modes":
         """Kernels set the mask all the time, and `_replace` is several times slower."""

@@ -164,7 +164,8 @@ OPERAND_OVERLAP = Rule(
     Kind.RACE,
     Documented(f"{_API}, general constraints"),
     why="A repeat of a vector operation may not read what an earlier repeat wrote, unless it accumulates into its "
-    "second source with a repeat stride of 0. The model runs such repeats one after another.",
+    "second source with a repeat stride of 0. The model runs such repeats one after another, but a widening "
+    "conversion all at once.",
     doubt="The reference calls the result unreliable, not wrong.",
 )
 HANDOFF_READ_BY_HOST = Rule(

@@ -36,6 +36,10 @@ def unsupported(what: str) -> Fault:
     return Fault(rules.UNSUPPORTED, f"{what} is not modelled", fix)
 
 
+def _overruns(pointer: Pointer, layout: Layout, window: Window, address: int) -> bool:
+    return pointer.space is GM and (address + layout.low < 0 or address + layout.high > window.size)
+
+
 class Step:
     __slots__ = ("call", "core", "engine", "modes", "touched")
 
@@ -46,6 +50,8 @@ class Step:
 
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
         window, address = self._resolve(pointer, alignment)
+        if (overruns := self.core.launch.overruns) and _overruns(pointer, layout, window, address):
+            return overruns.read(self, pointer, layout, window, address)
         self.touched.append((pointer, layout, False))
         if self.core.tensors.used:
             check_extent(self, pointer, layout, writing=False)
@@ -54,6 +60,9 @@ class Step:
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
         """The data is broadcast to the layout's shape, and converted to its type."""
         window, address = self._resolve(pointer, alignment)
+        if (overruns := self.core.launch.overruns) and _overruns(pointer, layout, window, address):
+            overruns.write(self, pointer, layout, data, window, address)
+            return
         self.touched.append((pointer, layout, True))
         if self.core.tensors.used:
             check_extent(self, pointer, layout, writing=True)

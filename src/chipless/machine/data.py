@@ -54,3 +54,11 @@ def product(multiply: Callable[[Array, Array], Array], rows: Data, columns: Data
         for side in (rows, columns)
     )
     return Data(values, np.maximum.outer(down, across))
+
+
+def joined(parts: list[Data], axis: int) -> Data:
+    values = np.concatenate([part.values for part in parts], axis)
+    if all(part.origins is None for part in parts):
+        return Data(values)
+    origins = [np.zeros(part.values.shape, np.uint32) if part.origins is None else part.origins for part in parts]
+    return Data(values, np.concatenate(origins, axis))

@@ -16,7 +16,7 @@ from chipless.ascend.chips import BLOCK, CHIPS, GM, TaskType
 from chipless.ascend.driver.kernels import MANIFEST
 from chipless.ascend.kernel import MOST_BLOCKS
 from chipless.ascend.launch import Job, run
-from chipless.machine import launching, poison
+from chipless.machine import launching
 from chipless.machine.arrays import Placement, Segment
 from chipless.report import Error, InputError
 from chipless.report.report import passes
@@ -51,7 +51,10 @@ class Device:
         self._options = launching.options(launching.prepare(run, lambda: None)[1], timeout, None)
 
     def allocate(self, size: int, *, padded: bool) -> int:
-        """The ACL reference documents the sizes: whole blocks, and from aclrtMalloc one block more."""
+        """The ACL reference documents the sizes: whole blocks, and from aclrtMalloc one block more.
+
+        The bytes count as never written. They are zero all the same, as PTO's tests expect of the chip.
+        """
         if not 0 < size < _MOST_BYTES:
             raise InputError(f"cannot allocate {size} bytes")
         whole = size + -size % BLOCK + BLOCK * padded
@@ -59,7 +62,7 @@ class Device:
             self._free.insert(0, len(self._allocations))
             self._allocations.append(None)
         index = self._free.pop(0)
-        self._allocations[index] = Allocation(Segment(poison.filled(whole), np.ones(whole, bool)), size)
+        self._allocations[index] = Allocation(Segment(np.zeros(whole, np.uint8), np.ones(whole, bool)), size)
         return address_of(index)
 
     def free(self, address: int) -> None:
@@ -109,6 +112,8 @@ class Device:
             segments=segments,
             placements=[Placement(name, at, 0, segments[at].data.size, 1) for at, name in enumerate(names)],
             auto_sync=self._manifests[handle]["auto_sync"],
+            timed=False,
+            survives_overruns=True,
         )
         report, written = launching.in_worker(run, job, job.options.timeout)
         for index, segment in written.items():

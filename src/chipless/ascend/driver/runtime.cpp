@@ -223,6 +223,11 @@ aclError aclrtMemsetAsync(void* to, size_t room, int32_t value, size_t size, acl
     return aclrtMemset(to, room, value, size);
 }
 
+// A hint to L2, which changes no result.
+aclError aclrtCmoAsync(void* at, size_t, aclrtCmoType, aclrtStream) {
+    return on_device(at) ? ACL_SUCCESS : refuse(__func__, "this is not device memory");
+}
+
 // A kernel only hands this address to set_ffts_base_addr.
 rtError_t rtGetC2cCtrlAddr(uint64_t* address, uint32_t* size) {
     static void* area;

@@ -1,16 +1,25 @@
 """The CCE intrinsics, one typed function each. Importing a module here registers its instructions."""
 
 from chipless.ascend.instructions import (  # noqa: F401
+    atomics,
+    comparisons,
     conversions,
     copies,
     elementwise,
     fixpipe,
+    gathers,
     matmul,
     matrix_loads,
+    printing,
+    quantization,
+    queues,
     reductions,
     registers,
     scalar,
+    sorting,
     sync,
+    tensors,
+    transposes,
     unmodelled,
 )
 from chipless.ascend.instructions.registry import INTRINSICS

@@ -1,5 +1,6 @@
 """The vconv family, and the packing of 4-bit integers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.chips import Pipe
 from chipless.ascend.instructions.operands import F16, F32, I32, Vector, apply, saturate
-from chipless.ascend.instructions.parameters import Repeats, Ub, u16
+from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, u8, u16
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.instructions.rounding import Rounding, to_float, to_integer, to_whole
 from chipless.ascend.modes import WRAP_INTEGERS
@@ -86,6 +87,36 @@ def vconv_deq(
     target = Vector(dst._replace(dtype=F16), dst_block_stride, dst_repeat_stride)
     source = Vector(src._replace(dtype=I32), src_block_stride, src_repeat_stride)
     apply(step, repeats, lambda data: elementwise(scaled, data, scale), target, source)
+
+
+_FUSED: dict[str, Callable[[Array, Array], Array]] = {
+    **{f"vaddreluconv_{pair}": lambda a, b: np.maximum(a + b, 0) for pair in ("f322f16", "f162s8", "s162s8")},
+    **{f"vsubreluconv_{pair}": lambda a, b: np.maximum(a - b, 0) for pair in ("f322f16", "f162s8", "s162s8")},
+    **dict.fromkeys(("vmulconv_f162s8", "vmulconv_f162u8"), np.multiply),
+}
+
+
+@instruction(Pipe.V, *_FUSED)
+def fused_conversion(
+    step: Step, dst: Ub, src0: Ub, src1: Ub, repeats: Repeats,
+    dst_block_stride: u8, src0_block_stride: u8, src1_block_stride: u8,
+    dst_repeat_stride: u8, src0_repeat_stride: u8, src1_repeat_stride: u8, unused_half_block: Switch = False,
+) -> None:  # fmt: skip
+    """The result is rounded to the sources' type, and then converted to nearest even."""
+    pair = step.call.name.rpartition("_")[2]
+    source, target = pair[:3], pair[4:]
+
+    def compute(a: Array, b: Array) -> Array:
+        return _convert(step, _FUSED[step.call.name](a, b), source, target, Rounding("r"))
+
+    apply(
+        step,
+        repeats,
+        lambda *operands: elementwise(compute, *operands),
+        Vector(dst._replace(dtype=_TYPES[target]), dst_block_stride, dst_repeat_stride),
+        Vector(src0._replace(dtype=_TYPES[source]), src0_block_stride, src0_repeat_stride),
+        Vector(src1._replace(dtype=_TYPES[source]), src1_block_stride, src1_repeat_stride),
+    )
 
 
 def unpack_nibbles(packed: Data) -> Data:

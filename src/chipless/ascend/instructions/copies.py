@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from chipless.ascend import rules
-from chipless.ascend.chips import BLOCK, Pipe
+from chipless.ascend.chips import BLOCK, UB, Pipe
+from chipless.ascend.instructions.atomics import atomic_type, write_out
 from chipless.ascend.instructions.bytewise import COPY
 from chipless.ascend.instructions.parameters import L1, Bursts, Gm, Length, Ub, Within, u8, u16, u32
 from chipless.ascend.instructions.registry import instruction
@@ -90,8 +91,7 @@ def copy_out_unpadded(
         raise unsupported(f"{step.call.name} with padding")
     if bursts and size:
         dtype = src.dtype if size % src.dtype.itemsize == 0 else BYTE
-        rows = _bursts(dtype, bursts, size, _whole_blocks(size) + src_gap * BLOCK)
-        COPY.run(step, (dst, _bursts(dtype, bursts, size, size + dst_gap_bytes)), (src, rows))
+        _copy(step, dst, src, dtype, bursts, size, size + dst_gap_bytes, _whole_blocks(size) + src_gap * BLOCK)
 
 
 @instruction(Pipe.MTE2, *(f"copy_gm_to_cbuf_multi_nd2nz_{width}" for width in ("b8", "b16", "b32s")))
@@ -126,8 +126,21 @@ def copy_in_as_fractals(
 def _copy_blocks(step: Step, dst: Pointer, src: Pointer, bursts: int, blocks: int, src_gap: int, dst_gap: int) -> None:
     if bursts and blocks:
         dtype = src.dtype if dst.dtype == BYTE else dst.dtype
-        written, read = (_bursts(dtype, bursts, blocks * BLOCK, (blocks + gap) * BLOCK) for gap in (dst_gap, src_gap))
+        _copy(step, dst, src, dtype, bursts, blocks * BLOCK, (blocks + dst_gap) * BLOCK, (blocks + src_gap) * BLOCK)
+
+
+def _copy(
+    step: Step, dst: Pointer, src: Pointer, dtype: np.dtype[Any], bursts: int, size: int, dst_pitch: int, src_pitch: int
+) -> None:
+    atomic = atomic_type(step, dst)
+    if atomic is not None and (src.space is not UB or size % atomic.itemsize):
+        raise unsupported(f"{step.call.name} of {size} bytes with the atomic type {atomic}")
+    dtype = dtype if atomic is None else atomic
+    written, read = _bursts(dtype, bursts, size, dst_pitch), _bursts(dtype, bursts, size, src_pitch)
+    if atomic is None:
         COPY.run(step, (dst, written), (src, read))
+    else:
+        write_out(step, dst, written, step.read(src, read))
 
 
 def _bursts(dtype: np.dtype[Any], count: int, size: int, pitch: int) -> Layout:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, REPEAT
 from chipless.ascend.instructions.registry import INTRINSIC_FRAMES
-from chipless.ascend.modes import COUNT_MODE, Setting
+from chipless.ascend.modes import COUNT_MODE, FULL_MASK, Setting
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Layout, Scattered, contiguous, strided
@@ -72,6 +72,14 @@ def active_lanes(step: Step, repeats: int, itemsize: int, *, count_per_repeat: b
         message = f"the mask is in count mode, and its count is {count:#x}"
         raise Fault(rules.PARAMETER_RANGE, message, "call set_mask_norm() before using a mask of bits.")
     return _by_count(count * repeats, max(count, 1)) if count_per_repeat else _by_count(count, width)
+
+
+def whole_repeats(step: Step, repeats: int, itemsize: int) -> Lanes:
+    """For an instruction that ignores a mask of bits. That a count still sets its repeats is assumed."""
+    if step.modes.control & COUNT_MODE:
+        repeats = len(active_lanes(step, repeats, itemsize).active)
+    claim_mask(step)
+    return _by_bits(FULL_MASK, repeats, REPEAT // itemsize)
 
 
 def claim_mask(step: Step) -> None:

@@ -1,19 +1,23 @@
 """mad: the cube's matrix multiply."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
 
-from chipless.ascend.chips import FRACTAL_ROWS, Pipe
+from chipless.ascend.chips import BIAS_TABLE, FRACTAL_ROWS, Pipe
 from chipless.ascend.instructions.conversions import unpack_nibbles
 from chipless.ascend.instructions.fractals import fractals_for, left_matrix, result_matrix, right_matrix
 from chipless.ascend.instructions.operands import F16, F32, I32, require_types
-from chipless.ascend.instructions.parameters import L0A, L0B, L0C, Switch, Within, u8
+from chipless.ascend.instructions.parameters import L0A, L0B, L0C, Switch, Within, u8, u32
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.step import Step, unsupported
+from chipless.ascend.modes import HF32, HF32_TIES_AWAY
+from chipless.ascend.step import Pointer, Step
+from chipless.ascend.unit_flags import units_of
 from chipless.machine.data import Data, elementwise, product
 from chipless.machine.layouts import Array, contiguous
 from chipless.machine.scalars import BYTE
+from chipless.machine.scheduler import Wait
 from chipless.toolchain.values import BFLOAT16
 
 # All documented on the Mmad page of the Ascend C API reference.
@@ -22,6 +26,8 @@ _RESULT_ALIGNMENT = 1024
 _FRACTALS_THAT_NEED_NO_BARRIER = 10
 _ACCUMULATORS: dict[np.dtype[Any], np.dtype[Any]] = {F16: F32, BFLOAT16: F32, F32: F32, np.dtype(np.int8): I32}
 
+_HIGH_HALF = 1 << 32
+_BITS_THAT_HF32_DROPS = 12
 # Sums of this many int8 products stay below 2^24, so float32 holds them exactly.
 _EXACT_IN_FLOAT32 = 1024
 
@@ -30,24 +36,30 @@ _EXACT_IN_FLOAT32 = 1024
 def mad(
     step: Step, c: L0C, a: L0A, b: L0B, m: Size, k: Size, n: Size,
     unit_flag: u8, align_k_to_16: Switch, from_bias_table: Switch, from_zero: Switch,
-) -> None:  # fmt: skip
-    """c = a @ b, or c += a @ b. With m = 1, a is a plain row and only the first row of each fractal is written."""
-    if unit_flag:
-        raise unsupported(f"{step.call.name} with a unit flag")
-    if from_bias_table and not from_zero:
-        raise unsupported(f"{step.call.name} from the bias table")
+) -> Wait | None:  # fmt: skip
+    """c = a @ b, plus c or a row of the bias table, whose address is in the high half of c's.
+
+    With m = 1, a is a plain row and only the first row of each fractal is written.
+    """
+    bias, address = divmod(c.address, _HIGH_HALF)
+    c = c._replace(address=address) if from_bias_table or bias < BIAS_TABLE.size else c
     packed = step.call.name == "mad_s4"
     if not packed:
         require_types(step, _ACCUMULATORS, a, b)
     require_types(step, [I32 if packed else _ACCUMULATORS[a.dtype]], c)
     if not (m and k and n):
-        return
+        return None
     dtype, stored_k = (BYTE, fractals_for(k, 2)) if packed else (a.dtype, k)
     column_rows = fractals_for(m) * FRACTAL_ROWS
     rows = 1 if m == 1 else column_rows
+    units = units_of(c.address, m, n, column_rows) if unit_flag else []
+    if unit_flag and (wait := step.core.unit_flags.await_turn(step, unit_flag, units, writing=True)):
+        return wait
 
     def matrix(data: Data, height: int) -> Data:
         data = data.reshape(height, -1)
+        if dtype == F32 and step.modes.control & HF32:
+            data = elementwise(lambda values: _to_hf32(values, step.modes.control & HF32_TIES_AWAY), data)
         return (unpack_nibbles(data) if packed else data).move(lambda array: array[:, :k])
 
     k_pitch = fractals_for(k) * FRACTAL_ROWS if align_k_to_16 and dtype == F32 else None
@@ -58,10 +70,32 @@ def mad(
     layout = result_matrix(c.dtype, rows, n, column_rows)
     result = product(_multiply_integers if c.dtype == I32 else _multiply_floats, left, right).reshape(*layout.shape)
     if not from_zero:
-        result = elementwise(_accumulate, step.read(c, layout, _RESULT_ALIGNMENT), result)
+        if from_bias_table:
+            row = step.read(Pointer(BIAS_TABLE, bias, c.dtype), contiguous(c.dtype, math.prod(layout.shape[1:])))
+            start = row.reshape(*layout.shape[1:])
+        else:
+            start = step.read(c, layout, _RESULT_ALIGNMENT)
+        result = elementwise(_accumulate, start, result)
     step.write(c, layout, result, _RESULT_ALIGNMENT)
     if (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) >= _FRACTALS_THAT_NEED_NO_BARRIER:
         step.engine.settle()
+    step.core.unit_flags.end_turn(step, unit_flag, units, writing=True)
+    return None
+
+
+@instruction(Pipe.M, "mad", "mad_s4")
+def mad_with_bias(
+    step: Step, c: L0C, a: L0A, b: L0B, bias: u32, m: Size, k: Size, n: Size,
+    unit_flag: u8, align_k_to_16: Switch, from_bias_table: Switch, from_zero: Switch,
+) -> Wait | None:  # fmt: skip
+    return mad(step, c.plus(bias * _HIGH_HALF), a, b, m, k, n, unit_flag, align_k_to_16, from_bias_table, from_zero)
+
+
+def _to_hf32(values: Array, ties_away: int) -> Array:
+    """Eleven bits of fraction. The reference calls the second mode NEAREST_ZERO, but PTO's tests round away."""
+    bits, dropped = values.view(np.uint32), np.uint32(_BITS_THAT_HF32_DROPS)
+    half = (1 << _BITS_THAT_HF32_DROPS - 1) - 1 + (np.uint32(1) if ties_away else bits >> dropped & 1)
+    return np.where(np.isnan(values), values, ((bits + half) >> dropped << dropped).view(F32))
 
 
 def _multiply_floats(left: Array, right: Array) -> Array:

@@ -19,6 +19,7 @@ from chipless.ascend.instructions.parameters import (
     u16,
     u64,
 )
+from chipless.ascend.instructions.patches import Axis, read_patches
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
@@ -88,7 +89,10 @@ def img2col(
     stride_w: u8, stride_h: u8, filter_w: u8, filter_h: u8, dilation_w: u8, dilation_h: u8,
     filter_w_high: Switch, filter_h_high: Switch, transpose: Switch, use_fmatrix_b: Switch, channels: Length,
 ) -> None:  # fmt: skip
-    """With a 1x1 filter, this cuts a matrix out of L1. The way into L0B always transposes."""
+    """Cut a part out of the matrix of a feature map's patches. The way into L0B always transposes.
+
+    A row is one place of the filter, ordered [block of channels][filter row][filter column][channel].
+    """
     feature_map = step.modes.feature_map_b if use_fmatrix_b else step.modes.feature_map
     if feature_map is None:
         setter = "set_fmatrix_b" if use_fmatrix_b else "set_fmatrix"
@@ -96,25 +100,28 @@ def img2col(
             rules.REGISTER_UNSET, f"{step.call.name} runs before its feature map is set", f"call {setter} first."
         )
     dtype, per_block = dst.dtype, BLOCK // dst.dtype.itemsize
-    if (stride_w, stride_h, filter_w, filter_h) != (1, 1, 1, 1) or filter_w_high or filter_h_high or feature_map >> 32:
-        raise unsupported(f"{step.call.name} with padding, strides, or a filter larger than 1x1")
+    if step.modes.feature_repeats > 1:
+        raise unsupported(f"{step.call.name} with repeats from set_l3d_rpt")
     if channels % per_block or first_column % per_block:
         raise unsupported(f"{step.call.name} with channels that do not fill whole blocks")
     if (transpose or dst.space is chips.L0B) and dtype.itemsize == 1:
         message = f"{step.call.name} cannot transpose 8-bit elements"
         raise Fault(rules.PARAMETER_RANGE, message, "use load_cbuf_to_ca_transpose or load_cbuf_to_cb_transpose.")
-    height = bit_field(feature_map, 0, 16) * bit_field(feature_map, 16, 16)
-    if not (columns and rows and height and channels):
+    left, right, top, bottom = (bit_field(feature_map, start, 8) for start in (32, 40, 48, 56))
+    down = Axis(bit_field(feature_map, 16, 16), top, bottom, filter_h | filter_h_high << 8, stride_h, dilation_h)
+    across = Axis(bit_field(feature_map, 0, 16), left, right, filter_w | filter_w_high << 8, stride_w, dilation_w)
+    taps = down.taps * across.taps
+    if not (columns and rows and down.size and across.size and channels and taps and step.modes.feature_repeats):
         return
-    if first_row >= height or first_column >= channels:
-        message = f"{step.call.name} starts at ({first_row}, {first_column}), outside its {height}x{channels} source"
+    if not (stride_w and stride_h):
+        raise unsupported(f"{step.call.name} with a stride of 0")
+    height, width = down.places * across.places, channels * taps
+    if first_row >= height or first_column >= width:
+        message = f"{step.call.name} starts at ({first_row}, {first_column}), outside its {height}x{width} source"
         raise Fault(rules.PARAMETER_RANGE, message, "check the start against set_fmatrix and the channel count.")
-    blocks = fractals_for(min(columns, channels - first_column), per_block)
-    layout = strided(
-        dtype, (min(rows, height - first_row), BLOCK), (blocks, height * BLOCK), (per_block, dtype.itemsize)
-    )
-    matrix = step.read(src.plus((first_column // per_block * height + first_row) * BLOCK), layout)
-    matrix = matrix.reshape(layout.shape[0], -1)
+    first_block = first_column // per_block
+    blocks = range(first_block, first_block + fractals_for(min(columns, width - first_column), per_block))
+    matrix = read_patches(step, src._replace(dtype=dtype), down, across, range(height)[first_row:][:rows], blocks)
     if dst.space is chips.L0B or transpose:
         matrix, rows, columns = matrix.move(_swap_last_axes), columns, fractals_for(rows) * FRACTAL_ROWS
     target = (right_matrix if dst.space is chips.L0B else left_matrix)(dtype, rows, columns)

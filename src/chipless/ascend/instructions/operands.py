@@ -8,6 +8,7 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK
+from chipless.ascend.diagnosis.faults import uninitialized_decision
 from chipless.ascend.instructions.bytewise import Bytewise, Region
 from chipless.ascend.instructions.lanes import Lanes, active_lanes, layout_of
 from chipless.ascend.modes import KEEP_INFINITIES
@@ -48,6 +49,13 @@ def require_types(step: Step, allowed: Collection[np.dtype[Any]], *pointers: Poi
         raise fault
 
 
+def require_defined(step: Step, data: Data, role: str) -> Array:
+    """The values of data that steers the instruction."""
+    if data.origins is not None:
+        raise uninitialized_decision(step, int(data.origins.max()), role)
+    return data.values
+
+
 def saturate(step: Step, values: Array) -> Array:
     """Unless CTRL keeps them, a 16-bit float's infinities become its largest value, and NaN becomes 0."""
     if step.modes.control & KEEP_INFINITIES or values.dtype not in (F16, BFLOAT16):
@@ -82,6 +90,10 @@ def apply(
         message = f"a repeat of {step.call.name} reads what an earlier repeat wrote"
         fix = "write the result to another buffer, or issue the dependent repeats separately, with barriers."
         step.warn(Fault(rules.OPERAND_OVERLAP, message, fix))
+        # Observed: PTO's TROWARGMAX widens five repeats in place, and passes, so the reads run ahead of the writes.
+        if all(source.pointer.dtype.itemsize < widest for source in sources):
+            _apply_at_once(step, lanes, function, dst, sources)
+            return
     for repeat, single in enumerate(lanes.one_by_one()):
         moved = tuple(each.from_repeat(repeat) for each in sources)
         _apply_at_once(step, function, _plan(single, dst.from_repeat(repeat), moved), any_shape)

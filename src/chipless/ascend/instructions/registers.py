@@ -1,13 +1,18 @@
 """Instructions that read or set a core's registers."""
 
+from collections.abc import Generator
+
 import numpy as np
 
-from chipless.ascend.chips import CoreKind
-from chipless.ascend.instructions.parameters import operand_as, u64
+from chipless.ascend import rules
+from chipless.ascend.chips import CoreKind, Pipe
+from chipless.ascend.instructions.parameters import bit_field, operand_as, u64
 from chipless.ascend.instructions.registry import INTRINSIC_FRAMES, instruction
-from chipless.ascend.modes import COUNT_MODE, KEEP_INFINITIES, WRAP_INTEGERS, Setting
+from chipless.ascend.modes import COUNT_MODE, HF32, HF32_TIES_AWAY, KEEP_INFINITIES, WRAP_INTEGERS, Setting
 from chipless.ascend.step import Step, unsupported
 from chipless.machine.calls import Scalar
+from chipless.machine.faults import Fault
+from chipless.machine.scheduler import Signal, Wait
 
 
 @instruction(None)
@@ -58,7 +63,7 @@ def get_ctrl(step: Step) -> u64:
 
 @instruction(None)
 def set_ctrl(step: Step, control: u64) -> None:
-    if others := control & ~(KEEP_INFINITIES | COUNT_MODE | WRAP_INTEGERS):
+    if others := control & ~(KEEP_INFINITIES | COUNT_MODE | WRAP_INTEGERS | HF32 | HF32_TIES_AWAY):
         raise unsupported(f"bit {others.bit_length() - 1} of the CTRL register")
     entering_count_mode = control & ~step.modes.control & COUNT_MODE
     setting = Setting(step.call.site) if entering_count_mode else step.modes.count_setting
@@ -114,11 +119,36 @@ def set_deqscale(step: Step, scale: Scalar) -> None:
     step.core.modes = step.modes._replace(dequantize_scale=value)
 
 
-@instruction(None, "set_padding", "set_ffts_base_addr")
-def set_unused_register(step: Step, value: Scalar) -> None:
-    """Nothing that the model runs reads this register."""
+@instruction(None)
+def set_padding(step: Step, value: Scalar) -> None:
+    """The bits that img2col pads a feature map with."""
+    step.core.modes = step.modes._replace(feature_padding=value.bits)
 
 
 @instruction(None)
-def set_atomic_none(step: Step) -> None:
-    """Atomics are always off, since turning them on is not modelled."""
+def set_l3d_rpt(step: Step, config: u64) -> None:
+    step.core.modes = step.modes._replace(feature_repeats=bit_field(config, 16, 8))
+
+
+@instruction(None)
+def set_ffts_base_addr(step: Step, address: u64) -> None:
+    step.core.modes = step.modes._replace(signal_address=address)
+
+
+@instruction(None)
+def get_imm(step: Step, value: u64) -> u64:
+    return value
+
+
+@instruction(None, "get_rsvd_cnt", "get_vms4_sr")
+def get_count(step: Step) -> Generator[Wait | None, None, int]:
+    """PTO reads the first with no flag, so it is assumed that the scalar unit waits for the vector pipe by itself."""
+    core, name = step.core, step.call.name
+    finished = Signal(core.launch.scheduler, "the vector pipe")
+    core.submit(Pipe.V, step.call, lambda vector: finished.post(vector.token()))
+    yield from core.wait_for(finished, None)
+    if name not in core.counts:
+        source = "vreducev2" if name == "get_rsvd_cnt" else "vmrgsort4"
+        raise Fault(rules.REGISTER_UNSET, f"{name} runs before any {source}", f"read it after the {source}.")
+    core.thread.reply(core.counts[name])
+    return core.counts[name]

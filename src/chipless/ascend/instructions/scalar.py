@@ -1,10 +1,13 @@
 """The scalar unit's own loads and stores, and the ways in which its code can stop."""
 
+from typing import Annotated
+
 from chipless.ascend import rules
 from chipless.ascend.chips import GM, SPACES, UB
 from chipless.ascend.diagnosis.faults import uninitialized_decision
-from chipless.ascend.instructions.parameters import u64
+from chipless.ascend.instructions.parameters import Gm, operand_as, u64
 from chipless.ascend.instructions.registry import instruction, runtime_request
+from chipless.ascend.instructions.sync import signal_of
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
 from chipless.machine.faults import Fault
@@ -43,6 +46,26 @@ def stopped(step: Step) -> None:
     core = step.core
     core.launch.report_stop(core.thread, core.scalar, step.call.site)
     core.block.halt()
+
+
+@instruction(None)
+def st_dev(step: Step, value: Scalar, dst: Gm, offset: u64) -> None:
+    """An uncached store. At the address of set_ffts_base_addr it sends a cross-core signal, as in PTO."""
+    if offset:
+        raise unsupported("st_dev with an offset")
+    if dst.address == step.modes.signal_address:
+        step.core.launch.cross_core.send(step, *signal_of(step.core, value.bits))
+    else:
+        storing = step.core.scalar_step(step.call, storing=True)
+        storing.write(dst, contiguous(dst.dtype, 1), operand_as(dst.dtype, value))
+
+
+@instruction(None)
+def ld_dev(step: Step, src: Gm, offset: u64) -> Annotated[None, int]:
+    """An uncached load. It answers by itself, so as to say which bytes are undefined."""
+    if offset:
+        raise unsupported("ld_dev with an offset")
+    load(step, GM.number, src.address, src.dtype.itemsize, src.dtype.itemsize)
 
 
 @instruction(None)

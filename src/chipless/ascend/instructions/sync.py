@@ -1,6 +1,6 @@
 """Flags, barriers and cross-core signals."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, CoreKind, Pipe
@@ -10,6 +10,9 @@ from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps, Wait
+
+if TYPE_CHECKING:
+    from chipless.ascend.core import Core
 
 EventId = Annotated[int, Within(0, EVENT_IDS - 1)]
 
@@ -46,11 +49,15 @@ def pipe_barrier(step: Step, pipe: PipeId) -> Steps:
 @instruction(None)
 def ffts_cross_core_sync(step: Step, pipe: PipeId, message: u64) -> None:
     """The signal leaves when the pipe has finished its earlier work."""
-    core = step.core
-    mode, flag = parse_message(message)
     if pipe in (Pipe.S, Pipe.ALL):
         fix = "send it from the pipe whose work it announces, after a flag from any other."
         raise Fault(rules.PARAMETER_RANGE, f"a cross-core signal cannot be sent from PIPE_{pipe.name}", fix)
+    step.core.submit(pipe, step.call, step.core.launch.cross_core.send, *signal_of(step.core, message))
+
+
+def signal_of(core: "Core", message: int) -> tuple[int, int]:
+    """The mode and the flag of a message that this core may send."""
+    mode, flag = parse_message(message)
     allowed = {
         ALL_OF_A_KIND: True,
         BOTH_VECTORS: core.kind is CoreKind.VECTOR and core.launch.job.build.task_type.mixed,
@@ -59,7 +66,7 @@ def ffts_cross_core_sync(step: Step, pipe: PipeId, message: u64) -> None:
     if not allowed.get(mode):
         fix = "use mode 0 among all cores of one kind. Modes 1 (between vector cores) and 2 need a mixed kernel."
         raise Fault(rules.PARAMETER_RANGE, f"{core.name} cannot send a cross-core signal in mode {mode}", fix)
-    core.submit(pipe, step.call, core.launch.cross_core.send, mode, flag)
+    return mode, flag
 
 
 @instruction(None)

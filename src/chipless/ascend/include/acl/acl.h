@@ -71,11 +71,11 @@ aclError aclrtMemcpy(void*, size_t, const void*, size_t, aclrtMemcpyKind);
 aclError aclrtMemset(void*, size_t, int32_t, size_t);
 aclError aclrtMemcpyAsync(void*, size_t, const void*, size_t, aclrtMemcpyKind, aclrtStream);
 aclError aclrtMemsetAsync(void*, size_t, int32_t, size_t, aclrtStream);
+aclError aclrtCmoAsync(void*, size_t, aclrtCmoType, aclrtStream);
 
 // Declared so that a file which mentions them loads. A program that calls one does not link.
 aclError aclrtSetStreamAttribute(aclrtStream, aclrtStreamAttr, aclrtStreamAttrValue*);
 aclError aclrtStreamGetId(aclrtStream, int32_t*);
-aclError aclrtCmoAsync(void*, size_t, aclrtCmoType, aclrtStream);
 #ifdef __cplusplus
 }
 #endif

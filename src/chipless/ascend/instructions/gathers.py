@@ -1,0 +1,92 @@
+"""Instructions that pick elements or blocks out of UB, by offsets or by a pattern of bits."""
+
+from typing import Annotated
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import BLOCK, BLOCKS_PER_REPEAT, UB, Pipe
+from chipless.ascend.instructions.comparisons import read_bits
+from chipless.ascend.instructions.lanes import active_lanes, claim_mask, layout_of, whole_repeats
+from chipless.ascend.instructions.operands import ANY_16_OR_32, U32, require_defined, require_types
+from chipless.ascend.instructions.parameters import Length, Repeats, Ub, Within, u8, u16, u32
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.modes import COUNT_MODE
+from chipless.ascend.step import Pointer, Step
+from chipless.machine.data import Data
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import Array, Scattered, contiguous, strided
+
+_PATTERNS = {1: (2, 0), 2: (2, 1), 3: (4, 0), 4: (4, 1), 5: (4, 2), 6: (4, 3), 7: (1, 0)}
+"""Which one of every so many elements is kept. Documented on the GatherMask page."""
+
+
+@instruction(Pipe.V)
+def vgather(step: Step, dst: Ub, offsets: Ub, base: u32, dst_repeat_stride: u16, repeats: Repeats) -> None:
+    """Each lane takes the element at base plus its offset, in bytes."""
+    require_types(step, ANY_16_OR_32, dst)
+    size = dst.dtype.itemsize
+    if (lanes := active_lanes(step, repeats, size)).count:
+        listed = layout_of(lanes, U32, 1, lanes.active.shape[1] * U32.itemsize // BLOCK)
+        addresses = _addresses(step, step.read(offsets, listed), base, size)
+        layout = layout_of(lanes, dst.dtype, 1, dst_repeat_stride)
+        step.write(dst, layout, read_at(step, dst.dtype, addresses).reshape(*layout.shape))
+
+
+@instruction(Pipe.V)
+def vgatherb(
+    step: Step, dst: Ub, offsets: Ub, base: u32, dst_repeat_stride: u16, dst_block_stride: u8, repeats: Repeats
+) -> None:
+    """The same for whole blocks, with no mask. A block stride of 0 counts as 1."""
+    require_types(step, ANY_16_OR_32, dst)
+    claim_mask(step)
+    if repeats:
+        size = dst.dtype.itemsize
+        starts = _addresses(step, step.read(offsets, contiguous(U32, repeats * BLOCKS_PER_REPEAT)), base, BLOCK)
+        blocks = (repeats, dst_repeat_stride * BLOCK), (BLOCKS_PER_REPEAT, max(dst_block_stride, 1) * BLOCK)
+        layout = strided(dst.dtype, *blocks, (BLOCK // size, size))
+        values = read_at(step, dst.dtype, np.add.outer(starts, np.arange(0, BLOCK, size)))
+        step.write(dst, layout, values.reshape(*layout.shape))
+
+
+@instruction(Pipe.V)
+def vreducev2(
+    step: Step, dst: Ub, src: Ub, bits: Ub, repeats: Length, src_block_stride: u8,
+    pattern: Annotated[int, Within(0, max(_PATTERNS))], src_repeat_stride: u16, bits_repeat_stride: u8,
+) -> None:  # fmt: skip
+    """Pack together the elements that a pattern keeps, or with pattern 0 those whose bit is set.
+
+    A count is the length of each repeat, and a mask of bits plays no part. get_rsvd_cnt says how many were kept.
+    """
+    require_types(step, ANY_16_OR_32, dst, src)
+    if step.modes.control & COUNT_MODE:
+        lanes = active_lanes(step, repeats, src.dtype.itemsize, count_per_repeat=True)
+    else:
+        lanes = whole_repeats(step, repeats, src.dtype.itemsize)
+    step.core.counts["get_rsvd_cnt"] = 0
+    if not lanes.count:
+        return
+    repeat, lane = np.nonzero(lanes.active)
+    if pattern:
+        period, phase = _PATTERNS[pattern]
+        kept = lane % period == phase
+    else:
+        chosen = read_bits(step, bits, repeat * bits_repeat_stride * BLOCK * 8 + lane)
+        kept = require_defined(step, chosen, "which elements vreducev2 keeps")
+    offsets = layout_of(lanes, src.dtype, src_block_stride, src_repeat_stride).offsets()[kept]
+    step.core.counts["get_rsvd_cnt"] = offsets.size
+    if offsets.size:
+        step.write(dst, contiguous(dst.dtype, offsets.size), step.read(src, Scattered(src.dtype, offsets)))
+
+
+def read_at(step: Step, dtype: np.dtype[np.generic], addresses: Array) -> Data:
+    return step.read(Pointer(UB, 0, dtype), Scattered(dtype, addresses.reshape(-1))).reshape(*addresses.shape)
+
+
+def _addresses(step: Step, offsets: Data, base: int, alignment: int) -> Array:
+    name = step.call.name
+    addresses = require_defined(step, offsets, f"an offset of {name}").reshape(-1).astype(np.int64) + base
+    if (stray := addresses[addresses % alignment != 0]).size:
+        message = f"{name} reads UB {stray[0]:#x}, which is not a multiple of {alignment} bytes"
+        raise Fault(rules.MISALIGNED, message, "give the offsets in bytes, not in elements.", address=int(stray[0]))
+    return addresses

@@ -1,0 +1,75 @@
+"""Transposes in UB, and the VA registers that list their blocks."""
+
+from typing import Annotated
+
+import numpy as np
+
+from chipless.ascend import rules
+from chipless.ascend.chips import BLOCK, FRACTAL_ROWS, UB, Pipe
+from chipless.ascend.instructions.gathers import read_at
+from chipless.ascend.instructions.lanes import claim_mask
+from chipless.ascend.instructions.operands import U16
+from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, Within, u16, u64
+from chipless.ascend.instructions.registry import instruction
+from chipless.ascend.step import Pointer, Step
+from chipless.machine.faults import Fault
+from chipless.machine.layouts import Array, Scattered, strided
+
+Register = Annotated[int, Within(0, 7)]
+_WIDTHS = {f"scatter_vnchwconv_b{8 * size}": np.dtype(f"u{size}") for size in (1, 2, 4)}
+
+
+@instruction(Pipe.V)
+def vtranspose(step: Step, dst: Ub, src: Ub) -> None:
+    """16 by 16 elements of 16 bits."""
+    claim_mask(step)
+    dtype = dst.dtype if dst.dtype.itemsize == U16.itemsize else U16
+    square = strided(dtype, (FRACTAL_ROWS, BLOCK), (FRACTAL_ROWS, dtype.itemsize))
+    step.write(dst, square, step.read(src, square).move(np.transpose))
+
+
+@instruction(None)
+def set_va_reg_sb(
+    step: Step, register: Register, a0: u64, a1: u64, a2: u64, a3: u64, a4: u64, a5: u64, a6: u64, a7: u64
+) -> None:
+    """Kernels pass the eight addresses as an array."""
+    lists = {**step.modes.address_lists, register: (a0, a1, a2, a3, a4, a5, a6, a7)}
+    step.core.modes = step.modes._replace(address_lists=lists)
+
+
+@instruction(Pipe.V, *_WIDTHS)
+def transpose_blocks(
+    step: Step, dst: Register, src: Register, repeats: Repeats, dst_stride: u16, src_stride: u16,
+    dst_high_half: Switch = False, src_high_half: Switch = False,
+) -> None:  # fmt: skip
+    """Each column of 16 blocks becomes a row: half a block of 8 bits, one of 16, or two of 32.
+
+    A register and the next one list 16 blocks. A single repeat starts one stride in, as TransDataTo5HD documents.
+    """
+    claim_mask(step)
+    if not repeats:
+        return
+    dtype = _WIDTHS[step.call.name]
+    size = dtype.itemsize
+    width = min(FRACTAL_ROWS, BLOCK // size)
+
+    def elements(register: int, stride: int, high_half: bool) -> Array:
+        strides = np.arange(repeats) + (repeats == 1)
+        blocks = np.add.outer(strides * stride * BLOCK, _listed(step, register))
+        return np.add.outer(blocks, np.arange(width) * size + FRACTAL_ROWS * (high_half and size == 1))
+
+    rows = read_at(step, dtype, elements(src, src_stride, src_high_half)).move(lambda array: array.swapaxes(1, 2))
+    written = Scattered(dtype, elements(dst, dst_stride, dst_high_half).reshape(-1))
+    step.write(Pointer(UB, 0, dtype), written, rows.reshape(-1))
+
+
+def _listed(step: Step, register: int) -> Array:
+    lists, name = step.modes.address_lists, step.call.name
+    for each in (register, register + 1):
+        if each not in lists:
+            raise Fault(rules.REGISTER_UNSET, f"{name} runs before VA{each} is set", "call set_va_reg_sb first.")
+    addresses = np.array(lists[register] + lists[register + 1], np.uint64).astype(np.int64)
+    if (stray := addresses[addresses % BLOCK != 0]).size:
+        message = f"{name} uses UB {stray[0]:#x}, which is not a multiple of {BLOCK} bytes"
+        raise Fault(rules.MISALIGNED, message, "list only the starts of blocks.", address=int(stray[0]))
+    return addresses

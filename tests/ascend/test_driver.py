@@ -1,0 +1,123 @@
+"""chipless ascend cc. These programs do without libc++, which would take a minute to build."""
+
+import subprocess
+
+import pytest
+
+from chipless.cli.main import main
+
+KERNELS = """
+#include "acl/acl.h"
+struct Step { int count; float factor; };
+int host_only();
+static int started = host_only();
+
+template <class T> __global__ __aicore__ void scale(__gm__ T* x, Step step, bool ordered) {
+    __ubuf__ T* tile = (__ubuf__ T*)0;
+    x += block_idx * step.count;
+    copy_gm_to_ubuf(tile, x, 0, 1, step.count * sizeof(T) / 32, 0, 0);
+    if (ordered) pipe_barrier(PIPE_ALL);
+    vmuls(tile, tile, T(step.factor), 1, 1, 1, 8, 8);
+    pipe_barrier(PIPE_ALL);
+    copy_ubuf_to_gm(x, tile, 0, 1, step.count * sizeof(T) / 32, 0, 0);
+}
+
+extern "C" __global__ __aicore__ void put(__gm__ float* x, float value, Step step) { x[step.count] = value + OFFSET; }
+
+__global__ __aicore__ void idle() {}
+
+void scale_all(float* x, bool ordered, aclrtStream stream) {
+    if (ordered) idle<<<1, nullptr, stream>>>();
+    scale<<<2, nullptr, stream>>>(x, Step{64, 3}, ordered);
+}
+"""
+HOST = """
+#include <stdio.h>
+#include <string.h>
+#include "aclrtlaunch_put.h"
+void scale_all(float*, bool, aclrtStream);
+int host_only() { return 1; }
+
+int main(int, char** words) {
+    const auto asked = [&](const char* word) { return !strcmp(words[1], word); };
+    float values[128], *first, *x;
+    for (int i = 0; i < 128; ++i) values[i] = i;
+    aclrtStream stream;
+    aclrtCreateStream(&stream);
+    aclrtMalloc((void**)&first, sizeof values, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMalloc((void**)&x, sizeof values, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemcpy(first, sizeof values, values, sizeof values, ACL_MEMCPY_HOST_TO_DEVICE);
+    if (!asked("unwritten")) aclrtMemcpy(x, sizeof values, first, sizeof values, ACL_MEMCPY_DEVICE_TO_DEVICE);
+    if (asked("freed")) aclrtFree(x);
+    for (int pass = 0; pass < 2; ++pass) scale_all(x, !asked("race"), stream);
+    struct { int count; float factor; } step = {asked("overrun") ? 136 : asked("padding") ? 135 : 1, 0};
+    ACLRT_LAUNCH_KERNEL(put)(1, stream, x, 7, &step);
+    aclrtMemcpy(values, sizeof values, x, sizeof values, ACL_MEMCPY_DEVICE_TO_HOST);
+    printf("%g %g %g\\n", values[1], values[2], values[127]);
+    return asked("own status") ? 9 : 0;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "kernels.cpp").write_text(KERNELS)
+    (folder / "main.cpp").write_text(HOST)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        flags = "--cce-aicore-arch=dav-c220-vec -mllvm -cce-aicore-addr-transform -O2 -MD --launch-headers=stubs"
+        flags += " -fno-exceptions -fno-threadsafe-statics"
+        assert main(["ascend", "cc", *flags.split(), "-DOFFSET=100", "-c", "kernels.cpp"]) == 0
+        assert main(["ascend", "cc", "-I", "stubs", "main.cpp", "kernels.o", "-lascendcl", "-o", "program"]) == 0
+    return folder
+
+
+def run(folder, word):
+    return subprocess.run([folder / "program", word], capture_output=True, text=True, timeout=300, check=False)
+
+
+@pytest.mark.parametrize(("word", "status", "second"), [("padding", 0, 9), ("own status", 9, 107)])
+def test_a_clean_program_computes_and_keeps_its_own_status(folder, word, status, second):
+    done = run(folder, word)
+    assert (done.returncode, done.stdout, done.stderr) == (status, f"{second} 18 1143\n", "")
+
+
+@pytest.mark.parametrize(
+    ("word", "told"),
+    [
+        ("race", ["error[ascend/pipe-race]", "launch 1, scale [T = float]", "kernels.cpp:12"]),
+        ("overrun", ["error[ascend/gm-out-of-bounds]", "x has 544 bytes"]),
+        ("unwritten", ["error[ascend/uninitialized-output]"]),
+        ("freed", ["freed memory has 0 bytes", "error: aclrtMemcpy: "]),
+    ],
+)
+def test_a_finding_goes_to_standard_error_and_sets_the_status(folder, word, told):
+    done = run(folder, word)
+    assert done.returncode == 1 and all(text in done.stderr for text in told), done.stderr
+    assert done.stderr.count(", scale [") <= 1
+
+
+def test_a_build_system_is_told_what_the_object_depends_on(folder):
+    target, _, names = (folder / "kernels.d").read_text().partition(": ")
+    assert target == "kernels.o" and str(folder / "kernels.cpp") in names.split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("", "no input files"),
+        ("absent.cpp", "there is no file at 'absent.cpp'"),
+        ("main.cpp -o", "-o needs a value"),
+        ("main.cpp -o main.cpp", "would replace an input"),
+        ("main.cpp --npu-arch=dav-3510", "dav-2201"),
+        ("main.cpp --cce-pto-auto-enable", "is not modelled"),
+        ("main.cpp --timeout=soon", "takes seconds"),
+        ("kernels.d", "cannot tell the language"),
+        ("-c main.cpp", "'aclrtlaunch_put.h' file not found"),
+    ],
+)
+def test_bad_input_is_named(folder, monkeypatch, capsys, arguments, told):
+    monkeypatch.chdir(folder)
+    assert main(["ascend", "cc", *arguments.split()]) == 2
+    assert told in capsys.readouterr().err
