@@ -83,11 +83,16 @@ def unbalanced_flag(fixed: bool) -> Launch:
     return Launch("unbalanced_flag.cpp", (x, out), out, x)
 
 
+def early_free(fixed: bool) -> Launch:
+    x, out = numbers(np.float32, 2, 4, 256), chipless.empty((2, 4, 256), np.float32)
+    return Launch("early_free.cpp", (x, out), out, x * x + x, blocks=2)
+
+
 EXAMPLES = {
     example.__name__: example
     for example in (
         *(block_index, l0c_overflow, column_load, inherited_mask, unset_mask, missing_flag),
-        *(host_reads_handoff, unfilled_handoff, ring_reuse, unbalanced_flag),
+        *(host_reads_handoff, unfilled_handoff, ring_reuse, unbalanced_flag, early_free),
     )
 }
 

@@ -19,6 +19,7 @@ EXPECTED = {
     "unfilled_handoff": ("handoff-never-filled", "copy_matrix_cc_to_gm(", "copy_gm_to_ubuf("),
     "ring_reuse": ("core-race", "copy_gm_to_ubuf(", "copy_matrix_cc_to_gm("),
     "unbalanced_flag": ("flag-left-set", "set_flag(PIPE_MTE3, PIPE_MTE2, EVENT_ID0);  // The tile"),
+    "early_free": ("pipe-race", "DataCopy(values", "Add(", "loads.FreeTensor(", "pipe.InitBuffer(loads"),
 }
 
 

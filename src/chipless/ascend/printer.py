@@ -74,12 +74,13 @@ def _shown(style: str, letter: str, argument: Value | str) -> str | None:
     if argument.unset_bytes:
         return UNDEFINED
     number = argument.number()
+    size: int = number.itemsize
     if letter == "p":
         return f"{argument.bits:#x}"
     if number.dtype.kind not in "iub":
         return f"%{style}{letter}" % float(number) if letter in set("fFeEgG") else None
     if letter in set("uxXo"):
-        return f"%{style}{letter}" % (int(number) % (1 << 8 * number.itemsize))
+        return f"%{style}{letter}" % (int(number) % (1 << 8 * size))
     if letter == "c":
         return chr(int(number) % 256)
     return f"%{style}d" % int(number) if letter in set("di") else None

@@ -1,4 +1,4 @@
-// The part of AscendC that a kernel written on intrinsics needs. Tensors, queues and their operations are not here.
+// AscendC's basic interface. Each operation is a few intrinsics, so every check on those applies to it.
 #pragma once
 
 #define GM_ADDR __gm__ uint8_t*
@@ -41,3 +41,19 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define ASCEND_IS_AIV constexpr(g_coreType == AscendC::AIV)
 #define ASCEND_IS_NOT_AIC constexpr(g_coreType != AscendC::AIC)
 #define ASCEND_IS_NOT_AIV constexpr(g_coreType != AscendC::AIV)
+
+// Each of these uses those before it.
+#include "ascendc/basics.h"
+#include "ascendc/tensors.h"
+#include "ascendc/sync.h"
+#include "ascendc/queues.h"
+#include "ascendc/copies.h"
+#include "ascendc/masks.h"
+#include "ascendc/arithmetic.h"
+#include "ascendc/casts.h"
+#include "ascendc/reductions.h"
+#include "ascendc/selection.h"
+#include "ascendc/rearranging.h"
+#include "ascendc/cube.h"
+#include "ascendc/fixpipe.h"
+#include "ascendc/printing.h"

@@ -80,7 +80,7 @@ def ascendc_accumulate(step: Step, src: Ub) -> None:
     lanes = active_lanes(step, 1, src.dtype.itemsize)
 
     def total(active: Array) -> Array:
-        values = np.zeros(lanes.active.shape, active.dtype)
+        values: Array = np.zeros(lanes.active.shape, active.dtype)
         values[lanes.active] = active
         while values.shape[1] > 1:
             values = saturate(step, values[:, ::2] + values[:, 1::2])

@@ -1,0 +1,209 @@
+"""Each misuse of TPipe and its queues, beside its fixed twin. All are one kernel, so that they share a build."""
+
+import numpy as np
+import pytest
+from findings import summary
+
+import chipless
+
+SOURCE = r"""
+#include "kernel_operator.h"
+using namespace AscendC;
+constexpr int COUNT = 64;
+__global__ __aicore__ void kernel(int which, bool bug, __gm__ float* x, __gm__ float* out) {
+    GlobalTensor<float> input, output;
+    input.SetGlobalBuffer(x);
+    output.SetGlobalBuffer(out);
+    TPipe pipe;  // @pipe
+    TQue<TPosition::VECIN, 1> in, spare;
+    TQue<TPosition::VECOUT, 1> done;
+    TBuf<> scratch;
+    pipe.InitBuffer(in, 2, COUNT * 4);  // @make_in
+    pipe.InitBuffer(done, 1, COUNT * 4);  // @make_done
+    const auto is = [&](int number) { return bug && which == number; };
+    const auto load = [&] {
+        const auto tile = in.AllocTensor<float>();  // @alloc
+        if (is(0)) in.EnQue(tile);  // @early_enque
+        DataCopy(tile, input, is(1) ? COUNT - 1 : COUNT);  // @load
+        if (!is(0) && !is(2) && !is(3)) in.EnQue(tile);  // @enque
+        return tile;
+    };
+    for (int round = 0; round < 3; ++round) {
+        auto tile = load();
+        if (is(4)) load();
+        if (!is(2) && !is(5)) tile = in.DeQue<float>();  // @deque
+        const auto result = done.AllocTensor<float>();
+        Muls(result, tile, 2.0f, is(1) ? COUNT - 8 : COUNT);  // @compute
+        if (is(1)) return;
+        if (is(5)) in.DeQue<float>();
+        if (is(6)) done.FreeTensor(tile);  // @wrong_queue
+        if (!is(7)) in.FreeTensor(tile);  // @free
+        if (is(8)) in.FreeTensor(tile);  // @free_again
+        done.EnQue(result);
+        DataCopy(output, done.DeQue<float>(), COUNT);
+        done.FreeTensor(result);
+        PipeBarrier<PIPE_ALL>();
+    }
+    if (which == 9) {
+        load();
+        if (!bug) in.DeQue<float>();
+    }
+    if (which == 10) {
+        if (!bug) pipe.InitBuffer(spare, 1, 32);
+        spare.AllocTensor<float>();  // @no_buffers
+    }
+    if (which == 11) {
+        if (!bug) pipe.InitBuffer(scratch, 32);
+        Duplicate(scratch.Get<float>(), 0, 8);  // @no_memory
+    }
+    if (which == 12) {
+        pipe.InitBuffer(scratch, bug ? COUNT : COUNT * 4);  // @make_scratch
+        Duplicate(scratch.Get<float>(), 0, COUNT);  // @fill
+    }
+    if (which == 13) pipe.InitBuffer(scratch, 192 * 1024 - 3 * COUNT * 4 + bug);  // @too_large
+    if (which == 14) {
+        if (!bug) pipe.Destroy();
+        TPipe second;  // @second_pipe
+    }
+    if (which == 15) {
+        pipe.InitBuffer(spare, 7, 32);
+        if (!bug) in.FreeAllEvent();
+        for (int each = 0; each < 7; ++each) {
+            const auto tensor = spare.AllocTensor<float>();
+            spare.FreeTensor(tensor);  // @last_event
+        }
+    }
+    if (which == 16) {
+        TBufPool<TPosition::VECCALC> pool;
+        pipe.InitBufPool(pool, 64);
+        pool.InitBuffer(spare, 2, 32 + bug);  // @pool
+    }
+    if (which == 17) {
+        TBuf<> many[62];
+        for (int each = 0; each < 61 + bug; ++each) pipe.InitBuffer(many[each], 32);  // @many
+    }
+    if (which == 18) {
+        TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> through;
+        pipe.InitBuffer(through, 1, COUNT * 4);
+        const auto tile = bug ? in.AllocTensor<float>() : through.AllocTensor<float>();
+        DataCopy(tile, input, COUNT);  // @pass_in
+        if (bug) in.EnQue(tile), in.DeQue<float>();
+        else through.EnQue(tile), through.DeQue<float>();
+        DataCopy(output[COUNT], tile, COUNT);  // @pass_out
+    }
+    if (which == 19) {
+        pipe.InitBuffer(scratch, 64);
+        const auto tile = scratch.Get<half>();
+        Duplicate(tile, 1, 16);
+        const auto mode = bug ? RoundMode::CAST_NONE : RoundMode::CAST_RINT;
+        Cast(tile[16].ReinterpretCast<int16_t>(), tile, mode, 16);  // @cast
+    }
+    if (which == 20) {
+        const LocalTensor<float> tile(bug ? TPosition::A1 : TPosition::VECCALC, 4096, 8);
+        Duplicate(tile, 0, 8);  // @position
+    }
+    if (which == 21) {
+        const LocalTensor<float> tile(TPosition::VECCALC, 4096, 256 * 64);
+        Duplicate(tile, 0, 64, 255 + bug, 1, 8);  // @repeats
+    }
+    if (which == 22) {
+        const LocalTensor<float> tile(TPosition::VECCALC, 4096, 64);
+        Duplicate(tile, 1, 64);  // @set
+        Adds(tile, tile, 1, 64);  // @bump
+        tile.SetValue(0, tile.GetValue(1));  // @scalar
+    }
+    if (which == 23) {
+        const LocalTensor<float> tile(TPosition::VECCALC, 4096, 8);
+        tile.SetValue(0, 1.5f);
+        tile.SetValue(1, -2);
+        printf("plain\n");
+        AscendC::printf("%s %d %u %x ", "text", int8_t(-3), 7u, int16_t(-1));
+        AscendC::printf("%.2f%% %f\n", half(0.25), tile.GetValue(2));
+        const uint32_t shape[] = {2, 2};
+        DumpTensor(tile, 5, 4, ShapeInfo(2, shape));
+        DumpTensor(input[1], 6, 2);
+        if (bug) printf("%d\n", 1.0f);  // @format
+    }
+    if (which == 24) ascendc_assert(!bug, "which is %d\n", which);  // @assert
+    if (which == 25 && bug) SyncAll(GlobalTensor<int32_t>(), LocalTensor<int32_t>());  // @soft_sync
+}
+"""
+X = np.arange(64, dtype=np.float32)
+
+# The number of the case, its one finding with the lines, and words that the finding must have.
+BUGS = {
+    "EnQue before the copy": (0, ("pipe-race", "compute", "load", "early_enque", "make_in"), "move the EnQue"),
+    "a count in part of a block": (1, ("count-rounded-down", "load"), "drops the last 28"),
+    "no EnQue or DeQue": (2, ("pipe-race", "compute", "load", "make_in"), "call EnQue after"),
+    "DeQue with no EnQue": (3, ("queue-misuse", "deque", "make_in"), "VECIN queue empty"),
+    "EnQue beyond the depth": (4, ("queue-misuse", "enque", "enque", "make_in"), "its depth is 1"),
+    "use before DeQue": (5, ("pipe-race", "compute", "load", "enque", "make_in"), "call DeQue before"),
+    "another queue's tensor": (6, ("queue-misuse", "wrong_queue", "make_done", "make_in"), "not one of its own"),
+    "no FreeTensor": (7, ("queue-exhausted", "alloc", "deque", "make_in"), "has 2 buffers"),
+    "FreeTensor twice": (8, ("queue-misuse", "free_again", "free"), "already freed"),
+    "a tensor left queued": (9, ("queue-not-drained", "enque"), "left in the VECIN queue"),
+    "a queue with no InitBuffer": (10, ("queue-misuse", "no_buffers"), "call InitBuffer"),
+    "a TBuf with no InitBuffer": (11, ("queue-misuse", "no_memory"), "no memory"),
+    "a size in elements": (12, ("tensor-overrun", "fill", "make_scratch"), "192 bytes past the end of a TBuf"),
+    "more than UB holds": (13, ("ub-overflow", "too_large"), "196640 bytes"),
+    "two TPipes": (14, ("tpipe-limit", "second_pipe", "pipe"), "second TPipe"),
+    "nine event IDs": (15, ("tpipe-limit", "last_event", "free", "last_event"), "V_MTE2"),
+    "more than a pool holds": (16, ("tpipe-limit", "pool"), "128 bytes"),
+    "65 buffers": (17, ("tpipe-limit", "many"), "at most 64"),
+    "a store from VECIN": (18, ("pipe-race", "pass_out", "pass_in", "make_in"), "orders only MTE2 and V"),
+    "a mode that the cast lacks": (19, ("parameter-range", "cast"), "no such rounding mode"),
+    "a vector operation on L1": (20, ("wrong-unit", "position"), "at A1"),
+    "256 repeats": (21, ("parameter-range", "repeats"), "256"),
+    "a float for %d": (23, ("print-format", "format"), "%d cannot print"),
+    "a false assertion": (24, ("crash", "assert"), "trap"),
+    "a call that is not modelled": (25, ("unsupported", "soft_sync"), "SyncAll with a workspace"),
+}
+
+
+@pytest.fixture(scope="module")
+def launch(build):
+    kernel = build(SOURCE)
+
+    def run(which, bug, **options):
+        out = chipless.empty(128, np.float32)
+        return kernel.launch(which, bug, X, out, check=False, **options), out
+
+    return run
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_each_misuse_gives_one_finding_in_the_terms_of_its_queue(launch, name):
+    which, expected, words = BUGS[name]
+    report, _ = launch(which, True)
+    assert summary(report) == [expected]
+    assert words in str(report)
+
+
+@pytest.mark.parametrize("name", [name for name in BUGS if BUGS[name][0] >= 8])
+def test_each_twin_is_silent(launch, name):
+    """The cases before 8 share the twin of 8."""
+    report, out = launch(BUGS[name][0], False)
+    assert report.findings == []
+    assert (out[:64] == 2 * X).all()
+
+
+def test_the_compiler_orders_vector_and_scalar_work_on_tensors_unless_told_not_to(launch):
+    assert launch(22, False)[0].findings == []
+    found = {each[:3] for each in summary(launch(22, False, auto_sync=False)[0])}
+    assert found == {("missing-vector-barrier", "bump", "set"), ("pipe-race", "scalar", "bump")}
+
+
+def test_what_is_printed_is_in_the_report_and_on_the_screen(launch, capsys):
+    lines = [
+        "plain",
+        "text -3 7 ffff 0.25% ?",
+        *("DumpTensor 5: 4 float32 in UB", "[1.5, -2.0]", "[?, ?]"),
+        *("DumpTensor 6: 2 float32 in GM", "[1.0, 2.0]"),
+    ]
+    report, _ = launch(23, False)
+    assert report.printed == [f"block 0 vector: {line}" for line in lines]
+    assert capsys.readouterr().out.splitlines() == report.printed
+
+
+def test_a_false_assertion_prints_its_message(launch):
+    assert launch(24, True)[0].printed == ["block 0 vector: assertion failed: !bug", "block 0 vector: which is 24"]
