@@ -136,6 +136,13 @@ KERNEL(lost_update) {
     else *flag += x[GROUP + 1];  // @update
 }
 
+// A plain read that only guesses for a compare-and-swap is no race. One that is added to the new value is.
+KERNEL(swap_of_a_stale_sum) {
+    if (T) return;
+    int plain = *flag, guess = FIXED ? plain : 0, old;  // @read
+    while ((old = atomicCAS(flag, guess, (FIXED ? guess : plain) + x[GROUP + 1])) != guess) guess = old;  // @update
+}
+
 KERNEL(first_and_last_group) {
     if (T == 0 && GROUP == 0) out[0] = 1;  // @first
     if (T == 0 && GROUP == gridDim.x - 1) out[FIXED] = 2;  // @last

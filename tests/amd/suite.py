@@ -116,9 +116,10 @@ def hip(file, grid, block, *, lanes=False, shared_bytes=0, name=None, kernel=Non
     return register
 
 
-def triton(kernel, grid, types, *, lanes=True, warps=4, small_buffers=True, name=None, **constants):
+def triton(kernel, grid, types, *, lanes=True, warps=4, small_buffers=True, fused=True, name=None, **constants):
     def register(make):
         specialization = {"types": types, "constants": constants, "warps": warps, "small_buffers": small_buffers}
+        specialization["fused"] = fused
         CASES.append(TritonCase(name or make.__name__, kernel, lanes, _xyz(grid), make, specialization))
         return make
 
@@ -619,6 +620,34 @@ for _type, _dtype in (("fp16", float16), ("bf16", bfloat16)):
     triton("matmul", (2, 2), _types, name=f"triton_matmul_{_type}", BLOCK=64, STEP=32)(
         functools.partial(_triton_matmul, dtype=_dtype)
     )
+
+
+def _triton_whole_matmul(random, dtype, result):
+    a, b = whole(random, -128, 128, 40, 80).astype(dtype), whole(random, -128, 128, 80, 48).astype(dtype)
+    return [a, b, exact(np.matmul(*wide(a, b)), result), int32(40), int32(48), int32(80)]
+
+
+@triton("matmul", (2, 2), "*i8:16 *i8:16 *i32:16 i32 i32:16 i32:16", BLOCK=32, STEP=64)
+def triton_matmul_int8(random):
+    return _triton_whole_matmul(random, np.int8, int32)
+
+
+@triton("matmul", (3, 3), "*fp32:16 *fp32:16 *fp32:16 i32 i32:16 i32:16", warps=1, BLOCK=16, STEP=16)
+def triton_matmul_fp32(random):
+    return _triton_whole_matmul(random, float32, float32)
+
+
+@triton("scatter_add", 2, "*fp16:16 *i32:16 *fp16:16", warps=2, small_buffers=False, BLOCK=128)
+def triton_scatter_add(random):
+    x, bins = whole(random, -5, 5, 256).astype(float16), whole(random, 0, 16, 256)
+    return [x, bins, exact(np.bincount(bins, x), float16, np.zeros(16, float16))]
+
+
+# Fusing would break the library's exact products, and with them the sine of any large angle.
+@triton("sine", 1, "*fp64:16 *fp64:16", warps=2, fused=False, BLOCK=128)
+def triton_sine(random):
+    x = normal(random, 128, dtype=float64) * 256.0 ** np.arange(128)
+    return [x, close(np.sin(x), 1e-15, float64)]
 
 
 @triton("flash_attention", (2, 2), "*fp16:16 *fp16:16 *fp16:16 *fp32:16 i32:16 fp32", warps=2, BLOCK=32, DEPTH=32)

@@ -46,7 +46,7 @@ int main() {
     float* device;
     CHECK(hipMalloc(&device, 32));
     CHECK(hipMemcpy(device, host.data(), 32, hipMemcpyHostToDevice));
-    root<<<1, dim3(8, 1)>>>(device, host.size());
+    root<<<1, dim3(8, 1), 0, hipStreamDefault>>>(device, host.size());
     hipLaunchKernelGGL(HIP_KERNEL_NAME(root<double>), dim3(1), dim3(8), 0, 0, nullptr, 0);
     CHECK(hipDeviceSynchronize());
     printf("%f\\n", host[0]);

@@ -38,6 +38,7 @@ BUGS = {
     "groups_share_an_output": (2, "global-race write write", "one workgroup writes out", np.arange(256)),
     "barrier_is_for_one_group": (2, "global-race read write", "in no fixed order", [*range(256), *T[::-1]]),
     "lost_update": (3, "global-race update update", "use atomics", Flag([6, 0])),
+    "swap_of_a_stale_sum": (3, "global-race update read", "in no fixed order", Flag([6, 0])),
     "first_and_last_group": (BEYOND_ONE_BATCH, "global-race last first", "workgroup 599", [1, 2]),
     "same_value": (3, "global-race write write", "in no fixed order", [7]),
     "neighbouring_shorts": (2, "global-race write write", "in no fixed order", [0x20001] * 128),

@@ -17,9 +17,11 @@ from chipless.amd import building
 from chipless.amd.binary import files
 from chipless.amd.chips import GFX942, GFX1250, Chip
 from chipless.amd.isa import formats, opcodes
+from chipless.amd.isa.banks import banked
 from chipless.amd.isa.decoder import Undecodable, decode, decode_all
 from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.printing import text
+from chipless.amd.semantics import meaning_of
 from chipless.report import InputError
 
 needs_llvm = pytest.mark.skipif(not shutil.which("llvm-mc-22"), reason="needs Debian's llvm-22")
@@ -121,6 +123,26 @@ def test_every_opcode_with_random_fields_prints_as_llvm_prints_it(chip):
     assert {key for key, _, _ in judged} == set(every)
     # The rest have a register that LLVM does not allow in that place, such as exec as a scalar load's result.
     assert len(judged) > 0.98 * len(cases)
+
+
+@needs_llvm
+def test_each_operand_is_in_the_bank_of_vgprs_that_llvm_shows(tmp_path):
+    rng, banks, codes = random.Random(1250), 0b11_10_01_00, []
+    for layout in formats.formats_by_name("gfx1250"):
+        for opcode in opcodes.opcodes("gfx1250", layout):
+            name, form = opcodes.lookup("gfx1250", layout, opcode)
+            if meaning_of(name) and not name.startswith("s_"):
+                codes.append(next(samples(GFX1250, form, opcode, rng))[0])
+    codes = [code for code, known in zip(codes, disassemble(GFX1250, codes), strict=True) if known]
+    source = "".join(f"s_set_vgpr_msb {banks}\n.byte {','.join(map(str, code))}\n" for code in codes)
+    llvm_mc(GFX1250, source, "-filetype=obj", "-o", str(tmp_path / "all.o"))
+    command = ["llvm-objdump-22", "-d", "--mcpu=gfx1250", f"--mattr={FEATURES[GFX1250]}", tmp_path / "all.o"]
+    printed = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.split("s_set_vgpr_msb")[1:]
+    for code, theirs in zip(codes, printed, strict=True):
+        instruction = banked(decode(GFX1250, code, 0), banks)
+        operands = [each for half in (instruction, instruction.partner) if half for each in half.operands]
+        ours = [each.number for each in operands if each.kind == "v" and each.number > 255]
+        assert ours == list(map(int, re.findall(r"/\*v\[?(\d+)", theirs))), theirs
 
 
 @needs_llvm

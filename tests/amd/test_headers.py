@@ -83,6 +83,7 @@ def test_the_fast_intrinsics_are_close_on_ordinary_values(evaluate):
         f"__{name}f(x)": (BOTH_WIDTHS | FLOAT_ONLY)[name](x)
         for name in ["exp", "exp10", "log", "log2", "log10", "sin", "cos"]
     }
+    expected |= {"__tanf(x / 3)": np.tan(x / 3)}
     expected |= {"__powf(x, y)": x**y, "__fdividef(x, y)": x / y, "__saturatef(x - y)": (x - y).clip(0, 1)}
     expected |= {"__float2int_rn(x)": np.rint(x), "__float2int_ru(-x)": np.ceil(-x), "__float2int_rd(-x)": np.floor(-x)}
     for expression, actual in evaluate(expected, x, y).items():
@@ -110,6 +111,7 @@ INTEGER_FUNCTIONS = {
     "__funnelshift_l(x, y, 37)": lambda x, y: y << 5 | x >> 27,
     "__funnelshift_r(x, y, 37)": lambda x, y: y << 27 | x >> 5,
     "__byte_perm(x, y, 0x4703)": lambda x, y: x >> 24 | x % 256 << 8 | y >> 24 << 16 | y % 256 << 24,
+    "__bitextract_u32(x, 9, 5)": lambda x, _: x >> 9 & 31,
     "__clzll(x)": lambda x, _: 64 - x.bit_length(),
     "__ffsll((unsigned long long)x << 20)": lambda x, _: (x & -x).bit_length() + 20 * bool(x),
     "__brevll(x) >> 32": lambda x, _: int(f"{x:032b}"[::-1], 2),
@@ -137,6 +139,7 @@ def test_sixteen_bit_floats_round_after_each_operation(evaluate, dtype):
         "__hdiv(x, y)": x / y,
         "__hmin(__habs(x), -y)": np.minimum(abs(x), -y),
         "x < y ? x : hfloor(y)": np.where(x < y, x, np.floor(y)),
+        f"__high2float(h2rcp({pair}(x, y)))": 1 / y,
         f"__high2float(__hsub2({pair}(y, x), {pair}(x, y)))": x - y,
     }
     for expression, actual in evaluate(expected, x, y).items():
@@ -151,6 +154,7 @@ def test_shuffles_and_votes_follow_the_chips_wave_size(evaluate, chip):
     expected = {
         "warpSize * 100 + __lane_id()": size * 100 + lane,
         "__shfl(x, 70)": x[i - lane + 70 % size],
+        "({ long long first; if (__lane_id() == 0) first = x; __shfl(first, 0) + __lane_id(); })": (x[i - lane] + lane),
         "__shfl_up(x, 3)": x[np.where(lane >= 3, i - 3, i)],
         "__shfl_down_sync(~0ull, x, 3, 8)": x[np.where(i % 8 < 5, i + 3, i)],
         "__shfl_xor(x, 8, 8)": x[np.where(i & 8, i ^ 8, i)],

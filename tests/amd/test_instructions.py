@@ -211,6 +211,21 @@ def test_each_shuffle_reads_the_right_lane_or_leaves_its_result_alone(tmp_path, 
         assert row == [-1 if source(lane) is None else source(lane) for lane in range(assembly.LANES)], text
 
 
+def test_lanes_that_send_to_one_lane_leave_the_highests_value(tmp_path):
+    lines = ["ds_permute_b32 v4, v1, v2 offset:8", "s_waitcnt lgkmcnt(0)", *assembly.store("gfx942", "v4")]
+    expected = [0] * assembly.LANES
+    for lane, (address, value, _) in enumerate(INPUTS.T.tolist()):
+        expected[lane // 64 * 64 + (address + 8) // 4 % 64] = value
+    assert assembly.run(assembly.build(tmp_path, "gfx942", lines), INPUTS, 1).tolist() == [expected]
+
+
+def test_tanh_is_within_four_units_in_the_last_place(tmp_path):
+    x = np.float32([0, -0.0, np.inf, np.nan, 1e-40, *np.geomspace(1e-5, 200, 43), *np.linspace(-1, -0.3, 80)])
+    code = assembly.build(tmp_path, "gfx1250", ["v_tanh_f32 v4, v1", *assembly.store("gfx1250", "v4")], inputs=1)
+    for form in (code, amd.transpile(code)):
+        np.testing.assert_array_max_ulp(assembly.run(form, x, 1)[0].view(np.float32), np.tanh(x), 4)
+
+
 DIVISION = """
 template <class T> __global__ void divide(const T* a, const T* b, T* quotient, T* root) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -99,6 +99,61 @@ def test_wmma_works_in_half_a_wave_and_is_not_spoilt_by_a_neighbours_nan(hip, wa
     assert report.approximate == ["v_mfma_f32_16x16x16_f16"]
 
 
+@pytest.mark.parametrize("waves", [1, 3, 4])
+def test_each_wave_may_repeat_a_wmma_as_often_as_it_likes(hip, waves):
+    a, b = np.random.default_rng(0).integers(-8, 8, (2, waves, 16, 32)).astype(np.float16)
+    code = hip(WMMA, defines={"GUARD": "for (int pass = 0; pass < (wave + 2) % 4; ++pass)"})
+    c, passes = np.zeros((waves, 16, 16), np.float32), (np.arange(waves)[:, None, None] + 2) % 4
+    amd.transpile(code).launch("product", a, b, c, grid=1, block=32 * waves, check="strict")
+    np.testing.assert_array_equal(c, passes * (a.astype(np.float32) @ b.astype(np.float32).swapaxes(1, 2)))
+
+
+def test_a_wmma_leaves_the_registers_of_a_neighbour_that_went_the_other_way(tmp_path):
+    product = ["v_mov_b64 v[4:5], 0", "v_wmma_f32_16x16x4_f32 v[8:15], v[4:5], v[4:5], 0"]
+    lines = ["v_readfirstlane_b32 s1, v0", "s_bitcmp1_b32 s1, 5", "s_cbranch_scc1 1f"]
+    lines += [*product, "v_add_nc_u32 v4, v8, v1", "s_branch 2f", "1:", *product, "v_add3_u32 v4, v9, v2, v3", "2:"]
+    code = assembly.build(tmp_path, "gfx1250", [*lines, *assembly.store("gfx1250", "v4")])
+    inputs = np.arange(1, 1 + 3 * assembly.LANES, dtype=np.uint32).reshape(3, -1)
+    expected = np.where(np.arange(assembly.LANES) & 32, inputs[1] + inputs[2], inputs[0])
+    np.testing.assert_array_equal(assembly.run(amd.transpile(code), inputs, 1)[0], expected)
+
+
+def test_sgprs_that_are_spilled_to_lanes_with_no_work_item_come_back(tmp_path):
+    spill = ["v_readfirstlane_b32 s1, v1", "v_writelane_b32 v9, s1, 30", "v_writelane_b32 v9, 7, 31", "s_mov_b32 s1, 0"]
+    reload = ["v_readlane_b32 s2, v9, 30", "v_readlane_b32 s3, v9, 31", "v_add3_u32 v4, s2, s3, v0"]
+    inputs = np.arange(3 * assembly.LANES, dtype=np.uint32) * 1000
+    code = assembly.build(tmp_path, "gfx1250", [*spill, *reload, *assembly.store("gfx1250", "v4")])
+    assert assembly.run(amd.transpile(code), inputs, 1, 70).tolist() == [[i // 32 * 32000 + 7 + i for i in range(70)]]
+    code = assembly.build(tmp_path, "gfx1250", [*spill, *reload, *assembly.store("gfx1250", "v9")])
+    with pytest.raises(amd.Untranslatable, match=r"v_writelane_b32 v9, s1, 30 at .* may have no work-item"):
+        amd.transpile(code)
+
+
+def test_vgprs_past_v255_are_registers_of_their_own(hip):
+    code = hip("""
+    #define EACH _Pragma("unroll") for (int i = 0; i < 270; ++i)
+    __global__ __launch_bounds__(64) void mix(unsigned* x, int passes) {
+        unsigned held[270];
+        EACH held[i] = x[i * 64 + threadIdx.x];
+        _Pragma("nounroll") while (passes--) EACH held[i] -= held[(i * 7 + 1) % 270];
+        EACH x[i * 64 + threadIdx.x] = held[i];
+    }""")
+    assert next(iter(binary_of(code).kernels.values())).metadata[".vgpr_count"] > 256
+    inputs = np.random.default_rng(0).integers(0, 1 << 32, (270, 64), np.uint32)
+    expected = inputs.copy()
+    for i in [*range(270)] * 2:
+        expected[i] -= expected[(i * 7 + 1) % 270]
+    for form in (code, amd.transpile(code)):
+        form.launch("mix", x := inputs.copy(), 2, grid=1, block=64, check="strict")
+        np.testing.assert_array_equal(x, expected)
+
+
+def test_paths_that_meet_with_different_banks_of_vgprs_are_refused(tmp_path):
+    lines = ["s_cmp_eq_u32 s60, 0", "s_cbranch_scc1 1f", "s_set_vgpr_msb 1", "1: v_mov_b32 v4, v1"]
+    with pytest.raises(amd.Untranslatable, match=r"v_mov_b32\w* v4, v1 at .* different banks"):
+        amd.transpile(assembly.build(tmp_path, "gfx1250", lines))
+
+
 def test_a_wave_may_leave_before_the_barriers(hip):
     code = hip("""
     __global__ void reverse(int* x, int n) {
@@ -119,7 +174,6 @@ REFUSED = {
             for (int i = threadIdx.x / 32; i < 4; ++i) { x[threadIdx.x] += i; __syncthreads(); }
             for (int i = 0; i < threadIdx.x / 32; ++i) { x[threadIdx.x] *= 3; __syncthreads(); }
         }""",
-    r"v_wmma_f32_16x16x32_f16 .* at 0x\w+.* matrix instruction apart": WMMA.replace("GUARD", "if (wave == 1)"),
     r"s_swap_pc_i64 .* at 0x\w+.*: a call": """
         __device__ __attribute__((noinline)) int twice(int x) { return 2 * x; }
         __global__ void k(int* x) { x[0] = twice(x[0]); }""",

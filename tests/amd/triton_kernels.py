@@ -74,12 +74,12 @@ def transpose(x, y, rows, columns, BLOCK: tl.constexpr):
 def matmul(a, b, c, m, n, k, BLOCK: tl.constexpr, STEP: tl.constexpr):
     rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
-    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    total = tl.zeros((BLOCK, BLOCK), c.dtype.element_ty)
     for start in range(0, k, STEP):
         inner = start + tl.arange(0, STEP)
         left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), other=0.0)
         right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), other=0.0)
-        total = tl.dot(left, right, total)
+        total = tl.dot(left, right, total, out_dtype=total.dtype)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 
@@ -100,6 +100,17 @@ def flash_attention(q, k, v, out, length, scale, BLOCK: tl.constexpr, DEPTH: tl.
     tl.store(out + tile + tl.program_id(0) * BLOCK * DEPTH, sums / total[:, None])
 
 
+@triton.jit
+def scatter_add(x, bins, totals, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(totals + tl.load(bins + offsets), tl.load(x + offsets))
+
+
+@triton.jit
+def sine(x, y, BLOCK: tl.constexpr):
+    tl.store(y + tl.arange(0, BLOCK), tl.sin(tl.load(x + tl.arange(0, BLOCK))))
+
+
 @dataclass(frozen=True)
 class Specialization:
     """What Triton's launcher would work out from the arguments of a call."""
@@ -110,6 +121,7 @@ class Specialization:
     warps: int = 4
     small_buffers: bool = True
     """Every array is under 2 GB, which lets Triton use buffer instructions."""
+    fused: bool = True
 
 
 def compiled(name: str, specialization: Specialization, chip: str) -> tuple[Path, int]:
@@ -126,7 +138,8 @@ def compiled(name: str, specialization: Specialization, chip: str) -> tuple[Path
             for index, kind in enumerate(types)
         }
         source = triton.compiler.ASTSource(function, signature, specialization.constants, attributes)
-        with mock.patch.dict(os.environ, TRITON_CACHE_DIR=str(folder / "triton"), TRITON_DEFAULT_FP_FUSION="1"):
+        fusion = str(int(specialization.fused))
+        with mock.patch.dict(os.environ, TRITON_CACHE_DIR=str(folder / "triton"), TRITON_DEFAULT_FP_FUSION=fusion):
             target = GPUTarget("hip", chip, CHIPS[chip].lanes)
             kernel = triton.compile(source, target=target, options={"num_warps": specialization.warps})
         (folder / "code.hsaco").write_bytes(kernel.asm["hsaco"])

@@ -145,6 +145,8 @@ def _report(cohort: "Cohort", request: Request, outcome: Outcome) -> None:
         nearby = wave != conflict.wave and context.dispatch.group_of(wave) == context.dispatch.group_of(conflict.wave)
         if nearby and not pair <= signals and any(place in context.polls for place in pair):
             raise Restart(context.hints._replace(signals=signals | pair))
+        if guesses := pair & context.polls.guesses - signals:
+            raise Restart(context.hints._replace(signals=signals | guesses))
         unawaited = context.unawaited.get(conflict.place)
         racing = request.waves[outcome.racing != 0]
         context.diagnosis.race(racing, wave, cohort.address, verb, address, conflict, unawaited=unawaited)

@@ -60,7 +60,8 @@ class Binding:
         if value is None:
             return 0
         if isinstance(value, tuple):
-            raise InputError(f"{name} is a pointer to a struct. Pass a structured NumPy array, not a tuple")
+            fix = "Pass a pointer to a struct as a structured NumPy array, and an inner struct or array field by field"
+            raise InputError(f"{name} cannot be a tuple. {fix}")
         if not isinstance(value, np.ndarray):
             raise InputError(f"{name} is a pointer. Pass a NumPy array or None, not {describe(value)}")
         if self._addresses is None:

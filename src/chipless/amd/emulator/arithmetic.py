@@ -1,6 +1,7 @@
 """The primitive operations, on NumPy arrays."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from chipless.machine.layouts import Array
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=U8)), bitorder="little")
 # The power of two that a division is scaled by, and the difference of exponents that calls for it.
 _DIVISION = {F32: (64, 96), F64: (128, 768)}
+_PI_BITS = 1201
 
 
 def _bits(a: Array) -> Array:
@@ -133,6 +135,25 @@ def _fixed_quotient(quotient: Array, divisor: Array, dividend: Array) -> Array:
     return np.where(special, dividend / divisor, np.where(np.signbit(divisor) ^ np.signbit(dividend), -size, size))
 
 
+@cache
+def _two_over_pi() -> int:
+    """Its first bits after the point, from the series π/2 = Σ k!/(2k+1)!!."""
+    one, total = 1 << 2 * _PI_BITS, 0
+    term, count = one, 0
+    while term:
+        total, count = total + term, count + 1
+        term = term * count // (2 * count + 1)
+    return (one << _PI_BITS) // total
+
+
+def _bits_of_two_over_pi(angle: Array, segment: Array) -> Array:
+    """53 of them at their own weight, past those that would only add whole turns to so large an angle."""
+    exponent = _exponent(angle)
+    skipped = (segment & 31).astype(np.int32) * 53 + np.maximum(exponent - 1077, 0)
+    bits = (_two_over_pi() << skipped.astype(object) >> _PI_BITS - 53) % (1 << 53)
+    return np.ldexp(bits.astype(F64), 128 * (exponent >= 1968) - 53 - skipped)  # type: ignore[no-any-return]
+
+
 TYPED: dict[str, Callable[..., Any]] = {
     "convert": _convert,
     "view": lambda type, a: a.view(type),
@@ -184,6 +205,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "log2": _in_doubles(np.log2),
     "sin": _in_doubles(lambda turns: np.sin(2 * np.pi * np.fmod(turns, 1))),
     "cos": _in_doubles(lambda turns: np.cos(2 * np.pi * np.fmod(turns, 1))),
+    "trig_preop": _bits_of_two_over_pi,
     "div_scale": lambda *operands: _division_scale(*operands)[0],
     "div_scaled": lambda *operands: _division_scale(*operands)[1],
     "div_fmas": _last_division_step,

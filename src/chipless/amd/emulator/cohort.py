@@ -58,7 +58,7 @@ class Cohort(Wave):
     @property
     def state(self) -> Hashable:
         """Cohorts for which this is equal can be joined."""
-        return self.pc, self.at_barrier, self.index_mode, frozenset(self.queues.entries.items())
+        return self.pc, self.at_barrier, self.index_mode, self.banks, frozenset(self.queues.entries.items())
 
     @staticmethod
     def joined(parts: Sequence["Cohort"]) -> "Cohort":
@@ -76,6 +76,7 @@ class Cohort(Wave):
         copy = Cohort(self.context, waves, self.pc)
         copy.registers, copy.queues, copy.address = registers, self.queues.copy(), self.address
         copy.at_barrier, copy.index_mode, copy.ghosts_since = self.at_barrier, self.index_mode, self.ghosts_since
+        copy.banks = self.banks
         return copy
 
     def retire(self) -> list[Register]:

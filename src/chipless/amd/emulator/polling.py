@@ -1,4 +1,4 @@
-"""Finds the loads that poll a flag.
+"""Finds the plain loads that may race: those that poll a flag, and those that guess for a compare-and-swap.
 
 Within a workgroup, an atomic load or store is the same instruction as a plain one. But a compiler takes a plain load
 out of a loop that changes neither its address nor any memory. One that stays in such a loop is atomic or volatile.
@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.chips import GFX942, Chip
 from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.linting.flow import reachable
 from chipless.amd.places import line_at
@@ -25,8 +26,18 @@ class Polls:
         return self._place(address) in self._places
 
     @cached_property
+    def guesses(self) -> set[int]:
+        """A stale guess only costs a turn of the loop, so compilers load the first one plainly."""
+        swaps = (end for end, each in enumerate(self._code) if "_cmpswap" in each.name or "_cmpst" in each.name)
+        return {load.address for end in swaps for load in _guessing_loads(self._binary.chip, self._code[: end + 1])}
+
+    @cached_property
+    def _code(self) -> list[Instruction]:
+        return list(reachable(self._binary, self._kernel).instructions.values())
+
+    @cached_property
     def _places(self) -> set[Hashable]:
-        code, places = list(reachable(self._binary, self._kernel).instructions.values()), set()
+        code, places = self._code, set()
         for end, branch in enumerate(code, 1):
             if branch.name.startswith(("s_branch", "s_cbranch")):
                 start = branch.operands[-1].number
@@ -46,6 +57,24 @@ def _unchanging_loads(loop: Sequence[Instruction]) -> Iterator[Instruction]:
     halves = [half for each in loop for half in (each, each.partner) if half]
     written = _registers([operand for half in halves for operand in half.operands[: half.results]])
     yield from (load for load in accesses if not written & _registers(load.operands[load.results :]))
+
+
+def _guessing_loads(chip: Chip, code: Sequence[Instruction]) -> Iterator[Instruction]:
+    """The loads whose result, or a copy of it, the last instruction compares with."""
+    *before, swap = code
+    sources = swap.operands[swap.results :]
+    if swap.encoding == "DS":
+        wanted = _registers([sources[1 if chip is GFX942 else 2]])
+    else:
+        both = sorted(_registers([swap.operands[0] if swap.encoding == "BUFFER" else sources[1]]))
+        wanted = set(both[len(both) // 2 :])
+    for half in (half for each in reversed(before) for half in (each, each.partner) if half):
+        if wanted & (written := _registers(half.operands[: half.results])):
+            wanted -= written
+            if _is_load(half):
+                yield half
+            elif "_mov_" in half.name:
+                wanted |= _registers(half.operands[half.results :])
 
 
 def _is_load(instruction: Instruction) -> bool:

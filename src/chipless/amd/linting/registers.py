@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.binary.descriptor import ACCUM_GRANULE, SGPR_GRANULE, VGPR_GRANULE
 from chipless.amd.chips import GFX942
-from chipless.amd.isa.formats import Field
-from chipless.amd.isa.operands import VGPRS
+from chipless.amd.isa.banks import banked, banks_after
 from chipless.amd.linting import rules
 from chipless.amd.linting.flow import Flow
 from chipless.amd.places import locate
@@ -16,8 +15,6 @@ from chipless.report.rules import Rule
 
 _SPECIAL_SGPRS = 6
 """VCC, FLAT_SCRATCH and XNACK_MASK, which gfx942's count includes."""
-_RESULT_BANK = Field("7:6")
-"""In s_set_vgpr_msb: which 256 VGPRs hold the results of the instructions after it."""
 
 
 @dataclass(frozen=True)
@@ -27,22 +24,18 @@ class _Use:
 
 
 def _uses(flow: Flow) -> dict[str, list[_Use]]:
-    """Of gfx1250's VGPRs past v255, only those that vector arithmetic writes are seen at their full number."""
     uses: dict[str, list[_Use]] = {"v": [], "a": [], "s": []}
     joins = {each for address, following in flow.successors.items() for each in following[: len(following) - 1]}
-    bank = 0
-    for address, instruction in flow.instructions.items():
-        if address in joins or instruction.name.startswith(("s_setreg", "s_branch", "s_endpgm", "s_set_pc", "s_swap")):
-            bank = 0
-        if instruction.name == "s_set_vgpr_msb":
-            bank = _RESULT_BANK.get(instruction.operands[0].number)
+    banks = 0
+    for address, encoded in flow.instructions.items():
+        if address in joins or encoded.name.startswith(("s_setreg", "s_branch", "s_endpgm", "s_set_pc", "s_swap")):
+            banks = 0
+        instruction, banks = banked(encoded, banks), banks_after(encoded, banks)
         highest: dict[str, int] = {}
         for half in filter(None, (instruction, instruction.partner)):
-            for index, operand in enumerate(half.operands):
+            for operand in half.operands:
                 if operand.kind in uses:
-                    banked = bank and operand.kind == "v" and index == 0 and half.results and "VOP" in half.encoding
-                    last = operand.registers[-1] + (VGPRS * bank if banked else 0)
-                    highest[operand.kind] = max(last, highest.get(operand.kind, 0))
+                    highest[operand.kind] = max(operand.registers[-1], highest.get(operand.kind, 0))
         for kind, last in highest.items():
             uses[kind].append(_Use(address, last))
     return uses

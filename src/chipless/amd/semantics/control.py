@@ -1,5 +1,6 @@
 """Branches, waits, barriers, cache control and modes."""
 
+from chipless.amd.isa.banks import banks_after
 from chipless.amd.isa.instruction import Operand
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.table import each, instruction
@@ -11,6 +12,7 @@ _MODE, _IB_STS2, _SCHEDULING_MODE = 1, 28, 26
 _FLOAT_MODE, _DEFAULT_FLOAT_MODE = 0xFF, 0xF0
 """Rounding to nearest, with denormals kept."""
 _REPLAY_MODE = 1 << 25
+_BANKS_IN_MODE = 0xFF << 12
 
 
 def _immediate(step: Step) -> int:
@@ -133,16 +135,23 @@ def write_hardware_register(step: Step) -> None:
     register, first, size = _hardware_field(step.instruction.operands[0])
     changed = (1 << size) - 1 << first
     default = not ((_immediate(step) << first) ^ _DEFAULT_FLOAT_MODE) & changed & _FLOAT_MODE
+    if register == _MODE and (step.wave.banks or _immediate(step) & _BANKS_IN_MODE):
+        raise NotModelled("setting the mode while VGPRs past v255 are in use")
     if register != _SCHEDULING_MODE and not (
         register == _MODE and default and not changed & ~(_FLOAT_MODE | _REPLAY_MODE)
     ):
         raise NotModelled(f"this value in hardware register {register}")
 
 
-@instruction("s_round_mode s_denorm_mode s_set_vgpr_msb")
+@instruction("s_round_mode s_denorm_mode")
 def keep_default_mode(step: Step) -> None:
     if _immediate(step) & 0xFF != 15 * (step.instruction.name == "s_denorm_mode"):
         raise NotModelled(f"{step.instruction.name} with any but its default value")
+
+
+@instruction("s_set_vgpr_msb")
+def choose_banks(step: Step) -> None:
+    step.wave.banks = banks_after(step.instruction, step.wave.banks)
 
 
 @instruction("s_set_gpr_idx_on")

@@ -1,5 +1,7 @@
 """Floating point, rounding to nearest and keeping denormals."""
 
+import math
+
 from chipless.amd.semantics.integers import middle
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.table import each, formula, instruction, type_in
@@ -26,6 +28,7 @@ _CONVERSIONS = """
 f32_i32 f32_u32 i32_f32 u32_f32 f64_i32 f64_u32 i32_f64 u32_f64 f32_f64 f64_f32 f16_f32 f32_f16 f16_i16 f16_u16 i16_f16
 u16_f16
 """
+_TANH_SERIES = (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075, -929569 / 638512875)
 
 
 def from_bfloat16(half: Value) -> Value:
@@ -44,6 +47,15 @@ def _median(a: Value, b: Value, c: Value) -> Value:
 def _toward_zero(value: Value) -> Value:
     nearest = value.to(F16)
     return nearest.view(I16) - (abs(nearest.to(F32)) > abs(value)).to(I16)
+
+
+def _tanh(value: Value) -> Value:
+    """gfx942 has no such instruction. This is within 4 ulp, by a series near zero where the quotient would cancel."""
+    square, series = value * value, value.like(0.0)
+    for coefficient in reversed(_TANH_SERIES):
+        series = series.call("fma", square, coefficient)
+    size = ((abs(value) * (2 / math.log(2))).call("exp2") + 1.0).call("rcp").call("fma", -2.0, 1.0)
+    return (abs(value) < 0.6).choose(value * series, (value < 0.0).choose(-size, size))
 
 
 def _define_unary(names: str, operation: str) -> None:
@@ -75,6 +87,10 @@ formula(each("v_med3_* v_med3_num_*", "f16 f32"), _median)
 formula(each("v_div_fixup_*", _ALL), lambda quotient, divisor, dividend: quotient.call("div_fixup", divisor, dividend))
 formula("v_frexp_exp_i32_f32 v_frexp_exp_i32_f64", lambda a: a.apply("frexp_exp", I32))
 formula("v_frexp_exp_i16_f16", lambda a: a.apply("frexp_exp", I16))
+formula("v_trig_preop_f64", lambda a, segment: a.call("trig_preop", segment), "f64 u32")
+formula("v_tanh_f32", _tanh)
+formula("v_tanh_f16", lambda a: _tanh(a.to(F32)).to(F16))
+formula("v_tanh_bf16", lambda a: to_bfloat16(_tanh(from_bfloat16(a))), "u16")
 for _type, _exponent in (("f16", "i16"), ("f32", "i32"), ("f64", "i32")):
     formula(f"v_ldexp_{_type}", lambda a, exponent: a.call("ldexp", exponent.to(I32)), f"{_type} {_exponent}")
 for _name, _operation in _UNARY.items():

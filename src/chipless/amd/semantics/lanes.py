@@ -78,6 +78,18 @@ def gather(step: Step) -> None:
     _through_lds_unit(step, _every_lane(step, 1), step.read(0) + step["offset"] >> 2)
 
 
+@instruction("ds_permute_b32")
+def scatter(step: Step) -> None:
+    """Of several lanes that send to one, the highest wins. A lane that none sends to gets zero."""
+    wave, lane = step.wave, step.wave.given("lane")
+    target = wave.active.choose(step.read(0) + step["offset"] >> 2 & wave.chip.lanes - 1, wave.chip.lanes)
+    sent, value = _every_lane(step, 1), wave.constant(0)
+    for source in map(wave.constant, range(wave.chip.lanes)):
+        value = wave.from_lane(target, source).eq(lane).choose(wave.from_lane(sent, source), value)
+    wave.count("ds")
+    step.write(value)
+
+
 @instruction("ds_swizzle_b32")
 def swizzle(step: Step) -> None:
     pattern, lane = step["offset"], step.wave.given("lane")

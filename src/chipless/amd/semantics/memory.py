@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from chipless.amd.chips import GFX942
 from chipless.amd.isa.instruction import Operand
@@ -141,6 +142,16 @@ def load_transposed(step: Step) -> None:
     rows = [replace(own, base=wave.from_lane(own.base, lane & ~7 | row) + (lane & 7) * 2) for row in range(8)]
     halves = [wave.load(row)[0].half(0) for row in rows]
     step.write_words([low.join(high) for low, high in zip(halves[::2], halves[1::2], strict=True)])
+
+
+@instruction("ds_load_tr8_b64")
+def load_bytes_transposed(step: Step) -> None:
+    """The same, but each 16 lanes address their two matrices in turns of four rows, as Triton's code expects."""
+    wave, lane = step.wave, step.wave.given("lane")
+    own, first = _access(step, 1), lane & 16 | (lane & 8) >> 1
+    bases = [wave.from_lane(own.base, first | row & 3 | (row & 4) << 1) + (lane & 7) for row in range(8)]
+    parts = [(wave.load(replace(own, base=base))[0] & 0xFF) << 8 * (row % 4) for row, base in enumerate(bases)]
+    step.write_words([reduce(or_, parts[:4]), reduce(or_, parts[4:])])
 
 
 def _define(patterns: str, sizes: str, action: Callable[..., None], **options: object) -> None:

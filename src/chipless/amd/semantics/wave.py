@@ -47,6 +47,8 @@ class Wave(ABC):
     chip: Chip
     index_mode = 0
     """Which operands s_set_gpr_idx_on has made relative to M0."""
+    banks = 0
+    """What s_set_vgpr_msb last set. Whoever fetches an instruction applies it."""
 
     @property
     def mask_type(self) -> Type:

@@ -36,6 +36,7 @@ _ON_CHIP = (
     "exp2",
     "sin",
     "cos",
+    "trig_preop",
     "div_fmas",
     "div_fixup",
 )

@@ -24,9 +24,8 @@ class _Lowering:
     def __init__(self, kernel: Kernel, graph: Graph) -> None:
         self._kernel, self._graph, self._live = kernel, graph, graph.live()
         self._same = same_values(self._live)
-        uniformity = Uniformity(graph, self._live, self._same)
-        uniformity.refuse_meetings_apart()
-        self._varying, self._out = uniformity.varying, Writer()
+        self._uniformity, self._out = Uniformity(graph, self._live, self._same), Writer()
+        self._uniformity.refuse_barriers_apart()
 
     def function(self, symbol: str) -> Writer:
         out, fields, metadata = self._out, self._kernel.descriptor, self._kernel.metadata
@@ -66,6 +65,7 @@ class _Lowering:
     def _prologue(self) -> None:
         out, scratch = self._out, self._kernel.descriptor["PRIVATE_SEGMENT_FIXED_SIZE"]
         out.line(f"%scratch = alloca [{scratch} x i8], align 16, addrspace(5)")
+        matrices.prologue(out)
         lower_lanes = out.call("i32", "llvm.amdgcn.mbcnt.lo", "i32 -1", "i32 0")
         out.line(f"%lane64 = add i32 {out.call('i32', 'llvm.amdgcn.mbcnt.hi', 'i32 -1', f'i32 {lower_lanes}')}, 0")
         out.line("%lane = and i32 %lane64, 31\n%half = and i32 %lane64, 32\n%upper = icmp ne i32 %half, 0")
@@ -84,7 +84,7 @@ class _Lowering:
                 return self._given(node)
             case "ballot":
                 return self._ballot(operands[0])
-            case "any" | "from_lane" | "first_active" if operands[0] not in self._varying:
+            case "any" | "from_lane" | "first_active" if operands[0] not in self._uniformity.varying:
                 return out.name(operands[0])
             case "any":
                 return out.value(f"icmp ne i32 {self._ballot(operands[0])}, 0")
@@ -98,7 +98,7 @@ class _Lowering:
             case "memory":
                 transfers.transfer(out, node, self._reads_arguments(node))
             case "multiply":
-                matrices.multiply(out, node)
+                matrices.multiply(out, node, self._uniformity.reached_apart(node.block))
             case "word":
                 return out.words[operands[0]][int(node.detail)]
             case "fence":

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, cast
 
 from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.isa.banks import banked, banks_after
 from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.semantics import entry, execute
@@ -39,19 +40,24 @@ class Facts(NamedTuple):
 def read_code(binary: Binary, kernel: Kernel) -> dict[int, list[Instruction]]:
     """The blocks that can be reached, in reverse post-order."""
     code: dict[int, Instruction] = {}
-    leaders, pending = {kernel.entry}, [kernel.entry]
+    banks_at: dict[int, int] = {}
+    leaders, pending = {kernel.entry}, [(kernel.entry, 0)]
     while pending:
-        address = pending.pop()
+        address, banks = pending.pop()
+        if banks_at.setdefault(address, banks) != banks:
+            raise Refusal(address, "paths reach it with different banks of VGPRs")
         if address not in code:
             try:
-                code[address] = decode(binary.chip, binary.image, address)
+                code[address] = banked(decode(binary.chip, binary.image, address), banks)
             except Undecodable:
                 raise Refusal(address, "the decoder does not know it") from None
+            if banks and code[address].name.startswith("s_setreg"):
+                raise Refusal(address, "it may change the banks of VGPRs")
             after = _after(code[address])
             if not all(0 <= each - kernel.entry < kernel.size for each in after):
                 raise Refusal(address, "it leads out of the kernel")
             leaders.update(after if "branch" in code[address].name else ())
-            pending += after
+            pending += [(each, banks_after(code[address], banks)) for each in after]
     blocks = {leader: [code[leader]] for leader in leaders}
     for block in blocks.values():
         while len(after := _after(block[-1])) == 1 and after[0] not in leaders:
@@ -140,7 +146,7 @@ class _Raiser(Wave):
         if register == EXEC_LO:
             self._set_exec(self._block.own_bit(_node(value)), self._block.last_address)
         elif instruction and instruction.name == "v_writelane_b32" and instruction.operands[2].kind == "integer":
-            raise NotModelled("an SGPR spilled to a lane, which may have no work-item,")
+            raise NotModelled("a write to one lane of a vector, which may have no work-item,")
         elif enabled is None:
             self._block.registers[register] = _node(value)
         else:
@@ -170,7 +176,7 @@ class _Raiser(Wave):
         return self._block.make("first_active", U32, source, active)
 
     def multiply(self, shape: Product, a: Sequence[Value], b: Sequence[Value], c: Sequence[Value]) -> list[Value]:
-        products = self._words(self._effect("multiply", [*a, *b], (shape, self._block.last_address)), len(c))
+        products = self._words(self._effect("multiply", [*a, *b], shape), len(c))
         return [
             (word.view(shape.output) + addend.view(shape.output)).view(U32)
             for word, addend in zip(products, c, strict=True)
@@ -212,7 +218,7 @@ class _Raiser(Wave):
 
     def barrier(self, *, signal: bool, wait: bool) -> None:
         if wait:  # Arriving only here orders everything that arriving at the signal would.
-            self._effect("barrier", detail=(None, self._block.last_address))
+            self._effect("barrier", detail=self._block.last_address)
 
     def branch(self, target: int, condition: Value | None = None) -> None:
         block = self._block

@@ -16,6 +16,7 @@ from chipless.amd.transpiler.idling import Idling
 from chipless.amd.transpiler.lowering import lower
 from chipless.amd.transpiler.raising import Facts, raise_kernel, read_code
 from chipless.amd.transpiler.refusal import Refusal, Untranslatable
+from chipless.amd.transpiler.spills import without_spills
 from chipless.amd.transpiler.writer import IMAGE
 from chipless.report.text import printable
 from chipless.toolchain import compiler
@@ -54,7 +55,7 @@ def _function(binary: Binary, kernel: Kernel, symbol: str) -> list[str]:
         raise Refusal(None, f"it needs {lds} bytes of LDS, and a workgroup on {GFX942.name} has {GFX942.lds_bytes}")
     if not _SYMBOL.fullmatch(kernel.name):
         raise Refusal(None, "its name is not one that the assembler takes")
-    code = read_code(binary, kernel)
+    code = without_spills(read_code(binary, kernel))
     first = raise_kernel(binary, kernel, code, None)
     idling = Idling(first)
     if math.prod(kernel.metadata.get(".reqd_workgroup_size", [1])) % binary.chip.lanes:

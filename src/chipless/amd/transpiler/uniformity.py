@@ -1,10 +1,11 @@
 """Finds the values that may differ between the 64 lanes, and refuses what the two halves must not reach apart."""
 
+from collections.abc import Iterable
+
 from chipless.amd.transpiler.graph import Block, Graph, Node, reachable
 from chipless.amd.transpiler.refusal import Refusal
 
 _VARYING_INPUTS = ("lane", "wave", "item_x", "item_y", "item_z")
-_TOGETHER = {"barrier": "barrier", "multiply": "matrix instruction"}
 
 
 class Uniformity:
@@ -29,17 +30,16 @@ class Uniformity:
                 for block in branches.get(node, ()):
                     pending += self._parted_by(block)
 
-    def refuse_meetings_apart(self) -> None:
-        for branch, region in self._regions.items():
-            for node in (node for block in self._graph.blocks if block in region for node in block.effects):
-                if node.operation in _TOGETHER and not any(self._drops_out(each, node) for each in branch.targets):
-                    reason = f"the two waves that share a gfx942 wave may reach this {_TOGETHER[node.operation]} apart"
-                    raise Refusal(node.detail[1], f"{reason}, after the branch at {branch.last_address:#x}")
+    def reached_apart(self, block: Block) -> bool:
+        return any(block in region for region in self._regions.values())
 
-    def _drops_out(self, start: Block, meeting: Node) -> bool:
-        """A half that meets no more barriers is like one that has ended. A matrix instruction borrows its registers."""
-        effects = [node for block in reachable([start]) for node in block.effects]
-        return not any(meeting.operation == "multiply" or node.operation == "barrier" for node in effects)
+    def refuse_barriers_apart(self) -> None:
+        """A half that meets no more barriers is like one that has ended."""
+        for branch, region in self._regions.items():
+            barriers = _barriers(block for block in self._graph.blocks if block in region)
+            if barriers and all(_barriers(reachable([target])) for target in branch.targets):
+                reason = "the two waves that share a gfx942 wave may reach this barrier apart"
+                raise Refusal(barriers[0].detail, f"{reason}, after the branch at {branch.last_address:#x}")
 
     def _parted_by(self, branch: Block) -> list[Node]:
         """The phis whose value depends on which way a lane went."""
@@ -54,6 +54,10 @@ class Uniformity:
             joins |= {branch} if all(branch in reachable([target], [meeting]) for target in branch.targets) else set()
         phis = [node for block in joins for node in self._live[block] if node.operation == "phi"]
         return [phi for phi in phis if self._same[phi].block in region or self._same[phi].block in joins]
+
+
+def _barriers(blocks: Iterable[Block]) -> list[Node]:
+    return [node for block in blocks for node in block.effects if node.operation == "barrier"]
 
 
 def _varies_by_itself(node: Node) -> bool:

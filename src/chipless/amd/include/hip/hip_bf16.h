@@ -3,4 +3,4 @@
 #include "hip_runtime.h"
 #include "parts/narrow.h"
 
-CHIPLESS_NARROW(__hip_bfloat16, __hip_bfloat162, __bf16, bfloat16)
+CHIPLESS_NARROW(__hip_bfloat16, __hip_bfloat162, __bf16, bfloat16, short, __builtin_amdgcn_flat_atomic_fadd_v2bf16)

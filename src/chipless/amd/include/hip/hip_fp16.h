@@ -3,7 +3,7 @@
 #include "hip_runtime.h"
 #include "parts/narrow.h"
 
-CHIPLESS_NARROW(__half, __half2, _Float16, half)
+CHIPLESS_NARROW(__half, __half2, _Float16, half, _Float16, __builtin_amdgcn_flat_atomic_fadd_v2f16)
 using half = __half;
 using half2 = __half2;
 

@@ -1,6 +1,7 @@
 // HIP's device language, on clang's builtins alone. Every file that chipless compiles starts with this header.
 #pragma once
 
+#include <assert.h>
 #include <float.h>
 #include <limits.h>
 #include <math.h>

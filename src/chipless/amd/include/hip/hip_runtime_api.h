@@ -29,7 +29,9 @@ enum hipDeviceAttribute_t {
     hipDeviceAttributeWarpSize,
 };
 enum hipFuncAttribute { hipFuncAttributeMaxDynamicSharedMemorySize };
-enum { hipHostMallocDefault, hipStreamDefault = 0, hipEventDefault = 0, hipStreamNonBlocking, hipEventDisableTiming };
+enum hipHostFlags { hipHostMallocDefault, hipHostMallocPortable, hipHostMallocMapped };
+enum hipOtherFlags { hipEventDefault, hipStreamNonBlocking, hipEventDisableTiming };
+#define hipStreamDefault 0  // A flag, which programs also pass as the null stream.
 using hipStream_t = struct ihipStream_t*;
 using hipEvent_t = struct ihipEvent_t*;
 using hipModule_t = struct ihipModule_t*;
@@ -68,7 +70,9 @@ CHIPLESS_HOST(EventCreate) CHIPLESS_HOST(EventCreateWithFlags) CHIPLESS_HOST(Eve
 CHIPLESS_HOST(EventSynchronize) CHIPLESS_HOST(EventElapsedTime) CHIPLESS_HOST(EventQuery)
 CHIPLESS_HOST(ModuleLoad) CHIPLESS_HOST(ModuleLoadData) CHIPLESS_HOST(ModuleUnload) CHIPLESS_HOST(ModuleGetFunction)
 CHIPLESS_HOST(ModuleLaunchKernel) CHIPLESS_HOST(FuncSetAttribute) CHIPLESS_HOST(OccupancyMaxPotentialBlockSize)
-CHIPLESS_HOST(OccupancyMaxActiveBlocksPerMultiprocessor)
+CHIPLESS_HOST(OccupancyMaxActiveBlocksPerMultiprocessor) CHIPLESS_HOST(GetSymbolSize)
+CHIPLESS_HOST(HostGetDevicePointer) CHIPLESS_HOST(DeviceCanAccessPeer) CHIPLESS_HOST(DeviceEnablePeerAccess)
+CHIPLESS_HOST(DeviceDisablePeerAccess) CHIPLESS_HOST(MemcpyPeer)
 
 #define HIP_SYMBOL(name) name
 #define HIP_KERNEL_NAME(...) __VA_ARGS__

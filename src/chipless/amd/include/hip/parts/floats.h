@@ -79,6 +79,7 @@ CHIPLESS_DEVICE float __powf(float x, float y) { return __builtin_amdgcn_exp2f(y
 CHIPLESS_DEVICE float __sinf(float x) { return __builtin_amdgcn_sinf(x * float(0.5 / M_PI)); }
 CHIPLESS_DEVICE float __cosf(float x) { return __builtin_amdgcn_cosf(x * float(0.5 / M_PI)); }
 CHIPLESS_DEVICE float __fdividef(float x, float y) { return x * __builtin_amdgcn_rcpf(y); }
+CHIPLESS_DEVICE float __tanf(float x) { return __fdividef(__sinf(x), __cosf(x)); }
 CHIPLESS_DEVICE float __frsqrt_rn(float x) { return rsqrt(double(x)); }
 CHIPLESS_DEVICE float __fsqrt_rn(float x) { return sqrtf(x); }
 CHIPLESS_DEVICE float __frcp_rn(float x) { return 1 / x; }

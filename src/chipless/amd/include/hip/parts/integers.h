@@ -24,6 +24,9 @@ CHIPLESS_DEVICE unsigned __ffs(unsigned x) { return __builtin_ffs(x); }
 CHIPLESS_DEVICE unsigned __ffsll(unsigned long long x) { return __builtin_ffsll(x); }
 CHIPLESS_DEVICE unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 CHIPLESS_DEVICE unsigned long long __brevll(unsigned long long x) { return __builtin_bitreverse64(x); }
+CHIPLESS_DEVICE unsigned __bitextract_u32(unsigned x, unsigned at, unsigned bits) {
+    return __builtin_amdgcn_ubfe(x, at, bits);
+}
 
 CHIPLESS_DEVICE int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 CHIPLESS_DEVICE unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }

@@ -21,8 +21,11 @@ CHIPLESS_DEVICE unsigned long long __ballot_sync(unsigned long long mask, int p)
 CHIPLESS_DEVICE int __any_sync(unsigned long long mask, int p) { return __ballot_sync(mask, p) != 0; }
 CHIPLESS_DEVICE int __all_sync(unsigned long long mask, int p) { return __ballot_sync(mask, !p) == 0; }
 
+// Often only the source lane has set the value. Without this, the compiler may assume that every lane has.
+#define CHIPLESS_UNSET __attribute__((maybe_undef))
+
 namespace chipless {
-template <class T> CHIPLESS_DEVICE T from_lane(T value, int lane) {
+template <class T> CHIPLESS_DEVICE T from_lane(CHIPLESS_UNSET T value, int lane) {
     int words[(sizeof(T) + 3) / 4] = {};
     __builtin_memcpy(words, &value, sizeof(T));
 #pragma unroll
@@ -33,25 +36,26 @@ template <class T> CHIPLESS_DEVICE T from_lane(T value, int lane) {
 }  // namespace chipless
 
 // Each group of `width` lanes shuffles by itself. A lane whose source is outside its group keeps its own value.
-template <class T> CHIPLESS_DEVICE T __shfl(T value, int source, int width = warpSize) {
+template <class T> CHIPLESS_DEVICE T __shfl(CHIPLESS_UNSET T value, int source, int width = warpSize) {
     return chipless::from_lane(value, (__lane_id() & -width) | (source & (width - 1)));
 }
-template <class T> CHIPLESS_DEVICE T __shfl_up(T value, unsigned delta, int width = warpSize) {
+template <class T> CHIPLESS_DEVICE T __shfl_up(CHIPLESS_UNSET T value, unsigned delta, int width = warpSize) {
     unsigned lane = __lane_id();
     return chipless::from_lane(value, (lane & (width - 1)) >= delta ? lane - delta : lane);
 }
-template <class T> CHIPLESS_DEVICE T __shfl_down(T value, unsigned delta, int width = warpSize) {
+template <class T> CHIPLESS_DEVICE T __shfl_down(CHIPLESS_UNSET T value, unsigned delta, int width = warpSize) {
     unsigned lane = __lane_id();
     return chipless::from_lane(value, (lane & (width - 1)) + delta < width ? lane + delta : lane);
 }
-template <class T> CHIPLESS_DEVICE T __shfl_xor(T value, int bits, int width = warpSize) {
+template <class T> CHIPLESS_DEVICE T __shfl_xor(CHIPLESS_UNSET T value, int bits, int width = warpSize) {
     unsigned lane = __lane_id();
     return chipless::from_lane(value, (lane ^ bits) <= (lane | (width - 1)) ? lane ^ bits : lane);
 }
 
-#define CHIPLESS_SYNC(name)                                                                                       \
-    template <class T> CHIPLESS_DEVICE T name##_sync(unsigned long long, T value, int by, int width = warpSize) { \
-        return name(value, by, width);                                                                            \
+#define CHIPLESS_SYNC(name)                                                                                   \
+    template <class T>                                                                                        \
+    CHIPLESS_DEVICE T name##_sync(unsigned long long, CHIPLESS_UNSET T value, int by, int width = warpSize) { \
+        return name(value, by, width);                                                                        \
     }
 CHIPLESS_SYNC(__shfl)
 CHIPLESS_SYNC(__shfl_up)

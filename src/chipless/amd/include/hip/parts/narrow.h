@@ -11,9 +11,11 @@
 #define CHIPLESS_NARROW_COMPARISON(T, op, name)                             \
     CHIPLESS_BOTH bool operator op(T a, T b) { return a.value op b.value; } \
     CHIPLESS_BOTH bool __h##name(T a, T b) { return a op b; }
-#define CHIPLESS_NARROW_FUNCTION(T, name) CHIPLESS_DEVICE T h##name(T a) { return name##f(a); }
+#define CHIPLESS_NARROW_FUNCTION(T, Pair, name, function)                          \
+    CHIPLESS_DEVICE T h##name(T a) { return function(a); }                         \
+    CHIPLESS_DEVICE Pair h2##name(Pair a) { return {h##name(a.x), h##name(a.y)}; }
 
-#define CHIPLESS_NARROW(T, Pair, Native, name)                                                                     \
+#define CHIPLESS_NARROW(T, Pair, Native, name, Raw, atomic)                                                        \
     struct T {                                                                                                     \
         Native value;                                                                                              \
         T() = default;                                                                                             \
@@ -24,6 +26,7 @@
     };                                                                                                             \
     struct alignas(4) Pair {                                                                                       \
         typedef Native Both __attribute__((ext_vector_type(2)));                                                   \
+        typedef Raw Bits __attribute__((ext_vector_type(2)));                                                      \
         T x, y;                                                                                                    \
         Pair() = default;                                                                                          \
         CHIPLESS_BOTH constexpr Pair(T x, T y) : x(x), y(y) {}                                                     \
@@ -40,16 +43,19 @@
     CHIPLESS_NARROW_COMPARISON(T, <=, le)                                                                          \
     CHIPLESS_NARROW_COMPARISON(T, >, gt)                                                                           \
     CHIPLESS_NARROW_COMPARISON(T, >=, ge)                                                                          \
-    CHIPLESS_NARROW_FUNCTION(T, sqrt)                                                                              \
-    CHIPLESS_NARROW_FUNCTION(T, rsqrt)                                                                             \
-    CHIPLESS_NARROW_FUNCTION(T, exp)                                                                               \
-    CHIPLESS_NARROW_FUNCTION(T, exp2)                                                                              \
-    CHIPLESS_NARROW_FUNCTION(T, log)                                                                               \
-    CHIPLESS_NARROW_FUNCTION(T, log2)                                                                              \
-    CHIPLESS_NARROW_FUNCTION(T, floor)                                                                             \
-    CHIPLESS_NARROW_FUNCTION(T, ceil)                                                                              \
-    CHIPLESS_NARROW_FUNCTION(T, rint)                                                                              \
-    CHIPLESS_NARROW_FUNCTION(T, trunc)                                                                             \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, sqrt, sqrtf)                                                                 \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, rsqrt, rsqrtf)                                                               \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, exp, expf)                                                                   \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, exp2, exp2f)                                                                 \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, log, logf)                                                                   \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, log2, log2f)                                                                 \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, floor, floorf)                                                               \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, ceil, ceilf)                                                                 \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, rint, rintf)                                                                 \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, trunc, truncf)                                                               \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, rcp, __frcp_rn)                                                              \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, sin, sinf)                                                                   \
+    CHIPLESS_NARROW_FUNCTION(T, Pair, cos, cosf)                                                                   \
     CHIPLESS_BOTH T operator-(T a) { return T::of(-a.value); }                                                     \
     CHIPLESS_BOTH T __hneg(T a) { return -a; }                                                                     \
     CHIPLESS_BOTH Pair __hneg2(Pair a) { return Pair::of(-a.both()); }                                             \
@@ -86,4 +92,10 @@
     CHIPLESS_BOTH T __high2##name(Pair a) { return a.y; }                                                          \
     CHIPLESS_BOTH float __low2float(Pair a) { return a.x; }                                                        \
     CHIPLESS_BOTH float __high2float(Pair a) { return a.y; }                                                       \
-    CHIPLESS_DEVICE T atomicAdd(T* address, T a) { return T::of(atomicAdd(&address->value, a.value)); }
+    CHIPLESS_DEVICE T atomicAdd(T* address, T a) { return T::of(atomicAdd(&address->value, a.value)); }            \
+    CHIPLESS_DEVICE Pair atomicAdd(Pair* address, Pair a) {                                                        \
+        auto old = atomic((Pair::Bits*)address, __builtin_bit_cast(Pair::Bits, a));                                \
+        return __builtin_bit_cast(Pair, old);                                                                      \
+    }                                                                                                              \
+    CHIPLESS_DEVICE T unsafeAtomicAdd(T* address, T a) { return atomicAdd(address, a); }                           \
+    CHIPLESS_DEVICE Pair unsafeAtomicAdd(Pair* address, Pair a) { return atomicAdd(address, a); }
