@@ -75,6 +75,10 @@ extern "C" int add_vectors(const char* name) {
     tasks[0] = tasks[1] = (struct task){0, 0, 0x18, 0x300, 0x1ffff, 0, makes("amount") ? 4u : 12u, 0, code.dma};
     if (makes("interrupt")) tasks[1].int_mask = 0xc00;
     struct submit job = {5, 6000, 0, 2, 0, 0, list.object, 0, 0, 0, makes("core") ? 2u : 1u, 0, {{0, 2}}};
+    if (makes("three cores")) {  // Not a mistake. The last core runs both tasks, and the others only the first.
+        job.cores = 7;
+        job.subcore[0][1] = 0, job.subcore[2][1] = job.subcore[3][1] = 1, job.subcore[4][1] = 2;
+    }
     if (ioctl(npu, _IOWR('d', makes("call") ? 0x50 : 0x41, struct submit), &job)) return printf("errno %d\n", errno), 3;
     printf("last is %d\n", values[31]);
     return 0;

@@ -121,6 +121,11 @@ def test_under_exec_a_bad_submit_fails_and_is_explained(client, capfd, tmp_path,
     assert rules(chipless.Report.load(tmp_path / "r.json")) == [rule]
 
 
+def test_three_cores_take_their_tasks_from_the_last_three_entries(client, capfd):
+    assert main(["rknpu", "exec", "--strict", "--", *client, "three cores"]) == 0
+    assert capfd.readouterr().out == "last is 27\n"
+
+
 def test_exec_passes_on_the_programs_options_and_status():
     assert main(["rknpu", "exec", "--", "sh", "-c", "exit $#", "sh", "--help", "--json", "--version"]) == 3
 

@@ -62,7 +62,7 @@ def test_in_rows_the_line_gap_changes_with_the_output_width_too():
         (MATMUL, {"DPU_HEIGHT": 31, "HEIGHT_WDMA": 31}, "geometry", "DPU_DATA_CUBE_HEIGHT"),
         (MATMUL, {"DATAOUT_ATOMICS": 63}, "geometry", "CNA_DATA_SIZE3"),
         (MATMUL, {"WEIGHT_BYTES": 1024}, "geometry", "CNA_WEIGHT_SIZE0"),
-        (MATMUL, {"WEIGHT_BYTES_PER_KERNEL": 512}, "geometry", "CNA_WEIGHT_SIZE1"),
+        (MATMUL, {"WEIGHT_BYTES_PER_KERNEL": 512}, "kernel-bytes", "CNA_WEIGHT_SIZE1"),
         (MATMUL, {"DATA_ENTRIES": 8}, "geometry", "CNA_CBUF_CON1"),
         (MATMUL, {"CHANNEL_WDMA": 31}, "geometry", "DPU_WDMA_SIZE_0"),
         (MATMUL, {"DATA_BANK": 1, "WEIGHT_BANK": 1}, "cbuf-overflow", "CNA_CBUF_CON0"),

@@ -136,11 +136,13 @@ def _convolution(state: State) -> Iterator[Fault]:
         return
     precision, kernels = state.precision("CNA_PROC_PRECISION"), state["WEIGHT_KERNELS"]
     kernel = state["WEIGHT_WIDTH"] * state["WEIGHT_HEIGHT"] * state["DATAIN_CHANNEL"] * precision.bits // 8
-    sizes = ("DATAIN_CHANNEL", "WEIGHT_WIDTH", "CNA_PROC_PRECISION")
-    if (given := state["WEIGHT_BYTES_PER_KERNEL"]) < kernel:  # The vendor's GRU pads its kernels.
-        yield from _size_is(state, "WEIGHT_BYTES_PER_KERNEL", kernel, "the bytes of one kernel", *sizes)
-    elif state["WEIGHT_BYTES"] != kernel * kernels:
-        yield from _size_is(state, "WEIGHT_BYTES", given * kernels, "the bytes of all kernels", "WEIGHT_KERNELS")
+    if state.has("DATAIN_CHANNEL", "WEIGHT_WIDTH", "CNA_PROC_PRECISION"):
+        padded = max(state["WEIGHT_BYTES_PER_KERNEL"], kernel)  # The vendor's GRU pads its kernels.
+        if state["WEIGHT_BYTES"] != kernel * kernels:
+            yield from _size_is(state, "WEIGHT_BYTES", padded * kernels, "the bytes of all kernels", "WEIGHT_KERNELS")
+        if state.has(name := "WEIGHT_BYTES_PER_KERNEL") and state[name] < kernel:
+            places, fix = [at(state, name), at(state, "DATAIN_CHANNEL")], f"set {setting(state, {name: kernel})}."
+            yield Fault(rules.KERNEL_BYTES, f"{name} is less than the bytes of one kernel", places, fix)
     groups = blocks(kernels, precision.kernels)
     if blocks(state["DATAOUT_CHANNEL"] + 1, precision.kernels) != groups:
         last = groups * precision.kernels - 1

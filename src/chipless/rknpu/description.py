@@ -6,6 +6,7 @@ from dataclasses import replace
 from chipless.report.text import counted
 from chipless.rknpu import commands, cubes, stages
 from chipless.rknpu.chip import CONVOLUTION, POOLING, Unit
+from chipless.rknpu.dpu import CHANNEL_MAXIMUM
 from chipless.rknpu.links import Links
 from chipless.rknpu.pooling import METHODS
 from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, label, name_of, shown, spelling
@@ -75,7 +76,9 @@ def _title(state: State) -> str:
     actions = [step.action for step in _steps(state)]
     plain = "transpose" if state["TP_EN"] or state["TP_ORG_EN"] else "copy"
     what = "element-wise " + ", ".join(actions) if actions else plain
-    return f"{state.precision('DPU_PROC_PRECISION')} {'extreme over channels' if state['MINMAX_CTL'] else what}"
+    if mode := state["MINMAX_CTL"]:
+        what = ("maximum" if mode == CHANNEL_MAXIMUM else f"MINMAX_CTL {mode}") + " over channels"
+    return f"{state.precision('DPU_PROC_PRECISION')} {what}"
 
 
 def _steps(state: State) -> list[stages.Step]:

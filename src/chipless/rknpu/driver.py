@@ -185,7 +185,7 @@ class Driver:
     ) -> bool:
         first = len(fetched)
         try:
-            for task in fetch(memory, descriptors, base):
+            for task in fetch(memory, descriptors, base, self.submits):
                 fetched.append(task)  # One by one, so that the capture keeps the tasks before a bad link.
         except Fault as fault:
             return core.record([fault])

@@ -28,12 +28,13 @@ class Fault(Exception):
 
 
 def place(number: int, task: Task, address: int, value: int, note: str = "") -> Location:
-    line = origin(task).lines.get(address)
+    line, submit = origin(task).lines.get(address), origin(task).submit
     return Location(
         file=origin(task).file if line else None,
         line=line,
         note=note,
-        source=f"task {number}: {label(address) if line else name_of(address)} = {value:#x}",
+        source=f"submit {submit}, " * bool(submit)
+        + f"task {number}: {label(address) if line else name_of(address)} = {value:#x}",
         engine=REGISTERS[address].unit if address in REGISTERS else None,
         address=address,
         task=number,

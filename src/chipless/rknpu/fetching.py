@@ -16,7 +16,7 @@ _LONGEST_TASK = 1 << 17
 """PC_DATA_AMOUNT has 16 bits, and counts pairs."""
 
 
-def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int) -> Iterator[Task]:
+def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int, submit: int) -> Iterator[Task]:
     """Links count from `base`. The PC stops when it has run as many tasks as there are descriptors."""
     seen: dict[int, int] = {}
     previous: Task | None = None
@@ -24,7 +24,7 @@ def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int) -
         # The driver starts the PC afresh for each batch that its counter can hold.
         if previous is None or number % MOST_TASKS == 0:
             address = descriptor.regcmd_addr & WORD
-            task = _task_at(memory, address, _described(number, f"regcmd_addr = {address:#x}"))
+            task = _task_at(memory, address, _described(number, f"regcmd_addr = {address:#x}"), submit)
             if commands.fetch_size(descriptor.regcfg_amount + commands.TAIL) < commands.fetch_size(len(task.words)):
                 where = _described(number, f"regcfg_amount = {descriptor.regcfg_amount}")
                 fix = f"set regcfg_amount to {len(task.words) - commands.TAIL}."
@@ -37,7 +37,7 @@ def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int) -
                 raise Fault(rules.CHAIN_LINK, message, [where], fix)
             if address in seen:
                 raise links.loop(number - 1, previous, seen[address])
-            task = _task_at(memory, address, where)
+            task = _task_at(memory, address, where, submit)
             if previous.next_size < commands.fetch_size(len(task.words)):
                 raise links.short_fetch(number - 1, previous, number, task)
         seen[address], previous = number, task
@@ -48,7 +48,7 @@ def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int) -
         raise Fault(rules.SUBMIT, message, [where], f"set int_mask to {raised:#x}.")
 
 
-def _task_at(memory: Memory, address: int, where: Location) -> Task:
+def _task_at(memory: Memory, address: int, where: Location, submit: int) -> Task:
     if address % ATOM:
         raise Fault(rules.MISALIGNED, f"a task starts at {address:#x}", [where], f"align it to {ATOM} bytes.")
     data = memory.rest(address)[: _LONGEST_TASK * commands.BYTES]
@@ -57,11 +57,11 @@ def _task_at(memory: Memory, address: int, where: Location) -> Task:
     words = data[: data.size - data.size % commands.BYTES].view("<u8")
     for end in np.flatnonzero(words >> 48 == commands.ENABLE).tolist():
         if commands.is_enable(int(words[end])):
-            return from_commands(words[: end + 1].tolist(), Origin(address))
+            return from_commands(words[: end + 1].tolist(), Origin(address, submit=submit))
     fix = f"end the task with a command of target {commands.ENABLE:#06x}, or correct the address."
     raise Fault(rules.CHAIN_LINK, f"the commands at {address:#x} have no enable command", [where], fix)
 
 
 def _described(number: int, text: str) -> Location:
     source, name = f"task {number}: {text}", text.partition(" ")[0]
-    return Location(source=source, note="its descriptor", engine="PC", address=0, task=number, register=name)
+    return Location(source=source, note="its descriptor", engine="PC", task=number, register=name)

@@ -1,6 +1,7 @@
 """Runs a program with the shim preloaded, and answers its calls from the model of the driver."""
 
 import os
+import resource
 import selectors
 import shutil
 import signal
@@ -54,6 +55,8 @@ def execute(command: Sequence[str], captures: Path | None = None) -> Outcome:
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror or error}") from None
         try:
+            # Each of the program's buffers is an open file here.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
             _serve(listener, program, driver)
         except KeyboardInterrupt:  # A program may poll for ever after a failed submit, and the report says why.
             program.send_signal(signal.SIGINT)

@@ -75,6 +75,13 @@ GEOMETRY = Rule(
     "stops early.",
     on_silicon=f"{_HANG} Otherwise part of the output is wrong.",
 )
+KERNEL_BYTES = Rule(
+    "rknpu/kernel-bytes",
+    Kind.BAD_CONFIG,
+    Documented(f"{_MANUAL}, on CNA_WEIGHT_SIZE1"),
+    why="WEIGHT_BYTES_PER_KERNEL is less than the kernel's window and channels take. The model goes by WEIGHT_BYTES.",
+    doubt="One convolution of allbilly/rk3588 passes on a board with a sixteenth of the size.",
+)
 CBUF_OVERFLOW = Rule(
     "rknpu/cbuf-overflow",
     Kind.OUT_OF_BOUNDS,

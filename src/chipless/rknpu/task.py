@@ -1,11 +1,11 @@
 """One task: the register writes that end in an enable command."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import SupportsIndex
+
+import numpy as np
 
 from chipless.report import InputError
 from chipless.rknpu import commands
@@ -29,6 +29,8 @@ class Origin:
     ends_submit: bool = False
     inherited: Mapping[int, int] = field(default_factory=dict)
     """The registers as earlier tasks left them."""
+    submit: int | None = None
+    """Which of a running program's submits it is in, counting from 1."""
 
 
 class Task:
@@ -159,12 +161,13 @@ def _written(command: int) -> int | None:
 
 def _rewritten(words: Sequence[int], changes: Mapping[int, int]) -> tuple[int, ...]:
     present = [_written(word) for word in words]
+    known = set(present)
     edited = [
         commands.write(address, changes[address]) if address is not None and address in changes else word
         for word, address in zip(words, present, strict=True)
     ]
     body, tail = _body_and_tail(edited)
-    for address in (address for address in changes if address not in present):
+    for address in (address for address in changes if address not in known):
         command = commands.write(address, changes[address])
         if address not in _LINK:
             body.append(command)
@@ -185,17 +188,17 @@ def _enable(mask: int) -> int:
 
 
 def _address(address: object) -> int:
-    if not isinstance(address, SupportsIndex) or commands.target_of(operator.index(address)) is None:
+    if not isinstance(address, int | np.integer) or commands.target_of(int(address)) is None:
         shown = f"{address:#x}" if isinstance(address, int) else repr(address)
         raise InputError(f"{shown} is not the address of a register that a command can write")
-    return operator.index(address)
+    return int(address)
 
 
 def _fitted(name: str, value: object, bits: int = WORD.bit_length()) -> int:
     """A negative value is stored in two's complement, as offsets and some strides are."""
-    if not isinstance(value, SupportsIndex):
+    if not isinstance(value, int | np.integer):
         raise InputError(f"{name} must be an integer, not {value!r}")
-    number = operator.index(value)
+    number = int(value)
     if not -(1 << bits) // 2 * (bits >= 16) <= number < 1 << bits:
         raise InputError(f"{name} has {bits} bits, which cannot hold {number:#x}")
     return number & (1 << bits) - 1
