@@ -10,11 +10,12 @@ KERNELS = """
 #include "acl/acl.h"
 struct Step { int count; float factor; };
 int host_only();
+uint32_t get_block_idx();
 static int started = host_only();
 
 template <class T> __global__ __aicore__ void scale(__gm__ T* x, Step step, bool ordered) {
     __ubuf__ T* tile = (__ubuf__ T*)0;
-    x += block_idx * step.count;
+    x += get_block_idx() * step.count;
     copy_gm_to_ubuf(tile, x, 0, 1, step.count * sizeof(T) / 32, 0, 0);
     if (ordered) pipe_barrier(PIPE_ALL);
     vmuls(tile, tile, T(step.factor), 1, 1, 1, 8, 8);
@@ -86,7 +87,7 @@ def test_a_clean_program_computes_and_keeps_its_own_status(folder, word, status,
 @pytest.mark.parametrize(
     ("word", "told"),
     [
-        ("race", ["error[ascend/pipe-race]", "launch 1, scale [T = float]", "kernels.cpp:12"]),
+        ("race", ["error[ascend/pipe-race]", "launch 1, scale [T = float]", "kernels.cpp:13"]),
         ("overrun", ["error[ascend/gm-out-of-bounds]", "x has 544 bytes"]),
         ("unwritten", ["error[ascend/uninitialized-output]"]),
         ("freed", ["freed memory has 0 bytes", "error: aclrtMemcpy: "]),

@@ -20,6 +20,8 @@ _NO_OPERATION = re.compile(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?')
 _SYMBOL_LABEL = re.compile(r'(?:""\s*)*"[a-z_]\w*"')
 _REGISTER_READ = re.compile(r'"\s*MOV\s+%0\s*,\s*(\w+)\s*(?:\\n)?"\s*:\s*"[+=]l"\s*(\([^:]*\))\s*')
 _REGISTER_READERS = {"SYS_CNT": "get_sys_cnt", "PC": "get_pc"}
+# PTO declares this builtin again, which would hide ours.
+_REDECLARED = re.compile(r"(?m)^u?int\d+_t get_block_idx\(\);")
 _CALLEE = re.compile(r"[\w:]+$")
 _GM = re.escape(f"__attribute__((address_space({GM.number})))")
 _GM_STRING = re.compile(rf"((?:const\s+{_GM}|{_GM}\s+const)\s+char\s*\*)\s*\w+\s*(?:=|\([^;{{]*\{{)")
@@ -72,7 +74,7 @@ def to_cpp(preprocessed: str) -> str:
     for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{blank(text[start:end])}{text[end:]}"
-    return _cast_strings(_replace_assembly(text))
+    return _cast_strings(_replace_assembly(_REDECLARED.sub("", text)))
 
 
 def keep_launches(preprocessed: str) -> str:
