@@ -1,5 +1,6 @@
 """Writes the reference pages from the declarations in the source: `make docs`."""
 
+import importlib
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -146,6 +147,53 @@ def shortest_pattern(name, names, modelled):
     return name
 
 
+def limits():
+    def size(count):
+        return f"{count >> 30} GB" if count >= 1 << 30 else f"{count >> 20} MB"
+
+    def of(module):
+        return importlib.import_module(f"chipless.{module}")
+
+    lanes_together, bytes_together = of("amd.emulator.dispatch").LARGE_BATCH
+    refused = {
+        "A kernel's source file": size(of("toolchain.recipes").LARGEST_SOURCE),
+        "A saved report": size(of("report.storage").LARGEST_FILE),
+        "The arrays of one Ascend or AMD launch": size(of("machine.arrays").MOST_BYTES),
+        "What `watch=` keeps": size(of("machine.watch").MOST_BYTES),
+        "Ascend: blocks": f"{of('ascend.kernel').MOST_BLOCKS:,}",
+        "Ascend: a host program's device memory": size(of("ascend.driver.device").MOST_BYTES),
+        "Tensix: a buffer": size(of("tensix.device").MOST_BYTES),
+        "Tensix: a list of arguments": f"{of('tensix.chips').MEMORY_MAP.argument_words:,}",
+        "AMD: a code object, or a bundle once it is unpacked": size(of("amd.binary.layout").SIZE_LIMIT),
+        "AMD: one array": size(of("amd.emulator.memory").LARGEST_ARRAY),
+        "AMD: lanes in a launch": f"{of('amd.emulator.geometry').MOST_WORK_ITEMS:,}",
+        "AMD: workgroups that wait for each other": f"{lanes_together:,} lanes, and {size(bytes_together)} on the chip",
+        "RK3588: a `.rknn` model": size(of("rknpu.readers").LARGEST_MODEL),
+        "RK3588: any other stream": size(of("rknpu.readers").LARGEST_STREAM),
+        "RK3588: a chain": f"{of('rknpu.chip').MOST_TASKS:,} tasks, and {size(of('rknpu.chain').MOST_BYTES)}",
+        "RK3588: columns of a chain's matrix": f"{of('rknpu.chain').MOST_COLUMNS:,}",
+        "RK3588: elements that a task moves in one cube": f"{of('rknpu.memory').MOST_ELEMENTS:,}",
+    }
+    kept = {
+        "Findings of a launch, besides one of every rule": of("machine.log").MOST_FINDINGS,
+        "Printed lines": of("tensix.instructions.printing").MOST_LINES,
+        "Spans of a timeline": of("machine.timeline_summary").MOST_SPANS,
+    }
+    return [
+        *("# Limits", ""),
+        "**An Ascend or Tensix kernel is native code that runs with your rights.** Its own process keeps a crash from",
+        "you, but is no sandbox. Nor is `chipless rknpu exec`. Run only what you would build and run anyway. AMD code",
+        "objects and RK3588 streams are interpreted, and reports and checkpoints are only data.",
+        *("", "A launch stops after 60 seconds unless `timeout=` says otherwise. More than this is refused:", ""),
+        *("| Input | Most |", "|---|---|", *(f"| {what} | {most} |" for what, most in refused.items())),
+        *("", "A report keeps only so much, and says if there was more:", ""),
+        *("| Kept | Most |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
+        "",
+        "A launch works on a copy of its arrays. On AMD the checks take about nine times an array's size again, or",
+        "more if it is accessed by halves or bytes. A checkpoint has no limit but memory.",
+    ]
+
+
 def in_code(names):
     return ", ".join(f"`{name}`" for name in names)
 
@@ -159,6 +207,7 @@ PAGES = {
     "ascend-intrinsics.md": ascend_intrinsics,
     "tensix-api.md": tensix_api,
     "amd-instructions.md": amd_instructions,
+    "limits.md": limits,
 }
 
 

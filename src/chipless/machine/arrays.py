@@ -12,6 +12,8 @@ from chipless.machine.layouts import Array
 from chipless.report.errors import InputError
 from chipless.report.memory_use import Writers
 
+MOST_BYTES = 8 << 30
+
 
 @dataclass
 class Segment:
@@ -50,6 +52,8 @@ def pack(arrays: Sequence[tuple[str, Array]]) -> tuple[list[Segment], list[Place
             spans.append([start, start])
         spans[-1][1] = max(spans[-1][1], start + array.nbytes)
         placements[index] = Placement(name, len(spans) - 1, start - spans[-1][0], array.nbytes, array.itemsize)
+    if (total := sum(stop - start for start, stop in spans)) > MOST_BYTES:
+        raise InputError(f"the arrays hold {total:,} bytes, and a launch takes at most {MOST_BYTES >> 30} GB")
     segments = [Segment(np.empty(stop - start, np.uint8), None) for start, stop in spans]
     for index, place in placements.items():
         segment, array = segments[place.segment], arrays[index][1]

@@ -12,7 +12,7 @@ from chipless.machine.timeline import Schedule, Timeline
 from chipless.report.timing import SPAN, Delay, Trace
 
 _LINES_KEPT = 12
-_MOST_SPANS = 1 << 18
+MOST_SPANS = 1 << 18
 
 
 class Summary:
@@ -63,8 +63,8 @@ class Summary:
         lengths = np.concatenate([times["busy"][work], times["stall"][waits]])
         ends = np.concatenate([times["done"][work], times["start"][waits]])
         spans["start"], spans["length"] = (ends - lengths) / self._megahertz, lengths / self._megahertz
-        if cut := len(spans) > _MOST_SPANS:
-            spans = spans[np.sort(np.argpartition(spans["start"], _MOST_SPANS)[:_MOST_SPANS])]
+        if cut := len(spans) > MOST_SPANS:
+            spans = spans[np.sort(np.argpartition(spans["start"], MOST_SPANS)[:MOST_SPANS])]
         used, spans["track"] = np.unique(spans["track"], return_inverse=True)
         engines = [self._timeline.tracks[track] for track in used.tolist()]
         return Trace(tuple((engine.core.name, engine.name) for engine in engines), tuple(labels), spans.tobytes(), cut)

@@ -20,7 +20,7 @@ from chipless.tensix.program import Program
 
 _IN_DRAM = {"dram": True, "l1": False}
 # The host holds all of a buffer, and a run its history too.
-_MOST_BYTES = 2 << 30
+MOST_BYTES = 2 << 30
 # Left free after each buffer in DRAM, so that a page too many is not some other tensor's.
 _DRAM_GAP = 1 << 16
 
@@ -136,10 +136,8 @@ class Device:
         in_dram = shard is None if memory is None else choice("memory", memory, _IN_DRAM)
         sharding = shard if shard is None or isinstance(shard, Shard) else Shard(shard)
         buffer = Buffer(self._grid, shape, stored, tiled=tiled, in_dram=in_dram, shard=sharding)
-        if sum(buffer._used_bytes) > _MOST_BYTES:
-            raise InputError(
-                f"a buffer of shape {shape} is larger than the {_MOST_BYTES >> 30} GB that the model takes"
-            )
+        if sum(buffer._used_bytes) > MOST_BYTES:
+            raise InputError(f"a buffer of shape {shape} is larger than the {MOST_BYTES >> 30} GB that the model takes")
         buffer.address = self._allocate(buffer._used_bytes[0], in_dram=in_dram)
         buffer._fill(values, truncate=truncate)
         self._buffers.append(buffer)

@@ -10,6 +10,7 @@ from chipless.report.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Folders = Iterable[PathLike] | PathLike
+LARGEST_SOURCE = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def _existing(path: PathLike, role: str, *, folder: bool) -> Path:
         raise InputError(f"the {role} must be a path, not {path!r}")
     if not (os.path.isdir(path) if folder else os.path.isfile(path)):  # noqa: PTH112, PTH113  These never raise.
         raise InputError(f"there is no {role} at {os.fspath(path)!r}")
+    if not folder and Path(path).stat().st_size > LARGEST_SOURCE:
+        raise InputError(f"{os.fspath(path)} is larger than the {LARGEST_SOURCE >> 20} MB that a source may have")
     return Path(os.path.abspath(path))  # noqa: PTH100  Unlike resolve(), this keeps the name that the user knows.
 
 

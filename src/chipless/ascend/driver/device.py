@@ -26,7 +26,7 @@ from chipless.toolchain.values import CType
 
 # A freed address is given out again only this much later, so that a stale pointer is caught.
 _QUARANTINE = 256
-_MOST_BYTES = 1 << 35
+MOST_BYTES = 1 << 35
 _FREED = "freed memory"
 
 
@@ -55,7 +55,7 @@ class Device:
 
         The bytes count as never written. They are zero all the same, as PTO's tests expect of the chip.
         """
-        if not 0 < size < _MOST_BYTES:
+        if not 0 < size < MOST_BYTES:
             raise InputError(f"cannot allocate {size} bytes")
         whole = size + -size % BLOCK + BLOCK * padded
         if len(self._free) <= _QUARANTINE:
