@@ -40,6 +40,7 @@ __global__ __mix__(1, 1) void run(__gm__ float* out, __gm__ half* in, __gm__ uin
         wait_flag_dev(5);
         st_dev(ld_dev(words, 0) + get_imm(2), words + 1, 0);
     }
+    if (which == 4) *(int*)uint64_t(a) = 1;  // @plain
 #endif
 }
 """
@@ -87,3 +88,29 @@ def test_the_scalar_unit_reads_what_the_vector_pipe_counted(run):
 def test_an_uncached_store_writes_or_signals(run):
     report, _, words = run(3, 0, 0)
     assert summary(report) == [] and words.tolist() == [40, 42, 40, 40, 40, 40, 40, 40]
+
+
+@pytest.mark.parametrize(("address", "kind"), [(0x100000, "unsupported"), (0x200, "crash")])
+def test_the_scalar_unit_s_own_memory_is_refused_and_not_called_a_crash(run, address, kind):
+    assert summary(run(4, address, 0)[0]) == [(kind, "plain")]
+
+
+TWINS = """
+__global__ __mix__(1, 2) void twins(__gm__ float* out, int step, int apart) {
+#ifdef __DAV_VEC__
+    set_vector_mask(-1, -1);
+    vector_dup((__ubuf__ float*)0, 1.0f + step * get_subblockid(), 1, 1, 1, 8, 8);
+    pipe_barrier(PIPE_ALL);
+    copy_ubuf_to_gm(out + apart * get_subblockid(), (__ubuf__ float*)0, 0, 1, 1, 0, 0);
+#endif
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "apart", "found"),
+    [(0, 0, [("ascend/duplicate-store", "warning")]), (1, 0, [("ascend/core-race", "error")]), (0, 8, [])],
+)
+def test_two_vector_cores_that_store_the_same_values_get_only_a_warning(build, step, apart, found):
+    report = build(TWINS).launch(np.zeros(16, np.float32), step, apart, check=False)
+    assert [(finding.rule, finding.severity) for finding in report.findings] == found

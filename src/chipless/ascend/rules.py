@@ -35,6 +35,14 @@ CORE_RACE = Rule(
     "order among themselves, even when there are more blocks than cores.",
     on_silicon="Wrong values of a plausible size, often only with several blocks or long loops.",
 )
+DUPLICATE_STORE = Rule(
+    "ascend/duplicate-store",
+    Kind.RACE,
+    Observed("PTO's tests of TPUSH and TPOP with TILE_NO_SPLIT"),
+    why="Both vector cores of a block run the same store, with the same values, and nothing orders the two.",
+    doubt="Either order leaves the same bytes, and such kernels pass on silicon. The slower store can still undo a "
+    "later write that waits only for the other core.",
+)
 VECTOR_BARRIER = Rule(
     "ascend/missing-vector-barrier",
     Kind.RACE,

@@ -64,6 +64,8 @@ class Step:
             overruns.write(self, pointer, layout, data, window, address)
             return
         self.touched.append((pointer, layout, True))
+        if pointer.space is GM:
+            self.core.launch.races.storing = address, layout, data
         if self.core.tensors.used:
             check_extent(self, pointer, layout, writing=True)
         self.core.launch.memory.write(self.engine, self.call.site, window, address, layout, data)

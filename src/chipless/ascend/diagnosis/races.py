@@ -11,6 +11,8 @@ from chipless.ascend.diagnosis.tensors import advise, compiler_orders
 from chipless.ascend.flags import BOTH_VECTORS, CUBE_AND_VECTORS, Event, PipeFlag, event_arguments, message_for
 from chipless.ascend.step import unsupported
 from chipless.machine.clocks import Engine
+from chipless.machine.data import Data
+from chipless.machine.layouts import Layout
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.memory import Access, Race, Window
 from chipless.machine.scheduler import Signal, Token
@@ -29,6 +31,8 @@ class Races:
         """The lines that were part of a race. Whatever they found unwritten, or left unread, has that cause."""
         self.atomic: set[tuple[Engine, int]] = set()
         """The instructions that wrote atomically, by their time."""
+        self.storing: tuple[int, Layout, Data] | None = None
+        """The latest write to GM, which has not landed when its races are judged."""
         self._between_cores: dict[Hashable, Race] = {}
         self._between_pipes: dict[Hashable, Race] = {}
         self._wrong_addresses: set[tuple[str, int]] = set()
@@ -39,11 +43,26 @@ class Races:
 
     def judge(self, race: Race) -> bool:
         """Whether the accesses are in order after all, as a scalar unit's own loads and stores are."""
+        if self._is_duplicate(race):
+            message = f"both vector cores store the same values at {race.window.name} {race.address:#x}"
+            fix = "store from one of them, or give each its own part, by get_subblockid()."
+            story = Story(message, _both(race, with_cores=True), fix)
+            self._log.add(rules.DUPLICATE_STORE, race.second.site.own_lines, race.second.engine, story.itself)
+            return True
         ordered = race.first.engine is not race.second.engine and race.first.engine.clock is race.second.engine.clock
         ordered = ordered or all((access.engine, access.time) in self.atomic for access in (race.first, race.second))
         if not ordered and not compiler_orders(race):
             self._report(race)
         return ordered
+
+    def _is_duplicate(self, race: Race) -> bool:
+        first, second, window, _ = race
+        twins = _core(first) is not _core(second) and _core(first).block is _core(second).block
+        if not (twins and first.site is second.site and first.wrote and second.wrote and self.storing):
+            return False
+        address, layout, data = self.storing
+        held = layout.load(window.data, window.start + address)
+        return (second.engine, second.time) not in self.atomic and bool((held == data.values).all())
 
     def _report(self, race: Race) -> None:
         first, second = race.first, race.second

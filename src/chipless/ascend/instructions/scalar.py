@@ -13,7 +13,11 @@ from chipless.machine.calls import Scalar
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
 from chipless.machine.scalars import BYTE, answer_load, stored_data
+from chipless.toolchain.threads import Status
 from chipless.toolchain.values import Opcode
+
+# Observed: PTO's Dhrystone test keeps its data from this address on, with plain pointers. The extent is assumed.
+_OWN_MEMORY = range(0x100000, 0x108000)
 
 
 @runtime_request(Opcode.LOAD, "a scalar load")
@@ -44,6 +48,8 @@ def tainted_decision(step: Step, value: Scalar) -> None:
 @runtime_request(Opcode.STOPPED, "the kernel")
 def stopped(step: Step) -> None:
     core = step.core
+    if core.thread.status == Status.FAULTED and (address := core.thread.fault()[1]) in _OWN_MEMORY:
+        raise unsupported(f"reaching the scalar unit's own memory by the fixed address {address:#x}")
     core.launch.report_stop(core.thread, core.scalar, step.call.site)
     core.block.halt()
 
