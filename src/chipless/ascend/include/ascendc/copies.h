@@ -115,11 +115,10 @@ void DataCopy(lowering::Local<Element> dst, lowering::Global<Element> src, const
     using namespace lowering;
     if (is_in(dst, Hardware::UB)) return unmodelled("DataCopy with Nd2NzParams into UB");
     if (!runs_on(Hardware::L1)) return;
-    // 4-bit elements move as bytes.
-    constexpr int shift = packed<Element>;
-#define CHIPLESS_COPY(intrinsic)                                                                              \
-    intrinsic(l1(dst), src.GetPhyAddr(), 0, p.ndNum, p.nValue, p.dValue >> shift, p.srcNdMatrixStride >> shift, \
-              p.srcDValue >> shift, p.dstNzC0Stride, p.dstNzNStride, p.dstNzMatrixStride >> shift)
+    // For 4-bit elements the fields count bytes.
+#define CHIPLESS_COPY(intrinsic)                                                                           \
+    intrinsic(l1(dst), src.GetPhyAddr(), 0, p.ndNum, p.nValue, p.dValue, p.srcNdMatrixStride, p.srcDValue, \
+              p.dstNzC0Stride, p.dstNzNStride, p.dstNzMatrixStride)
     if constexpr (sizeof(Element) == 1) CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b8);
     else if constexpr (sizeof(Element) == 2) CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b16);
     else CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b32s);
