@@ -65,6 +65,7 @@ def compare_back_ends(model, tokens):
     on_cpu = layer(inputs[0])
     layer.backend = "ascend-model"
     on_ascend = layer(inputs[0])
+    layer.backend = None
     error = float((on_cpu - on_ascend).abs().max() / on_cpu.abs().max())
     print(f"{LAYER}, cpu and ascend-model: {(on_cpu == on_ascend).float().mean():.2%} equal, largest gap {error:.1e}")
 
@@ -88,13 +89,13 @@ def main(folder):
     print(f"{'':36}{'W4A4':>9}{'fp32':>9}")
     row("MB resident once loaded", our_size, plain_size)
     row("perplexity", *(perplexity(model, tokens.split(WINDOW)[:WINDOWS]) for model in (ours, plain)))
+    compare_back_ends(ours, tokens[:128])
     for threads in (1, 2):
         torch.set_num_threads(threads)
         times = fastest(*(partial(generate, model, prompt) for model in (ours, plain)))
         row(f"generated tokens/s, {threads} thread(s)", *(NEW_TOKENS / each for each in times))
         times = fastest(*(partial(model, tokens[None, :512], logits_to_keep=1) for model in (ours, plain)))
         row(f"prompt tokens/s, {threads} thread(s)", *(512 / each for each in times))
-    compare_back_ends(ours, tokens[:128])
 
 
 if __name__ == "__main__":
