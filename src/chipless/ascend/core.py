@@ -198,7 +198,11 @@ class Core:
             if call is None:
                 yield None
                 continue
-            yield from self._issue(latest := call)
+            if waiting := self._issue(latest := call):
+                yield from waiting
+            self.launch.scheduler.drain_queues()
+            if self._backlog:
+                yield from self.drain(call)
             if self.block.halted:
                 return
         self.recorder.call = None
@@ -206,25 +210,30 @@ class Core:
             yield from self.drain(latest)
         self.block.core_ended(self)
 
-    def _issue(self, call: Call) -> Steps:
+    def _issue(self, call: Call) -> Steps | None:
+        """Returns the rest of an instruction that may hold the scalar unit."""
         self.recorder.issue(call)
         for complaint in call.complaints:
             Step(self, self.scalar, call, self.modes).warn(complaint)
         if call.unit is not None:
             self.submit(call.unit, call, call.action, *call.arguments)
-        else:
-            step = Step(self, self.scalar, call, self.modes)
-            try:
-                result = call.action(step, *call.arguments)
-                if isinstance(result, GeneratorType):
-                    yield from result
-                elif result is not None:
-                    self.thread.reply(result)
-            except (Fault, OutOfBounds) as fault:
-                self._fail(step, fault)
-        self.launch.scheduler.drain_queues()
-        if self._backlog:
-            yield from self.drain(call)
+            return None
+        step = Step(self, self.scalar, call, self.modes)
+        try:
+            result = call.action(step, *call.arguments)
+            if isinstance(result, GeneratorType):
+                return self._finish(step, result)
+            if result is not None:
+                self.thread.reply(result)
+        except (Fault, OutOfBounds) as fault:
+            self._fail(step, fault)
+        return None
+
+    def _finish(self, step: Step, rest: Steps) -> Steps:
+        try:
+            yield from rest
+        except (Fault, OutOfBounds) as fault:
+            self._fail(step, fault)
 
     def _fail(self, step: Step, fault: Fault | OutOfBounds) -> None:
         step.warn(faults.out_of_bounds(step, fault) if isinstance(fault, OutOfBounds) else fault)

@@ -28,7 +28,7 @@ class Clock:
 
     def __getitem__(self, engine: int) -> int:
         near = self._near.get(engine, 0)
-        return max(near, self._far.item(engine)) if engine < len(self._far) else near
+        return near if self._far is _NOTHING_FAR or engine >= len(self._far) else max(near, self._far.item(engine))
 
     def advance(self, engine: int, time: int) -> None:
         if self._near.get(engine, 0) < time:

@@ -180,7 +180,10 @@ class MemorySystem:
 
     def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:
         clock, itself = engine.clock, engine.id if engine.in_order else 0
-        unordered = [conflict for conflict in earlier if conflict[0] != itself and clock[conflict[0]] < conflict[1]]
+        unordered = []
+        for conflict in earlier:  # On this path a comprehension's own call costs as much as the check.
+            if conflict[0] != itself and clock[conflict[0]] < conflict[1]:
+                unordered.append(conflict)
         for other, time, other_site, other_wrote, at in unordered and sorted(unordered, key=_time, reverse=True):
             if clock[other] >= time:
                 continue

@@ -1,5 +1,6 @@
 """The C++ types and values that cross between a kernel and the model. include/chipless/device.h writes them."""
 
+import functools
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ class Value(NamedTuple):
     origin: int
 
     @staticmethod
+    @functools.lru_cache(maxsize=4096)
     def decode(type_word: int, bits: int) -> "Value":
         return Value(CType.decode(type_word), bits, type_word >> 16 & 0xFF, type_word >> 32)
 

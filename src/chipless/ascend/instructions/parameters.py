@@ -1,5 +1,6 @@
 """The types of an intrinsic's parameters. Each converts what the kernel passed, and knows its limits."""
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -92,6 +93,7 @@ def bit_field(word: int, start: int, width: int) -> int:
     return word >> start & (1 << width) - 1
 
 
+@functools.lru_cache(maxsize=4096)
 def _integer(value: Value) -> int:
     number = value.number()
     return int(number if number.dtype.kind in "iub" else np.nan_to_num(float(number)))

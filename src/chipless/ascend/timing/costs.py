@@ -97,5 +97,6 @@ def _demand(layout: Layout, repeats: int) -> NDArray[np.intp]:
     blocks = (layout.offsets() - layout.low // BANK_PERIOD * BANK_PERIOD) // BLOCK
     repeat = np.arange(blocks.size) * repeats // blocks.size
     span = (int(blocks.max()) // groups + 1) * groups
-    repeat, block = np.divmod(np.unique(repeat * span + blocks), span)
+    # Without its counts, np.unique imports numpy.ma, which every worker would pay for.
+    repeat, block = np.divmod(np.unique(repeat * span + blocks, return_counts=True)[0], span)
     return np.bincount(repeat * groups + block % groups, minlength=repeats * groups).reshape(repeats, groups)

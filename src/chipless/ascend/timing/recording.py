@@ -91,6 +91,9 @@ class CoreRecorder:
 
     def ran(self, pipe: Pipe, step: "Step", issuer: int) -> None:
         engine, call, touched, timeline = step.engine, step.call, step.touched, self._timeline
+        if not touched and (kind := self._kinds.get((call.site, pipe))):  # Most are flags.
+            timeline.record(engine, self._tracks[engine], kind, issuer)
+            return
         touches = [
             (space.number, 0 if space is GM else address % BANK_PERIOD, layout, wrote)
             for (space, address, _), layout, wrote in touched
