@@ -126,6 +126,24 @@ def test_attention_survives_the_rows_that_fp16_makes_hard(logits):
     assert np.abs(chain.output - ATTENTION["reference"](q, k, v)).max() < 5e-3
 
 
+@pytest.mark.parametrize(("depth", "fits", "too_large"), [(64, 15, 17), (4096, 3.9, 4.1)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_attention_refuses_scores_that_fp16_cannot_carry(depth, fits, too_large, sign):
+    k, v = np.ones((2, depth), np.float16), np.array([[1], [3]], np.float16)
+    with pytest.raises(chipless.InputError, match=r"row 0 of q @ k\.T peaks at"):
+        rknpu.attention(k * too_large * sign, k * too_large, v)
+    chain = rknpu.attention(k * fits * sign, k * fits, v)
+    chain.submit()
+    assert np.abs(chain.output - 2).max() < 1e-2
+
+
+def test_attention_takes_scores_that_overflow_far_below_their_rows_peak():
+    q, k, v = (np.array(each, np.float16) for each in ([[300]], [[-300], [1]], [[5], [7]]))
+    chain = rknpu.attention(q, k, v)
+    chain.submit()
+    assert chain.output.tolist() == [[7]]
+
+
 def test_a_result_is_not_read_before_it_is_computed():
     chain = rknpu.Chain()
     total = chain.add(x := chain.input(HALF), x)
@@ -155,6 +173,7 @@ def test_a_result_is_not_read_before_it_is_computed():
         (lambda chain: chain.submit(), "one or more tasks"),
         (lambda chain: chain.output, "no operation"),
         (lambda _: rknpu.attention(HALF, HALF, HALF[:2]), "must be \\(m, d\\)"),
+        (lambda _: rknpu.attention(*np.ones((3, 1, 8161), np.float16)), "at most 8160 columns"),
         (lambda _: rknpu.attention(HALF * np.inf, HALF, HALF), "finite"),
         (lambda _: rknpu.attention(HALF.astype(np.float32), HALF, HALF), "q must be float16"),
     ],

@@ -134,3 +134,10 @@ def test_attention_goes_through_the_ioctls_as_one_submit(capfd):
     script = HERE.parents[1] / "examples" / "rknpu" / "attention.py"
     assert main(["rknpu", "exec", "--strict", "--", sys.executable, str(script), "/dev/dri/card1"]) == 0
     assert "chipless: 1 submit to the NPU" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("reader", [["cat"], ["sed", "-n", "p"]], ids=["open", "fopen"])
+def test_under_exec_the_device_tree_names_the_chip(reader, capfd, tmp_path):
+    (tmp_path / "other").write_text("another file\n")
+    assert main(["rknpu", "exec", "--", *reader, str(tmp_path / "other"), "/proc/device-tree/compatible"]) == 0
+    assert capfd.readouterr().out == "another file\nrockchip,rk3588\0"

@@ -242,3 +242,14 @@ def test_random_words_give_a_finding_or_an_error():
             loaded += bool(str(stream))
             stream.run({0: np.zeros(4096, np.uint8)})
     assert loaded > 30
+
+
+def test_an_operand_for_each_pixel_is_not_taken_for_a_constant():
+    x, by_constant = small((1, 8, 8), np.int16), elementwise((1, 8, 8), "int16", ew_cfg=0x384)
+    by_constant = by_constant.replace(ERDMA_DISABLE=1, **{f"EW_OPERAND_{lane}": 3 for lane in range(8)})
+    assert (result([by_constant], x, None, x.shape, np.int16) == 3 * x).all()
+    assert "a pixel" not in describe([by_constant])
+
+    by_pixel = by_constant.replace(ERDMA_DISABLE=0, ERDMA_DATA_MODE=2, EW_DATA_MODE=2)
+    assert rules(run([by_pixel], x, x, check=False)[0]) == ["unsupported"]
+    assert f"multiply, with one value a pixel at {B:#x}" in describe([by_pixel])

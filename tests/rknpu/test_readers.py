@@ -136,3 +136,9 @@ def test_damage_anywhere_gives_a_stream_or_an_error(load, form, start, length, n
     else:
         assert str(stream).startswith("task 0")
         rknpu.lint(stream)
+
+
+def test_a_dump_cut_inside_a_command_names_the_line(load):
+    lines = dump(STREAM).splitlines()
+    with pytest.raises(chipless.InputError, match="stream:7: task 0 is truncated"):
+        load("\n".join([*lines[:6], lines[6][:-9]]))

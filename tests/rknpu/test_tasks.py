@@ -67,3 +67,12 @@ def test_a_short_task_is_edited_over_what_it_inherits():
 def test_a_bad_edit_says_what_to_write(change, words):
     with pytest.raises(chipless.InputError, match=words):
         convolution((4, 1, 32), 16).replace(**change)
+
+
+def test_a_register_is_read_by_its_address_too():
+    task = rknpu.Task(0x18, {0x4010: 0x48000002})
+    assert (task[0x4010], task[0x4020]) == (0x48000002, 0)
+    with pytest.raises(chipless.InputError, match="0x9000 is not the address"):
+        task[0x9000]
+    with pytest.raises(TypeError, match="Task"):
+        list(task)

@@ -44,7 +44,7 @@ def root_of_exp(scale: float, upper: float) -> Table:
     square roots survive, and one more task squares them.
     """
     if not 0 <= upper <= 11:
-        raise InputError(f"upper must be from 0 to 11, since fp16 cannot hold a larger exp, not {upper!r}")
+        raise InputError(f"upper must be from 0 to 11, not {upper!r}. fp16 cannot hold exp(12)")
     factor = scale * TABLE_REACH / _EXP_REACH
     limits = np.finfo(np.float16)
     if not float(limits.smallest_normal) <= factor <= float(limits.max):

@@ -22,6 +22,8 @@ from chipless.rknpu.tensor import Tensor
 
 MOST_COLUMNS = 8192
 MOST_BYTES = 1 << 30
+_LARGEST_LOGIT = 2048
+"""Up to here, fp16 holds a row's maximum to within the 1 that exp's table allows above 0."""
 _TOP = 0xFFFF_F000
 _ROW_BLOCK, _COLUMN_BLOCK = 8, 32
 _OUTPUTS = {FP16: (FP16, FP32), INT8: (INT32, INT16, INT8), INT16: (INT32, INT16)}
@@ -101,7 +103,7 @@ class Chain:
         return self._looked_up(x, activations.silu(input_scale, output_scale))
 
     def exp(self, x: Tensor | ArrayLike, scale: float = 1, upper: float = 1) -> Tensor:
-        """exp(scale * x), where scale * x is at most `upper`. Larger values saturate. A higher `upper` is coarser."""
+        """exp(scale * x), where scale * x is at most `upper`. Larger ones are wrong. A higher `upper` is coarser."""
         table = activations.root_of_exp(_positive("scale", scale), _number("upper", upper))
         root = self._looked_up(self._fp16("exp", x), table)
         return self.multiply(root, root)
@@ -318,10 +320,13 @@ def attention(q: ArrayLike, k: ArrayLike, v: ArrayLike) -> Chain:
         raise InputError(
             f"q, k and v must be (m, d), (n, d) and (n, e), not {queries.shape}, {keys.shape}, {values.shape}"
         )
-    if max(depth + 2 * FP16.kernels, *values.shape) > MOST_COLUMNS:
-        raise InputError(f"attention takes at most {MOST_COLUMNS} keys, and head sizes below that")
+    if depth > (deepest := MOST_COLUMNS - 2 * FP16.kernels) or max(values.shape) > MOST_COLUMNS:
+        raise InputError(
+            f"attention takes at most {deepest} columns in q and k, and {MOST_COLUMNS} rows and columns in v"
+        )
     if not all(np.isfinite(each).all() for each in (queries, keys, values)):
         raise InputError("q, k and v must be finite")
+    _check_scores(queries, keys)
 
     # A logit near 30 is only good to 1/128 in fp16, which is too coarse for exp. So the row's maximum is put beside q
     # as one more column, and a second matmul subtracts it inside the fp32 accumulator, with a weight of -1.
@@ -336,3 +341,13 @@ def attention(q: ArrayLike, k: ArrayLike, v: ArrayLike) -> Chain:
     terms = chain.exp(chain.matmul(extended, weights), scale=depth**-0.5)
     chain.matmul(chain.divide(terms, chain.row_sum(terms)), values)
     return chain
+
+
+def _check_scores(queries: Array, keys: Array) -> None:
+    """Beyond these limits the chain would give NaN or wrong weights, with no finding."""
+    limit = min(float(np.finfo(np.float16).max), _LARGEST_LOGIT * queries.shape[1] ** 0.5)
+    q, k = queries.astype(np.float32), keys.astype(np.float32)
+    bounds = np.linalg.norm(q, axis=1) * np.linalg.norm(k, axis=1).max()
+    for row in np.flatnonzero(bounds > limit):
+        if abs(top := (k @ q[row]).max()) > limit:
+            raise InputError(f"row {row} of q @ k.T peaks at {top:g}, and fp16 scores need a peak within ±{limit:g}")

@@ -14,7 +14,7 @@ ONE_CHANNEL = 8
 """The ARGB_IN for pixels of one channel."""
 _LINE_GROUP = 4
 _EXACT_ATOMS = 1 << 20
-PER_CHANNEL, PER_ELEMENT = 0, 1
+PER_CHANNEL, PER_ELEMENT, PER_PIXEL = 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,11 @@ def source(state: State) -> Cube:
     surface = (height - 1) * line + width + state.signed("SURF_NOTCH_ADDR")
     base, precision = "DPU_RDMA_SRC_BASE_ADDR", state.precision("DPU_RDMA_IN_PRECISION")
     return Cube(base, state[base], precision, height, width, channels, line, surface)
+
+
+def has_pixel_operand(state: State) -> bool:
+    """In this mode ERDMA feeds EW even with EW_OP_SRC clear. Observed in the buffers of ork-driver's Mul capture."""
+    return state.runs(Unit.DPU_RDMA) and not state["ERDMA_DISABLE"] and state["ERDMA_DATA_MODE"] == PER_PIXEL
 
 
 def operand(state: State) -> Cube:

@@ -13,6 +13,8 @@ from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, 
 from chipless.rknpu.state import State, states
 from chipless.rknpu.task import Task, origin, writes
 
+_UNARY = ("lookup", "relu", "clamp")
+
 
 def describe(tasks: Sequence[Task], *, fields: bool = False, only: int | None = None) -> str:
     links = Links(tasks)
@@ -98,7 +100,9 @@ def _rows(state: State) -> Iterator[tuple[str, str]]:
     if state.runs(Unit.DPU):
         for step in _steps(state):
             operand = ""
-            if step.source:
+            if step.stage == "EW" and step.action not in _UNARY and cubes.has_pixel_operand(state):
+                operand = f", with one value a pixel at {state['EW_BASE_ADDR']:#x}"
+            elif step.source:
                 per_channel = f"one value a channel at {state[f'{step.stage}_BASE_ADDR']:#x}"
                 operand = f", with {cubes.operand(state) if step.stage == 'EW' else per_channel}"
                 operand = operand if state.runs(Unit.DPU_RDMA) else ", with an operand from DPU_RDMA, which is off"

@@ -159,7 +159,7 @@ class _Run:
     def _second_operand(self, step: Step) -> Array | float:
         state = self.state
         refuse_modes(state, _EW_MODES)
-        if not step.source:
+        if not step.source and not cubes.has_pixel_operand(state):
             constants = {state.signed(f"EW_OPERAND_{lane}") for lane in range(8)}
             if len(constants) > 1 or (self.floating and constants != {0}):
                 raise unsupported(state, "EW_OPERAND_0", "this element-wise operand from registers")

@@ -177,6 +177,8 @@ def _dump(text: str, file: str) -> list[Task]:
     sections = _sections(text, file)
     tasks = []
     for number, (settings, words) in enumerate(sections):
+        if len(words.numbers) % 2 and not _wide(words.numbers):
+            raise InputError(f"{file}:{words.lines[-1]}: task {number} is truncated, or lacks half of a command")
         numbers, lines = words.commands()
         end = next((index + 1 for index, word in enumerate(numbers) if commands.is_enable(word)), None)
         if end is None:

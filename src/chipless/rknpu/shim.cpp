@@ -1,11 +1,14 @@
 // Preloaded into a program, so that its calls to the rknpu driver go to chipless's model (launcher.py).
 // The "device" is a socket to the model. Each buffer is a file in memory, which the model sends over that socket.
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/fcntl.h>
+#include <linux/memfd.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -91,7 +94,29 @@ void fill(Text& text, const char* value) {
     text.length = length;
 }
 
+// Programs that support several chips, ork-driver among them, read the device tree before they open the device.
+bool names_the_chip(const char* path) {
+    return path && (!strcmp(path, "/proc/device-tree/compatible") ||
+                    !strcmp(path, "/sys/firmware/devicetree/base/compatible"));
+}
+
+int open_chip_name(int flags) {
+    constexpr char name[] = "rockchip,rk3588";
+    int file = syscall(SYS_memfd_create, "compatible", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    if (file < 0 || pwrite(file, name, sizeof name, 0) == sizeof name) return file;
+    close(file);
+    return fail(EIO);
+}
+
+// The C library's fopen does not go through its exported open.
+FILE* open_stream(const char* function, const char* path, const char* mode) {
+    if (!names_the_chip(path)) return ((decltype(&fopen))dlsym(RTLD_NEXT, function))(path, mode);
+    int file = open_chip_name(strchr(mode, 'e') ? O_CLOEXEC : 0);
+    return file < 0 ? nullptr : fdopen(file, "r");
+}
+
 int open_at(int folder, const char* path, int flags, int mode) {
+    if (names_the_chip(path)) return open_chip_name(flags);
     if (!starts(path, "/dev/dri/card") && !starts(path, "/dev/dri/renderD") && !starts(path, "/dev/dma_heap/"))
         return syscall(SYS_openat, folder, path, flags, mode);
     int device = socket(AF_UNIX, SOCK_SEQPACKET | (flags & O_CLOEXEC ? SOCK_CLOEXEC : 0), 0);
@@ -126,6 +151,11 @@ extern "C" int shim_openat(int folder, const char* path, int flags, ...) {
 }
 ALSO(openat, "shim_openat");
 ALSO(openat64, "shim_openat");
+
+extern "C" FILE* shim_fopen(const char* path, const char* mode) { return open_stream("fopen", path, mode); }
+extern "C" FILE* shim_fopen64(const char* path, const char* mode) { return open_stream("fopen64", path, mode); }
+ALSO(fopen, "shim_fopen");
+ALSO(fopen64, "shim_fopen64");
 
 extern "C" int shim_ioctl(int device, unsigned long wide_request, void* argument) {
     uint32_t request = wide_request;

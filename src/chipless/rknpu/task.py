@@ -70,10 +70,14 @@ class Task:
     def next_size(self) -> int:
         return FIELDS["PC_DATA_AMOUNT"].of(self._link.get(commands.NEXT_SIZE, 0))
 
-    def __getitem__(self, name: str) -> int:
-        """The value of a field or register. One that this task leaves alone reads as earlier tasks left it, or 0."""
-        wanted = find(str(name), _units(self.enable))
+    def __getitem__(self, name: str | int) -> int:
+        """A field, or a register by name or address. One that it leaves alone reads as earlier tasks left it, or 0."""
+        if not isinstance(name, str):
+            return self._values().get(_address(name), 0)
+        wanted = find(name, _units(self.enable))
         return wanted.of(self._values().get(wanted.address, 0))
+
+    __iter__ = None  # Or `in` and `for` would try the addresses 0, 1, 2 and on.
 
     def replace(self, registers: Mapping[int, int] | None = None, /, **fields: int) -> "Task":
         """A copy with other values, by address or by name. `enable`, `next_address` and `next_size` are names too."""
