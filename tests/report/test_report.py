@@ -104,3 +104,11 @@ def test_a_fault_keeps_its_report_across_processes():
     fault = pickle.loads(pickle.dumps(KernelFault(Report.load(VERSION_1))))
     assert "ascend/pipe-race" in str(fault)
     assert np.array_equal(fault.report.watched["k.cpp:3"][0].values, [[1, 2.5]])
+
+
+def test_a_size_too_large_to_print_is_damage(tmp_path):
+    document = json.loads(VERSION_1.read_text())
+    document["timing"]["working_set"] = 10**400
+    (tmp_path / "r.json").write_text(json.dumps(document))
+    with pytest.raises(chipless.InputError, match="damaged report: int too large"):
+        Report.load(tmp_path / "r.json")

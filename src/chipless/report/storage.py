@@ -133,7 +133,7 @@ def _encode_timing(timing: Timing) -> dict[str, Any]:
 
 
 def _decode_timing(fields: dict[str, Any]) -> Timing:
-    numbers = {name: hint(fields[name]) for name, hint in get_type_hints(Timing).items() if hint in (int, float)}
+    numbers = {name: hint(float(fields[name])) for name, hint in get_type_hints(Timing).items() if hint in (int, float)}
     shares = {engine: float(share) for engine, share in fields["utilization"].items()}
     delays: dict[str, Any] = {
         name: tuple(Delay(float(each["microseconds"]), _checked(Location(**each["location"]))) for each in fields[name])

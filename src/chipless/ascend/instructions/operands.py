@@ -92,7 +92,7 @@ def apply(
         step.warn(Fault(rules.OPERAND_OVERLAP, message, fix))
         # Observed: PTO's TROWARGMAX widens five repeats in place, and passes, so the reads run ahead of the writes.
         if all(source.pointer.dtype.itemsize < widest for source in sources):
-            _apply_at_once(step, lanes, function, dst, sources)
+            _apply_at_once(step, function, plan, any_shape)
             return
     for repeat, single in enumerate(lanes.one_by_one()):
         moved = tuple(each.from_repeat(repeat) for each in sources)
