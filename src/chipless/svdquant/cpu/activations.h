@@ -39,7 +39,8 @@ INLINE void read_block(const Matrix& x, int64_t row, int64_t column, float* valu
         store(values + i, x.type == FLOAT32 ? load<Floats>(from + 4 * i) : widen(load<Halves>(from + 2 * i), x.type));
 }
 
-INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block, bool pairing) {
+INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block,
+                           bool pairing) {
     const float lowest = layer.act_unsigned ? 0 : -8, highest = layer.act_unsigned ? 15 : 7;
     Floats smoothed[BLOCK_VECTORS];
     Ints largest = 0;  // Compared as integers, a NaN wins, and so reaches the output through the scale.

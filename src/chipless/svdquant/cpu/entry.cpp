@@ -65,7 +65,7 @@ void multiply(const Slab& slab, const Matrix& out, const Team& team) {
     const Layer& layer = slab.layer;
     // A narrow layer has too few panels to go round, so its rows are shared out too.
     const int parts = layer.panels() >= 2 * team.threads || team.threads == 1 ? 1 : 4;
-    const int part_rows = parts == 1 || slab.few() ? slab.rows : (slab.pitch / TILE_ROWS + parts - 1) / parts * TILE_ROWS;
+    const int part_rows = slab.few() ? slab.rows : (slab.pitch / TILE_ROWS + parts - 1) / parts * TILE_ROWS;
     const int64_t down = (slab.rows + part_rows - 1) / part_rows;
     team.run(layer.panels() * down, slab.rows * layer.n * (layer.k + layer.rank), [&](int64_t task) {
         const int row = task % down * part_rows;
@@ -108,8 +108,8 @@ extern "C" bool gemm(const Layer* layer, uint8_t* act, uint16_t* ascales, float*
                [&](const Slab& slab, int row) { import_rows(slab, {act, ascales, lora, m}, row); });
 }
 
-extern "C" bool quantize(const Layer* layer, uint8_t* act, uint16_t* ascales, float* lora, char* x, Type type, int64_t m,
-                         Parallel parallel, int threads) {
+extern "C" bool quantize(const Layer* layer, uint8_t* act, uint16_t* ascales, float* lora, char* x, Type type,
+                         int64_t m, Parallel parallel, int threads) {
     return run(*layer, m, {parallel, threads}, nullptr, [&](const Slab& slab, int row) {
         quantize_rows(slab, {x, type, layer->k}, row);
         export_rows(slab, {act, ascales, lora, m}, row);

@@ -184,6 +184,7 @@ static void tile_panel(const Slab& slab, int64_t panel, int first_row, int end_r
 
 static void multiply_panel(const Slab& slab, int64_t panel, int first_row, int end_row, const Matrix& out) {
     if (!slab.few()) return tile_panel(slab, panel, first_row, end_row, out);
-    constexpr decltype(&stream_panel<1>) BY_ROWS[] = {stream_panel<1>, stream_panel<2>, stream_panel<3>, stream_panel<4>};
+    constexpr decltype(&stream_panel<1>) BY_ROWS[] = {stream_panel<1>, stream_panel<2>, stream_panel<3>,
+                                                      stream_panel<4>};
     for (int row = first_row; row < end_row; row += 4) BY_ROWS[least(4, end_row - row) - 1](slab, panel, row, out);
 }
