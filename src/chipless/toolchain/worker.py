@@ -16,6 +16,8 @@ from chipless.report.errors import Error
 from chipless.toolchain import isolation
 
 _PR_SET_PDEATHSIG = 1
+# A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def serve(control: socket.socket) -> None:
@@ -40,6 +42,7 @@ def _work(connection: Connection) -> NoReturn:
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         connection.send(os.getpid())
         isolation.callers.append(connection)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         function, job = connection.recv()
         try:
             outcome = function(job)

@@ -43,7 +43,7 @@ class Vector(NamedTuple):
 def require_types(step: Step, allowed: Collection[np.dtype[Any]], *pointers: Pointer) -> None:
     """The operands must all have one type, which the instruction has a form for."""
     dtype = pointers[0].dtype
-    if dtype not in allowed or any(pointer.dtype != dtype for pointer in pointers):
+    if dtype not in allowed or [pointer.dtype for pointer in pointers].count(dtype) < len(pointers):
         fault = unsupported(f"{step.call.name} on {' and '.join(dict.fromkeys(str(each.dtype) for each in pointers))}")
         fault.fix = f"cast every operand to one of {', '.join(map(str, allowed))}."
         raise fault
