@@ -110,5 +110,5 @@ def test_a_size_too_large_to_print_is_damage(tmp_path):
     document = json.loads(VERSION_1.read_text())
     document["timing"]["working_set"] = 10**400
     (tmp_path / "r.json").write_text(json.dumps(document))
-    with pytest.raises(chipless.InputError, match="damaged report: int too large"):
+    with pytest.raises(InputError, match="damaged report: int too large"):
         Report.load(tmp_path / "r.json")

@@ -77,13 +77,4 @@ def actor(engine: Engine) -> str:
 
 def _finding(rule: Rule, cause: _Cause) -> Finding:
     message, locations, fix = cause.tell()
-    return Finding(
-        kind=rule.kind.value,
-        rule=rule.name,
-        severity=rule.severity.value,
-        message=message,
-        fix=fix,
-        locations=tuple(locations),
-        count=cause.count,
-        cores=len(cause.cores),
-    )
+    return rule.finding(message, fix, *locations, count=cause.count, cores=len(cause.cores))

@@ -56,17 +56,13 @@ def report_timeout(log: FindingLog, engine: Engine, site: Site, seconds: float) 
 
 
 def late_worker(seconds: float) -> Finding:
-    return _without_place(TIMEOUT, still_running(seconds) + ", and had to be killed", TIMEOUT_FIX)
+    return TIMEOUT.finding(still_running(seconds) + ", and had to be killed", TIMEOUT_FIX)
 
 
 def lost_worker() -> Finding:
     fix = "look for a call of exit, or a write through a wild pointer. Running out of memory also ends it."
-    return _without_place(CRASH, "the process that ran the kernel ended without a result", fix)
+    return CRASH.finding("the process that ran the kernel ended without a result", fix)
 
 
 def still_running(seconds: float) -> str:
     return f"the kernel was still running after {seconds:g} s"
-
-
-def _without_place(rule: Rule, message: str, fix: str) -> Finding:
-    return Finding(kind=rule.kind.value, rule=rule.name, severity=rule.severity.value, message=message, fix=fix)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from chipless.report.findings import Finding, Location
+
 
 class Kind(StrEnum):
     RACE = "race"
@@ -63,6 +65,18 @@ class Rule:
     @property
     def severity(self) -> Severity:
         return Severity.WARNING if self.doubt or isinstance(self.evidence, Assumed) else Severity.ERROR
+
+    def finding(self, message: str, fix: str, *locations: Location, count: int = 1, cores: int = 1) -> Finding:
+        return Finding(
+            kind=self.kind.value,
+            rule=self.name,
+            severity=self.severity.value,
+            message=message,
+            fix=fix,
+            locations=locations,
+            count=count,
+            cores=cores,
+        )
 
     def facts(self) -> dict[str, str]:
         """The labelled paragraphs of `chipless explain` and of the rule reference."""

@@ -36,7 +36,7 @@ def _check(binary: Binary, kernel: Kernel) -> list[Finding]:
     findings = [*check_settings(binary.chip, kernel), *check_registers(binary, kernel, flow)]
     for address, error in flow.undecodable.items():
         fix = f"Check that this is code for {binary.chip.name}, and that no branch leads into data."
-        findings.append(rules.finding(rules.UNDECODABLE, str(error), fix, locate(binary, address, "a path leads here")))
+        findings.append(rules.UNDECODABLE.finding(str(error), fix, locate(binary, address, "a path leads here")))
     if binary.chip == GFX942:
         findings += merged([*missing_wait_states(binary, flow), *unsafe_replays(binary, flow)])
     return findings

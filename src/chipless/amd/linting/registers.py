@@ -61,7 +61,7 @@ def check_registers(binary: Binary, kernel: Kernel, flow: Flow) -> Iterator[Find
             has = f"only {kind}0..{kind}{count - 1}" if count > 0 else "none of them"
             message = f"{kernel.name} uses registers up to {kind}{used[kind] - 1}, but its {field} gives it {has}"
             first = locate(binary, stray[0].address, f"this uses {kind}{stray[0].last}", f"{kind}{stray[0].last}")
-            yield rules.finding(rule, message, fix, first, descriptor_place(kernel, field), count=len(stray))
+            yield rule.finding(message, fix, first, descriptor_place(kernel, field), count=len(stray))
 
     least_split = -(-used["v"] // ACCUM_GRANULE) * ACCUM_GRANULE
     total = max(split, least_split) + used["a"] if used["a"] else used["v"]
@@ -76,7 +76,7 @@ def check_registers(binary: Binary, kernel: Kernel, flow: Flow) -> Iterator[Find
     elif split > vgprs:
         message = f"the AGPRs of {kernel.name} start after {split} registers, but it has only {vgprs} in all"
         fix = "Keep .amdhsa_accum_offset within .amdhsa_next_free_vgpr."
-        yield rules.finding(rules.ACCUM_OFFSET, message, fix, descriptor_place(kernel, "ACCUM_OFFSET"))
+        yield rules.ACCUM_OFFSET.finding(message, fix, descriptor_place(kernel, "ACCUM_OFFSET"))
     yield from beyond(rules.REGISTER_COUNT, "a", vgprs - split, vgpr_field, f"{more_vgprs}, AGPRs included.")
     fix = f"Set .amdhsa_next_free_sgpr to at least {used['s']}."
     yield from beyond(rules.REGISTER_COUNT, "s", sgprs - _SPECIAL_SGPRS, sgpr_field, fix)
@@ -92,4 +92,4 @@ def check_registers(binary: Binary, kernel: Kernel, flow: Flow) -> Iterator[Find
     if wrong:
         message = f"in the metadata of {kernel.name}, {'; '.join(wrong)}"
         fix = "Write the counts again after changing the code or the descriptor."
-        yield rules.finding(rules.METADATA_REGISTERS, message, fix, descriptor_place(kernel, vgpr_field))
+        yield rules.METADATA_REGISTERS.finding(message, fix, descriptor_place(kernel, vgpr_field))

@@ -49,7 +49,7 @@ def _conflict(binary: Binary, run: list[Instruction], last: Instruction) -> Find
     if writes_memory(last) and (load := next((each for each in loads if _place(each) == _place(last)), None)):
         message = f"{last.name} overwrites what {load.name} would read again after a page fault"
         places = locate(binary, last.address, "this writes"), locate(binary, load.address, "this reads the same place")
-        return rules.finding(rules.REPLAY_HAZARD, message, fix, *places)
+        return rules.REPLAY_HAZARD.finding(message, fix, *places)
     whole = [*run, last]
     written = mask_of(operand for each in whole for operand in each.operands[: each.results])
     for reader in whole:
@@ -57,5 +57,5 @@ def _conflict(binary: Binary, run: list[Instruction], last: Instruction) -> Find
             register = first_register(shared)
             message = f"{register} is overwritten, but {reader.name} would read it again after a page fault"
             ends = locate(binary, last.address, "the run ends here"), locate(binary, run[0].address, "it starts here")
-            return rules.finding(rules.REPLAY_HAZARD, message, fix, *ends)
+            return rules.REPLAY_HAZARD.finding(message, fix, *ends)
     return None

@@ -1,6 +1,5 @@
 """The checks on an AMD code object that need no run."""
 
-from chipless.report.findings import Finding, Location
 from chipless.report.rules import Documented, Kind, Rule
 
 _DESCRIPTOR = Documented('LLVM\'s AMDGPUUsage, "Kernel Descriptor"')
@@ -128,15 +127,3 @@ DISPUTED_HAZARD = Rule(
     "destination was just written, and before a write to a register that was just written in part.",
     doubt="AMD's ISA guide asks for none before a carry-in, and does not list the other two.",
 )
-
-
-def finding(rule: Rule, message: str, fix: str, *locations: Location, count: int = 1) -> Finding:
-    return Finding(
-        kind=rule.kind.value,
-        rule=rule.name,
-        severity=rule.severity.value,
-        message=message,
-        fix=fix,
-        locations=locations,
-        count=count,
-    )

@@ -35,7 +35,7 @@ def check_settings(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
     if (size := kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]) > chip.lds_bytes:
         message = f"{kernel.name} needs {size:,} bytes of LDS, but {chip.name} has {chip.lds_bytes:,}"
         fix = "Use smaller tiles, or keep some of the data in registers or global memory."
-        yield rules.finding(rules.LDS_SIZE, message, fix, descriptor_place(kernel, "GROUP_SEGMENT_FIXED_SIZE"))
+        yield rules.LDS_SIZE.finding(message, fix, descriptor_place(kernel, "GROUP_SEGMENT_FIXED_SIZE"))
 
 
 def _wave_size(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
@@ -45,7 +45,7 @@ def _wave_size(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
         message = f"{kernel.name} has waves of {max(wrong.values())} lanes by its {' and '.join(wrong)}"
         fix = f"Set {field} to {int(chip.lanes == 32)}, and .wavefront_size to {chip.lanes}."
         message += f", but those of {chip.name} have {chip.lanes}"
-        yield rules.finding(rules.WAVE_SIZE, message, fix, descriptor_place(kernel, field))
+        yield rules.WAVE_SIZE.finding(message, fix, descriptor_place(kernel, field))
 
 
 def _user_sgprs(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def _user_sgprs(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
         problem = f"its inputs take {needed} ({listed})" if count < needed else f"{chip.name} fills at most {most}"
         message = f"{kernel.name} has {count} user SGPRs, but {problem}"
         fix = f"Set USER_SGPR_COUNT to {needed}." if needed <= most else "Enable or preload fewer inputs."
-        yield rules.finding(rules.USER_SGPRS, message, fix, descriptor_place(kernel, "USER_SGPR_COUNT"))
+        yield rules.USER_SGPRS.finding(message, fix, descriptor_place(kernel, "USER_SGPR_COUNT"))
 
 
 def _metadata(kernel: Kernel) -> Iterator[Finding]:
@@ -72,9 +72,9 @@ def _metadata(kernel: Kernel) -> Iterator[Finding]:
         if stated != value:
             message = f"the metadata of {kernel.name} has {key} = {stated}, but its descriptor has {value}"
             fix = "Give both the value that the code needs."
-            yield rules.finding(rules.METADATA_MISMATCH, message, fix, descriptor_place(kernel, field))
+            yield rules.METADATA_MISMATCH.finding(message, fix, descriptor_place(kernel, field))
     end = max((argument.offset + argument.size for argument in kernel.arguments), default=0)
     if end > (size := kernel.metadata.get(".kernarg_segment_size", end)):
         message = f"the arguments of {kernel.name} take {end} bytes, but its .kernarg_segment_size is {size}"
         fix = f"Set .kernarg_segment_size and .amdhsa_kernarg_size to at least {end}."
-        yield rules.finding(rules.METADATA_MISMATCH, message, fix, descriptor_place(kernel, "KERNARG_SIZE"))
+        yield rules.METADATA_MISMATCH.finding(message, fix, descriptor_place(kernel, "KERNARG_SIZE"))
