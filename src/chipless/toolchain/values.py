@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-HOST_SPACE = 255
 LOW_SPACE, VOLATILE_LOW_SPACE = 1, 2
 """The spaces of accesses that are routed by their address."""
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
