@@ -1,5 +1,8 @@
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,13 +26,17 @@ def test_a_generated_page_is_current(page):
     assert (ROOT / "docs" / page).read_text(encoding="utf-8") == GENERATOR["render"](page), "run `make docs`"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
-def test_the_python_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=name_of)
+def test_the_code_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for source in blocks(page, "cpp"):
         Path(source.split()[1]).write_text(source, encoding="utf-8")
     exec("\n".join(blocks(page, "python")), {})
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    for commands in blocks(page, "sh"):
+        if not commands.startswith("make "):  # CI itself runs those.
+            subprocess.run(["bash", "-euc", commands], check=True)
 
 
 def test_every_link_leads_to_a_file():
