@@ -136,11 +136,13 @@ def _take_flag(command: Command, word: str) -> None:
             command.timeout = seconds(float(value))
         case "--launch-headers" if value:
             command.launch_headers = Path(value)
+        case "-s":  # To strip, zig would build its libraries all over again.
+            pass
         case _ if _IGNORED.fullmatch(word):
             pass
         case _ if word.startswith(("--cce-", "--npu-", "--asc-")) or word in ("-E", "-S", "-M", "-MM"):
             raise InputError(f"the flag {word} is not modelled")
-        case _ if word in ("-shared", "-s", "-rdynamic", "-pie", "-no-pie") or word.startswith("-Wl,"):
+        case _ if word in ("-shared", "-rdynamic", "-pie", "-no-pie") or word.startswith("-Wl,"):
             command.linker.append(word)
         case _:
             command.host.append(word)

@@ -38,7 +38,8 @@ void start_server() {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], 0);
-    const char* arguments[] = {CHIPLESS_PYTHON, "-P", "-m", "chipless.ascend.driver.server", CHIPLESS_SETTINGS, nullptr};
+    const char* module = "chipless.ascend.driver.server";
+    const char* arguments[] = {CHIPLESS_PYTHON, "-P", "-m", module, CHIPLESS_SETTINGS, nullptr};
     pid_t server;
     if (posix_spawn(&server, arguments[0], &actions, nullptr, const_cast<char**>(arguments), environ))
         give_up("cannot start " CHIPLESS_PYTHON ", which this program was linked with. Link it again");
@@ -175,16 +176,19 @@ aclError aclrtStreamWaitEvent(aclrtStream, aclrtEvent) { return ACL_SUCCESS; }
 aclError aclrtSynchronizeEvent(aclrtEvent) { return ACL_SUCCESS; }
 aclError aclrtDestroyEvent(aclrtEvent) { return ACL_SUCCESS; }
 
-aclError aclrtMalloc(void** pointer, size_t size, aclrtMemMallocPolicy) { return allocate(__func__, pointer, size, true); }
+aclError aclrtMalloc(void** pointer, size_t size, aclrtMemMallocPolicy) {
+    return allocate(__func__, pointer, size, true);
+}
 aclError aclrtMallocAlign32(void** pointer, size_t size, aclrtMemMallocPolicy) {
     return allocate(__func__, pointer, size, false);
 }
 aclError aclrtFree(void* pointer) { return pointer ? ask(__func__, FREE, uint64_t(pointer)) : ACL_ERROR_INVALID_PARAM; }
 
-// Pinned memory comes as fresh pages, and programs that pass on the chip rely on their being zero.
+// That pinned memory comes as whole pages of zeros is assumed.
 aclError aclrtMallocHost(void** pointer, size_t size) {
     if (give(__func__, pointer, nullptr)) return last_error;
-    return size && (*pointer = calloc((size + 4095) / 4096, 4096)) ? ACL_SUCCESS : refuse(__func__, "cannot allocate that size");
+    return size && (*pointer = calloc((size + 4095) / 4096, 4096)) ? ACL_SUCCESS
+                                                                   : refuse(__func__, "cannot allocate that size");
 }
 aclError aclrtFreeHost(void* pointer) {
     if (on_device(pointer)) return refuse(__func__, "this is device memory. Use aclrtFree");
@@ -192,7 +196,7 @@ aclError aclrtFreeHost(void* pointer) {
     return ACL_SUCCESS;
 }
 
-// The reference says that the kind is reserved, and that the addresses decide the direction.
+// The addresses decide the direction, so a wrong kind is not reported.
 aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t size, aclrtMemcpyKind) {
     if (size > room) return refuse(__func__, "count is larger than destMax");
     if (size && !(to && from)) return refuse(__func__, "a pointer is null");

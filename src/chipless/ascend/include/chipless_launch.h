@@ -54,7 +54,8 @@ template <class Call> struct Launch {
 };
 
 // aclrtlaunch_ takes each pointer untyped, and each struct by its address on the host.
-template <size_t place, class... Parameters> __type_pack_element<place, Parameters...> parameter(void (*)(Parameters...));
+template <size_t place, class... Parameters>
+__type_pack_element<place, Parameters...> parameter(void (*)(Parameters...));
 template <auto kernel, size_t place, class T = decltype(parameter<place>(kernel))>
 using Passed = std::conditional_t<std::is_pointer_v<T> || std::is_class_v<T>, const void*, T>;
 
