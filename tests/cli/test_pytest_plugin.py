@@ -6,13 +6,14 @@ import pytest
 
 import chipless
 
+SOURCE = str(Path(__file__).parents[2] / "examples" / "ascend" / "missing_flag.cpp")
 SUITE = f"""
 import numpy as np, pytest
 from chipless import ascend
 
 @pytest.mark.parametrize("name", ["a/b", "a-b"])
 def test_sum(name):
-    kernel = ascend.load({str(Path(__file__).parents[2] / "examples/ascend/missing_flag.cpp")!r}, defines={{"FIXED": 0}})
+    kernel = ascend.load({SOURCE!r}, defines={{"FIXED": 0}})
     kernel.launch(np.ones((4, 256), np.int32), np.zeros(256, np.float32))
 """
 

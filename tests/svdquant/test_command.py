@@ -1,11 +1,12 @@
 """`chipless svdquant quantize`, on tiny models that are built here."""
 
 import pytest
+import safetensors.torch
 import tokenizers
 import torch
 import transformers
 
-from chipless import svdquant
+from chipless import InputError, svdquant
 from chipless.cli.main import main
 
 WORDS = [f"w{number}" for number in range(50)]
@@ -85,3 +86,14 @@ def test_bad_input_gives_one_line_and_writes_nothing(command, capsys, tmp_path, 
     assert command(*options, *([] if "-o" in options else ["-o", "out"])) == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_count_of_layers_is_refused_at_once(command, tmp_path):
+    write_model(tmp_path / "model", "llama")
+    assert command("-o", "out", "--rank", "2") == 0
+    path = tmp_path / "out" / "svdquant.safetensors"
+    with safetensors.safe_open(path, "pt") as file:
+        contents = file.metadata()["chipless"].replace('"num_hidden_layers": 1', '"num_hidden_layers": 2147483648')
+    safetensors.torch.save_file(safetensors.torch.load_file(path), tmp_path / "damaged", {"chipless": contents})
+    with pytest.raises(InputError, match="its config describes far more than"):
+        svdquant.load(tmp_path / "damaged")

@@ -67,6 +67,7 @@ def load(
         raise InputError(f"dtype must be torch.float32, torch.float16 or torch.bfloat16, not {dtype!r}")
     path = Path(folder) if Path(folder).is_file() else Path(folder) / FILE
     contents, tensors = _read(path)
+    stored = len(tensors)
     try:
         layers = {name: _layer(name, settings, tensors, backend) for name, settings in contents["layers"].items()}
         description = contents["transformers"]
@@ -75,7 +76,7 @@ def load(
     if model is None:
         if description is None:
             raise InputError(f"{path} does not hold a transformers model, so pass the model to load it into")
-        model = hub.rebuild(description, dtype, str(path))
+        model = hub.rebuild(description, dtype, str(path), stored)
     check_model(model)
     _fill(model, layers, tensors, path)
     return model.eval()

@@ -1,5 +1,6 @@
 """All that touches transformers. It is imported only when needed, since that takes seconds."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -73,10 +74,17 @@ def describe(model: nn.Module) -> dict[str, Any] | None:
     }
 
 
-def rebuild(description: dict[str, Any], dtype: torch.dtype, source: str) -> nn.Module:
+def rebuild(description: dict[str, Any], dtype: torch.dtype, source: str, tensors: int) -> nn.Module:
     """The model with unset weights. Those that are about to be replaced are never touched, so they take no memory."""
     transformers = _transformers()
     from transformers.initialization import no_init_weights
+
+    parameters = itertools.count()
+
+    def stop_early(*_: object) -> None:
+        # A damaged count of layers would build for hours. The margin is for parameters that are tied or replaced.
+        if next(parameters) > 4 * tensors:
+            raise ValueError(f"its config describes far more than the {tensors} tensors that it holds")
 
     try:
         kind = getattr(transformers, description["class"])
@@ -84,7 +92,7 @@ def rebuild(description: dict[str, Any], dtype: torch.dtype, source: str) -> nn.
             raise TypeError(f"{description['class']} is not a model")
         # A config can name attention code to download. A checkpoint is only data, so it gets no say in that.
         config = kind.config_class.from_dict(_without_code(description["config"]))
-        with no_init_weights():
+        with no_init_weights(), nn.modules.module.register_module_parameter_registration_hook(stop_early):
             model = kind._from_config(config, dtype=dtype)
         model.tie_weights()
         if description["generation"]:
