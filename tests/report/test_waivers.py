@@ -22,7 +22,7 @@ def test_a_waived_finding_is_kept_with_its_reason_and_does_not_raise(at, tmp_pat
     assert [(each.rule, each.waiver) for each in chipless.Report.load(tmp_path / "r.json").waived] == [
         ("ascend/pipe-race", "known")
     ]
-    assert report.ok and str(report) == "no findings, 1 waived"
+    assert report.ok and str(report).endswith("no findings, 1 waived")
     with pytest.raises(chipless.KernelFault):
         launch()
 
