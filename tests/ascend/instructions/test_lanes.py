@@ -65,6 +65,19 @@ def test_a_repeat_may_read_its_own_destination_but_not_an_earlier_result(vector,
     assert vector.rules_broken(("vexp", x, x, 2, 1, 1, 8, src_repeat_stride)) == rules
 
 
+def test_widening_in_place_warns_and_reads_ahead_of_its_writes(build):
+    kernel = build("""extern "C" __global__ [aicore] void widen(__gm__ float* x) {
+        copy_gm_to_ubuf((__ubuf__ float*)0, x, 0, 1, 8, 0, 0);
+        pipe_barrier(PIPE_ALL);
+        vconv_f162f32((__ubuf__ float*)0, (__ubuf__ half*)0, 2, 1, 1, 8, 4);
+        pipe_barrier(PIPE_ALL);
+        copy_ubuf_to_gm(x, (__ubuf__ float*)0, 0, 1, 16, 0, 0);
+    }""")
+    x = np.arange(256, dtype=np.float16).view(np.float32)
+    assert [finding.rule for finding in kernel.launch(x).findings] == ["ascend/operand-overlap"]
+    np.testing.assert_array_equal(x, np.arange(128))
+
+
 @pytest.mark.parametrize(("repeats", "rules"), [(256, ["ascend/parameter-range"]), (255, [])])
 def test_an_instruction_has_at_most_255_repeats(vector, repeats, rules):
     x = vector.ub(np.ones((256, 64), np.float32))
