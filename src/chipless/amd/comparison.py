@@ -107,5 +107,4 @@ def _last_write(binary: Binary, dispatch: Dispatch, array: int, offset: int) -> 
 def _written(place: Location | None) -> str:
     if place is None:
         return "which the kernel did not write"
-    where = f"{place.file.rpartition('/')[2]}:{place.line}" if place.file else f"{place.address:#x}"
-    return f"{place.note} at {where}: {place.source}"
+    return f"{place.note} at {place.short}: {place.source}"

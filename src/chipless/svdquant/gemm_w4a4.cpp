@@ -19,10 +19,7 @@ class Cube : CubeFeeder {
    public:
     __aicore__ explicit Cube(const Problem& problem) : CubeFeeder(problem) {}
 
-    __aicore__ void begin() {
-        begin_feeding();
-        set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
-    }
+    using CubeFeeder::begin;
 
     __aicore__ void run(const Tile& next) {
         tile = next;
@@ -48,8 +45,7 @@ class Cube : CubeFeeder {
     }
 
     __aicore__ void end() {
-        end_feeding();
-        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
+        CubeFeeder::end();
         for (int slot = 0; slot < at_most(RING_SLOTS, turn); ++slot) wait_flag_dev(SLOT_FREE);
     }
 

@@ -19,10 +19,8 @@ class Cube : CubeFeeder {
    public:
     __aicore__ explicit Cube(const Problem& problem) : CubeFeeder(problem) {}
 
-    __aicore__ void begin() {
-        begin_feeding();
-        set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
-    }
+    using CubeFeeder::begin;
+    using CubeFeeder::end;
 
     // The low-rank product and the bias come first, since the cube would only wait for the first slot.
     __aicore__ void run(const Tile& next) {
@@ -37,11 +35,6 @@ class Cube : CubeFeeder {
         copy_matrix_cc_to_gm(problem.out + tile.row * problem.n + tile.column, (__cc__ float*)0, 0, tile.columns,
                              tile.rows, problem.n, padded_rows(), 0, F322F16, 0, false, true);
         set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
-    }
-
-    __aicore__ void end() {
-        end_feeding();
-        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
 
    private:

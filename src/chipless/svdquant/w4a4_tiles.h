@@ -59,19 +59,21 @@ class CubeFeeder {
 
     __aicore__ explicit CubeFeeder(const Problem& problem) : problem(problem) {}
 
-    __aicore__ void begin_feeding() {
+    __aicore__ void begin() {
         set_nd_para(1);
         for (int side = 0; side < 2; ++side) {
             set_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
             set_flag(PIPE_M, PIPE_MTE1, event_t(side));
         }
+        set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
 
-    __aicore__ void end_feeding() {
+    __aicore__ void end() {
         for (int side = 0; side < 2; ++side) {
             wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
             wait_flag(PIPE_M, PIPE_MTE1, event_t(side));
         }
+        wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
 
     // Leaves the tile's low-rank product in L0C, as float.

@@ -9,6 +9,7 @@ from chipless.amd.linting.flow import Flow
 from chipless.amd.linting.hazards import Hazard, Match, Uses, effects, first_register
 from chipless.amd.places import locate
 from chipless.report import Finding
+from chipless.report.text import counted
 
 _LONGEST_NOP = 16
 
@@ -89,7 +90,7 @@ def _finding(binary: Binary, gap: list[_Shortfall]) -> Finding:
     lead = gap[0]
     hazard, register, missing = lead.hazard, first_register(lead.registers), max(each.missing for each in gap)
     nops = [f"s_nop {min(left, _LONGEST_NOP) - 1}" for left in range(missing, 0, -_LONGEST_NOP)]
-    needed = f"{hazard.states} wait state{'s' * (hazard.states > 1)}"
+    needed = counted(hazard.states, "wait state")
     return hazard.rule.finding(
         f"{lead.second.name} needs {needed} after {lead.first.name} {hazard.verb} {register}, and has {lead.elapsed}",
         f"Put {' and '.join(nops)} before this {lead.second.name}, or move other instructions between the two.",
