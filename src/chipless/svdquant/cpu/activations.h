@@ -3,8 +3,10 @@
 #include "layer.h"
 
 constexpr int ROW_GROUP = SUMS / 2;
+static_assert(ROW_GROUP <= LANES, "one vector holds a scale for each row");
 constexpr int BLOCK_VECTORS = K_BLOCK / LANES;
 
+using Values = float[K_BLOCK];
 using HalfBlock = Vector<int8_t, K_BLOCK / 2>;
 using BytePairs = Vector<int16_t, K_BLOCK / 2>;
 
@@ -23,7 +25,7 @@ INLINE void set_block(ActBlock& block, BytePairs even, BytePairs odd, float scal
         store(block.even, borrowed(load<Steps>(block.even)));
         store(block.odd, borrowed(load<Steps>(block.odd)));
     }
-    block.seed = seed(-__builtin_reduce_add(excess));
+    block.correction = row_correction(__builtin_reduce_add(excess));
     block.scale = scale;
 }
 
@@ -39,33 +41,47 @@ INLINE void read_block(const Matrix& x, int64_t row, int64_t column, float* valu
         store(values + i, x.type == FLOAT32 ? load<Floats>(from + 4 * i) : widen(load<Halves>(from + 2 * i), x.type));
 }
 
-INLINE void quantize_block(const Layer& layer, const float* values, const Floats* smooth, ActBlock& block,
-                           bool pairing) {
-    const float lowest = layer.act_unsigned ? 0 : -8, highest = layer.act_unsigned ? 15 : 7;
-    Floats smoothed[BLOCK_VECTORS];
-    Ints largest = 0;  // Compared as integers, a NaN wins, and so reaches the output through the scale.
+// Gives the largest magnitude. Compared as integers, a NaN wins, and so reaches the output through the scale.
+INLINE float smooth_block(const Values values, float shift, const Floats* smooth, Floats* smoothed) {
+    Ints largest = 0;
     UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i) {
-        smoothed[i] = (load<Floats>(values + i * LANES) + layer.shift) / smooth[i];
+        smoothed[i] = (load<Floats>(values + i * LANES) + shift) / smooth[i];
         largest = __builtin_elementwise_max(largest, bits_as<Ints>(smoothed[i]) & 0x7FFFFFFF);
     }
-    const float exact = bits_as<float>(__builtin_reduce_max(largest)) / highest;
-    const float limit = layer.type == FLOAT16 ? 65504.0f : 0x1.FEp127f;
-    const Floats scale = widen(narrow(Floats(exact > limit ? limit : exact), layer.type), layer.type);
-    int8_t levels[K_BLOCK] = {};
-    if (scale[0] > 0) {
-        UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i) {
-            Floats level = smoothed[i] / scale;
-            level = level < lowest ? Floats(lowest) : level;
-            level = level > highest ? Floats(highest) : level;
-            store(levels + i * LANES, convert<Vector<int8_t, LANES>>(bits_as<Ints>(level + ROUNDER)));
-        }
-    }
-    const BytePairs pairs = load<BytePairs>(levels);
-    set_block(block, pairs << 8 >> 8, pairs >> 8, scale[0], pairing);
+    return bits_as<float>(__builtin_reduce_max(largest));
 }
 
-template <int ROWS>
-INLINE void project_down(const Slab& slab, int row, int64_t block, const float (*values)[K_BLOCK]) {
+INLINE void round_block(const Floats* smoothed, float scale, float lowest, float highest, int8_t* levels) {
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i) {
+        Floats level = scale > 0 ? smoothed[i] / scale : 0;
+        level = level < lowest ? Floats(lowest) : level;
+        level = level > highest ? Floats(highest) : level;
+        store(levels + i * LANES, convert<Vector<int8_t, LANES>>(bits_as<Ints>(level + ROUNDER)));
+    }
+}
+
+// One row's stages are a long chain of slow instructions. So each stage is done for all the rows, which overlap.
+template <int ROWS> INLINE void quantize_block(const Slab& slab, int row, int64_t block, const Values* values) {
+    const Layer layer = slab.layer;
+    const float lowest = layer.act_unsigned ? 0 : -8, highest = layer.act_unsigned ? 15 : 7;
+    const float limit = layer.type == FLOAT16 ? 65504.0f : 0x1.FEp127f;
+    Floats smooth[BLOCK_VECTORS], smoothed[ROWS][BLOCK_VECTORS], largest = 0;
+    int8_t levels[ROWS][K_BLOCK];
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i)
+        smooth[i] = load_halves(slab.layer.at(layer.smooth_at) + block * K_BLOCK + i * LANES, layer.type);
+    for (int r = 0; r < ROWS; ++r) largest[r] = smooth_block(values[r], layer.shift, smooth, smoothed[r]);
+    const Floats exact = largest / highest;
+    const Floats scales = widen(narrow(exact > limit ? Floats(limit) : exact, layer.type), layer.type);
+    for (int r = 0; r < ROWS; ++r) round_block(smoothed[r], scales[r], lowest, highest, levels[r]);
+    ActBlock* const act = slab.block(block, row);
+    const bool pairing = slab.pairing;
+    for (int r = 0; r < ROWS; ++r) {
+        const BytePairs pairs = load<BytePairs>(levels[r]);
+        set_block(act[r], pairs << 8 >> 8, pairs >> 8, scales[r], pairing);
+    }
+}
+
+template <int ROWS> INLINE void project_down(const Slab& slab, int row, int64_t block, const Values* values) {
     constexpr int WIDTH = ROWS == 1 ? RANK_UNIT / LANES : 2;
     const int64_t rank = slab.layer.padded_rank();
     const Type type = slab.layer.type;
@@ -77,11 +93,16 @@ INLINE void project_down(const Slab& slab, int row, int64_t block, const float (
             UNROLLED for (int v = 0; v < WIDTH; ++v) sums[r][v] = load<Floats>(lora + r * rank + v * LANES);
         for (int i = 0; i < K_BLOCK; ++i) UNROLLED for (int v = 0; v < WIDTH; ++v) {
             const Floats weights = load_halves(down + i * rank + first + v * LANES, type);
-            UNROLLED for (int r = 0; r < ROWS; ++r) sums[r][v] = fused(values[r][i], weights, sums[r][v]);
+            UNROLLED for (int r = 0; r < ROWS; ++r) sums[r][v] = add_multiple(sums[r][v], weights, values[r][i]);
         }
         UNROLLED for (int r = 0; r < ROWS; ++r)
             UNROLLED for (int v = 0; v < WIDTH; ++v) store(lora + r * rank + v * LANES, sums[r][v]);
     }
+}
+
+template <int ROWS> INLINE void quantize_and_project(const Slab& slab, int row, int64_t block, const Values* values) {
+    quantize_block<ROWS>(slab, row, block, values);
+    project_down<ROWS>(slab, row, block, values);
 }
 
 // Fills up to ROW_GROUP rows of the slab.
@@ -90,16 +111,10 @@ static void quantize_rows(const Slab& slab, const Matrix& x, int row) {
     const int rows = least(ROW_GROUP, slab.rows - row);
     __builtin_memset(slab.lora_row(row), 0, rows * layer.padded_rank() * sizeof(float));
     for (int64_t block = 0; block < layer.blocks(); ++block) {
-        alignas(64) float values[ROW_GROUP][K_BLOCK];
-        Floats smooth[BLOCK_VECTORS];
-        UNROLLED for (int i = 0; i < BLOCK_VECTORS; ++i)
-            smooth[i] = load_halves(layer.at(layer.smooth_at) + block * K_BLOCK + i * LANES, layer.type);
-        for (int r = 0; r < rows; ++r) {
-            read_block(x, slab.first_row + row + r, block * K_BLOCK, values[r]);
-            quantize_block(layer, values[r], smooth, *slab.block(block, row + r), slab.pairing);
-        }
-        if (rows == ROW_GROUP) project_down<ROW_GROUP>(slab, row, block, values);
-        else for (int r = 0; r < rows; ++r) project_down<1>(slab, row + r, block, values + r);
+        alignas(CACHE_LINE) Values values[ROW_GROUP];
+        for (int r = 0; r < rows; ++r) read_block(x, slab.first_row + row + r, block * K_BLOCK, values[r]);
+        if (rows == ROW_GROUP) quantize_and_project<ROW_GROUP>(slab, row, block, values);
+        else for (int r = 0; r < rows; ++r) quantize_and_project<1>(slab, row + r, block, values + r);
     }
 }
 

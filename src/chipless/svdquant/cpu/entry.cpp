@@ -14,6 +14,7 @@ constexpr int MOST_THREADS = 256;
 // The least work, in multiplications, that is worth a thread: one that is waiting, and one that must be started.
 constexpr int64_t WORTH_WAKING = 1 << 17, WORTH_STARTING = 1 << 22;
 constexpr int QUANTIZING_COST = 32;  // For each value, in the same unit.
+constexpr int PART_ROWS = 32;      // With fewer, unpacking a panel would cost too much beside multiplying it.
 
 template <class Task> struct Queue {
     const Task& task;
@@ -63,13 +64,14 @@ char* scratch(size_t bytes) {
 
 void multiply(const Slab& slab, const Matrix& out, const Team& team) {
     const Layer& layer = slab.layer;
-    // A narrow layer has too few panels to go round, so its rows are shared out too.
-    const int parts = layer.panels() >= 2 * team.threads || team.threads == 1 ? 1 : 4;
-    const int part_rows = slab.few() ? slab.rows : (slab.pitch / TILE_ROWS + parts - 1) / parts * TILE_ROWS;
-    const int64_t down = (slab.rows + part_rows - 1) / part_rows;
-    team.run(layer.panels() * down, slab.rows * layer.n * (layer.k + layer.rank), [&](int64_t task) {
-        const int row = task % down * part_rows;
-        multiply_panel(slab, task / down, row, least(row + part_rows, slab.rows), out);
+    // The last panels are shared out by rows too, so that the threads end together, however narrow the layer.
+    const int64_t shared = slab.few() || team.threads == 1 ? 0 : least<int64_t>(team.threads, layer.panels());
+    const int64_t whole = layer.panels() - shared, parts = (slab.rows + PART_ROWS - 1) / PART_ROWS;
+    team.run(whole + shared * parts, slab.rows * layer.n * (layer.k + layer.rank), [&](int64_t task) {
+        const int64_t part = task - whole;
+        const int row = part < 0 ? 0 : part % parts * PART_ROWS;
+        const int end_row = part < 0 ? slab.rows : least(row + PART_ROWS, slab.rows);
+        multiply_panel(slab, part < 0 ? task : whole + part / parts, row, end_row, out);
     });
 }
 

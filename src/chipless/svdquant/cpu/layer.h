@@ -38,7 +38,7 @@ struct Layer {
 // One K-block of one row, a byte for each value.
 struct ActBlock {
     uint32_t even[STEPS], odd[STEPS];
-    uint32_t seed;  // Cancels what the weights' offset and the pairing add to each of this row's sums.
+    uint32_t correction;  // Cancels what the weights' offset and the pairing add to each of this row's sums.
     float scale;
 };
 

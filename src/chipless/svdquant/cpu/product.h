@@ -28,7 +28,7 @@ template <int ROWS> static void project_up(const Slab& slab, int64_t panel, int 
         Floats sums[ROWS][WIDTH] = {};
         for (int64_t i = 0; i < rank; ++i) EACH_VECTOR {
             const Floats weights = load_halves(up + i * PANEL + v * LANES, layer.type);
-            EACH_ROW sums[r][v] = fused(lora[r * pitch + i], weights, sums[r][v]);
+            EACH_ROW sums[r][v] = add_multiple(sums[r][v], weights, lora[r * pitch + i]);
         }
         EACH_ROW EACH_VECTOR totals[r][first + v] = sums[r][v];
     }
@@ -66,7 +66,7 @@ template <int ROWS> static void stream_panel(const Slab& slab, int64_t panel, in
         const ActBlock* const act = slab.block(block, row);
         for (int first = 0; first < PANEL_VECTORS; first += WIDTH) {
             Words sums[ROWS][WIDTH];
-            EACH_ROW EACH_VECTOR sums[r][v] = act[r].seed;
+            EACH_ROW EACH_VECTOR sums[r][v] = begin(column_correction(0), act[r].correction);
             _Pragma("clang loop unroll_count(2)") for (int step = 0; step < STEPS; ++step) {
                 Broadcast act_even[ROWS], act_odd[ROWS];
                 EACH_ROW act_even[r] = broadcast(act[r].even[step]), act_odd[r] = broadcast(act[r].odd[step]);
@@ -81,7 +81,7 @@ template <int ROWS> static void stream_panel(const Slab& slab, int64_t panel, in
             EACH_VECTOR {
                 const Floats scales = load_halves(wscales + (first + v) * LANES, layer.type);
                 EACH_ROW totals[r][first + v] =
-                    fused(finish(sums[r][v], seed(0)) * scales, act[r].scale, totals[r][first + v]);
+                    fused(finish(sums[r][v], act[r].correction, act[r].scale), scales, totals[r][first + v]);
             }
         }
     }
@@ -91,15 +91,14 @@ template <int ROWS> static void stream_panel(const Slab& slab, int64_t panel, in
 // One K-block of a panel, a byte for each weight.
 struct WeightBlock {
     Words even[STEPS][PANEL_VECTORS], odd[STEPS][PANEL_VECTORS];
-    Words excess[PANEL_VECTORS];  // What the pairing adds to each of a column's sums.
+    Words corrections[PANEL_VECTORS];  // Cancel what the pairing adds to each of a column's sums.
     Floats scales[PANEL_VECTORS];
 };
 
 INLINE void unpack(const Layer& layer, int64_t panel, int64_t index, WeightBlock& block) {
     const uint32_t* const nibbles = layer.nibbles(panel, index);
     constexpr int WIDTH = PANEL_VECTORS;
-    Words excess[WIDTH];
-    EACH_VECTOR excess[v] = seed(0);
+    Words excess[WIDTH] = {};
     UNROLLED for (int step = 0; step < STEPS; ++step) EACH_VECTOR {
         const Words both = load<Words>(nibbles + step * PANEL + v * LANES);
         const Words even = block.even[step][v] = (both & LOW_NIBBLES) + LIFT * 0x01010101;
@@ -107,7 +106,7 @@ INLINE void unpack(const Layer& layer, int64_t panel, int64_t index, WeightBlock
         if (is_paired(step)) excess[v] = dot(excess[v], even, odd);
     }
     EACH_VECTOR {
-        block.excess[v] = excess[v];
+        block.corrections[v] = column_correction(excess[v]);
         block.scales[v] = load_halves(layer.wscales(panel, index) + v * LANES, layer.type);
     }
 }
@@ -116,34 +115,36 @@ INLINE void unpack(const Layer& layer, int64_t panel, int64_t index, WeightBlock
 //     w0 a0 + w1 a1 = (w0 + a1)(w1 + a0) - w0 w1 - a0 a1
 // That is one product for two, since the last two terms belong to a column alone and to a row alone. It needs sums of
 // values to fit a byte, which 4-bit values do and 8-bit values do not.
+template <int WIDTH>
+INLINE void take_step(int step, const Words* even, const Words* odd, const ActBlock& act, Words (&sums)[WIDTH]) {
+    const Broadcast act_even = broadcast(act.even[step]), act_odd = broadcast(act.odd[step]);
+    if (is_paired(step)) {
+        EACH_VECTOR sums[v] = dot_of_sums(sums[v], even[v], act_odd, odd[v], act_even);
+    } else {
+        EACH_VECTOR sums[v] = dot(sums[v], even[v], act_even);
+        EACH_VECTOR sums[v] = dot(sums[v], odd[v], act_odd);
+    }
+}
+
 INLINE void multiply_tile(const WeightBlock& block, const ActBlock* act, Totals* totals) {
     constexpr int ROWS = TILE_ROWS, WIDTH = width_for(ROWS);
     _Pragma("clang loop unroll(disable)") for (int first = 0; first < PANEL_VECTORS; first += WIDTH) {
         Words sums[ROWS][WIDTH];
-        EACH_ROW {
-            const Words start = act[r].seed;
-            EACH_VECTOR sums[r][v] = start;
-        }
-        UNROLLED for (int step = 0; step < STEPS; ++step) {
-            Words even[WIDTH], odd[WIDTH];
-            EACH_VECTOR even[v] = block.even[step][first + v], odd[v] = block.odd[step][first + v];
+        EACH_ROW EACH_VECTOR sums[r][v] = begin(block.corrections[first + v], act[r].correction);
+        UNROLLED for (int step = 0; step < STEPS; step += TOGETHER) {
+            const int count = least(TOGETHER, STEPS - step);
+            Words even[TOGETHER][WIDTH], odd[TOGETHER][WIDTH];
+            Floats wscales[WIDTH];
+            UNROLLED for (int i = 0; i < count; ++i)
+                EACH_VECTOR even[i][v] = block.even[step + i][first + v], odd[i][v] = block.odd[step + i][first + v];
+            EACH_VECTOR wscales[v] = block.scales[first + v];
             EACH_ROW {
-                const Broadcast act_even = broadcast(act[r].even[step]), act_odd = broadcast(act[r].odd[step]);
-                if (is_paired(step)) {
-                    EACH_VECTOR sums[r][v] = dot_of_sums(sums[r][v], even[v], act_odd, odd[v], act_even);
-                } else {
-                    EACH_VECTOR sums[r][v] = dot(sums[r][v], even[v], act_even);
-                    EACH_VECTOR sums[r][v] = dot(sums[r][v], odd[v], act_odd);
-                }
+                UNROLLED for (int i = 0; i < count; ++i) take_step(step + i, even[i], odd[i], act[r], sums[r]);
+                if (step + count < STEPS) continue;
+                Floats* const total = totals[r] + first;
+                const float& ascale = act[r].scale;
+                EACH_VECTOR total[v] = fused(finish(sums[r][v], act[r].correction, ascale), wscales[v], total[v]);
             }
-        }
-        Words excess[WIDTH];
-        Floats wscales[WIDTH];
-        EACH_VECTOR excess[v] = block.excess[first + v], wscales[v] = block.scales[first + v];
-        EACH_ROW {
-            const Floats ascale = act[r].scale;
-            Floats* const total = totals[r] + first;
-            EACH_VECTOR total[v] = fused(finish(sums[r][v], excess[v]) * wscales[v], ascale, total[v]);
         }
     }
 }

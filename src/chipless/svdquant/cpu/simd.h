@@ -6,14 +6,15 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
 
-// LANES: floats in a register. SUMS: registers that a tile may keep sums in. PAIRED: a bit for each step
-// that `multiply_tile` does with one product. They alternate with the others, to keep all the pipes busy.
+// LANES: floats in a register. SUMS: registers that a tile may keep sums in. PAIRED: a bit for each step that
+// `multiply_tile` does with one product. TOGETHER: steps that a row takes at a time. Each such run mixes paired steps
+// with plain ones, or with the scaling, so that the multipliers and the adders are busy at once.
 #if defined(__AVX512VNNI__)
-constexpr int LANES = 16, SUMS = 16, PAIRED = 0b11011010;
+constexpr int LANES = 16, SUMS = 16, PAIRED = 0b11'110'110, TOGETHER = 3;
 #elif defined(__AVX2__)
-constexpr int LANES = 8, SUMS = 8, PAIRED = 0;
+constexpr int LANES = 8, SUMS = 8, PAIRED = 0, TOGETHER = 1;
 #else
-constexpr int LANES = 4, SUMS = 8, PAIRED = 0;
+constexpr int LANES = 4, SUMS = 8, PAIRED = 0, TOGETHER = 1;
 #endif
 
 constexpr int CACHE_LINE = 64;
@@ -72,11 +73,14 @@ INLINE Halves narrow(Floats values, Type type) {
 
 INLINE Floats load_halves(const uint16_t* from, Type type) { return widen(load<Halves>(from), type); }
 
-// A sum begins as `seed` in every lane. `dot` adds the four products of a lane's unsigned and signed bytes, and
-// `finish` gives the sum as a float, less `excess`: another such sum, which is zero unless PAIRED.
+// `dot` adds the four products of a lane's unsigned and signed bytes to a sum. The sums come out too large, by an excess
+// that belongs to the row and one that belongs to the column, which is zero unless PAIRED. `begin` and `finish` take
+// both away between them, and `finish` gives the sum as a float, times the row's scale. That product is exact.
 #if defined(__AVX512VNNI__)
-// The seed makes the sum's bits a float already, so that one subtraction both converts and corrects it.
-INLINE uint32_t seed(int32_t value) { return ROUNDER_BITS + value; }
+// A sum begins with ROUNDER's bits, so it is a float already, and one subtraction both converts and corrects it.
+INLINE uint32_t row_correction(int32_t excess) { return ROUNDER_BITS + excess; }
+INLINE Words column_correction(Words excess) { return ROUNDER_BITS - excess; }
+INLINE Words begin(Words column, uint32_t) { return column; }
 INLINE Words dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sum;
@@ -96,10 +100,20 @@ INLINE Words dot_of_sums(Words sum, Words a, Broadcast b, Words c, Broadcast d) 
                  : "v"(a), "m"(*b), "v"(c), "m"(*d));
     return sum;
 }
-INLINE Floats finish(Words sum, Words excess) { return bits_as<Floats>(sum) - bits_as<Floats>(excess); }
+INLINE Floats finish(Words sum, const uint32_t& row, const float& scale) {
+    asm volatile("vsubps %1%{1to16%}, %0, %0; vmulps %2%{1to16%}, %0, %0" : "+v"(sum) : "m"(row), "m"(scale));
+    return bits_as<Floats>(sum);
+}
+INLINE Floats add_multiple(Floats sum, Floats values, const float& factor) {
+    asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(values), "m"(factor));
+    return sum;
+}
 #else
 // Products of 4-bit values are so small that a lane's two 16-bit halves hold a whole block's sum.
-INLINE uint32_t seed(int32_t value) { return uint16_t(value); }
+INLINE uint32_t row_correction(int32_t excess) { return uint16_t(-excess); }
+INLINE Words column_correction(Words) { return 0; }
+INLINE Words begin(Words, uint32_t row) { return row; }
+INLINE Floats add_multiple(Floats sum, Floats values, float factor) { return fused(values, factor, sum); }
 using Broadcast = Words;
 INLINE Broadcast broadcast(uint32_t word) { return word; }
 Words dot_of_sums(Words, Words, Words, Words, Words);  // Nothing is PAIRED: here the adders are busy too.
@@ -112,16 +126,16 @@ INLINE Words dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
                  : "x"(unsigned_bytes), "x"(signed_bytes));
     return sum;
 }
-INLINE Floats finish(Words sum, Words) {
-    return convert<Floats>(Ints(__builtin_ia32_pmaddwd256(bits_as<Shorts>(sum), Shorts(1))));
+INLINE Floats finish(Words sum, uint32_t, float scale) {
+    return convert<Floats>(Ints(__builtin_ia32_pmaddwd256(bits_as<Shorts>(sum), Shorts(1)))) * scale;
 }
 #else
 INLINE Words dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
     const Shorts left = bits_as<Shorts>(unsigned_bytes), right = bits_as<Shorts>(signed_bytes);
     return bits_as<Words>(bits_as<Shorts>(sum) + (left & 0xFF) * (right << 8 >> 8) + (left >> 8) * (right >> 8));
 }
-INLINE Floats finish(Words sum, Words) {
-    return convert<Floats>((bits_as<Ints>(sum << 16) >> 16) + (bits_as<Ints>(sum) >> 16));
+INLINE Floats finish(Words sum, uint32_t, float scale) {
+    return convert<Floats>((bits_as<Ints>(sum << 16) >> 16) + (bits_as<Ints>(sum) >> 16)) * scale;
 }
 #endif
 #endif
