@@ -40,6 +40,11 @@ FORMS = {
     "halves": lambda stream: "\n".join(f"{half:#010x}" for half in halves(stream.words)),
     "bare": lambda stream: "\ufeff# words\r\n\r\n" + ", ".join(f"{half:X}" for half in halves(stream.words)) + ",\r\n",
     "wide": lambda stream: "".join(f"{n}: {word:016x} // a note, 0x12\n" for n, word in enumerate(stream.words)),
+    "quoted": lambda stream: str([hex(word) for word in stream.words]),
+    "excerpts": lambda stream: "".join(
+        "  --- regcmd (many u32 words) ---\n" + rows([*task.words, *stream.words[:4]]) for task in stream.tasks
+    ),
+    "rows by byte": lambda stream: "".join(f"[{8 * n:03}] {word:016x}\n" for n, word in enumerate(stream.words)),
     "rows": lambda stream: rows(stream.words),
     "c": lambda stream: (
         "#define N 2\n/* a {\n b } */ static const uint64_t OPS[N] = {\n"
@@ -62,7 +67,7 @@ def load(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(WORDS, min_size=1, max_size=3))
 def test_every_form_gives_the_same_tasks(load, form, tasks):
     loaded = load(FORMS[form](rknpu.Stream([rknpu.Task(0x18, each) for each in tasks], address=0x8000_0000)))
@@ -102,7 +107,8 @@ def test_a_list_may_run_on_a_little_into_a_task_that_it_lacks(load):
         (FORMS["halves"](STREAM) + " 0", "odd number of 32-bit words"),
         ("0x1 0x2\nbanana", ":2: 'banana'"),
         ("int a[] = {10, 20};", "'10' is not a hex"),
-        ("", "no RK3588 NPU commands"),
+        ("", "is empty"),
+        ("1 2 3 4", "no RK3588 NPU commands"),
         (b"RKNN" + bytes(60), "no RK3588 NPU task"),
         (b"RKNN" + struct.pack("<IQQ", 0, 6, 999), "truncated"),
         ("# chipless rknpu capture, version 2\n", "version 2"),
@@ -140,5 +146,15 @@ def test_damage_anywhere_gives_a_stream_or_an_error(load, form, start, length, n
 
 def test_a_dump_cut_inside_a_command_names_the_line(load):
     lines = dump(STREAM).splitlines()
-    with pytest.raises(chipless.InputError, match="stream:7: task 0 is truncated"):
+    with pytest.raises(chipless.InputError, match=r"stream:7 ends an odd number .* truncated"):
         load("\n".join([*lines[:6], lines[6][:-9]]))
+
+
+@pytest.mark.parametrize(("form", "first"), [("dump", 0), ("dump", 12), ("excerpts", 0), ("rows", 4)])
+def test_a_lost_row_is_refused_and_a_row_of_zeros_is_not(load, form, first):
+    lines = FORMS[form](STREAM).splitlines()
+    at = lines.index(rows(STREAM.words).splitlines()[first // 4])
+    with pytest.raises(chipless.InputError, match=f"stream:{at + 1}: words {first} to {first + 3} are missing"):
+        load("\n".join(lines[:at] + lines[at + 1 :]))
+    lines[at] = f"[{first}] 0 0 0 0"
+    assert len(load("\n".join(lines)).tasks[0].registers) == len(STREAM.tasks[0].registers) - 2

@@ -13,7 +13,7 @@ IDLE = (0x0000, 0x0001, WAIT)
 
 NEXT_ADDRESS = FIELDS["PC_SOURCE_ADDR"].address
 NEXT_SIZE = FIELDS["PC_DATA_AMOUNT"].address
-_OPERATION_ENABLE = FIELDS["PC_OP_EN"].address
+OPERATION_ENABLE = FIELDS["PC_OP_EN"].address
 _TARGETS = {0: PC, 1: 0x0201, 3: 0x0801, 4: 0x1001, 5: 0x2001, 6: 0x4001, 7: 0x8001}
 
 
@@ -31,7 +31,7 @@ def write(address: int, value: int) -> int:
 
 
 def enable(mask: int) -> int:
-    return ENABLE << 48 | mask << 16 | _OPERATION_ENABLE
+    return ENABLE << 48 | mask << 16 | OPERATION_ENABLE
 
 
 def is_enable(command: int) -> bool:
@@ -41,6 +41,12 @@ def is_enable(command: int) -> bool:
 def split(command: int) -> tuple[int, int, int]:
     """Its target, register and value."""
     return command >> 48, command & 0xFFFF, command >> 16 & WORD
+
+
+def written(command: int) -> int | None:
+    """The register that it writes, if its target is that register's unit."""
+    target, address, _ = split(command)
+    return address if target == target_of(address) else None
 
 
 def fetch_size(commands: int) -> int:

@@ -11,8 +11,6 @@ from chipless.rknpu.registers import FIELDS, REGISTERS, label, name_of, shown, s
 from chipless.rknpu.state import State
 from chipless.rknpu.task import Task, origin
 
-_ENABLE = commands.split(commands.enable(0))[1]
-
 
 class Fault(Exception):
     """One finding. The lint yields these, and the emulator raises them."""
@@ -48,7 +46,7 @@ def at(state: State, name: str, note: str = "") -> Location:
 
 
 def at_enable(state: State) -> Location:
-    return place(state.number, state.task, _ENABLE, state.task.enable, "the enable mask")
+    return place(state.number, state.task, commands.OPERATION_ENABLE, state.task.enable, "the enable mask")
 
 
 def setting(state: State, values: Mapping[str, int]) -> str:

@@ -9,7 +9,7 @@ from chipless.rknpu import commands, rules
 from chipless.rknpu.chip import ATOM, aligned
 from chipless.rknpu.faults import Fault, place
 from chipless.rknpu.registers import label
-from chipless.rknpu.task import Task, linked, moved, origin
+from chipless.rknpu.task import Task, linked, origin, with_origin
 
 _NEXT, _SIZE = label(commands.NEXT_ADDRESS), label(commands.NEXT_SIZE)
 
@@ -22,7 +22,10 @@ def chained(tasks: Sequence[Task], address: int) -> list[Task]:
         addresses.append(addresses[-1] + aligned(len(task.words) * commands.BYTES, ATOM))
     for number, following in enumerate(tasks[1:]):
         tasks[number] = linked(tasks[number], addresses[number + 1], commands.fetch_size(len(following.words)))
-    return [moved(task, place) for task, place in zip(tasks, addresses, strict=False)]
+    return [
+        with_origin(task, address=at, guessed=False, ends_submit=False)
+        for task, at in zip(tasks, addresses[:-1], strict=True)
+    ]
 
 
 class Links:
@@ -41,6 +44,10 @@ class Links:
         for first in range(len(tasks)):
             if first not in seen:
                 self.chains.append(list(self._walk(first, seen)))
+
+    def in_order(self) -> list[tuple[int, Task]]:
+        """Each task with its number, in the order that they run."""
+        return [(number, self._tasks[number]) for chain in self.chains for number in chain]
 
     def _walk(self, number: int, seen: set[int]) -> Iterator[int]:
         chain: dict[int | None, int] = {}

@@ -1,6 +1,5 @@
 """A stream of tasks: loading, saving, checking and running it."""
 
-import dataclasses
 import operator
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -15,7 +14,8 @@ from chipless.rknpu.chip import ADDRESS_SPACE, ATOM
 from chipless.rknpu.core import examine
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.state import states
-from chipless.rknpu.task import Task, from_commands, origin
+from chipless.rknpu.task import Task, with_origin
+from chipless.rknpu.words import paired, split
 
 
 class Stream:
@@ -27,7 +27,7 @@ class Stream:
             raise InputError("a stream needs a list of one or more tasks")
         if link:
             _check_address(address, sum(len(task.words) + commands.TAIL for task in given))
-            given = links.chained([_starting_afresh(task) for task in given], address)
+            given = links.chained(given, address)
         self._tasks = tuple(given)
 
     @classmethod
@@ -39,10 +39,10 @@ class Stream:
             raise InputError("words must be a list of integers") from None
         if not all(0 <= number < 1 << 64 for number in numbers):
             raise InputError("each word must be an unsigned integer of 32 or 64 bits")
-        paired = readers.paired(numbers, "the stream")
+        whole = paired(numbers, "the stream")
         if address is not None:
-            _check_address(address, len(paired))
-        return _as_found(readers.split(paired, "the stream", address=address))
+            _check_address(address, len(whole))
+        return _as_found(split(whole, "the stream", address=address))
 
     @property
     def tasks(self) -> list[Task]:
@@ -98,15 +98,9 @@ def lint(stream: Stream) -> Report:
 
 def _as_found(tasks: list[Task]) -> Stream:
     """Each task remembers what it inherits, so that its fields can be read, compared and edited."""
-    in_order = [(number, tasks[number]) for chain in links.Links(tasks).chains for number in chain]
-    for state in states(in_order):
-        found = dataclasses.replace(origin(state.task), inherited=state.values)
-        tasks[state.number] = from_commands(state.task.words, found)
+    for state in states(links.Links(tasks).in_order()):
+        tasks[state.number] = with_origin(state.task, inherited=state.values)
     return Stream(tasks, link=False)
-
-
-def _starting_afresh(task: Task) -> Task:
-    return from_commands(task.words, dataclasses.replace(origin(task), ends_submit=False))
 
 
 def _check_address(address: object, count: int) -> None:

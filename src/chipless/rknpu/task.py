@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from chipless.rknpu.chip import Unit
 from chipless.rknpu.registers import FIELDS, WORD, find
 
 _LINK = (commands.NEXT_ADDRESS, commands.NEXT_SIZE)
-_CLOSING = (commands.WAIT << 48,)
+_WAIT = commands.WAIT << 48
+_NARROWEST_SIGNED = 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Task:
     """An enable mask and the registers to write, by address or by field name. A task never changes; see `replace`."""
 
     def __init__(self, enable: int, registers: Mapping[int, int] | None = None, /, **fields: int) -> None:
-        self._commands: tuple[int, ...] = (0, commands.write(commands.NEXT_SIZE, 0), *_CLOSING, _enable(enable))
+        self._commands: tuple[int, ...] = (0, commands.write(commands.NEXT_SIZE, 0), _WAIT, _enable(enable))
         self._origin = Origin()
         self._commands = self._edited(registers or {}, fields, _units(enable))
 
@@ -128,8 +130,12 @@ def origin(task: Task) -> Origin:
     return task._origin
 
 
-def moved(task: Task, address: int | None, *, guessed: bool = False) -> Task:
-    return from_commands(task.words, replace(origin(task), address=address, guessed=guessed))
+def with_origin(task: Task, **changes: Any) -> Task:
+    return from_commands(task.words, replace(origin(task), **changes))
+
+
+def sure_address(task: Task) -> int | None:
+    return None if origin(task).guessed else task.address
 
 
 def writes(task: Task) -> list[tuple[int, int]]:
@@ -147,24 +153,19 @@ def with_writes(task: Task, extra: Iterable[tuple[int, int]]) -> Task:
 def linked(task: Task, address: int, size: int) -> Task:
     """With the vendor's four-command tail, which has an empty word for a link to nothing."""
     link = commands.write(commands.NEXT_ADDRESS, address) if address else 0
-    tail = (link, commands.write(commands.NEXT_SIZE, size), *_CLOSING, task.words[-1])
+    tail = (link, commands.write(commands.NEXT_SIZE, size), _WAIT, task.words[-1])
     return from_commands([*_body_and_tail(task.words)[0], *tail], origin(task))
 
 
 def _body_and_tail(words: Sequence[int]) -> tuple[list[int], list[int]]:
     end = len(words) - 1
-    while end and (words[end - 1] >> 48 in commands.IDLE or _written(words[end - 1]) in _LINK):
+    while end and (words[end - 1] >> 48 in commands.IDLE or commands.written(words[end - 1]) in _LINK):
         end -= 1
     return list(words[:end]), list(words[end:])
 
 
-def _written(command: int) -> int | None:
-    target, address, _ = commands.split(command)
-    return address if target == commands.target_of(address) else None
-
-
 def _rewritten(words: Sequence[int], changes: Mapping[int, int]) -> tuple[int, ...]:
-    present = [_written(word) for word in words]
+    present = [commands.written(word) for word in words]
     known = set(present)
     edited = [
         commands.write(address, changes[address]) if address is not None and address in changes else word
@@ -203,6 +204,7 @@ def _fitted(name: str, value: object, bits: int = WORD.bit_length()) -> int:
     if not isinstance(value, int | np.integer):
         raise InputError(f"{name} must be an integer, not {value!r}")
     number = int(value)
-    if not -(1 << bits) // 2 * (bits >= 16) <= number < 1 << bits:
+    lowest = -(1 << bits - 1) if bits >= _NARROWEST_SIGNED else 0
+    if not lowest <= number < 1 << bits:
         raise InputError(f"{name} has {bits} bits, which cannot hold {number:#x}")
     return number & (1 << bits) - 1
