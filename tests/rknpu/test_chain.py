@@ -154,11 +154,47 @@ def test_a_result_is_not_read_before_it_is_computed():
     assert (chain.read(total)[0, 0], chain.output[0, 0]) == (2, 6)
 
 
+def test_a_waived_error_leaves_no_result_to_read():
+    chain = rknpu.Chain()
+    chain.add(HALF, 1)
+    chain.tasks[0] = chain.tasks[0].replace(SIZE_E_0=3)
+    with chipless.waive("rknpu/output-size", reason="a test"):
+        assert chain.submit().ok
+    with pytest.raises(chipless.InputError, match="not computed yet"):
+        chain.output  # noqa: B018
+
+
+def test_a_result_whose_task_is_gone_is_found_unless_the_host_fills_it():
+    chain = rknpu.Chain()
+    chain.add(zeros := chain.subtract(HALF, HALF), 1)
+    first = chain.tasks.pop(0)
+    assert [finding.rule for finding in chain.submit(check=False).findings] == ["rknpu/uninitialized"]
+    chain.buffers[zeros.address].view(np.float16)[:] = 2
+    assert (chain.submit().findings, chain.output[0, 0]) == ([], 3)
+
+    chain = rknpu.Chain()
+    chain.add(chain.subtract(HALF, HALF), 1)
+    assert (chain.tasks[0], chain.submit().findings, chain.output[0, 0]) == (first, [], 1)
+
+
+@pytest.mark.parametrize(("row", "task"), [(1015, 0), (1016, 1)])
+def test_a_mismatch_names_the_task_that_wrote_those_rows(row, task):
+    chain, expected = rknpu.Chain(), np.full((1100, 20), 2)
+    total = chain.add(np.ones(expected.shape, np.float16), 1)
+    chain.multiply(total, 2)
+    report = chain.submit()
+    expected[row, 19] = 0
+    for view in (np.s_[:], np.s_[1000:, ::-1]):
+        with pytest.raises(chipless.Mismatch, match=f"last written by task {task} at 0x.*: fp16 element-wise add"):
+            chipless.assert_close(chain.read(total)[view], expected[view], report)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
         (lambda chain: chain.matmul(HALF, HALF), "cannot multiply"),
         (lambda chain: chain.matmul(BYTES, BYTES.T, np.float16), "gives one of int32"),
+        (lambda chain: chain.matmul(BYTES, BYTES.T, scale=2), "takes no scale"),
         (lambda chain: chain.matmul(HALF, chain.input(HALF.T)), "from the host"),
         (lambda chain: chain.matmul(HALF, HALF.T, scale=float("nan")), "finite"),
         (lambda chain: chain.input(np.ones((2, 2))), "not float64"),

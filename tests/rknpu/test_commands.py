@@ -130,6 +130,14 @@ def test_exec_passes_on_the_programs_options_and_status():
     assert main(["rknpu", "exec", "--", "sh", "-c", "exit $#", "sh", "--help", "--json", "--version"]) == 3
 
 
+@pytest.mark.parametrize(
+    ("script", "status", "words"), [("kill -TERM $$", 143, "by a signal: Terminated"), (":", 0, "linked dynamically")]
+)
+def test_exec_says_why_there_may_be_no_submit(capfd, script, status, words):
+    assert main(["rknpu", "exec", "--", "sh", "-c", script]) == status
+    assert words in capfd.readouterr().err
+
+
 def test_attention_goes_through_the_ioctls_as_one_submit(capfd):
     script = HERE.parents[1] / "examples" / "rknpu" / "attention.py"
     assert main(["rknpu", "exec", "--strict", "--", sys.executable, str(script), "/dev/dri/card1"]) == 0

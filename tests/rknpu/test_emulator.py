@@ -1,5 +1,6 @@
 import contextlib
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from rknpu.handwritten import EXTRA, OTHER, OUT, A, B, convolution, elementwise,
 
 import chipless
 from chipless import rknpu
+from chipless.machine import progress
 from chipless.rknpu import pack_features, pack_weights, unpack_features
 from chipless.rknpu.description import describe
 from chipless.rknpu.registers import FIELDS, REGISTERS
@@ -172,9 +174,30 @@ def test_an_input_that_nobody_wrote_is_found():
 
 def test_a_watched_task_keeps_what_it_wrote_and_a_late_one_stops():
     x = small((1, 4, 8), np.float16)
-    report, _ = run([elementwise(x.shape)], x, watch=["task 0"])
+    report, _ = run([elementwise(x.shape)], x, watch="task 0")
     assert (report.watched["task 0"][0].values == x).all()
     assert rules(run([elementwise(x.shape)], x, timeout=1e-9, check=False)[0]) == ["kernel/timeout"]
+
+
+def test_a_mismatch_names_the_last_task_to_write_the_element_or_none():
+    x = np.ones((1, 4, 8), np.float16)
+    half = elementwise((1, 2, 8), ew_cfg=0x108202C0)
+    report, out = run([elementwise(x.shape), half], x, x)
+    for pixel, words in ((1, "by task 1 at 0xf2000000: fp16 element-wise add"), (2, "by task 0"), (4, "did not write")):
+        expected = np.repeat([2, 2, 1, 1, 0], 8).reshape(5, 8)
+        expected[pixel] = 9
+        for actual in (out.view(np.float16)[:40].reshape(5, 8), unpack_features(out, (5, 8), np.float16)):
+            with pytest.raises(chipless.Mismatch, match=words):
+                chipless.assert_close(actual, expected, report)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_run_shows_progress_on_a_terminal(terminal, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_INTERVAL", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    run([elementwise((1, 4, 8))] * 3, np.ones(32, np.float16))
+    assert ("chipless: 2 of 3 tasks run" in capsys.readouterr().err) == terminal
 
 
 @pytest.mark.parametrize(
@@ -184,6 +207,7 @@ def test_a_watched_task_keeps_what_it_wrote_and_a_late_one_stops():
         ({-1: np.ones(4)}, {}, "32-bit"),
         ({A: [1]}, {}, "NumPy array"),
         ({A: np.ones((4, 4))[:, 0]}, {}, "contiguous"),
+        ({A: np.ones(4, ">f2")}, {}, "byte order"),
         ({A: np.ones(4), A + 8: np.ones(4)}, {}, "runs into"),
         ({A: np.ones(16), OUT: np.frombuffer(bytes(128))}, {}, "read-only"),
         ({}, {"watch": ["task 1"]}, "watch must be"),

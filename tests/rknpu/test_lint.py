@@ -46,6 +46,14 @@ def test_each_known_hang_is_named_and_its_advice_repairs_it(name, found, values)
     assert HANGS[name](fixed=True).chain.tasks == chain.tasks
 
 
+def test_the_advice_to_do_without_an_operand_keeps_the_stages_relu():
+    a, b = (np.random.default_rng(0).integers(-4, 4, shape).astype(np.float16) for shape in ((8, 32), (32, 64)))
+    task = row_major_matmul(8, 32, 64).replace(DPU_BS_CFG=0x20110)
+    (finding,) = lint(task).findings
+    _, out = run([task.replace(advice(finding.fix))], a, rknpu.pack_weights(b.T), check="strict")
+    assert (out.view(np.float32)[: 8 * 64].reshape(8, 64) == (a @ b).clip(0)).all()
+
+
 def test_in_rows_the_line_gap_changes_with_the_output_width_too():
     task = row_major_matmul(8, 32, 64).replace(OUT_PRECISION=2, FP32TOFP16_EN=1)
     (finding,) = lint(task).findings

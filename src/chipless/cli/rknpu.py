@@ -1,5 +1,6 @@
 """`chipless rknpu`. Each command imports the target itself, so that the other commands start without loading it."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,8 +109,12 @@ def execute(
     from chipless.rknpu import launcher
 
     outcome = launcher.execute(command, save)
-    text = f"chipless: {counted(outcome.submits, 'submit')} to the NPU\n{outcome.report}\n"
-    print(outcome.report.to_json() if json else text, end="", file=sys.stderr)
+    lines = [f"chipless: {counted(outcome.submits, 'submit')} to the NPU"]
+    if outcome.status < 0:
+        lines.append(f"chipless: the program was ended by a signal: {signal.strsignal(-outcome.status)}")
+    elif not outcome.submits and not outcome.report.findings:
+        lines.append("chipless: if you expected some, check that the program is linked dynamically")
+    print(outcome.report.to_json() if json else "\n".join([*lines, f"{outcome.report}\n"]), end="", file=sys.stderr)
     if report:
         outcome.report.save(report)
     status = outcome.status if outcome.status >= 0 else _SIGNALLED - outcome.status

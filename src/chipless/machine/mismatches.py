@@ -1,6 +1,6 @@
 """Compares an output with its reference, and says what the errors have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,26 @@ class Mismatch(Error, AssertionError):
     """An output differs from its reference."""
 
 
+class _Unpacked(bytearray):
+    """The storage of a `traceable` array. Every view of the array leads here through `.base`."""
+
+    packed_address: Callable[[int], int]
+
+
+def traceable(unpacked: Array, packed_address: Callable[[int], int]) -> Array:
+    """A copy that `assert_close` can trace to the array that a launch wrote, by each element's offset in bytes."""
+    storage = _Unpacked(unpacked.nbytes)
+    storage.packed_address = packed_address
+    copy: Array = np.ndarray(unpacked.shape, unpacked.dtype, storage)
+    copy[...] = unpacked
+    return copy
+
+
 def assert_close(actual: Any, expected: Any, report: Report | None = None, *, tolerance: float | None = None) -> None:
     """Raise Mismatch if an element is off by more than `tolerance` times the reference's largest finite value.
 
     That is 1e-3 for floats and 0 for integers, unless given. `actual` is an array or a Tensix buffer. Given the
-    launch's report, the message names the line that last wrote the first wrong element.
+    launch's report, the message names the line or the task that last wrote the first wrong element.
     """
     ours, theirs = _numbers("actual", actual), _numbers("expected", expected)
     if ours.shape != theirs.shape:
@@ -138,4 +153,9 @@ def _last_write(actual: Any, index: tuple[int, ...], report: Report | None) -> L
     if report is None or not isinstance(actual, np.ndarray):
         return None
     address = actual.ctypes.data + sum(at * stride for at, stride in zip(index, actual.strides, strict=False))
+    owner: Any = actual
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, _Unpacked):
+        address = owner.packed_address(address - np.frombuffer(owner, np.uint8).ctypes.data)
     return next(filter(None, (writers.at(address - start) for start, writers in report.writers)), None)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Report
 from chipless.report.report import Check
-from chipless.rknpu import activations, board, patterns, tensor
+from chipless.report.rules import Severity
+from chipless.rknpu import activations, board, patterns, running, tensor
 from chipless.rknpu.chip import ATOM, FP16, FP32, INT8, INT16, INT32, MOST_TASKS, PAGE, Operation, Precision, aligned
-from chipless.rknpu.layouts import checked, pack_features, pack_weights, precision_of, unpack_features
+from chipless.rknpu.layouts import checked_array, pack_features, pack_weights, precision_of, unpack_features
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.patterns import MOST_ROWS, Fields
 from chipless.rknpu.stream import Stream
@@ -62,9 +63,11 @@ class Chain:
             raise InputError(f"cannot multiply {a.dtype} {a.shape} by {weights.dtype} {weights.shape}")
         options = _OUTPUTS[tensor.precision(a)]
         written = options[0] if dtype is None else precision_of("dtype", dtype)
-        if written not in options or (written is INT32 and scale != 1):
-            names = ", ".join(option.name for option in options)
-            raise InputError(f"a matmul of {a.dtype} gives one of {names}, and int32 takes no scale")
+        if written not in options:
+            names = ", ".join(str(option.dtype) for option in options)
+            raise InputError(f"a matmul of {a.dtype} gives one of {names}, not {written.dtype}")
+        if written is INT32 and scale != 1:
+            raise InputError("an int32 result takes no scale. Give a narrower dtype")
         fields = _scaling(written, scale)
         return self._result(a.shape[0], weights.shape[1], written, lambda out: self._matmul(a, weights, out, fields))
 
@@ -138,15 +141,13 @@ class Chain:
         stream = self.stream
         if len(self.tasks) > MOST_TASKS:
             raise InputError(f"the chain has {len(self.tasks)} tasks, and one submit takes at most {MOST_TASKS}")
-        if device is None:
-            report = stream.run(self.buffers, check=check, timeout=timeout, watch=watch)
-            finished = report.ok
-        else:
-            Memory.of_arrays(self.buffers)
-            trial = {address: array.copy() for address, array in self.buffers.items()}
-            report, finished = stream.run(trial, check=check, timeout=timeout, watch=watch), True
+        memory = Memory.of_arrays(self.buffers, blank=[result.address for result in self._pending])
+        report = running.run(stream.tasks, memory if device is None else memory.copy(), check, timeout, watch)
+        if device is not None:
+            report.writers.clear()  # They are about the copy.
             board.submit(device, self.tasks, self.buffers, timeout)
-        if finished:
+        # A waived error has stopped the model all the same.
+        if device is not None or all(each.severity != Severity.ERROR for each in (*report.findings, *report.waived)):
             self._pending.clear()
         return report
 
@@ -154,7 +155,7 @@ class Chain:
         """A tensor's values, as the last submit left them."""
         self._owned("the tensor", result)
         if result in self._pending:
-            raise InputError("that result is not computed yet: submit the chain, with no error, first")
+            raise InputError("that result is not computed yet: submit the chain first, with no error, waived or not")
         data = Memory.of_arrays(self.buffers).rest(result.address)
         return unpack_features(data, (result.padded_rows, result.shape[1]), result.dtype)[: result.shape[0]]
 
@@ -218,10 +219,8 @@ class Chain:
 
     def _row_max(self, x: Tensor, out: Tensor) -> None:
         """The DPU writes a bare column in whole atoms, which a convolution with a weight of 1 puts into surfaces."""
-        column, one = (
-            self._buffer(x.padded_rows * x.dtype.itemsize),
-            self._constant(pack_weights(np.ones((1, 1), x.dtype))),
-        )
+        column = self._buffer(x.padded_rows * x.dtype.itemsize)
+        one = self._constant(pack_weights(np.ones((1, 1), x.dtype)))
         x, out = (replace(each, shape=(each.padded_rows, each.shape[1])) for each in (x, out))
         for start in range(0, x.padded_rows, MOST_ROWS):
             part = tensor.rows(x, start, MOST_ROWS)
@@ -256,21 +255,20 @@ class Chain:
             raise InputError("only integers take a scale here. For float16, multiply by it")
         scaling = _scaling(precision, scale)
         given = self._tensor("y", b) if isinstance(b, Tensor) else _operand(b, x)
-        per_channel = not isinstance(given, Tensor) and given.shape == (1, x.shape[1])
-        if given.dtype != x.dtype or not (per_channel or given.shape in (x.shape, (x.shape[0], 1))):
+        shapes = {x.shape, (x.shape[0], 1)} | (set() if isinstance(given, Tensor) else {(1, x.shape[1])})
+        if given.dtype != x.dtype or given.shape not in shapes:
             raise InputError(f"cannot combine {x.dtype} {x.shape} with {given.dtype} {given.shape}")
-        if per_channel and not isinstance(given, Tensor):
+        if not isinstance(given, Tensor) and given.shape == (1, x.shape[1]):
             row = Tensor(self._constant(pack_features(given)), (1, x.shape[1]), x.dtype, 1)
             return self._through(x, lambda _: {**patterns.second_operand(operation, row, per_channel=True), **scaling})
         y = self._tensor("y", given)
         full = y if y.shape == x.shape else self.matmul(y, np.ones((1, x.shape[1]), x.dtype), x.dtype)
-        return self._through(
-            x,
-            lambda start: {
-                **patterns.second_operand(operation, tensor.rows(full, start, MOST_ROWS), per_channel=False),
-                **scaling,
-            },
-        )
+
+        def fields(start: int) -> Fields:
+            part = tensor.rows(full, start, MOST_ROWS)
+            return {**patterns.second_operand(operation, part, per_channel=False), **scaling}
+
+        return self._through(x, fields)
 
 
 def _operand(values: ArrayLike, x: Tensor) -> Array:
@@ -286,7 +284,7 @@ def _operand(values: ArrayLike, x: Tensor) -> Array:
 def _matrix(name: str, values: ArrayLike, dimensions: tuple[int, ...]) -> Array:
     if isinstance(values, Tensor):
         raise InputError(f"{name} must be an array from the host, not a tensor of a chain")
-    array = checked(name, values, dimensions, tuple(_OUTPUTS))
+    array = checked_array(name, values, dimensions, tuple(_OUTPUTS))
     if array.shape[-1] > MOST_COLUMNS:
         raise InputError(f"{name} has {array.shape[-1]} columns, and a task takes at most {MOST_COLUMNS}")
     return array
@@ -314,7 +312,9 @@ def _positive(name: str, value: object) -> float:
 
 def attention(q: ArrayLike, k: ArrayLike, v: ArrayLike) -> Chain:
     """softmax(q @ k.T / sqrt(d)) @ v as one chain, for 2-D float16. The host only packs the three matrices."""
-    queries, keys, values = (checked(name, each, (2,), (FP16,)) for name, each in zip("qkv", (q, k, v), strict=True))
+    queries, keys, values = (
+        checked_array(name, each, (2,), (FP16,)) for name, each in zip("qkv", (q, k, v), strict=True)
+    )
     count, depth = queries.shape
     if keys.shape[1] != depth or len(values) != len(keys):
         raise InputError(

@@ -184,14 +184,9 @@ def _operand_dmas(state: State) -> Iterator[Fault]:
     for step in stages.steps(state):
         if not step.source:
             continue
-        use = stages.DMAS.get(step.stage)
-        name, value = (use, state[use] | step.use) if use else ("ERDMA_DISABLE", 0)
-        bypass = "OD_BYPASS" if step.use == stages.USE_CPEND else f"{step.stage}_BYPASS"
-        without = {bypass: 1}
-        if bypass != "OD_BYPASS":
-            parts = ("ALU", "MUL", "RELU") if use else ("OP", "LUT", "OP_CVT", "RELU")
-            without = {f"REG_DPU_{step.stage}_CFG": 0, bypass: 1} | {f"{step.stage}_{part}_BYPASS": 1 for part in parts}
-        otherwise = f"to do without it, set {setting(state, without).rpartition(' (')[0]}."
+        dma = stages.DMAS.get(step.stage)
+        name, value = (dma, state[dma] | step.use) if dma else ("ERDMA_DISABLE", 0)
+        otherwise = f"to do without it, set {_bypassing(state, step)}."
         message = f"the {step.stage} stage waits for an operand from memory, and its DMA is not enabled"
         if not state.runs(Unit.DPU_RDMA):
             mask = state.task.enable | ELEMENTWISE.value
@@ -200,6 +195,23 @@ def _operand_dmas(state: State) -> Iterator[Fault]:
         elif state[name] != value:
             fix = f"{otherwise}\nTo fetch it, set {setting(state, {name: value})}."
             yield Fault(rules.OPERAND_DMA, message, [at(state, step.source), at(state, name)], fix)
+
+
+def _bypassing(state: State, step: stages.Step) -> str:
+    """The setting that leaves the step out, and keeps what its stage does with no operand from memory."""
+    stage = step.stage
+    others = [each for each in stages.steps(state) if each.stage == stage and not each.source]
+    if step.use == stages.USE_CPEND:
+        fields = {"OD_BYPASS": 1}
+    elif all(each.action in ("shift", "zero point") for each in others):
+        parts = ("OP", "LUT", "OP_CVT", "RELU") if stage == "EW" else ("ALU", "MUL", "RELU")
+        fields = {f"REG_DPU_{stage}_CFG": 0, f"{stage}_BYPASS": 1} | {f"{stage}_{part}_BYPASS": 1 for part in parts}
+    elif step.use == stages.USE_TRUNCATE:
+        fields = {f"{stage}_TRUNCATE_SRC": 0}
+    else:
+        part = "OP" if stage == "EW" else "ALU" if step.use == stages.USE_ALU else "MUL"
+        return setting(state, {f"{stage}_{part}_SRC": 0, f"{stage}_{part}_BYPASS": 1})
+    return setting(state, fields).rpartition(" (")[0]  # Without the list of fields, which may be long.
 
 
 def _converter(state: State) -> Iterator[Fault]:
@@ -267,10 +279,11 @@ def _fetch(state: State) -> Iterator[Fault]:
         # The vendor converts between fp16 and bf16 by telling each unit another one.
         if {state.precision(f"DPU_RDMA_{name}"), state.precision(f"DPU_{name}")} != {FP16, BF16}:
             yield from _same_precision(state, f"DPU_RDMA_{name}", f"DPU_{name}")
-    if not any(step.source == "EW_OP_SRC" for step in stages.steps(state)) or not state.has("ERDMA_DATA_SIZE"):
+    if not stages.fetches_second_operand(state) or not state.has("ERDMA_DATA_SIZE"):
         return
     stage = state.precision("DPU_PROC_PRECISION")
-    names = ["ERDMA_DATA_SIZE", *["EDATA_SIZE"] * bool(state["EDATA_SIZE"])]  # The vendor leaves it 0 at times.
+    # The vendor leaves EDATA_SIZE 0 at times.
+    names = ["ERDMA_DATA_SIZE", "EDATA_SIZE"] if state["EDATA_SIZE"] else ["ERDMA_DATA_SIZE"]
     size = max(state[names[-1]], FP16.size_code if stage.floating else 0)
     if changes := {name: size for name in names if state[name] != size}:
         message = f"the {stage} EW stage and ERDMA must both take the operand as {4 << size} bits"

@@ -21,6 +21,11 @@ DEPTHWISE = 3
 """In CONV_MODE."""
 TO_PPU, TO_MEMORY = 1, 2
 """The bits of OUTPUT_MODE."""
+CHANNEL_MAXIMUM = 7
+"""The MINMAX_CTL of the vendor's softmax: enabled, maximum, and the value with no index."""
+BOTH_TABLES = 2
+"""The only LUT_LO_LE_MUX that any source uses."""
+POOLING_METHODS = ("average", "maximum", "minimum", "reserved")
 PAGE = 4096
 
 

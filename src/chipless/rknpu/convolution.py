@@ -50,7 +50,7 @@ def convolve(state: State, memory: Memory, cbuf: Cbuf) -> Accumulated:
         cbuf.features = _features(state, memory, cube)
     if not state["WEIGHT_REUSE"]:
         start = state["DECOMPRESS_ADDR0"]
-        cbuf.weights = memory.bytes(state, "DECOMPRESS_ADDR0", start, start + state["WEIGHT_BYTES"]).copy()
+        cbuf.weights = memory.read_bytes(state, "DECOMPRESS_ADDR0", start, start + state["WEIGHT_BYTES"]).copy()
     features = _held(state, "DATA_REUSE", cbuf.features, (cube.height, cube.width, cube.channels))
     stored = _held(state, "WEIGHT_REUSE", cbuf.weights, (state["WEIGHT_BYTES"],))
 
@@ -116,7 +116,7 @@ def _features(state: State, memory: Memory, cube: cubes.Cube) -> Array:
     dtype = element(state, cube)
     pixel = cube.channels * dtype.itemsize
     size = ((cube.height - 1) * cube.line + cube.width) * pixel
-    data = memory.bytes(state, cube.base, cube.address, cube.address + size)
+    data = memory.read_bytes(state, cube.base, cube.address, cube.address + size)
     strides = cube.line * pixel, pixel, dtype.itemsize
     return np.ndarray((cube.height, cube.width, cube.channels), dtype, data, strides=strides).copy()
 

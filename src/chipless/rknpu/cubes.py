@@ -54,6 +54,14 @@ class Cube:
         last = int(offsets.max()) + (self.height - 1) * self.line + self.width
         return self.address + int(offsets.min()) * ATOM, self.address + last * ATOM
 
+    def runs(self) -> NDArray[np.int64]:
+        """The start and the end of each stretch of addresses that it covers."""
+        lines, length = (1, self.height * self.width) if self.line == self.width else (self.height, self.width)
+        starts = (np.arange(lines)[:, None] * self.line + self.surface_offsets()).ravel()
+        apart = starts[1:] != starts[:-1] + length
+        firsts, lasts = starts[np.r_[True, apart]], starts[np.r_[apart, True]]
+        return np.asarray(self.address + np.column_stack([firsts, lasts + length]) * ATOM)
+
     def overlaps_itself(self) -> bool:
         groups = blocks(self.surfaces, self.group)
         axes = [(1, self.width), (self.line, self.height), (self.surface, min(self.group, self.surfaces))]

@@ -5,26 +5,26 @@ from dataclasses import replace
 
 from chipless.report.text import counted
 from chipless.rknpu import commands, cubes, stages
-from chipless.rknpu.chip import CONVOLUTION, POOLING, Unit
-from chipless.rknpu.dpu import CHANNEL_MAXIMUM
+from chipless.rknpu.chip import CHANNEL_MAXIMUM, CONVOLUTION, POOLING, POOLING_METHODS, Unit
 from chipless.rknpu.links import Links
-from chipless.rknpu.pooling import METHODS
-from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, REGISTERS, WORD, label, name_of, shown, spelling
+from chipless.rknpu.registers import BUFFER_ADDRESSES, FIELDS, WORD, fields_of, label, name_of, shown, spelling
 from chipless.rknpu.state import State, states
-from chipless.rknpu.task import Task, origin, writes
+from chipless.rknpu.task import Task, origin, sure_address, writes
 
+_TABLE_DATA = FIELDS["LUT_ACCESS_DATA"].address
+_TABLE_WRITE = commands.write(_TABLE_DATA, 0)
 _UNARY = ("lookup", "relu", "clamp")
 
 
 def describe(tasks: Sequence[Task], *, fields: bool = False, only: int | None = None) -> str:
     links = Links(tasks)
-    in_order = states((number, tasks[number]) for chain in links.chains for number in chain)
+    in_order = states(links.in_order())
     chosen = sorted((state for state in in_order if only in (None, state.number)), key=lambda state: state.number)
     paragraphs = []
     for state in chosen:
         task = state.task
-        place = "" if task.address is None or origin(task).guessed else f", at {task.address:#x}"
-        lines = [f"task {state.number}: {_title(state)} (enable {task.enable:#x}{place})"]
+        place = "" if sure_address(task) is None else f", at {task.address:#x}"
+        lines = [f"task {state.number}: {title(state)} (enable {task.enable:#x}{place})"]
         rows = [*_rows(state), ("next", _next(task, links.following.get(state.number)))]
         lines += [f"  {name:8} {text}" for name, text in rows]
         paragraphs.append("\n".join([*lines, *(_fields(task) if fields else ())]))
@@ -42,10 +42,9 @@ def differences(first: Task, second: Task, *, addresses: bool = True) -> list[st
         if old is None or new is None:
             lines.append(f"{label(address)}: {' -> '.join('unset' if x is None else hex(x) for x in (old, new))}")
             continue
-        known = REGISTERS[address].fields if address in REGISTERS else ()
         lines += [
-            f"{label(address)} {spelling(field)}: {shown(field.of(old))} -> {shown(field.of(new))}"
-            for field in known
+            f"{label(address)} {spelling(field)}: {shown(field, field.of(old))} -> {shown(field, field.of(new))}"
+            for field in fields_of(address)
             if field.of(old) != field.of(new)
         ]
         if _spare(address, old) != _spare(address, new):
@@ -59,7 +58,7 @@ def differences(first: Task, second: Task, *, addresses: bool = True) -> list[st
     return lines
 
 
-def _title(state: State) -> str:
+def title(state: State) -> str:
     if state.runs(CONVOLUTION):
         cube, window = cubes.features(state), f"{state['WEIGHT_HEIGHT']}x{state['WEIGHT_WIDTH']}"
         if window == "1x1" and 1 in (cube.height, cube.width) and not cubes.is_depthwise(state):
@@ -70,7 +69,9 @@ def _title(state: State) -> str:
         return f"{cube.precision} {kind} {window}, stride {state['CONV_Y_STRIDE']}x{state['CONV_X_STRIDE']}"
     if state.runs(POOLING):
         window = f"{state['PPU_KERNEL_HEIGHT'] + 1}x{state['PPU_KERNEL_WIDTH'] + 1}"
-        return f"{state.precision('PPU_PROC_PRECISION')} {METHODS[state['PPU_POOLING_METHOD']]} pooling {window}"
+        return (
+            f"{state.precision('PPU_PROC_PRECISION')} {POOLING_METHODS[state['PPU_POOLING_METHOD']]} pooling {window}"
+        )
     if not state.runs(Unit.DPU):
         return "no known operation"
     if len(_table(state.task)) > 1:
@@ -99,14 +100,7 @@ def _rows(state: State) -> Iterator[tuple[str, str]]:
             yield "padding", f"{state['CNA_PAD_TOP']} above, {state['CNA_PAD_LEFT']} to the left"
     if state.runs(Unit.DPU):
         for step in _steps(state):
-            operand = ""
-            if step.stage == "EW" and step.action not in _UNARY and cubes.has_pixel_operand(state):
-                operand = f", with one value a pixel at {state['EW_BASE_ADDR']:#x}"
-            elif step.source:
-                per_channel = f"one value a channel at {state[f'{step.stage}_BASE_ADDR']:#x}"
-                operand = f", with {cubes.operand(state) if step.stage == 'EW' else per_channel}"
-                operand = operand if state.runs(Unit.DPU_RDMA) else ", with an operand from DPU_RDMA, which is off"
-            yield step.stage, step.action + operand
+            yield step.stage, step.action + _operand(state, step)
         scale, shift, offset = state["OUT_CVT_SCALE"], state["OUT_CVT_SHIFT"], state.signed("OUT_CVT_OFFSET")
         if scale > 1 or shift or offset or state["MINUS_EXP"]:
             yield "convert", f"times {scale} / 2^{shift + state['MINUS_EXP']}, offset {offset}"
@@ -114,6 +108,18 @@ def _rows(state: State) -> Iterator[tuple[str, str]]:
         yield "output", str(replace(cube, channels=1) if state["MINMAX_CTL"] else cube)
     if state.runs(Unit.PPU):
         yield "output", str(cubes.pooling_result(state))
+
+
+def _operand(state: State, step: stages.Step) -> str:
+    if step.stage == "EW" and step.action not in _UNARY and cubes.has_pixel_operand(state):
+        return f", with one value a pixel at {state['EW_BASE_ADDR']:#x}"
+    if not step.source:
+        return ""
+    if not state.runs(Unit.DPU_RDMA):
+        return ", with an operand from DPU_RDMA, which is off"
+    if step.stage == "EW":
+        return f", with {cubes.operand(state)}"
+    return f", with one value a channel at {state[f'{step.stage}_BASE_ADDR']:#x}"
 
 
 def _next(task: Task, following: int | None) -> str:
@@ -126,19 +132,20 @@ def _next(task: Task, following: int | None) -> str:
 def _fields(task: Task) -> Iterator[str]:
     entries = len(_table(task))
     for address, value in dict(writes(task)).items():
-        known = REGISTERS[address].fields if address in REGISTERS else ()
-        parts = [f"{spelling(field)}={shown(field.of(value))}" for field in known]
+        known = fields_of(address)
+        parts = [f"{spelling(field)}={shown(field, field.of(value))}" for field in known]
         parts += [f"other bits={spare:#x}"] if known and (spare := _spare(address, value)) else []
-        parts += [f"(the last of {entries})"] * (address == FIELDS["LUT_ACCESS_DATA"].address and entries > 1)
+        parts += [f"(the last of {entries})"] * (address == _TABLE_DATA and entries > 1)
         yield f"    {address:#06x} {name_of(address):28} {value:#010x}  {' '.join(parts)}".rstrip()
 
 
 def _table(task: Task) -> list[int]:
-    return [value for address, value in writes(task) if address == FIELDS["LUT_ACCESS_DATA"].address]
+    """Its commands that write lookup table entries."""
+    return [word for word in task.words if word & ~(WORD << 16) == _TABLE_WRITE]
 
 
 def _spare(address: int, value: int) -> int:
     """The bits that no field covers."""
-    for field in REGISTERS[address].fields if address in REGISTERS else ():
+    for field in fields_of(address):
         value = field.into(value, 0)
-    return value & WORD
+    return value

@@ -10,7 +10,7 @@ import numpy as np
 from chipless.machine.layouts import Array
 from chipless.rknpu import cubes, stages
 from chipless.rknpu.arithmetic import as_float, saturated, shifted
-from chipless.rknpu.chip import FP16, INT8, INT16, INT32, aligned
+from chipless.rknpu.chip import CHANNEL_MAXIMUM, FP16, INT8, INT16, INT32, blocks
 from chipless.rknpu.convolution import Accumulated
 from chipless.rknpu.faults import refuse_modes, unsupported
 from chipless.rknpu.lookup import Tables
@@ -18,8 +18,6 @@ from chipless.rknpu.memory import Memory, element
 from chipless.rknpu.stages import USE_ALU, USE_CPEND, USE_MUL, Step
 from chipless.rknpu.state import State
 
-CHANNEL_MAXIMUM = 7
-"""The MINMAX_CTL of the vendor's softmax: enabled, maximum, and the value with no index."""
 _OPERAND_GROUP = 8
 _OPERAND_BYTES = {USE_ALU: 4, USE_CPEND: 2, USE_MUL: 2}
 _OPERATIONS = {
@@ -149,11 +147,11 @@ class _Run:
         if state[dma] & stages.USE_TRUNCATE:
             raise unsupported(state, dma, "a shift from memory")
         kind = "f" if self.floating else "i"
-        parts = [(str(use), f"<{kind}{size}", (_OPERAND_GROUP,)) for use, size in _OPERAND_BYTES.items()]
-        record = np.dtype([part for part in parts if state[dma] & int(part[0])])
+        fetched = {use: size for use, size in _OPERAND_BYTES.items() if state[dma] & use}
+        record = np.dtype([(str(use), f"<{kind}{size}", _OPERAND_GROUP) for use, size in fetched.items()])
         channels = state["DPU_CHANNEL"] + 1
-        size = aligned(channels, _OPERAND_GROUP) // _OPERAND_GROUP * record.itemsize
-        records: Array = self.memory.bytes(state, base, state[base], state[base] + size).view(record)
+        size = blocks(channels, _OPERAND_GROUP) * record.itemsize
+        records: Array = self.memory.read_bytes(state, base, state[base], state[base] + size).view(record)
         return self.widened(records[str(step.use)].ravel()[:channels])
 
     def _second_operand(self, step: Step) -> Array | float:
@@ -196,8 +194,7 @@ def _store(state: State, memory: Memory, cube: cubes.Cube, values: Array) -> Arr
         if state["MINMAX_CTL"] != CHANNEL_MAXIMUM or not state["DPU_NONALIGN"] or cube.precision is not FP16:
             raise unsupported(state, "MINMAX_CTL" if state["MINMAX_CTL"] else "DPU_NONALIGN", "this unaligned output")
         largest: Array = values[:, :, :real].max(-1, keepdims=True)
-        packed = largest.ravel().view(np.uint8)
-        memory.bytes(state, cube.base, cube.address, cube.address + packed.size, writing=True)[:] = packed
+        memory.write_unaligned(state, cube, largest)
         return largest
     if cube.height > 1 and state["NOTCH_ADDR_0"] != state["NOTCH_ADDR_1"]:
         raise unsupported(state, "NOTCH_ADDR_1", "an output with two different line gaps")

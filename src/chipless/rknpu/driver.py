@@ -187,10 +187,12 @@ class Driver:
         try:
             for task in fetch(memory, descriptors, base, self.submits):
                 fetched.append(task)  # One by one, so that the capture keeps the tasks before a bad link.
+            states, clean = core.check(enumerate(fetched[first:]))
+            for state in states if clean else ():
+                core.execute(state, memory)
         except Fault as fault:
             return core.record([fault])
-        states, clean = core.check(enumerate(fetched[first:]))
-        return clean and core.run(states, memory)
+        return clean
 
 
 def _descriptors(data: Bytes, share: ioctls.Pair, entry: int) -> list[ioctls.Descriptor]:

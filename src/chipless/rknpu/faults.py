@@ -25,14 +25,17 @@ class Fault(Exception):
         log.add_many(self.rule, cause, 1, [core], self.story.itself)
 
 
+def task_name(number: int, submit: int | None) -> str:
+    return f"submit {submit}, task {number}" if submit else f"task {number}"
+
+
 def place(number: int, task: Task, address: int, value: int, note: str = "") -> Location:
     line, submit = origin(task).lines.get(address), origin(task).submit
     return Location(
         file=origin(task).file if line else None,
         line=line,
         note=note,
-        source=f"submit {submit}, " * bool(submit)
-        + f"task {number}: {label(address) if line else name_of(address)} = {value:#x}",
+        source=f"{task_name(number, submit)}: {label(address) if line else name_of(address)} = {value:#x}",
         engine=REGISTERS[address].unit if address in REGISTERS else None,
         address=address,
         task=number,
@@ -41,8 +44,9 @@ def place(number: int, task: Task, address: int, value: int, note: str = "") -> 
 
 
 def at(state: State, name: str, note: str = "") -> Location:
-    address = FIELDS[name].address
-    return place(state.number, state.task, address, state.word(address), note or f"{name} is {shown(state[name])}")
+    field = FIELDS[name]
+    note = note or f"{name} is {shown(field, state[name])}"
+    return place(state.number, state.task, field.address, state.word(field.address), note)
 
 
 def at_enable(state: State) -> Location:
@@ -56,7 +60,7 @@ def setting(state: State, values: Mapping[str, int]) -> str:
     for name, value in values.items():
         field = FIELDS[name]
         words[field.address] = field.into(words.get(field.address, state.word(field.address)), value)
-        named[field.address].append(f"{spelling(field)}={shown(value)}")
+        named[field.address].append(f"{spelling(field)}={shown(field, value)}")
     return "\nand ".join(f"{label(at)} = {word:#x} ({', '.join(named[at])})" for at, word in words.items())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from chipless.report import Location
 from chipless.rknpu import commands, ioctls, links, rules
 from chipless.rknpu.chip import ATOM, MOST_TASKS
-from chipless.rknpu.faults import Fault
+from chipless.rknpu.faults import Fault, task_name
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.registers import WORD, label
 from chipless.rknpu.task import Origin, Task, from_commands
@@ -24,9 +24,9 @@ def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int, s
         # The driver starts the PC afresh for each batch that its counter can hold.
         if previous is None or number % MOST_TASKS == 0:
             address = descriptor.regcmd_addr & WORD
-            task = _task_at(memory, address, _described(number, f"regcmd_addr = {address:#x}"), submit)
+            task = _task_at(memory, address, _in_descriptor(submit, number, "regcmd_addr", hex(address)), submit)
             if commands.fetch_size(descriptor.regcfg_amount + commands.TAIL) < commands.fetch_size(len(task.words)):
-                where = _described(number, f"regcfg_amount = {descriptor.regcfg_amount}")
+                where = _in_descriptor(submit, number, "regcfg_amount", str(descriptor.regcfg_amount))
                 fix = f"set regcfg_amount to {len(task.words) - commands.TAIL}."
                 raise Fault(rules.CHAIN_LINK, "regcfg_amount stops short of the task's enable command", [where], fix)
         else:
@@ -43,7 +43,7 @@ def fetch(memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int, s
         seen[address], previous = number, task
         yield task
     if previous and descriptors[-1].int_mask != (raised := ioctls.done_interrupt(previous.enable)):
-        where = _described(len(descriptors) - 1, f"int_mask = {descriptors[-1].int_mask:#x}")
+        where = _in_descriptor(submit, len(descriptors) - 1, "int_mask", hex(descriptors[-1].int_mask))
         message = "the driver waits for an interrupt that the last task does not raise"
         raise Fault(rules.SUBMIT, message, [where], f"set int_mask to {raised:#x}.")
 
@@ -62,6 +62,6 @@ def _task_at(memory: Memory, address: int, where: Location, submit: int) -> Task
     raise Fault(rules.CHAIN_LINK, f"the commands at {address:#x} have no enable command", [where], fix)
 
 
-def _described(number: int, text: str) -> Location:
-    source, name = f"task {number}: {text}", text.partition(" ")[0]
+def _in_descriptor(submit: int, number: int, name: str, value: str) -> Location:
+    source = f"{task_name(number, submit)}: {name} = {value}"
     return Location(source=source, note="its descriptor", engine="PC", task=number, register=name)

@@ -31,7 +31,7 @@ class Handoffs:
     def check(self, state: State) -> Iterator[Fault]:
         if stages.computes(state):
             inputs = [cubes.features(state) if state.runs(Unit.CNA) else cubes.source(state)]
-            if state.runs(Unit.DPU_RDMA) and any(step.source == "EW_OP_SRC" for step in stages.steps(state)):
+            if state.runs(Unit.DPU_RDMA) and stages.fetches_second_operand(state):
                 inputs.append(cubes.operand(state))
             matches = [(cube, self._writer(cube)) for cube in inputs if state.has(cube.base)]
             wrong = [(cube, writer) for cube, writer in matches if writer and not _agree(writer, cube)]
@@ -61,7 +61,7 @@ class Handoffs:
         self._previous = written if typed else None
         first = bisect.bisect_right(self._written, written.start, key=lambda each: each.end)
         last = bisect.bisect_left(self._written, written.end, key=lambda each: each.start)
-        self._written[first:last] = [written] * (typed and _is_real(cube))
+        self._written[first:last] = [written] if typed and _is_real(cube) else []
 
 
 def _is_real(cube: Cube) -> bool:
@@ -81,15 +81,15 @@ def _agree(writer: _Written, reader: Cube) -> bool:
 def _mismatch(state: State, cube: Cube, writer: _Written) -> Fault:
     given = writer.cube.precision
     if state.runs(Unit.CNA) and cube.base == "FEATURE_BASE_ADDR":
-        names = ["CNA_IN_PRECISION", "CNA_PROC_PRECISION", "CORE_PROC_PRECISION"]
+        blamed, names = "CNA_IN_PRECISION", ["CNA_IN_PRECISION", "CNA_PROC_PRECISION", "CORE_PROC_PRECISION"]
     else:
-        names = ["DPU_RDMA_IN_PRECISION", "DPU_RDMA_PROC_PRECISION"]
+        blamed, names = "DPU_IN_PRECISION", ["DPU_RDMA_IN_PRECISION", "DPU_RDMA_PROC_PRECISION"]
     changes = dict.fromkeys(["DPU_IN_PRECISION", "DPU_PROC_PRECISION", *names], given.code)
     if not given.floating and state.precision("OUT_PRECISION").floating:
         changes |= {"OUT_PRECISION": given.code, "FP32TOFP16_EN": 0}
         changes |= {"MRDMA_FP16TOFP32_EN": 0} if state.runs(Unit.DPU_RDMA) else {}
     places = [
-        at(state, "DPU_IN_PRECISION" if names[0].startswith("DPU") else names[0], f"reads {cube}"),
+        at(state, blamed, f"reads {cube}"),
         at(writer.state, "OUT_PRECISION", f"wrote {writer.cube}"),
     ]
     produce = setting(writer.state, {"OUT_PRECISION": cube.precision.code})

@@ -1,11 +1,13 @@
 """Packs arrays into the layouts that the NPU reads, and unpacks what it writes."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from chipless.machine.layouts import Array
+from chipless.machine.mismatches import traceable
 from chipless.report import InputError
 from chipless.rknpu.chip import ATOM, FP16, INT8, INT16, PRECISIONS, WEIGHT_CHANNELS, Precision, aligned
 
@@ -15,7 +17,7 @@ def pack_features(values: ArrayLike) -> Array:
 
     The result is flat. Zeros fill the last surface.
     """
-    array = checked("features", values, (2, 3))
+    array = checked_array("features", values, (2, 3))
     lanes, channels = ATOM // array.itemsize, array.shape[-1]
     padded = np.zeros((array.size // channels, aligned(channels, lanes)), array.dtype)
     padded[:, :channels] = array.reshape(-1, channels)
@@ -30,14 +32,20 @@ def unpack_features(packed: ArrayLike, shape: Sequence[int], dtype: DTypeLike | 
         raise InputError(f"shape must be (rows, channels) or (height, width, channels), not {shape!r}")
     precision = precision_of("packed" if dtype is None else "dtype", array.dtype if dtype is None else dtype)
     *extent, channels = sizes.tolist()
-    pixels = extent[0] * extent[-1] if len(extent) == 2 else extent[0]
+    pixels = math.prod(extent)
     size = pixels * aligned(channels, precision.lanes) * precision.bits // 8
     if array.nbytes < size:
         raise InputError(
             f"{precision} features of shape {tuple(shape)} take {size} bytes, and there are {array.nbytes}"
         )
     surfaces = array.view(np.uint8)[:size].view(np.dtype(precision.dtype)).reshape(-1, pixels, precision.lanes)
-    return surfaces.swapaxes(0, 1).reshape(pixels, -1)[:, :channels].reshape(sizes).copy()
+
+    def packed_address(offset: int) -> int:
+        pixel, channel = divmod(offset // surfaces.itemsize, channels)
+        surface, lane = divmod(channel, precision.lanes)
+        return int(surfaces[surface, pixel, lane:].ctypes.data)
+
+    return traceable(surfaces.swapaxes(0, 1).reshape(pixels, -1)[:, :channels].reshape(sizes), packed_address)
 
 
 def pack_weights(weights: ArrayLike) -> Array:
@@ -45,7 +53,7 @@ def pack_weights(weights: ArrayLike) -> Array:
 
     For `a @ b`, pass `b.T`. The result is flat. Zeros pad the channels to a multiple of 16 bytes.
     """
-    array = checked("weights", weights, (2, 4), (INT8, INT16, FP16))
+    array = checked_array("weights", weights, (2, 4), (INT8, INT16, FP16))
     kernels, channels = array.shape[:2]
     padded = np.zeros((kernels, aligned(channels, ATOM // array.itemsize), array[0, 0].size), array.dtype)
     padded[:, :channels] = array.reshape(kernels, channels, -1)
@@ -98,7 +106,7 @@ def precision_of(name: str, dtype: DTypeLike, allowed: Sequence[Precision] = PRE
     return known[wanted]
 
 
-def checked(
+def checked_array(
     name: str, values: ArrayLike, dimensions: tuple[int, ...], allowed: Sequence[Precision] = PRECISIONS
 ) -> Array:
     array = _array(name, values)

@@ -4,14 +4,12 @@ import numpy as np
 
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
-from chipless.rknpu.chip import LUT_ENTRIES
+from chipless.rknpu.chip import BOTH_TABLES, LUT_ENTRIES
 from chipless.rknpu.faults import Fault, at, refuse_modes, unsupported
 from chipless.rknpu.registers import FIELDS, signed
 from chipless.rknpu.state import State
 from chipless.rknpu.task import Task, writes
 
-BOTH_TABLES = 2
-"""The only LUT_LO_LE_MUX that any source uses."""
 _ADDRESS, _TABLE, _WRITING = FIELDS["LUT_ADDR"], FIELDS["LUT_TABLE_ID"], FIELDS["LUT_ACCESS_TYPE"]
 _DATA = FIELDS["LUT_ACCESS_DATA"]
 _MODES = {"LUT_EXPAND_EN": "joining the two lookup tables", "LUT_ROAD_SEL": "the lookup table's second road"}
@@ -43,7 +41,9 @@ class Tables:
             state["LUT_HYBRID_PRIORITY"],
             np.where(le_side < 0, state["LUT_UFLOW_PRIORITY"], state["LUT_OFLOW_PRIORITY"]),
         )
-        result = np.where(np.where((le_side == 0) != (lo_side == 0), lo_side == 0, priority), lo, le)
+        in_only_one = (le_side == 0) != (lo_side == 0)
+        takes_lo = np.where(in_only_one, lo_side == 0, priority)
+        result = np.where(takes_lo, lo, le)
         if (np.isnan(result) & ~np.isnan(points)).any():
             fix = f"first write {LUT_ENTRIES} entries to each table, through LUT_ACCESS_CFG and LUT_ACCESS_DATA."
             message = "the task uses lookup table entries that were never loaded"

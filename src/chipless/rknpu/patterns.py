@@ -13,9 +13,11 @@ from chipless.report import InputError
 from chipless.rknpu import tensor
 from chipless.rknpu.arithmetic import float_bits
 from chipless.rknpu.chip import (
+    BOTH_TABLES,
     CBUF_BANK_BYTES,
     CBUF_BANKS,
     CBUF_ENTRY_BYTES,
+    CHANNEL_MAXIMUM,
     CONVOLUTION,
     ELEMENTWISE,
     FP16,
@@ -27,8 +29,6 @@ from chipless.rknpu.chip import (
     blocks,
 )
 from chipless.rknpu.cubes import ONE_CHANNEL, PER_CHANNEL, PER_ELEMENT
-from chipless.rknpu.dpu import CHANNEL_MAXIMUM
-from chipless.rknpu.lookup import BOTH_TABLES
 from chipless.rknpu.registers import FIELDS, REGISTERS
 from chipless.rknpu.task import Task, with_writes
 from chipless.rknpu.tensor import Tensor
@@ -178,17 +178,17 @@ def times(stage: str, factor: float) -> Fields:
 
 
 def integer_times(factor: float) -> Fields:
-    mantissa, shift = fixed_point(factor)
+    mantissa, shift = _fixed_point(factor)
     shifts = {"BN_MUL_SHIFT_VALUE": shift, "BN_MUL_SHIFT_VALUE_NEG": shift}
     return {"BN_BYPASS": 0, "BN_MUL_BYPASS": 0, "BN_MUL_OPERAND": mantissa, **shifts}
 
 
 def requantized(factor: float) -> Fields:
-    mantissa, shift = (1, 0) if factor == 1 else fixed_point(factor)
+    mantissa, shift = (1, 0) if factor == 1 else _fixed_point(factor)
     return {"OUT_CVT_SCALE": mantissa, "OUT_CVT_SHIFT": shift}
 
 
-def fixed_point(factor: float) -> tuple[int, int]:
+def _fixed_point(factor: float) -> tuple[int, int]:
     """A 15-bit mantissa and a right shift."""
     shift = 15 - math.frexp(factor)[1]
     if not 0 <= shift < 48:

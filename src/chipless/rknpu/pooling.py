@@ -7,11 +7,11 @@ import numpy as np
 from chipless.machine.layouts import Array
 from chipless.rknpu import cubes, rules
 from chipless.rknpu.arithmetic import saturated
+from chipless.rknpu.chip import POOLING_METHODS
 from chipless.rknpu.faults import Fault, at, refuse_modes, unsupported
 from chipless.rknpu.memory import Memory, within_limit
 from chipless.rknpu.state import State
 
-METHODS = ("average", "maximum", "minimum", "reserved")
 _MODES = {
     "INDEX_EN": "writing the pooling's indices",
     "PPU_NONALIGN": "unaligned pooling output",
@@ -23,7 +23,7 @@ _COMBINE = {"average": (np.add, 0.0), "maximum": (np.maximum, -np.inf), "minimum
 def pool(state: State, memory: Memory) -> Array:
     """Returns what it wrote."""
     refuse_modes(state, _MODES)
-    method = METHODS[state["PPU_POOLING_METHOD"]]
+    method = POOLING_METHODS[state["PPU_POOLING_METHOD"]]
     source, result = cubes.pooling_input(state), cubes.pooling_result(state)
     if method not in _COMBINE:
         raise unsupported(state, "PPU_POOLING_METHOD", "this pooling method")

@@ -92,9 +92,8 @@ def find(name: str, units: frozenset[str]) -> Field:
     """The field that a user means. A name that several units share means the one among `units`."""
     if name not in _MEANINGS:
         near = difflib.get_close_matches(name.upper(), _MEANINGS)
-        raise InputError(
-            f"no field or register is named {name!r}" + f". Did you mean {' or '.join(near)}?" * bool(near)
-        )
+        hint = f". Did you mean {' or '.join(near)}?" if near else ""
+        raise InputError(f"no field or register is named {name!r}{hint}")
     fields = _MEANINGS[name]
     fields = [field for field in fields if REGISTERS[field.address].unit in units] or fields
     if len(fields) > 1:
@@ -114,6 +113,10 @@ def name_of(address: int) -> str:
     return REGISTERS[address].name if address in REGISTERS else f"UNKNOWN_{address:04X}"
 
 
+def fields_of(address: int) -> tuple[Field, ...]:
+    return REGISTERS[address].fields if address in REGISTERS else ()
+
+
 def label(address: int) -> str:
     return f"{name_of(address)} ({address:#06x})"
 
@@ -122,6 +125,6 @@ def signed(value: int, bits: int) -> int:
     return (value & (1 << bits) - 1) - ((value >> bits - 1 & 1) << bits)
 
 
-def shown(value: int) -> str:
+def shown(field: Field, value: int) -> str:
     """Sizes read best in decimal, and addresses in hex."""
-    return f"{value:#x}" if value > 0xFFFF else str(value)
+    return f"{value:#x}" if value > 0xFFFF or field.address in BUFFER_ADDRESSES else str(value)

@@ -151,7 +151,7 @@ NOT_LOADED = Rule(
 UNINITIALIZED = Rule(
     "rknpu/uninitialized",
     Kind.UNINITIALIZED,
-    Documented("the meaning of chipless.empty"),
+    Documented("the meaning of chipless.empty, and of a result of a Chain"),
     why="A task computes on an input, weights or an operand of which no byte has been written. One that is partly "
     "written passes, since the rest may be padding.",
     on_silicon="The result depends on what the memory held before.",

@@ -40,6 +40,10 @@ def steps(state: State) -> list[Step]:
     return found
 
 
+def fetches_second_operand(state: State) -> bool:
+    return any(step.source == "EW_OP_SRC" for step in steps(state))
+
+
 def computes(state: State) -> bool:
     """Whether the DPU does more than move bits. In a plain copy, the vendor moves fp16 as int16."""
     if not state.runs(Unit.DPU) or state.runs(Unit.PPU) or not state.has("OUT_PRECISION"):

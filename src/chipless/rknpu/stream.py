@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 
-from chipless.machine.launching import seconds
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Report, storage
-from chipless.report.report import Check, checked, validate_check
-from chipless.rknpu import capture, commands, description, links, readers
+from chipless.report.report import Check
+from chipless.rknpu import capture, commands, description, links, readers, running
 from chipless.rknpu.chip import ADDRESS_SPACE, ATOM
-from chipless.rknpu.core import examine
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.state import states
 from chipless.rknpu.task import Task, with_origin
@@ -66,12 +64,7 @@ class Stream:
 
         `watch=["task 3"]` keeps what that task wrote, by row, column and channel, in `report.watched`.
         """
-        validate_check(check)
-        names = [] if watch is None else list(watch) if isinstance(watch, Iterable) else [watch]
-        known = {f"task {number}" for number in range(len(self._tasks))}
-        if not all(isinstance(name, str) and name in known for name in names):
-            raise InputError(f'watch must be a list of "task 0" to "task {len(known) - 1}", not {watch!r}')
-        return checked(examine(self._tasks, Memory.of_arrays(buffers), seconds(timeout), names), check)
+        return running.run(self._tasks, Memory.of_arrays(buffers), check, timeout, watch)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a capture that `load` reads. An existing file is replaced whole or not at all."""
@@ -92,8 +85,8 @@ def load(path: str | PathLike[str]) -> Stream:
 def lint(stream: Stream) -> Report:
     """Predict hangs and silent wrong results, without running anything. Addresses need not be relocated."""
     if not isinstance(stream, Stream):
-        raise InputError(f"lint needs a Stream, not a {type(stream).__name__}. See rknpu.load and rknpu.Stream")
-    return examine(stream.tasks)
+        raise InputError(f"lint needs a Stream, not a {type(stream).__name__}. See rknpu.load, and Chain.stream")
+    return running.lint(stream.tasks)
 
 
 def _as_found(tasks: list[Task]) -> Stream:
