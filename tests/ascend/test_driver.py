@@ -113,6 +113,7 @@ def test_a_build_system_is_told_what_the_object_depends_on(folder):
         ("main.cpp -o main.cpp", "would replace an input"),
         ("main.cpp --npu-arch=dav-3510", "dav-2201"),
         ("main.cpp --cce-pto-auto-enable", "is not modelled"),
+        ("main.cpp --cce-auto-sync=no", "'off'"),
         ("main.cpp --timeout=soon", "takes seconds"),
         ("kernels.d", "cannot tell the language"),
         ("-c main.cpp", "'aclrtlaunch_put.h' file not found"),

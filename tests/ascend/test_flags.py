@@ -98,7 +98,7 @@ def test_a_wait_issued_before_its_set_on_another_pipe_is_no_deadlock(run):
     [
         (NEVER_SET, ("deadlock", "unanswered")),
         (WRONG_ID, ("deadlock", "mismatched", "similar")),
-        (CYCLE, ("deadlock", "loader_waits", "vector_sets", "vector_waits", "loader_sets")),
+        (CYCLE, ("deadlock", "vector_waits", "loader_sets", "loader_waits", "vector_sets")),
         (SET_TWICE, ("flag-set-twice", "second", "first")),
         (SCALAR_STORE, ("pipe-race", "store", "scalar")),
         (SCALAR_LOAD, ("pipe-race", "scalar", "load")),

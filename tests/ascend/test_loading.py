@@ -66,6 +66,7 @@ def test_a_qualifier_picks_the_cores_of_its_own_kernel_only(build):
         (SOURCE, "fill<1>; int x", {}, chipless.InputError, "is not the name of a kernel"),
         (SOURCE, "on_cube", {"chip": "910"}, chipless.InputError, "chip must be one of '910B3', '910B2', 'A3'"),
         (SOURCE, "on_cube", {"cores": "both"}, chipless.InputError, "cores must be one of"),
+        (SOURCE, "on_cube", {"auto_sync": "off"}, chipless.InputError, "auto_sync must be True, False or None"),
         (SOURCE, "on_cube", {"include": ["/no/such"]}, chipless.InputError, "no include folder at '/no/such'"),
         (SOURCE, "on_cube", {"defines": {"A B": 1}}, chipless.InputError, "cannot define 'A B'"),
     ],
@@ -87,6 +88,21 @@ def test_scalar_sqrt_needs_no_include(build, opening):
     x = np.array([2, 0], np.float32)
     build(opening + "__global__ void k(__gm__ float* x) { x[0] = sqrt(x[0]); x[1] = sqrt(9); }").launch(x)
     assert list(x) == [np.sqrt(np.float32(2)), 3]
+
+
+def test_a_kernel_in_the_form_of_an_operator_project_gets_its_tiling_from_a_tuple(build):
+    source = """#include "kernel_operator.h"
+    struct Tiling { uint8_t index; float value; };
+    extern "C" __global__ __aicore__ void put(__gm__ float* out, GM_ADDR tiling) {
+        ASSERT(out[0]++ && "empty on the chip");
+        ASCENDC_ASSERT(false, { KERNEL_LOG(KERNEL_ERROR, "so is this"); });
+        REGISTER_TILING_DEFAULT(Tiling);
+        GET_TILING_DATA(data, tiling);
+        out[data.index] = data.value;
+    }"""
+    out = np.zeros(3, np.float32)
+    assert build(source).launch(out, (np.uint8(2), np.float32(1.5))).findings == []
+    assert list(out) == [0, 0, 1.5]
 
 
 def test_a_missing_source_is_named(tmp_path):

@@ -26,7 +26,7 @@ __global__ [aicore] void kernel(__gm__ float* x, __gm__ float* out, int which, i
         int index = ((__ubuf__ int*)ub)[used - 1] & 1;  // @index
         out[index] = 1;  // @address
     } else if (which == 4) {
-        float factor = twice(ub[used - 1]);  // @factor
+        float factor = sqrt(twice(ub[used - 1]));  // @factor
         STEP(vmuls(ub, ub, factor, 1, 1, 1, 8, 8));
         copy_ubuf_to_gm(out, ub, 0, 1, 1, 0, 0);  // @store_scaled
     } else if (which == 5) {

@@ -75,7 +75,9 @@ class Core:
         self.pipes: dict[Pipe, PipeUnit] = {}
         self.ascendc_index: tuple[int, Site] | None = None
         """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""
-        self.refreshed_cache = False
+        self.cached: set[int] | None = None
+        """The addresses in GM that the scalar unit has loaded since its last dcci. None before the first."""
+        self.writes = 0
         self.unit_flags = UnitFlags(launch.scheduler)
         self.counts: dict[str, int] = {}
         """What vector instructions have left for the scalar unit, by the intrinsic that reads it."""
@@ -150,7 +152,11 @@ class Core:
         """Hold the scalar unit, and so every later instruction, until the signal comes."""
         while not signal.tokens:
             yield Wait(signal, self.scalar, site)
-        self.scalar.acquire(signal.take().proof)
+        self.learn(signal.take())
+
+    def learn(self, token: Token) -> None:
+        """Order the scalar unit's later work after all that the token announces."""
+        self.scalar.acquire(token.proof)
         self.recorder.resume()
         self._issue_proof = None
 
@@ -160,7 +166,8 @@ class Core:
 
     def scalar_token(self, site: Site) -> Token:
         """A flag from the scalar unit also announces its stores."""
-        return Token(self.scalar.release().including(self.scalar_stores.id, self.scalar_stores.time), site, self.scalar)
+        stores = self.scalar_stores
+        return Token(self.scalar.release().including(stores.id, stores.time), site, stores)
 
     def drain(self, call: Call) -> Steps:
         """Wait until every pipe has finished."""
@@ -190,7 +197,7 @@ class Core:
         for engine in (self.scalar, self.scalar_stores, *(pipe.engine for pipe in self.pipes.values())):
             self.launch.memory.retire(engine)
         # Engines outlive the core, to name it in findings. It must not keep the rest alive.
-        del self._memories, self.pipes, self.flags, self.unit_flags, self.thread, self.task
+        del self._memories, self.cached, self.pipes, self.flags, self.unit_flags, self.thread, self.task
 
     def _run(self) -> Steps:
         latest = None

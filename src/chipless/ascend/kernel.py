@@ -67,7 +67,7 @@ class Kernel:
             words=binding.words,
             segments=segments,
             placements=placements,
-            auto_sync=self._auto_sync if auto_sync is None else auto_sync,
+            auto_sync=self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync),
             warm_l2=bool(warm_l2),
         )
         report, written = launching.in_worker(run, job, options.timeout)
@@ -97,6 +97,12 @@ def load(
     if name is not None and not (isinstance(name, str) and _KERNEL_NAME.fullmatch(name)):
         raise InputError(f'{name!r} is not the name of a kernel, such as "add" or "add<float, 64>"')
     recipe = Recipe(Source.checked(source, include, defines), name, choice("cores", cores, _CORES))
-    chosen_chip = choice("chip", chip, CHIPS)
+    chosen_chip, auto_sync = choice("chip", chip, CHIPS), _checked_auto_sync(auto_sync)
     built, libraries = launching.prepare(run, lambda: build(recipe))
     return Kernel(built, chosen_chip, auto_sync, libraries)
+
+
+def _checked_auto_sync(auto_sync: bool | None) -> bool | None:
+    if auto_sync not in (True, False, None):
+        raise InputError(f"auto_sync must be True, False or None, not {auto_sync!r}")
+    return None if auto_sync is None else bool(auto_sync)

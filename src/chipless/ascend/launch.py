@@ -12,6 +12,7 @@ from chipless.ascend.diagnosis.races import Races
 from chipless.ascend.flags import CrossCore
 from chipless.ascend.instructions import INTRINSICS
 from chipless.ascend.overruns import Overruns
+from chipless.ascend.polling import PolledWords
 from chipless.ascend.printer import Printer
 from chipless.ascend.timing.recording import Recorder
 from chipless.machine.arrays import Placement, Segment
@@ -50,6 +51,7 @@ class Launch(Simulation):
         self.outputs = Outputs(self.memory, job.segments, job.placements)
         self.overruns = Overruns() if job.survives_overruns else None
         self.cross_core = CrossCore(self)
+        self.polled_words = PolledWords()
         self.printer = Printer()
         self.recorder = Recorder(self)
         self.running: dict[int, Block] = {}
@@ -67,6 +69,7 @@ class Launch(Simulation):
         for _ in range(min(self.blocks_at_once, self.job.blocks)):
             self.scheduler.start(self._run_blocks(waiting))
         self.run_to_rest(decoder.program for decoder in self.decoders.values())
+        self.races.report_unawaited_polls()
         if self.running and not self.cut_short:
             report_deadlock(self)
         elif not self.cut_short:

@@ -31,8 +31,8 @@ class Pointer(NamedTuple):
         return Pointer(self.space, self.address + size, self.dtype)
 
 
-def unsupported(what: str) -> Fault:
-    fix = "the kernel may well be right. To run it here, use only what docs/ascend-intrinsics.md lists."
+def unsupported(what: str, fix: str | None = None) -> Fault:
+    fix = fix or "the kernel may well be right. To run it here, use only what docs/ascend-intrinsics.md lists."
     return Fault(rules.UNSUPPORTED, f"{what} is not modelled", fix)
 
 
@@ -49,7 +49,7 @@ class Step:
         """Each access, and whether it wrote. The instruction's cost follows from these."""
 
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
-        window, address = self._resolve(pointer, alignment)
+        window, address = self.resolve(pointer, alignment)
         if (overruns := self.core.launch.overruns) and _overruns(pointer, layout, window, address):
             return overruns.read(self, pointer, layout, window, address)
         self.touched.append((pointer, layout, False))
@@ -59,11 +59,12 @@ class Step:
 
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> None:
         """The data is broadcast to the layout's shape, and converted to its type."""
-        window, address = self._resolve(pointer, alignment)
+        window, address = self.resolve(pointer, alignment)
         if (overruns := self.core.launch.overruns) and _overruns(pointer, layout, window, address):
             overruns.write(self, pointer, layout, data, window, address)
             return
         self.touched.append((pointer, layout, True))
+        self.core.writes += 1
         if pointer.space is GM:
             self.core.launch.races.storing = address, layout, data
         if self.core.tensors.used:
@@ -81,7 +82,7 @@ class Step:
     def warn(self, fault: Fault) -> None:
         fault.report(self.core.launch.log, self.engine, self.call.site)
 
-    def _resolve(self, pointer: Pointer, alignment: int | None) -> tuple[Window, int]:
+    def resolve(self, pointer: Pointer, alignment: int | None = None) -> tuple[Window, int]:
         space, address, _ = pointer
         if space is GM:
             index, address = array_at(address)

@@ -14,13 +14,14 @@ def store(cube, out, source, n, stride, *, m=16, mode=0, relu=False, split=False
     return "copy_matrix_cc_to_gm", out, cube.l0c(source), 0, n, m, stride, m, 0, mode, relu, split, to_rows
 
 
-def with_bias(cube, row):
+def with_bias(cube, row, *, own_argument=False):
     """Calls that leave this row in all 16 rows of L0C, as the bias of a product of zeros."""
     kind, total = (I8, I32) if row.dtype == I32 else (F16, F32)
     a, b = np.zeros((2, 2048), kind)
+    c, bias = (cube.l0c(total), [128]) if own_argument else (cube.l0c(total, 128 << 32), [])
     return [
         ("copy_cbuf_to_bt", 128, cube.l1(row), row.dtype == F16, 1, row.nbytes // 64, 0, 0),
-        ("mad", cube.l0c(total, 128 << 32), cube.l0a(a), cube.l0b(b), 16, 16, row.size, 0, 0, True, False),
+        ("mad", c, cube.l0a(a), cube.l0b(b), *bias, 16, 16, row.size, 0, 0, True, False),
         ("set_nd_para", 1),
     ]
 
@@ -28,6 +29,7 @@ def with_bias(cube, row):
 @pytest.fixture(scope="module")
 def bench(cube):
     calls = [call for dtype in (F16, F32, I32) for call in with_bias(cube, np.zeros(32, dtype))]
+    calls += with_bias(cube, np.zeros(32, F32), own_argument=True)
     calls += [store(cube, np.zeros(1, target), source, 0, 0) for source, target in OUTPUTS]
     calls += [(name, 0) for name in ("set_quant_pre", "set_fpc", "set_fmatrix", "set_padding", "set_l3d_rpt")]
     calls += [
@@ -44,10 +46,10 @@ def word(scale, *, offset=0, shift=1, flags=0):
     return int(F32(scale).view(np.uint32)) | shift - 1 << 32 | offset % 512 << 37 | flags
 
 
-@pytest.mark.parametrize("dtype", [F16, F32])
-def test_mad_starts_from_a_row_of_the_bias_table(bench, rng, dtype):
+@pytest.mark.parametrize(("dtype", "own_argument"), [(F16, False), (F32, False), (F32, True)])
+def test_mad_starts_from_a_row_of_the_bias_table(bench, rng, dtype, own_argument):
     row, out = rng.random(32).astype(dtype), np.zeros((16, 32), F32)
-    bench.run(*with_bias(bench, row), store(bench, out, F32, 32, 32))
+    bench.run(*with_bias(bench, row, own_argument=own_argument), store(bench, out, F32, 32, 32))
     np.testing.assert_array_equal(out, np.tile(row, (16, 1)))
 
 

@@ -32,7 +32,8 @@ def report_deadlock(launch: "Launch") -> None:
         waits = [core.task.wait, *(pipe.queue.wait for pipe in core.pipes.values())]
         sited = [(wait, wait.site) for wait in waits if wait and wait.site]
         waiting += [core] * bool(sited)
-        for wait, site in sited:
+        # Of the waits in a cycle, the one issued first is the one that lacks its set.
+        for wait, site in sorted(sited, key=lambda pair: pair[0].engine.time):
             stuck.setdefault((site.place, wait.engine.name), _explain(core, wait, site))
     ranked = sorted(stuck.values(), key=lambda each: each.distance)
     story = Story(ranked[0].reason, [location for each in ranked for location in each.locations], ranked[0].fix)
@@ -65,10 +66,8 @@ def _explain(core: "Core", wait: Wait, site: Site) -> _Stuck:
         f"issue {flag.name}; once for each wait, with the same pipes and event ID.\n"
         "A wait at the top of a loop needs one set before the loop."
     )
-    issued = f"issued only {flag.sets_issued} times" if flag.sets_issued > 1 else "issued only once"
-    return _Stuck(
-        0, f"{who} waits for {flag.name}, which is {issued if flag.sets_issued else 'never issued'}", fix, here
-    )
+    issued = {0: "never issued", 1: "issued only once"}.get(flag.sets_issued, f"issued only {flag.sets_issued} times")
+    return _Stuck(0, f"{who} waits for {flag.name}, which is {issued}", fix, here)
 
 
 def _explain_cross_core(core: "Core", flag: CoreFlag, who: str, here: list[Location]) -> _Stuck:

@@ -39,7 +39,8 @@ def out_of_bounds(step: Step, fault: OutOfBounds) -> Fault:
     if also:
         fix = BLOCK_INDEX_FIX
     elif 0 < excess < BLOCK and (span.stop - span.start) % BLOCK == 0:
-        fix = f"copies move whole blocks of {BLOCK} bytes. Pad the array, or move the tail with an _align copy."
+        exact = "DataCopyPad" if step.core.tensors.used else "an _align copy"
+        fix = f"copies move whole blocks of {BLOCK} bytes. Pad the array, or move the tail with {exact}."
     else:
         fix = "check the offset, the length and the number of blocks against the size of the array."
     return Fault(rules.GM_OUT_OF_BOUNDS, message, fix, note=note, address=start, also=also)

@@ -17,6 +17,7 @@ _ARCHITECTURES = {
     "dav-c220": TaskType.MIX_1_2,
     "dav-2201": TaskType.VECTOR,
 }
+_SWITCH = {"on": True, "true": True, "off": False, "false": False}
 _LANGUAGES = {"cce": "kernels", "asc": "kernels", "c++": "c++", "c": "c", "none": None}
 _SUFFIXES = {".cce": "kernels", ".asc": "kernels", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _MENTIONS_KERNELS = re.compile(
@@ -125,7 +126,7 @@ def _take_flag(command: Command, word: str) -> None:
         case "--npu-arch" | "--cce-aicore-arch":
             command.task_type = choice(flag, value, _ARCHITECTURES)
         case "--cce-auto-sync":
-            command.auto_sync = value not in ("off", "false")
+            command.auto_sync = choice(flag, value or "on", _SWITCH)
         case "--chip":
             command.chip = choice(flag, value, CHIPS).name
         case "--strict":

@@ -20,6 +20,7 @@ from chipless.machine import launching
 from chipless.machine.arrays import Placement, Segment
 from chipless.report import Error, InputError
 from chipless.report.report import passes
+from chipless.report.text import printable
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.values import CType
@@ -121,7 +122,7 @@ class Device:
         self._launches += 1
         self.failed |= not passes(report, "strict" if self._strict else True)
         for line in report.printed:
-            print(line, flush=True)
+            print(printable(line), flush=True)
         # A kernel launched in a loop would otherwise repeat itself.
         causes = {(key, each.rule, *((at.file, at.line) for at in each.locations)) for each in report.findings}
         if causes - self._told:

@@ -37,7 +37,7 @@ enum atomic_op_t { ATOMIC_SUM };
 enum QuantMode_t {
     NoQuant = 0, F322F16 = 1, VREQ8 = 8, REQ8 = 9, VDEQF16 = 10, DEQF16 = 11, VSHIFTS322S16 = 12, SHIFTS322S16 = 13,
     F322BF16 = 16, VQF322B8_PRE = 23, QF322B8_PRE = 24,
-    // Later chips' modes, which libraries name. Only NoQuant, F322F16 and F322BF16 run, so these values are ours.
+    // Later chips' modes, which libraries name. They do not run, so these values are ours.
     QF322HIF8_PRE = 2, VQF322HIF8_PRE, QF322FP8_PRE, VQF322FP8_PRE, QF322F32_PRE, VQF322F32_PRE,
     QF322F16_PRE = 25, VQF322F16_PRE, QF322BF16_PRE, VQF322BF16_PRE, QS322BF16_PRE, VQS322BF16_PRE,
 };
@@ -77,4 +77,5 @@ constexpr int64_t clz(uint64_t value) { return value ? __builtin_clzll(value) : 
 // Weaker matches than the standard library's, or a kernel's own, so that those never clash with them.
 template <class A, class B, class... None> constexpr auto min(A a, B b, None...) { return b < a ? b : a; }
 template <class A, class B, class... None> constexpr auto max(A a, B b, None...) { return a < b ? b : a; }
-template <class... None> float sqrt(float value, None...) { return __builtin_sqrtf(value); }
+// A call of libm's would lose track of a never-written value.
+template <class... None> float sqrt(float value, None...) { return __builtin_elementwise_sqrt(value); }

@@ -2,17 +2,22 @@
 
 from typing import Annotated
 
+import numpy as np
+
 from chipless.ascend import rules
 from chipless.ascend.chips import GM, SPACES, UB
 from chipless.ascend.diagnosis.faults import uninitialized_decision
 from chipless.ascend.instructions.parameters import Gm, operand_as, u64
 from chipless.ascend.instructions.registry import instruction, runtime_request
 from chipless.ascend.instructions.sync import signal_of
+from chipless.ascend.polling import Word
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
+from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
 from chipless.machine.scalars import BYTE, answer_load, stored_data
+from chipless.machine.scheduler import Steps
 from chipless.toolchain.threads import Status
 from chipless.toolchain.values import Opcode
 
@@ -21,18 +26,18 @@ _OWN_MEMORY = range(0x100000, 0x108000)
 
 
 @runtime_request(Opcode.LOAD, "a scalar load")
-def load(step: Step, space: u64, address: u64, size: u64, alignment: u64) -> None:
-    pointer = _pointer(step, space, address, alignment)
-    loading = step.core.scalar_step(step.call, storing=False)
-    answer_load(step.core.thread, loading.read(pointer, contiguous(BYTE, size), alignment=1))
+def load(step: Step, space: u64, address: u64, size: u64, alignment: u64) -> Steps | None:
+    pointer, cached = _pointer(step, space, address, alignment), step.core.cached
+    if pointer.space is GM and cached is not None and address not in cached:
+        cached.add(address)
+        return _poll(step, pointer, size)
+    answer_load(step.core.thread, _read(step, pointer, size))
+    return None
 
 
 @runtime_request(Opcode.STORE, "a scalar store")
 def store(step: Step, space: u64, address: u64, size: u64, alignment: u64, element: u64, value: Scalar) -> None:
-    pointer = _pointer(step, space, address, alignment)
-    data = stored_data(size, element, value)
-    layout = contiguous(data.values.dtype, data.values.size)
-    step.core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
+    _write(step, _pointer(step, space, address, alignment), stored_data(size, element, value))
 
 
 @runtime_request(Opcode.ATOMIC, "an atomic operation")
@@ -62,22 +67,21 @@ def st_dev(step: Step, value: Scalar, dst: Gm, offset: u64) -> None:
     if dst.address == step.modes.signal_address:
         step.core.launch.cross_core.send(step, *signal_of(step.core, value.bits))
     else:
-        storing = step.core.scalar_step(step.call, storing=True)
-        storing.write(dst, contiguous(dst.dtype, 1), operand_as(dst.dtype, value))
+        _write(step, dst, operand_as(dst.dtype, value))
 
 
 @instruction(None)
-def ld_dev(step: Step, src: Gm, offset: u64) -> Annotated[None, int]:
+def ld_dev(step: Step, src: Gm, offset: u64) -> Annotated[Steps, int]:
     """An uncached load. It answers by itself, so as to say which bytes are undefined."""
     if offset:
         raise unsupported("ld_dev with an offset")
-    load(step, GM.number, src.address, src.dtype.itemsize, src.dtype.itemsize)
+    return _poll(step, _pointer(step, GM.number, src.address, src.dtype.itemsize), src.dtype.itemsize)
 
 
 @instruction(None)
 def dcci(step: Step, address: Scalar, extent: u64, target: u64 = 0) -> None:
-    """The model's scalar unit has no cache, so there is nothing to write back or drop."""
-    step.core.refreshed_cache = True
+    """The model's scalar unit has no cache, so this only makes the next load of each word a poll."""
+    step.core.cached = set()
 
 
 @instruction(None, "preload", "dc_preload")
@@ -95,6 +99,33 @@ def get_icache_prl_st(step: Step) -> int:
 def dsb(step: Step, memory: u64) -> None:
     """Later instructions wait until the scalar unit's stores have landed."""
     step.core.land_stores()
+
+
+def _read(step: Step, pointer: Pointer, size: int) -> Data:
+    return step.core.scalar_step(step.call, storing=False).read(pointer, contiguous(BYTE, size), alignment=1)
+
+
+def _write(step: Step, pointer: Pointer, data: Data) -> None:
+    core, layout = step.core, contiguous(data.values.dtype, data.values.size)
+    word = Word(*step.resolve(pointer, alignment=1), data.values.nbytes)
+    before = word.held()
+    core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
+    if pointer.space is GM:
+        core.launch.polled_words.stored(word, before, core.scalar_token(step.call.site))
+
+
+def _poll(step: Step, pointer: Pointer, size: int) -> Steps:
+    core, races = step.core, step.core.launch.races
+    races.polls.add(step.call.site)
+    data, word = _read(step, pointer, size), Word(*step.resolve(pointer), size)
+    older_value, signal, spinning = core.launch.polled_words.poll(word, core)
+    answer_load(core.thread, data if older_value is None else Data(np.frombuffer(older_value, BYTE)))
+    if spinning:
+        races.awaited.add((core.scalar, word.place))
+    if signal:
+        core.learn(signal)
+    elif spinning:
+        yield None  # The core that it waits for needs a turn.
 
 
 def _pointer(step: Step, space_number: int, address: int, alignment: int) -> Pointer:

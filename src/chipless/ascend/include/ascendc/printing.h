@@ -66,6 +66,14 @@ namespace AscendC { using ::ascendc_printf; }
 namespace cce { using ::ascendc_printf; }
 namespace std { using ::ascendc_printf; }
 
+// These two hold only in the maker's CPU debug build. For the chip they are empty, so no condition is evaluated.
+#ifndef ASSERT
+#define ASSERT(...)
+#endif
+#ifndef ASCENDC_ASSERT
+#define ASCENDC_ASSERT(...)
+#endif
+
 #define ascendc_assert(condition, ...)                            \
     do {                                                          \
         if (!(condition)) {                                       \

@@ -76,7 +76,7 @@ template <bool vectors_only = true> void SyncAll() {
     }
 }
 
-// These poll GM through MTE2, which the model would take for a race.
+// These poll GM by copies, and the model follows only the scalar unit's polls.
 template <bool = true> void SyncAll(lowering::Global<int32_t>, lowering::Local<int32_t>, int32_t = 0) {
     lowering::unmodelled("SyncAll with a workspace");
 }
