@@ -2,25 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from svdquant.definitions import product
 
 import chipless
 from chipless.svdquant import ascend_fast, ascend_model, gemm_w4a4
 from chipless.svdquant.operands import Operands, random_operands
 
 
-def dequantized(packed, scales, unsigned=False):
-    nibbles = np.stack([packed % 16, packed // 16], axis=-1).reshape(len(packed), 2 * packed.shape[1]).astype(float)
-    return np.where((nibbles > 7) & (not unsigned), nibbles - 16, nibbles) * np.repeat(
-        scales.T.astype(float), 64, axis=1
-    )
-
-
 def assert_matches(result, operands):
-    expected = dequantized(operands.act, operands.ascales, operands.act_unsigned)
-    expected = expected @ dequantized(operands.wgt, operands.wscales).T
-    expected += operands.lora_act_in.astype(float) @ operands.lora_up.astype(float).T
-    expected *= 1 if operands.wcscales is None else operands.wcscales
-    expected += 0 if operands.bias is None else operands.bias
+    expected = product(**vars(operands))
     assert (result.dtype, result.shape) == (np.float16, expected.shape)
     assert np.abs(result - expected).max(initial=0) <= 2e-3 * np.abs(expected).max(initial=0)
 

@@ -39,6 +39,22 @@ def test_a_saved_model_gives_the_same_bits(model, tmp_path):
     assert torch.equal(fresh(x := torch.randn(5, 40)), model(x))
 
 
+def test_a_compiled_model_is_saved_and_filled_as_the_model_itself(model, tmp_path):
+    svdquant.save(torch.compile(model, backend="eager"), tmp_path)
+    plain, wrapped, x = network(), network(), torch.randn(5, 40)
+    svdquant.load(tmp_path, plain)
+    svdquant.load(tmp_path, torch.compile(wrapped, backend="eager"))
+    assert torch.equal(plain(x), model(x))
+    assert torch.equal(wrapped(x), model(x))
+
+
+def test_a_layer_under_weight_norm_is_quantized_and_comes_back(tmp_path):
+    model, fresh = (nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(64, 8))) for _ in range(2))
+    svdquant.quantize(model, [x := torch.randn(20, 64)])
+    svdquant.save(model, tmp_path)
+    assert torch.equal(svdquant.load(tmp_path, fresh)(x), model(x))
+
+
 def test_a_version_1_checkpoint_loads():
     """The expected output is that of the float32 network that the checkpoint was quantized from."""
     x = torch.arange(80.0).view(2, 40).sin()
@@ -84,6 +100,7 @@ def test_a_truncated_checkpoint_is_refused(tmp_path, kept):
         ({}, {"0.wscales": torch.full((1, 24), torch.nan).half()}, "in 0, wscales holds NaN"),
         ({}, {"0.wgt": torch.zeros(24, 64, dtype=torch.uint8)}, "in 0, wscales must have shape"),
         ({}, {"3.weight": torch.ones(25)}, r"3.weight is of shape \(25,\) in the file, and of shape \(24,\) in"),
+        ({}, {"3.weight": torch.ones(24, dtype=torch.int32)}, "3.weight is int32 of shape"),
         ({}, {"4.weight": torch.ones(1)}, "absent in the model"),
     ],
 )
@@ -103,6 +120,10 @@ def test_the_wrong_folder_or_model_is_refused(model, tmp_path):
         (lambda: svdquant.load(tmp_path), "no checkpoint at"),
         (lambda: svdquant.load(VERSION_1), "pass the model"),
         (lambda: svdquant.load(VERSION_1, nn.Sequential(nn.Linear(41, 24))), "no linear layer 0 of shape"),
+        (lambda: svdquant.load(VERSION_1, network().to("meta")), "on the meta device"),
+        (lambda: svdquant.load(network(), VERSION_1), "the folder must be a path, not a Sequential"),
+        (lambda: svdquant.load("x" * 5000), "no checkpoint at"),
+        (lambda: svdquant.save(model, tmp_path, tokenizer="gpt2"), "tokenizer must be"),
         (lambda: svdquant.save(network(), tmp_path), "no quantized layer"),
         (lambda: svdquant.save(model, tmp_path / "file"), "cannot write"),
     ):

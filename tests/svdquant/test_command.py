@@ -1,5 +1,7 @@
 """`chipless svdquant quantize`, on tiny models that are built here."""
 
+from types import SimpleNamespace
+
 import pytest
 import safetensors.torch
 import tokenizers
@@ -8,6 +10,7 @@ import transformers
 
 from chipless import InputError, svdquant
 from chipless.cli.main import main
+from chipless.svdquant import language_models
 
 WORDS = [f"w{number}" for number in range(50)]
 SHARED = {"vocab_size": 52, "bos_token_id": 50, "eos_token_id": 51}
@@ -17,6 +20,11 @@ CONFIGS = {
         **SHARED,
     ),
     "gpt2": lambda: transformers.GPT2Config(n_embd=64, n_layer=1, n_head=2, n_positions=100, **SHARED),
+    "mpt": lambda: transformers.MptConfig(d_model=64, n_layers=1, n_heads=2, max_seq_len=100, **SHARED),
+    "mixtral": lambda: transformers.MixtralConfig(
+        hidden_size=64, intermediate_size=64, num_hidden_layers=1, num_attention_heads=2, num_key_value_heads=2,
+        **SHARED,
+    ),
 }  # fmt: skip
 
 
@@ -41,7 +49,7 @@ def command(tmp_path, monkeypatch):
     return lambda *options: main(["svdquant", "quantize", str(tmp_path / "model"), "--calibration", "text", *options])
 
 
-@pytest.mark.parametrize(("kind", "layers"), [("llama", 7), ("gpt2", 4)])
+@pytest.mark.parametrize(("kind", "layers"), [("llama", 7), ("gpt2", 4), ("mpt", 4)])
 def test_a_model_is_quantized_saved_and_loaded(command, capsys, kind, layers):
     write_model("model", kind)
     assert command("-o", "out", "--rank", "8", "--tokens", "1100") == 0
@@ -63,6 +71,34 @@ def test_a_model_is_quantized_saved_and_loaded(command, capsys, kind, layers):
     assert 0 < (found - expected).norm() < 0.15 * expected.norm()
     assert model.generate(prompt.input_ids, min_new_tokens=3, max_new_tokens=3).shape == (1, 7)
     assert svdquant.load("out", dtype=torch.bfloat16)(prompt.input_ids).logits.dtype == torch.bfloat16
+
+
+def test_it_says_that_stacked_experts_were_left(command, capsys):
+    write_model("model", "mixtral")
+    assert command("-o", "out", "--tokens", "64") == 0
+    assert "not quantized: 0.2 MB (model.layers.*.mlp.experts.gate_up_proj 0.1 MB," in capsys.readouterr().out
+
+
+def test_a_whole_corpus_is_sampled_from_end_to_end_without_being_tokenized():
+    lengths = []
+
+    def tokenizer(text, **_):
+        lengths.append(len(text))
+        return {"input_ids": list(text.encode())}
+
+    tokenizer.bos_token_id, model = None, SimpleNamespace(config=CONFIGS["llama"]())
+    batches = language_models.windows("".join(letter * 2**20 for letter in "abcd"), model, tokenizer, 2048)
+    assert [bytes(batch["input_ids"][0].tolist()) for batch in batches] == [bytes([byte] * 512) for byte in b"abcd"]
+    assert sum(lengths) < 2**18
+
+
+def test_a_missing_tokenizer_or_folder_is_named(command, capsys, tmp_path):
+    assert command("-o", "out") == 2  # An absolute path is no hub name, so nothing is looked up.
+    assert "no folder has that name" in capsys.readouterr().err
+    write_model("model", "llama")
+    (tmp_path / "model" / "tokenizer.json").unlink()
+    assert command("-o", "out") == 2
+    assert "cannot load the tokenizer of" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -14,17 +14,11 @@ from chipless.svdquant.operands import random_operands
 @pytest.mark.parametrize(
     "flag",
     [
-        *(
-            "PIPE_MTE2, PIPE_MTE1",
-            "PIPE_MTE1, PIPE_MTE2",
-            "PIPE_MTE1, PIPE_M,",
-            "PIPE_M, PIPE_MTE1",
-            "PIPE_M, PIPE_FIX",
-        ),
-        *("PIPE_FIX, PIPE_M", "PIPE_MTE2, PIPE_V", "PIPE_V, PIPE_MTE2", "PIPE_V, PIPE_MTE3", "PIPE_MTE3, PIPE_V"),
-        *("(SLOT_FULL)", "(SLOT_FREE)"),
+        "PIPE_MTE2, PIPE_MTE1", "PIPE_MTE1, PIPE_MTE2", "PIPE_MTE1, PIPE_M,", "PIPE_M, PIPE_MTE1", "PIPE_M, PIPE_FIX",
+        "PIPE_FIX, PIPE_M", "PIPE_MTE2, PIPE_V", "PIPE_V, PIPE_MTE2", "PIPE_V, PIPE_MTE3", "PIPE_MTE3, PIPE_V",
+        "(SLOT_FULL)", "(SLOT_FREE)",
     ],
-)
+)  # fmt: skip
 def test_the_kernel_needs_every_flag_that_it_has(flag, tmp_path):
     for name, source in {"cut.cpp": ascend_model.SOURCE.name, "w4a4_tiles.h": "w4a4_tiles.h"}.items():
         lines = ascend_model.SOURCE.with_name(source).read_text().split("\n")
@@ -87,11 +81,16 @@ from chipless.svdquant.operands import random_operands
 operands = vars(random_operands(300, 256, 512, 8))  # Enough work to start threads for.
 results = [svdquant.gemm_w4a4(**operands, backend=backend) for backend in ("cpu", "reference")]
 np.testing.assert_allclose(*results, atol=0.01)
+try:
+    from chipless.svdquant import load
+except ImportError as error:
+    print(error)
 sys.exit(main(["svdquant", "quantize", "model", "--calibration", "text", "-o", "out"]))
 """
 
 
-def test_without_pytorch_the_operator_runs_and_the_command_says_what_to_install():
+def test_without_pytorch_the_operator_runs_and_the_rest_says_what_to_install():
     result = subprocess.run([sys.executable, "-c", WITHOUT_PYTORCH], capture_output=True, text=True, check=False)
-    assert "needs torch, which is not installed" in result.stderr
+    assert "svdquant.load needs torch, which is not installed" in result.stdout
+    assert "this command needs torch, which is not installed" in result.stderr
     assert result.returncode == 2

@@ -102,6 +102,30 @@ def test_skipped_and_unreached_layers_stay_and_a_shared_one_is_replaced_everywhe
     assert model[0] is model[1]
 
 
+def test_a_layer_is_linear_by_what_it_computes_and_not_by_its_name():
+    class Plain(nn.Linear):
+        pass
+
+    class Doubling(nn.Linear):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    class Conv1D(nn.Identity):
+        pass
+
+    model = nn.Sequential(Plain(64, 64), Doubling(64, 64), Conv1D())
+    assert [result.name for result in svdquant.quantize(model, [torch.randn(50, 64)])] == ["0"]
+
+
+def test_autocast_and_the_default_type_do_not_reach_the_fit(request):
+    model, x = nn.Sequential(nn.Linear(64, 64)), torch.randn(100, 64)
+    expected = svdquant.quantize(copy.deepcopy(model), [x], rank=4)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.bfloat16)
+    with torch.autocast("cpu"):
+        assert svdquant.quantize(model, [x], rank=4) == expected
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -112,8 +136,11 @@ def test_skipped_and_unreached_layers_stay_and_a_shared_one_is_replaced_everywhe
         ({"calibration": torch.ones(4, 64)}, "list of batches, not a Tensor"),
         ({"calibration": [torch.ones(4, 63)]}, "cannot run calibration batch 1"),
         ({"calibration": [torch.full((4, 64), torch.inf)]}, "input of 0 holds NaN or infinity"),
+        ({"calibration": [[torch.ones(4, 64)]]}, "must be Tensor, not list. That batch is of type list"),
+        ({"model": nn.Sequential(nn.Linear(64, 64, device="meta"))}, "0.weight is on the meta device"),
+        ({"skip": None}, "skip must be a list of patterns"),
         ({"rank": -1}, "rank must be"),
-        ({"skip": ["head"]}, "matches no linear layer"),
+        ({"skip": ["head"]}, "matches no linear layer. It must match a whole name, such as '0'"),
         ({"skip": ["*"]}, "no linear layer left"),
         ({"model": "gpt2"}, "must be a torch.nn.Module"),
         ({"model": nn.Linear(64, 64)}, "wrap it"),
@@ -124,4 +151,4 @@ def test_bad_input_is_refused_and_leaves_the_model_as_it_was(change, message):
     model[1].weight *= change.pop("weight", 1)
     with pytest.raises(chipless.InputError, match=message):
         svdquant.quantize(**{"model": model, "calibration": [torch.randn(9, 64)]} | change)
-    assert [(type(layer), len(layer._forward_pre_hooks)) for layer in model] == [(nn.Linear, 0)] * 2
+    assert [(type(layer), len(layer._forward_hooks)) for layer in model] == [(nn.Linear, 0)] * 2

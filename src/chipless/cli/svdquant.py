@@ -1,8 +1,15 @@
 """`chipless svdquant`. The command imports PyTorch itself, so that the other commands start without it."""
 
+import itertools
+import re
+import statistics
+import sys
 import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter, validators
 from rich.console import Console
@@ -10,6 +17,9 @@ from rich.progress import Progress
 
 from chipless.report import InputError
 from chipless.report.text import counted, printable
+
+if TYPE_CHECKING:
+    from chipless.svdquant import LayerResult
 
 app = App(name="svdquant", help="Quantize models to 4-bit weights and activations.")
 
@@ -41,46 +51,59 @@ def quantize(
     from chipless.svdquant.extras import require
 
     require("this command", "torch", "safetensors", "transformers")
-    from chipless.svdquant import checkpoint, hub
+    from chipless.svdquant import checkpoint, language_models
 
-    text = hub.read_text(calibration)
+    text = language_models.read_text(calibration)
     _check_output(output, Path(model))
-    network, tokenizer = hub.language_model(model)
-    batches = hub.windows(text, network, tokenizer, tokens)
+    network, tokenizer = language_models.open_model(model)
+    batches = language_models.windows(text, network, tokenizer, tokens)
     used = sum(batch["input_ids"].numel() for batch in batches)
     print(f"calibrating on {counted(used, 'token')}" + (", which is few: more text fits better" * (used < _FEW_TOKENS)))
     before = sum(parameter.nbytes for parameter in network.parameters())
-    stored = {name: parameter.dtype for name, parameter in network.named_parameters()}
+    stored = {parameter: parameter.dtype for parameter in network.parameters()}
 
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=_on_terminal()
-    ) as bar:
-        task = bar.add_task("calibrating", total=None)
-        done: list[Any] = []
-
-        def show(result: svdquant.LayerResult, total: int) -> None:
-            done.append(result)
-            bar.update(task, description="quantizing", completed=len(done), total=total)
-            how = "no smoothing" if result.alpha is None else f"alpha {result.alpha}"
-            count = f"{len(done):>{len(str(total))}}/{total}"
-            print(printable(f"{count}  {result.name:44} error {result.error:6.2%}  {how}"), flush=True)
-
-        # Most CPUs are far quicker in float32. What is not quantized goes back to its own type, with no loss.
+    # Most CPUs are far quicker in float32. What is not quantized goes back to its own type, with no loss.
+    with _showing_progress() as show:
         results = svdquant.quantize(network.float(), batches, rank=rank, skip=skip, progress=show)
-    for name, parameter in network.named_parameters():
-        parameter.data = parameter.data.to(stored[name])
+    for parameter in network.parameters():
+        parameter.data = parameter.data.to(stored[parameter])
     svdquant.save(network, output, tokenizer=tokenizer)
 
     worst, after = max(results, key=lambda result: result.error), (output / checkpoint.FILE).stat().st_size
-    mean = sum(result.error for result in results) / len(results)
+    mean = statistics.fmean(result.error for result in results)
+    print(printable(f"not quantized: {_largest_left(network)}"))
     print(printable(f"{counted(len(results), 'layer')}: mean error {mean:.2%}, worst {worst.error:.2%} ({worst.name})"))
     print(printable(f"size: {before / 1e6:.1f} MB before, {after / 1e6:.1f} MB after, in {output}"))
     return 0
 
 
-def _on_terminal() -> bool:
-    return Console().is_terminal
+@contextmanager
+def _showing_progress() -> Iterator[Callable[["LayerResult", int], None]]:
+    """A line for each layer, above a bar if there is a terminal."""
+    console, numbers = Console(stderr=True), itertools.count(1)
+    bar = Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
+    )
+    task = bar.add_task("calibrating", total=None)
+
+    def show(result: "LayerResult", total: int) -> None:
+        number = next(numbers)
+        bar.update(task, description="quantizing", completed=number, total=total)
+        how = "no smoothing" if result.alpha is None else f"alpha {result.alpha}"
+        count = f"{number:>{len(str(total))}}/{total}"
+        print(printable(f"{count}  {result.name:44} error {result.error:6.2%}  {how}"), flush=True)
+
+    with bar:
+        yield show
+
+
+def _largest_left(network: Any) -> str:
+    """Most of a model may be in weights that are not linear layers, as stacked experts are."""
+    sizes: Counter[str] = Counter()
+    for name, parameter in network.named_parameters():
+        sizes[re.sub(r"\.\d+\.", ".*.", name)] += parameter.nbytes
+    largest = [f"{name} {size / 1e6:.1f} MB" for name, size in sizes.most_common(3) if size > sizes.total() / 20]
+    return f"{sizes.total() / 1e6:.1f} MB" + (f" ({', '.join(largest)})" if largest else "")
 
 
 def _check_output(output: Path, model: Path) -> None:

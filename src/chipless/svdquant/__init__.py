@@ -16,3 +16,5 @@ if extras.HAS_TORCH:
     from chipless.svdquant.quantizer import LayerResult, quantize
 
     __all__ += ["LayerResult", "Linear", "from_nunchaku", "load", "quantize", "save"]
+else:
+    __getattr__ = extras.explain_absent

@@ -44,38 +44,33 @@ def quantize(inputs: Activations) -> Quantized:
     smooth = np.ones(k, np.float32) if inputs.smooth is None else inputs.smooth.astype(np.float32)
     act, ascales, _ = (empty(shape, dtype) for shape, dtype in inputs.results())
     limits = *map(float, levels(inputs.act_unsigned)), float(ml_dtypes.finfo(half).max)
-    ascend.load(_QUANTIZE, "quantize_w4a4", defines=_HALVES[half.name], chip=CHIP.name).launch(
-        x,
-        smooth,
-        act,
-        ascales,
-        m,
-        k,
-        float(inputs.shift),
-        *limits,
-        blocks=CHIP.cube_cores,
-        check="strict",
-        timeout=None,
-    )
-    down = np.zeros((round_up(inputs.rank, FRACTAL_ROWS), k), half)
-    down[: inputs.rank] = inputs.lora_down.T
-    nothing = [np.empty((rows, 0), np.uint8) for rows in (m, len(down))]
-    no_scales = [np.empty((0, rows), half) for rows in (m, len(down))]
-    projection = Operands(nothing[0], nothing[1], no_scales[0], no_scales[1], x, down)
-    lora_act, _ = _run(projection, down, SOURCE, "strict", float_out=True)
-    return act.copy(), ascales.copy(), lora_act[:, : inputs.rank].copy()
+    kernel = ascend.load(_QUANTIZE, "quantize_w4a4", defines=_HALVES[half.name], chip=CHIP.name)
+    arguments = x, smooth, act, ascales, m, k, float(inputs.shift), *limits
+    kernel.launch(*arguments, blocks=CHIP.cube_cores, check="strict", timeout=None)
+    return act.copy(), ascales.copy(), _project(x, inputs.lora_down)
+
+
+def _project(x: Array, lora_down: Array) -> Array:
+    """x @ lora_down in float32, as the low-rank part of a product whose K is 0."""
+    rank, half = lora_down.shape[1], lora_down.dtype
+    m, n = len(x), round_up(rank, FRACTAL_ROWS)
+    act, wgt = np.empty((m, 0), np.uint8), np.empty((n, 0), np.uint8)
+    ascales, wscales = np.empty((0, m), half), np.empty((0, n), half)
+    padded = np.pad(lora_down.T, ((0, n - rank), (0, 0)))
+    projected, _ = _run(Operands(act, wgt, ascales, wscales, x, padded), x, padded, SOURCE, "strict", float_out=True)
+    return projected[:, :rank].copy()
 
 
 def launch(operands: Operands, source: Path, check: Check) -> tuple[Array, Report]:
     """Run the kernel in `source`, which has the parameters and the tiling of the baseline."""
     require_sizes(operands)
     if not operands.act_unsigned:
-        return _run(operands, operands.lora_up, source, check)
+        return _run(operands, operands.lora_act_in, operands.lora_up, source, check)
     # The cube's 4-bit values are signed. So it gets act - 8, and each block's missing term is one more rank.
     sums = unpack_nibbles(operands.wgt).reshape(operands.n, operands.k // K_BLOCK, K_BLOCK).sum(axis=2)
     lora_up = np.hstack([operands.lora_up.astype(np.float32), 8 * sums * operands.wscales.T.astype(np.float32)])
     lora_act = np.hstack([operands.lora_act_in, operands.ascales.T.astype(np.float32)])
-    return _run(replace(operands, act=operands.act ^ 0x88), lora_up, source, check, lora_act=lora_act)
+    return _run(replace(operands, act=operands.act ^ 0x88), lora_act, lora_up, source, check)
 
 
 def blocks_for(operands: Operands) -> int:
@@ -95,21 +90,16 @@ def require_sizes(operands: Operands) -> None:
 
 def _require(holds: bool, limit: str) -> None:
     if not holds:
-        raise InputError(f"the ascend-model back end needs {limit}")
+        raise InputError(f"the Ascend back ends need {limit}")
 
 
 def _run(
-    operands: Operands,
-    lora_up: Array,
-    source: Path,
-    check: Check,
-    *,
-    lora_act: Array | None = None,
-    float_out: bool = False,
+    operands: Operands, lora_act: Array, lora_up: Array, source: Path, check: Check, *, float_out: bool = False
 ) -> tuple[Array, Report]:
+    """The low-rank pair is given apart from the operands, since it may be wider than their contract allows."""
     m, n, half, blocks = operands.m, operands.n, operands.lora_up.dtype, blocks_for(operands)
     # The cube multiplies like types, and narrowing lora_act_in instead would lose precision and range.
-    low_rank = operands.lora_act_in if lora_act is None else lora_act, lora_up.astype(np.float32)
+    low_rank = lora_act, lora_up.astype(np.float32)
     given = operands.act, operands.wgt, operands.ascales, operands.wscales, *low_rank, operands.bias, operands.wcscales
     ring = np.zeros((blocks, RING_SLOTS, TILE_ROWS, TILE_COLUMNS), np.int32)
     out = empty((m, n), np.float32 if float_out else half)

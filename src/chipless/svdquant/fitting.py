@@ -5,7 +5,9 @@ the rounded residual, H the inputs' second moments and D the variance of their o
 |(W - L - Q) H^½|² + |Q D^½|².
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -43,6 +45,18 @@ class Smoothing:
         return (blocks / steps).round_().clamp_(lowest, highest).mul_(steps).sub_(blocks).square_().mean(0).flatten()
 
 
+@dataclass(frozen=True)
+class _Split:
+    """The smoothed weights, as `rounded` + `up` @ `down`ᵀ. `rounded` is the 4-bit `values` times their `scales`."""
+
+    values: Tensor
+    scales: Tensor
+    rounded: Tensor
+    up: Tensor
+    down: Tensor
+    error: float
+
+
 def fit(
     weight: Tensor, bias: Tensor | None, seen: Statistics, rank: int, half: torch.dtype
 ) -> tuple[Linear, Smoothing]:
@@ -53,15 +67,39 @@ def fit(
     moments = pad(seen.gram / seen.rows, (0, missing, 0, missing))
     smoothing = _search(weight, moments.diagonal(), sample[:_SEARCH_ROWS], seen.lowest, rank, half)
     factors = smoothing.factors
-    weight, moments, noise = weight * factors, moments / factors / factors[:, None], smoothing.noise(sample)
+    weight, moments = weight * factors, moments / factors / factors[:, None]
     # Few rows say little about correlations, so the fewer there are, the more each input is taken on its own.
-    doubt = _DAMPING + 0.1 * in_features / seen.rows
-    moments.diagonal().mul_(1 + doubt).add_(_DAMPING * moments.diagonal().median() + 1e-4 * moments.diagonal().mean())
-    moments.diagonal().add_(1e-20)
+    _damp(moments.diagonal(), doubt=_DAMPING + 0.1 * in_features / seen.rows)
+    best = min(_splits(weight, moments, smoothing.noise(sample), in_features, rank, half), key=attrgetter("error"))
+    if smoothing.shift:
+        bias = (0 if bias is None else bias) - smoothing.shift * (best.rounded / factors).sum(dim=1)
+    layer = Linear(
+        wgt=to_tensor(pack_nibbles(best.values.numpy())),
+        wscales=best.scales.T.to(half),
+        lora_down=(best.down / factors[:, None]).to(half),
+        lora_up=best.up.to(half),
+        smooth=factors.to(half),
+        bias=None if bias is None else bias.to(half),
+        in_features=in_features,
+        act_unsigned=smoothing.unsigned,
+        shift=smoothing.shift,
+    )
+    return layer, smoothing
 
+
+def _damp(diagonal: Tensor, doubt: float) -> None:
+    """The floor keeps H positive definite where some inputs, or all of them, were always zero."""
+    floor = _DAMPING * diagonal.mul_(1 + doubt).median() + 1e-4 * diagonal.mean()
+    diagonal.add_(floor).add_(1e-20)
+
+
+def _splits(
+    weight: Tensor, moments: Tensor, noise: Tensor, in_features: int, rank: int, half: torch.dtype
+) -> Iterator[_Split]:
+    """One for each round, which rounds what the low-rank part leaves, and then refits that part."""
     gptq = Gptq(moments + noise.diag())
     up = _leading_directions(weight, rank)
-    down, best = weight.T @ up, None
+    down = weight.T @ up
     for _ in range(_ROUNDS if rank else 1):
         residual = weight - up @ down.T
         scales = choose_scales(residual, moments.diagonal(), half)
@@ -76,32 +114,16 @@ def fit(
         down = rest.T @ up
         rest -= up @ down.T
         error = float((rest @ moments * rest).sum() + (rounded.square() @ noise).sum())
-        if best is None or error < best[0]:
-            best = error, values, scales, rounded, up, down
-    assert best is not None
-    _, values, scales, rounded, up, down = best
-
-    if smoothing.shift:
-        bias = (0 if bias is None else bias) - smoothing.shift * (rounded / factors).sum(dim=1)
-    layer = Linear(
-        to_tensor(pack_nibbles(values.numpy())),
-        scales.T.to(half),
-        (down / factors[:, None]).to(half),
-        up.to(half),
-        factors.to(half),
-        None if bias is None else bias.to(half),
-        in_features=in_features,
-        act_unsigned=smoothing.unsigned,
-        shift=smoothing.shift,
-    )
-    return layer, smoothing
+        yield _Split(values, scales, rounded, up, down, error)
 
 
 def _search(weight: Tensor, power: Tensor, sample: Tensor, lowest: float, rank: int, half: torch.dtype) -> Smoothing:
     """Tries each alpha, and for inputs that are hardly ever negative also unsigned values, under plain rounding."""
     sizes = power.sqrt(), weight.square().mean(0).sqrt()
     inputs, weights = (size.clamp(min=float(size.max()) / _SMOOTH_RANGE + 1e-20) for size in sizes)
-    forms = [(False, 0.0), *([(True, _GELU_FLOOR if lowest < 0 else 0.0)] if lowest >= -_GELU_FLOOR else [])]
+    forms = [(False, 0.0)]
+    if lowest >= -_GELU_FLOOR:
+        forms.append((True, _GELU_FLOOR if lowest < 0 else 0.0))
     tried = []
     for alpha in _ALPHAS:
         factors = torch.ones_like(power) if alpha is None else inputs**alpha / weights ** (1 - alpha)
@@ -109,7 +131,7 @@ def _search(weight: Tensor, power: Tensor, sample: Tensor, lowest: float, rank: 
         residual = weight * factors
         up = _leading_directions(residual, rank, passes=1)
         residual = (residual - up @ (up.T @ residual)).square_()
-        # Rounding to steps of s leaves a variance of s² / 12.
+        # Rounding to steps of s leaves a variance of s² / 12, and s is an eighth of the block's extreme.
         variance = residual.unflatten(1, (-1, K_BLOCK)).amax(dim=2).sum(dim=0) / (12 * 8**2)
         weight_error = variance @ (power / factors**2).view(-1, K_BLOCK).sum(dim=1)
         for unsigned, shift in forms:
@@ -124,7 +146,9 @@ def _leading_directions(
     """The first left singular vectors of matrix @ metric^½, by subspace iteration."""
     if not rank:
         return matrix[:, :0]
-    basis = torch.randn(len(matrix), min(rank + 8, len(matrix)), generator=torch.Generator().manual_seed(0))
+    basis = matrix.new_empty(len(matrix), min(rank + 8, len(matrix))).normal_(
+        generator=torch.Generator().manual_seed(0)
+    )
     if start is not None:
         basis[:, :rank] = start
 

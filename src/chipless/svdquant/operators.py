@@ -45,11 +45,11 @@ def gemm_w4a4(
     given = Operands(act, wgt, ascales, wscales, lora_act_in, lora_up, bias, wcscales, bool(act_unsigned))
     if smooth_next is not None:
         given.check_next(smooth_next)
-    operands = _for(backend, act, given)
+    operands = _of_one_kind(backend, act, given)
     if isinstance(operands.act, np.ndarray):
         y = backends.module(backend).gemm(operands)
     else:
-        y = _like(act, torch_ops.gemm_w4a4(**vars(operands), backend=backend))
+        y = _in_kind_of(act, torch_ops.gemm_w4a4(**vars(operands), backend=backend))
     if smooth_next is None:
         return y
     return y, *quantize_w4a4_act_fuse_lora(y, lora_up[:, :0], smooth_next, backend)[:2]
@@ -68,12 +68,12 @@ def quantize_w4a4_act_fuse_lora(
     backends.check_backend(backend)
     _check_arrays(x=x, lora_down=lora_down)
     _check_arrays(optional=True, smooth=smooth)
-    inputs = _for(backend, x, Activations(x, lora_down, smooth, bool(act_unsigned), shift))
+    inputs = _of_one_kind(backend, x, Activations(x, lora_down, smooth, bool(act_unsigned), shift))
     if isinstance(inputs.x, np.ndarray):
         act, ascales, lora_act = backends.module(backend).quantize(inputs)
     else:
         act, ascales, lora_act = torch_ops.quantize_w4a4_act_fuse_lora(**vars(inputs), backend=backend)
-    return _like(x, act), _like(x, ascales), _like(x, lora_act)
+    return _in_kind_of(x, act), _in_kind_of(x, ascales), _in_kind_of(x, lora_act)
 
 
 def _is_tensor(value: object) -> bool:
@@ -86,7 +86,7 @@ def _check_arrays(*, optional: bool = False, **arrays: object) -> None:
             raise InputError(f"{name} must be a NumPy array or a PyTorch tensor, not {type(value).__name__}")
 
 
-def _for(backend: str, first: Any, operands: Any) -> Any:
+def _of_one_kind(backend: str, first: Any, operands: Any) -> Any:
     """The operands, all of one kind. Tensors go through torch.ops, which is what lets torch.compile see the call."""
     if backend == backends.TAKES_TENSORS and not HAS_TORCH:
         require("the triton back end", "torch", extra="triton")
@@ -97,5 +97,5 @@ def _for(backend: str, first: Any, operands: Any) -> Any:
     return backends.converted(operands, torch.Tensor, tensors.to_array) if HAS_TORCH else operands
 
 
-def _like(first: Any, result: Any) -> Any:
+def _in_kind_of(first: Any, result: Any) -> Any:
     return tensors.to_array(result) if _is_tensor(result) and not _is_tensor(first) else result

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from chipless.report import InputError
 from chipless.svdquant.calibration import Statistics, observe
 from chipless.svdquant.fitting import fit
 from chipless.svdquant.linear import Linear
-from chipless.svdquant.modules import check_model, is_linear, matrix_of, replace_layers
+from chipless.svdquant.modules import checked_model, fragile_parts, is_linear, matrix_of, replace_layers
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,27 @@ def quantize(
     """Replace the model's linear layers with `Linear`, in place. If anything fails, the model is unchanged.
 
     Each calibration batch is a tensor, a tuple of arguments or a dict of keywords for the model. Layers stay as they
-    are if they match a pattern in `skip`, such as "*.down_proj", if they are a language model's head, or if no batch
-    reaches them. `progress` is called with each layer's result, and the number of layers to do.
+    are if they match a pattern in `skip`, such as "*.down_proj", if they are a language model's head, if
+    transformers keeps them in float32, or if no batch reaches them. A replaced layer loses its hooks. `progress` is
+    called with each layer's result, and the number of layers to do.
     """
-    check_model(model)
-    if isinstance(rank, bool) or not isinstance(rank, int) or rank < 0:
+    model = checked_model(model)
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 0:
         raise InputError(f"rank must be a whole number, 0 or more, not {rank!r}")
     if isinstance(calibration, Tensor | Mapping | str) or not isinstance(calibration, Iterable):
         raise InputError(f"calibration must be a list of batches, not a {type(calibration).__name__}")
     if not (batches := list(calibration)):
         raise InputError("calibration has no batches")
-    names = _chosen(model, [skip] if isinstance(skip, str) else list(skip))
+    patterns = list(skip) if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise InputError(f'skip must be a list of patterns, such as ["*.down_proj"], not {skip!r}')
+    names = _chosen(model, patterns)
     results, replacements = [], {}
     with torch.no_grad():
-        for layer, seen in observe(model, {layer: matrix_of(layer).shape[1] for layer in names}, batches):
+        for layer, seen in observe(model, names, batches):
             if seen.rows:
-                replacements[layer], result = _quantize_layer(names[layer], layer, seen, rank)
+                with torch.autocast("cpu", enabled=False):  # The caller's is meant for the model, and not for the fit.
+                    replacements[layer], result = _quantize_layer(names[layer], layer, seen, int(rank))
                 results.append(result)
                 if progress:
                     progress(result, len(names))
@@ -62,14 +68,16 @@ def quantize(
 
 
 def _chosen(model: nn.Module, skip: list[str]) -> dict[nn.Module, str]:
-    linear = {m: name for name, m in model.named_modules() if is_linear(m)}
-    if model in linear:
+    names = {layer: name for name, layer in model.named_modules() if is_linear(layer)}
+    if model in names:
         raise InputError("a layer cannot be replaced in itself: wrap it in nn.Sequential")
+    kept = set(fragile_parts(model))
     for pattern in skip:
-        if not any(fnmatchcase(name, pattern) for name in linear.values()):
-            raise InputError(f"the pattern {pattern!r} to skip matches no linear layer")
-    head = getattr(model, "get_output_embeddings", lambda: None)()
-    names = {m: name for m, name in linear.items() if m is not head and not any(fnmatchcase(name, p) for p in skip)}
+        if not (matched := {layer for layer, name in names.items() if fnmatchcase(name, pattern)}):
+            example = f". It must match a whole name, such as {next(iter(names.values()))!r}" if names else ""
+            raise InputError(f"the pattern {pattern!r} to skip matches no linear layer{example}")
+        kept |= matched
+    names = {layer: name for layer, name in names.items() if layer not in kept}
     if not names:
         raise InputError("the model has no linear layer left to quantize")
     for layer, name in names.items():
