@@ -14,7 +14,7 @@ constexpr int MOST_THREADS = 256;
 // The least work, in multiplications, that is worth a thread: one that is waiting, and one that must be started.
 constexpr int64_t WORTH_WAKING = 1 << 17, WORTH_STARTING = 1 << 22;
 constexpr int QUANTIZING_COST = 32;  // For each value, in the same unit.
-constexpr int PART_ROWS = 32;      // With fewer, unpacking a panel would cost too much beside multiplying it.
+constexpr int PART_ROWS = 32;        // With fewer, unpacking a panel would cost too much beside multiplying it.
 
 template <class Task> struct Queue {
     const Task& task;

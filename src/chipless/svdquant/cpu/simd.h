@@ -73,9 +73,9 @@ INLINE Halves narrow(Floats values, Type type) {
 
 INLINE Floats load_halves(const uint16_t* from, Type type) { return widen(load<Halves>(from), type); }
 
-// `dot` adds the four products of a lane's unsigned and signed bytes to a sum. The sums come out too large, by an excess
-// that belongs to the row and one that belongs to the column, which is zero unless PAIRED. `begin` and `finish` take
-// both away between them, and `finish` gives the sum as a float, times the row's scale. That product is exact.
+// `dot` adds the four products of a lane's unsigned and signed bytes to a sum. A sum gains an excess from its row,
+// and if PAIRED one from its column. `begin` and `finish` take those away, and `finish` gives the sum as a float, times
+// the row's scale. That product is exact.
 #if defined(__AVX512VNNI__)
 // A sum begins with ROUNDER's bits, so it is a float already, and one subtraction both converts and corrects it.
 INLINE uint32_t row_correction(int32_t excess) { return ROUNDER_BITS + excess; }
