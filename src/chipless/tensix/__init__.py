@@ -1,8 +1,9 @@
 """Tenstorrent Grayskull, Wormhole and Blackhole: runs tt-metalium kernels on a modelled grid of Tensix cores."""
 
 from chipless.tensix.block_matmul import matmul
-from chipless.tensix.buffers import Buffer, Shard
+from chipless.tensix.buffers import Buffer
 from chipless.tensix.device import Device
+from chipless.tensix.paging import Shard
 from chipless.tensix.program import CircularBuffer, Program, Semaphore
 from chipless.tensix.tiles import tilize, untilize
 

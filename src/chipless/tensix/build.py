@@ -13,9 +13,8 @@ from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.recipes import Source
 
-_STANDARD = ["-std=gnu++20"]
 # Pointers and size_t have 32 bits on the chip, so kernels cast and narrow them to uint32_t freely.
-_LANGUAGE = [*_STANDARD, "-fms-extensions", "-Wno-c++11-narrowing"]
+_LANGUAGE = [headers.STANDARD, "-fms-extensions", "-Wno-c++11-narrowing"]
 _AS_LENIENT_AS_GCC = ["-Wno-invalid-constexpr", "-Wno-missing-template-arg-list-after-template-kw"]
 # Full debug information holds the values of template arguments, and clang cannot read back those that are structs.
 _LINES_ONLY = ["-gline-tables-only"]
@@ -31,16 +30,9 @@ class Build(NamedTuple):
 
 
 def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
-    ours = (headers.INCLUDE, compiler.INCLUDE, headers.generated())
-    key = (
-        "tensix",
-        source,
-        role,
-        chip.name,
-        descriptors,
-        ours,
-        [cache.digest(file) for file in (source.path, __file__)],
-    )
+    ours = headers.folders()
+    digests = [cache.digest(file) for file in (source.path, __file__)]
+    key = ("tensix", source, role, chip.name, descriptors, ours, digests, headers.STANDARD)
 
     def build_into(folder: Path) -> set[Path]:
         scratch = folder / "scratch"
@@ -52,7 +44,7 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
             defines = _predefined(role, chip) | more | dict(source.defines)
             prelude = [scratch / "descriptors.h", headers.PRELUDE]
             return compiler.preprocess(
-                source.path, scratch, include=search, defines=defines, prelude=prelude, language=_STANDARD
+                source.path, scratch, include=search, defines=defines, prelude=prelude, language=[headers.STANDARD]
             )
 
         text = preprocess()

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chipless.tensix import headers
-from chipless.toolchain import compiler
+from chipless.toolchain import compiler, sources
 
 _LINE_MARKER = re.compile(r'^# \d+ "([^"]*)".*$', re.M)
 _INTERNAL = ("chipless", "chipless::printing")
-_LITERAL = re.compile(r"""'(?:\\.|[^'\\])'|"(?:\\.|[^"\\])*\"""")
 _TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<[^<>]*>)*>|\brequires\([^;{}]*?\)\)")
 _SCOPE = re.compile(r"\b(namespace|class|struct)\s+([\w:]+)\s*(?::\s*(?:public\s+)?([\w:]+))?\s*$")
 _FUNCTION = re.compile(r"[^=(]*?[\w>&*]\s+(?<!operator )(?!operator\b|requires\b)(\w+)\(")
@@ -55,9 +54,10 @@ def _parts(thread: str) -> list[tuple[str, str]]:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "everything.cpp"
         source.write_text("".join(f"#include <chipless/tensix/{ours}>\n" for ours in headers.ALIASES))
-        search, defines = (headers.INCLUDE, compiler.INCLUDE, headers.generated()), {thread: "1"}
-        defines["CHIPLESS_STANDARD_LIBRARY"] = "1"
-        text = compiler.preprocess(source, source.parent, include=search, defines=defines, language=["-std=gnu++20"])
+        defines = {thread: "1", "CHIPLESS_STANDARD_LIBRARY": "1"}
+        text = compiler.preprocess(
+            source, source.parent, include=headers.folders(), defines=defines, language=[headers.STANDARD]
+        )
     _, *pieces = _LINE_MARKER.split(text)
     parts: dict[str, str] = defaultdict(str)
     for path, piece in zip(map(Path, pieces[::2]), pieces[1::2], strict=True):
@@ -68,7 +68,7 @@ def _parts(thread: str) -> list[tuple[str, str]]:
 
 def _statements(text: str) -> Iterator[tuple[str, bool]]:
     """Each stretch up to a brace or a semicolon outside parentheses, and whether it opens a block."""
-    text, depth, start = _TEMPLATE_HEAD.sub("", _LITERAL.sub("0", text)), 0, 0
+    text, depth, start = _TEMPLATE_HEAD.sub("", re.sub(sources.LITERAL, "0", text)), 0, 0
     for mark in re.finditer(r"[(){};]", text):
         depth += (mark[0] == "(") - (mark[0] == ")")
         if not depth and mark[0] != ")":

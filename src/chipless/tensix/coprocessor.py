@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from chipless.tensix.waiting import Channel, Event
 
 
 class Mode(IntEnum):
-    """What unpack and math are set up for. compute.h numbers them alike."""
+    """What unpack and math are set up for. compute_setup.h numbers them alike."""
 
     NOTHING = 0
     COPY = 1
@@ -33,8 +33,42 @@ class Mode(IntEnum):
     TRANSPOSE_DST = 11
 
 
+class Binary(IntEnum):
+    """tt-metal's EltwiseBinaryType. The next three are its BroadcastType, PoolType and ReduceDim."""
+
+    MUL = 0
+    DIV = 1
+    ADD = 2
+    SUB = 3
+    LESS = 4
+
+
+class Broadcast(IntEnum):
+    NONE = 0
+    COLS = 1
+    ROWS = 2
+    SCALAR = 3
+
+
+class Pool(IntEnum):
+    SUM = 0
+    AVG = 1
+    MAX = 2
+    MIN = 3
+
+
+class Reduce(IntEnum):
+    ROW = 0
+    COL = 1
+    SCALAR = 2
+
+
+REDUCED_PART: dict[int, Any] = {Reduce.ROW: np.s_[:, :, 0], Reduce.COL: np.s_[:, 0, :], Reduce.SCALAR: np.s_[:, 0, :1]}
+"""Where in its tile each reduction leaves its result."""
+
+
 class Setup(NamedTuple):
-    """`function` and `shape` have the values of tt-metal's enums for that mode, such as PoolType and ReduceDim."""
+    """`function` is a Binary or a Pool, and `shape` a Broadcast or a Reduce, as the mode has it."""
 
     mode: Mode
     function: int = 0
@@ -73,6 +107,14 @@ class Section:
             self._origins.fill(0)
         self._any_undefined = self.reduced = False
         self.written = [False] * len(self.written)
+
+
+def overlaid(tiles: Data, part: Any, data: Data) -> Data:
+    """A copy of the tiles, with `data` in the part that this NumPy index selects."""
+    values = tiles.values.copy()
+    origins = np.zeros(values.shape, np.uint32) if tiles.origins is None else tiles.origins.copy()
+    values[part], origins[part] = data.values, 0 if data.origins is None else data.origins
+    return Data(values, origins if origins.any() else None)
 
 
 Work = Callable[[Section, int], Data]

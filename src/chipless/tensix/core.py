@@ -36,9 +36,9 @@ class Core:
         self.mailboxes: dict[tuple[Role, Role], Channel[int]] = defaultdict(Channel)
         """By sender and receiver."""
         self.shards = {
-            index: allocation.banks.index(logical)
+            index: allocation.paging.banks.index(logical)
             for index, allocation in enumerate(launch.job.allocations)
-            if not allocation.in_dram and logical in allocation.banks
+            if not allocation.paging.in_dram and logical in allocation.paging.banks
         }
         """For each buffer in this L1, which of its banks this core is."""
         self.l1 = L1(launch.memory.allocate("L1", launch.grid.chip.l1_size), self._regions())
@@ -54,6 +54,9 @@ class Core:
             raise Fault(rules.CB_UNDECLARED, message, fix, cause=("undeclared", index))
         return self.rings[index]
 
+    def rings_at(self, address: int, size: int = 1) -> list[Ring]:
+        return [ring for ring in self.rings.values() if ring.address < address + size and address < ring.limit]
+
     def preload_words(self, address: int, words: tuple[int, ...]) -> None:
         self.launch.memory.preload(self.l1.window, address, Segment(np.array(words, np.uint32).view(BYTE), None))
 
@@ -63,7 +66,7 @@ class Core:
         regions.append(Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"))
         for index in self.shards:
             allocation = self.launch.job.allocations[index]
-            regions.append(Span(allocation.address, allocation.address + allocation.bank_bytes, allocation.name))
+            regions.append(Span(allocation.address, allocation.address + allocation.paging.bank_bytes, allocation.name))
         rings = {ring.address: ring for ring in reversed(self.rings.values()) if not ring.backed}
         return regions + [Span(ring.address, ring.limit, ring.name) for ring in rings.values()]
 
@@ -73,7 +76,7 @@ class Core:
             self.preload_words(address, (initial,))
         for index, slot in self.shards.items():
             allocation = self.launch.job.allocations[index]
-            part = slice(slot * allocation.bank_bytes, (slot + 1) * allocation.bank_bytes)
+            part = slice(slot * allocation.paging.bank_bytes, (slot + 1) * allocation.paging.bank_bytes)
             data, unwritten = allocation.segment.data, allocation.segment.unwritten
             shard = Segment(data[part], None if unwritten is None else unwritten[part])
             self.launch.memory.preload(self.l1.window, allocation.address, shard)

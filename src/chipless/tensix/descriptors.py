@@ -34,13 +34,14 @@ def describe(
 
     for (namespace, name), bound in bindings.items():
         if isinstance(bound, tuple):
-            tokens.append(
-                (namespace, name, f"Sequence<{', '.join(f'chipless::{tensor(each)}' for each in bound)}>{{}}")
-            )
+            token = f"Sequence<{', '.join(f'chipless::{tensor(each)}' for each in bound)}>{{}}"
         elif namespace == "tensor":
-            tokens.append((namespace, name, f"{tensor(bound)}{{}}"))
+            token = f"{tensor(bound)}{{}}"
+        elif namespace == "sem":
+            token = f"SemaphoreId{{{bound.id}}}"
         else:
-            tokens.append((namespace, name, f"SemaphoreId{{{bound.id}}}" if namespace == "sem" else f"Ring{{{bound}}}"))
+            token = f"Ring{{{bound}}}"
+        tokens.append((namespace, name, token))
     formats = [FORMATS[views[index].format] if index in views else None for index in range(grid.chip.circular_buffers)]
     settings = kernel.compute
     macros = _chip_macros(grid) | {

@@ -11,10 +11,11 @@ from chipless.report.errors import choice
 from chipless.report.report import Check, checked, validate_check
 from chipless.report.text import printable
 from chipless.tensix import launch, tiles
-from chipless.tensix.buffers import Buffer, Shard
+from chipless.tensix.buffers import Buffer
 from chipless.tensix.chips import CHIPS, MEMORY_MAP, Coordinates
 from chipless.tensix.formats import FORMATS
 from chipless.tensix.grid import Grid, core_list
+from chipless.tensix.paging import Paging, Shard
 from chipless.tensix.plan import plan
 from chipless.tensix.program import Program
 
@@ -130,16 +131,14 @@ class Device:
         tiled: bool,
     ) -> Buffer:
         stored, truncate = choice("format", format, FORMATS), choice("rounding", rounding, tiles.TRUNCATES)
-        shape, values = (
-            (contents, None) if isinstance(contents, tuple) else (contents.shape, tiles.numbers(contents, stored))
-        )
         in_dram = shard is None if memory is None else choice("memory", memory, _IN_DRAM)
         sharding = shard if shard is None or isinstance(shard, Shard) else Shard(shard)
-        buffer = Buffer(self._grid, shape, stored, tiled=tiled, in_dram=in_dram, shard=sharding)
-        if sum(buffer._used_bytes) > MOST_BYTES:
+        shape = contents if isinstance(contents, tuple) else contents.shape
+        paging = Paging(self._grid, shape, stored, tiled=tiled, in_dram=in_dram, shard=sharding)
+        if sum(paging.used_bytes) > MOST_BYTES:
             raise InputError(f"a buffer of shape {shape} is larger than the {MOST_BYTES >> 30} GB that the model takes")
-        buffer.address = self._allocate(buffer._used_bytes[0], in_dram=in_dram)
-        buffer._fill(values, truncate=truncate)
+        values = None if isinstance(contents, tuple) else tiles.numbers(contents, stored)
+        buffer = Buffer(paging, self._allocate(paging.bank_bytes, in_dram=in_dram), values, truncate=truncate)
         self._buffers.append(buffer)
         return buffer
 
@@ -150,14 +149,16 @@ class Device:
     def _allocate(self, size: int, *, in_dram: bool) -> int:
         """DRAM fills from the bottom, and L1 from the top, as in tt-metal. An address is taken in every bank."""
         chip = self._grid.chip
-        low, high = (
-            (MEMORY_MAP.first_dram_buffer, chip.dram_bank_size) if in_dram else (MEMORY_MAP.first_free, chip.l1_size)
+        if in_dram:
+            low, high, gap = MEMORY_MAP.first_dram_buffer, chip.dram_bank_size, _DRAM_GAP
+        else:
+            low, high, gap = MEMORY_MAP.first_free, chip.l1_size, 0
+        taken = sorted(
+            (each.address, each._paging.bank_bytes) for each in self._live() if each._paging.in_dram == in_dram
         )
-        gap = _DRAM_GAP * in_dram
-        taken = sorted((each.address, each._used_bytes[0]) for each in self._live() if each._in_dram == in_dram)
         starts = [low, *(address + used + gap + -used % chip.dram_alignment for address, used in taken)]
-        holes = list(zip(starts, [*(address - gap for address, _ in taken), high], strict=True))
-        padded = size + -size % chip.dram_alignment
+        stops = [*(address - gap for address, _ in taken), high]
+        holes, padded = list(zip(starts, stops, strict=True)), size + -size % chip.dram_alignment
         for start, stop in holes if in_dram else reversed(holes):
             if stop - start >= padded:
                 return start if in_dram else stop - padded

@@ -11,7 +11,7 @@ from chipless.tensix.chips import FACE, TILE_ELEMENTS
 from chipless.toolchain.values import BFLOAT16
 
 F32 = np.dtype(np.float32)
-FLOAT_MANTISSA_BITS = 23
+FLOAT_MANTISSA_BITS, TF32_MANTISSA_BITS, BFLOAT16_MANTISSA_BITS = 23, 10, 7
 _EXPONENT_BIAS = 127
 _EXPONENTS = TILE_ELEMENTS // FACE
 
@@ -34,7 +34,7 @@ class Format:
 
     def encode(self, values: Array, *, truncate: bool = False) -> Array:
         if truncate and self.dtype == BFLOAT16:
-            values = truncated(values.astype(F32), mantissa_bits=7)
+            values = truncated(values.astype(F32), BFLOAT16_MANTISSA_BITS)
         return values.astype(self.dtype, order="C").view(BYTE)
 
     def decode(self, stored: Array) -> Array:

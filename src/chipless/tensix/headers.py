@@ -4,10 +4,11 @@ import functools
 from pathlib import Path
 
 from chipless.tensix import sfpu_functions
-from chipless.toolchain import cache
+from chipless.toolchain import cache, compiler
 
 INCLUDE = Path(__file__).with_name("include")
 PRELUDE = INCLUDE / "chipless" / "tensix" / "prelude.h"
+STANDARD = "-std=gnu++20"
 
 _COMPUTE = """
 add_int_sfpu atan2 bcast binary_bitwise_sfpu binary_comp binary_fmod binary_max_min binary_remainder binary_shift blank
@@ -62,6 +63,11 @@ ALIASES = {
     "common_values.h": ["hostdevcommon/common_values.hpp"],
 }
 """For each header of ours, the names under which kernels include it."""
+
+
+def folders() -> tuple[Path, ...]:
+    """Where a build finds our own headers."""
+    return INCLUDE, compiler.INCLUDE, generated()
 
 
 def generated() -> Path:

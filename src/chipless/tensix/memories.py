@@ -58,7 +58,7 @@ class Dram:
         self.windows = {
             index: memory.adopt(allocation.segment)._replace(name=allocation.name)
             for index, allocation in enumerate(allocations)
-            if allocation.in_dram
+            if allocation.paging.in_dram
         }
         self._placed = sorted((allocations[index].address, index) for index in self.windows)
         self._allocations = allocations
@@ -71,9 +71,9 @@ class Dram:
             fix = "check that the kernel is given the buffer's .address, and reads its arguments in the right order."
             raise Fault(rules.DRAM_OUT_OF_BOUNDS, f"{where} is in no buffer", fix, address=address)
         start, index = self._placed[position]
-        allocation = self._allocations[index]
-        slot = allocation.banks.index((bank, 0)) if (bank, 0) in allocation.banks else None
-        if slot is None or address - start + size > allocation.used_bytes[slot]:
+        name, _, paging, _ = self._allocations[index]
+        slot = paging.banks.index((bank, 0)) if (bank, 0) in paging.banks else None
+        if slot is None or address - start + size > paging.used_bytes[slot]:
             fix = "check the page number against the buffer's pages, and the page size against its format."
-            raise Fault(rules.DRAM_OUT_OF_BOUNDS, f"{where} is past the end of {allocation.name}", fix, address=address)
-        return self.windows[index], slot * allocation.bank_bytes + address - start
+            raise Fault(rules.DRAM_OUT_OF_BOUNDS, f"{where} is past the end of {name}", fix, address=address)
+        return self.windows[index], slot * paging.bank_bytes + address - start

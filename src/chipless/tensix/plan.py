@@ -13,7 +13,7 @@ from chipless.tensix.buffers import Buffer
 from chipless.tensix.build import Build, build
 from chipless.tensix.chips import MEMORY_MAP, Chip, Coordinates, Role
 from chipless.tensix.grid import Grid
-from chipless.tensix.program import CircularBuffer, ComputeSettings, Kernel, Program, Ring, Semaphore
+from chipless.tensix.program import CircularBuffer, ComputeSettings, DeclaredRing, Kernel, Program, Semaphore
 from chipless.toolchain.recipes import Source
 
 _NAMESPACES: dict[type, str] = {CircularBuffer: "dfb", int: "dfb", Buffer: "tensor", Semaphore: "sem"}
@@ -75,7 +75,7 @@ def plan(program: Program, grid: Grid, buffers: list[Buffer]) -> Plan:
         return Plan(grid, dict(cores), list(pool.map(lambda recipe: build(*recipe), recipes)))
 
 
-def _place(ring: Ring, grid: Grid, cores: dict[Coordinates, CorePlan], buffers: list[Buffer]) -> None:
+def _place(ring: DeclaredRing, grid: Grid, cores: dict[Coordinates, CorePlan], buffers: list[Buffer]) -> None:
     """Circular buffers fill L1 from the bottom, each at one address on all of its cores."""
     chip, name = grid.chip, f"circular buffer {ring.views[0].index}"
     grid.require(ring.cores, name)
@@ -83,7 +83,7 @@ def _place(ring: Ring, grid: Grid, cores: dict[Coordinates, CorePlan], buffers: 
         raise InputError(f"a {chip.name} has circular buffers 0 to {chip.circular_buffers - 1}, not {highest}")
     if ring.backed_by:
         address = _on_device(ring.backed_by, name, buffers).address
-        if missing := set(ring.cores) - set(ring.backed_by._banks):
+        if missing := set(ring.cores) - set(ring.backed_by._paging.banks):
             raise InputError(f"{name} is on core {min(missing)}, where its backing buffer has no shard")
     else:
         ends = (

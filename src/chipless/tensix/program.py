@@ -36,7 +36,7 @@ class Semaphore:
     address: int
 
 
-class Ring(NamedTuple):
+class DeclaredRing(NamedTuple):
     """The memory of a circular buffer, which several indices may share."""
 
     views: tuple[CircularBuffer, ...]
@@ -69,7 +69,7 @@ class Program:
 
     def __init__(self, cores: Iterable[Coordinates] = ((0, 0),)) -> None:
         self.cores = list(core_list(cores))
-        self._rings: list[Ring] = []
+        self._rings: list[DeclaredRing] = []
         self._semaphores: list[tuple[Semaphore, int, tuple[Coordinates, ...]]] = []
         self._kernels: list[Kernel] = []
 
@@ -91,15 +91,15 @@ class Program:
         if backed_by is not None and not (isinstance(backed_by, Buffer) and backed_by.memory == "l1"):
             raise InputError(f"backed_by takes a buffer in L1, not {backed_by!r}")
         if backed_by and format is None:
-            format, page_size = backed_by.format, page_size or backed_by._pitch
+            format, page_size = backed_by.format, page_size or backed_by._paging.pitch
         indices = index if isinstance(index, Iterable) else [index]
         formats = index if isinstance(index, Mapping) else dict.fromkeys(indices, format or "bfloat16")
         views = tuple(_view(number, name, page_size) for number, name in formats.items())
         if not views:
             raise InputError("a circular buffer needs an index")
         if backed_by and pages is None:
-            pages = backed_by._used_bytes[0] // views[0].page_size
-        ring = Ring(views, _whole("pages", pages, 1) * views[0].page_size, self._narrowed(cores), backed_by)
+            pages = backed_by._paging.bank_bytes // views[0].page_size
+        ring = DeclaredRing(views, _whole("pages", pages, 1) * views[0].page_size, self._narrowed(cores), backed_by)
         self._require_fit(ring)
         self._rings.append(ring)
         return views[0]
@@ -180,7 +180,7 @@ class Program:
     def _narrowed(self, cores: Cores) -> tuple[Coordinates, ...]:
         return core_list(self.cores if cores is None else cores)
 
-    def _require_fit(self, ring: Ring) -> None:
+    def _require_fit(self, ring: DeclaredRing) -> None:
         declared = {view.index for other in self._rings if set(other.cores) & set(ring.cores) for view in other.views}
         for view in ring.views:
             if view.index in declared:
@@ -189,7 +189,7 @@ class Program:
                 raise InputError(
                     f"circular buffer {view.index}: {ring.size} bytes are not whole pages of {view.page_size}"
                 )
-        if ring.backed_by and ring.size > (room := ring.backed_by._used_bytes[0]):
+        if ring.backed_by and ring.size > (room := ring.backed_by._paging.bank_bytes):
             first = ring.views[0].index
             raise InputError(
                 f"circular buffer {first} needs {ring.size} bytes, but its backing has {room} on each core"

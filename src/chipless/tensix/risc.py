@@ -9,9 +9,7 @@ from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Layout
-from chipless.machine.log import locate
 from chipless.machine.scheduler import Signal, Steps, Wait
-from chipless.report.findings import Location
 from chipless.tensix.arguments import Table
 from chipless.tensix.chips import MEMORY_MAP, WORD, Role
 from chipless.tensix.lanes import Lanes
@@ -20,6 +18,9 @@ from chipless.tensix.waiting import Event, Explain
 
 if TYPE_CHECKING:
     from chipless.tensix.core import Core
+
+POLLS = object()
+"""The unit of instructions that change nothing, and so may be part of a spin."""
 
 _LONGEST_SPIN = 50_000
 _WORDS_IN_A_SPIN = 4
@@ -44,9 +45,8 @@ class Risc:
             core.preload_words(self.table_address(table), plan.arguments[table])
 
     def table_address(self, table: Table) -> int:
-        return (
-            MEMORY_MAP.arguments + (list(Role).index(self.role) * len(Table) + table) * MEMORY_MAP.argument_words * WORD
-        )
+        tables_before = list(Role).index(self.role) * len(Table) + table
+        return MEMORY_MAP.arguments + tables_before * MEMORY_MAP.argument_words * WORD
 
     def event(self) -> Event:
         return Event(self, self.call.site, self.engine.time, self.engine.release())
@@ -116,11 +116,3 @@ class Risc:
             if result is not None:
                 self.native.reply(result)
         self.ended = True
-
-
-POLLS = object()
-"""The unit of instructions that change nothing, and so may be part of a spin."""
-
-
-def place_of(event: Event, note: str) -> Location:
-    return locate(event.thread.engine, event.site, note)

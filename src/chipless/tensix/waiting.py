@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from chipless.machine.clocks import Clock
+from chipless.machine.log import locate
 from chipless.machine.scheduler import Steps, Wait
 from chipless.report.findings import Location
 from chipless.toolchain.lines import Site
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from chipless.tensix.risc import Risc
 
 Item = TypeVar("Item")
+Eventually = Generator[Wait | None, None, Item]
+"""Steps that may wait, and then give a value."""
 
 
 class Need(NamedTuple):
@@ -39,6 +42,9 @@ class Event(NamedTuple):
     site: Site
     time: int
     proof: Clock
+
+    def locate(self, note: str) -> Location:
+        return locate(self.thread.engine, self.site, note)
 
 
 class Gate:
@@ -68,14 +74,14 @@ class Channel(Generic[Item]):
         self.items.append((item, thread.event()))
         self._gate.open()
 
-    def peek(self, thread: "Risc", explain: Explain) -> Generator[Wait | None, None, Item]:
+    def peek(self, thread: "Risc", explain: Explain) -> Eventually[Item]:
         if not self.items:
             yield from self._gate.hold(thread, lambda: self.items, explain)
         item, event = self.items[0]
         thread.engine.acquire(event.proof)
         return item
 
-    def take(self, thread: "Risc", explain: Explain) -> Generator[Wait | None, None, Item]:
+    def take(self, thread: "Risc", explain: Explain) -> Eventually[Item]:
         item = yield from self.peek(thread, explain)
         self.items.popleft()
         return item

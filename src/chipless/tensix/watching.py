@@ -23,6 +23,6 @@ def as_numbers(launch: "Launch", write: Watched) -> Watched:
 
 def _format_at(launch: "Launch", write: Watched) -> Format | None:
     if write.memory != "L1":
-        return next((each.format for each in launch.job.allocations if each.name == write.memory), None)
-    rings = (ring for core in launch.cores.values() if core.name == write.core for ring in core.rings.values())
-    return next((ring.format for ring in rings if ring.address <= write.address < ring.limit), None)
+        return next((each.paging.format for each in launch.job.allocations if each.name == write.memory), None)
+    cores = (core for core in launch.cores.values() if core.name == write.core)
+    return next((ring.format for core in cores for ring in core.rings_at(write.address)), None)

@@ -7,7 +7,7 @@ from chipless.machine.log import Story, actor, locate
 from chipless.report.findings import Location
 from chipless.tensix import rules
 from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, Role
-from chipless.tensix.risc import Risc, place_of
+from chipless.tensix.risc import Risc
 from chipless.tensix.waiting import Need
 
 if TYPE_CHECKING:
@@ -58,17 +58,17 @@ def word_need(thread: Risc, address: int, condition: str) -> Need:
     word = core.signals.words[address]
     if (latest := word.latest) and latest.thread is not thread:
         fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
-        return Need(what, None, fix, [place_of(latest, f"{latest.thread.name} last changed it here")], rank=-1)
+        return Need(what, None, fix, [latest.locate(f"{latest.thread.name} last changed it here")], rank=-1)
     if word.lost:
         fix = (
             "have the sender wait, in every round, until this core is ready for the next signal. Reset each\n"
             "semaphore of that handshake after its wait, and before telling the other side to go on."
         )
-        return Need(what, None, fix, [place_of(word.lost, "a signal from here was overwritten unseen")], rank=-1)
+        return Need(what, None, fix, [word.lost.locate("a signal from here was overwritten unseen")], rank=-1)
     for other in () if word.received else reversed(thread.launch.cores.values()):
         elsewhere = other.signals.words[address]
         if elsewhere.received and not elsewhere.awaited:
-            stray = place_of(elsewhere.received, f"this signal went to physical {other.physical}, where nothing waits")
+            stray = elsewhere.received.locate(f"this signal went to physical {other.physical}, where nothing waits")
             fix = f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
             return Need(what, None, fix, [stray], rank=-2)
     fix = f"signal it once for each wait, at physical {core.physical}, before the sender itself waits."

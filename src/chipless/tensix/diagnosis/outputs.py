@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chipless.machine.arrays import Segment
+from chipless.machine.layouts import Array
 from chipless.machine.memory import Window
 from chipless.machine.shadow import Written
 from chipless.report.memory_use import Writers
@@ -19,13 +20,18 @@ if TYPE_CHECKING:
 def report_undefined(launch: "Launch") -> None:
     if any(ring.misused for core in launch.cores.values() for ring in core.rings.values()):
         return
+    unpadded: dict[int, Array] = {}
     for index, offset, window, census in _written_parts(launch):
         # Scratch space that a kernel reads back is not an output. What it then does with the values is followed.
         suspects = {written.origin: written for written in census if written.origin and not written.reader}
+        if not suspects:
+            continue
         allocation = launch.job.allocations[index]
-        for start, origins in launch.memory.origins(window) if suspects else ():
-            meaningful = allocation.meaningful[offset + start : offset + start + origins.size]
-            for number in set(np.unique(origins[meaningful]).tolist()) & set(suspects):
+        if index not in unpadded:
+            unpadded[index] = allocation.paging.bytes_under(np.ones(allocation.paging.shape, bool))
+        for start, origins in launch.memory.origins(window):
+            elements = unpadded[index][offset + start : offset + start + origins.size]
+            for number in set(np.unique(origins[elements]).tolist()) & set(suspects):
                 origin, store = launch.memory.origin(number), launch.memory.writer_of(suspects[number])
                 if not launch.races.places & {origin.access.site.place, store.site.place}:
                     story = provenance(origin).reaches(allocation.name, store, suspects[number].start)
@@ -57,6 +63,6 @@ def _written_parts(launch: "Launch") -> Iterator[tuple[int, int, Window, list[Wr
         census = launch.memory.census(core.l1.window) if core.shards else []
         for index, slot in core.shards.items():
             allocation = launch.job.allocations[index]
-            shard = core.l1.window._replace(start=allocation.address, size=allocation.bank_bytes)
+            shard = core.l1.window._replace(start=allocation.address, size=allocation.paging.bank_bytes)
             if inside := [written for written in census if 0 <= written.start - shard.start < shard.size]:
                 yield index, slot * shard.size, shard, inside

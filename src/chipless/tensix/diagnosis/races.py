@@ -13,7 +13,6 @@ from chipless.tensix import rules
 from chipless.tensix.chips import UNICAST_CHANNEL
 from chipless.tensix.lanes import Lane, Stage
 from chipless.tensix.rings import Ring
-from chipless.tensix.risc import place_of
 from chipless.toolchain.lines import Site
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ class Races:
             handed_on = (ring.pushes if issued.wrote else ring.pops).latest
             if handed_on and handed_on.thread is thread and handed_on.time > issued.time:
                 before = handed_on.site
-                also = [place_of(handed_on, f"the page was {'pushed' if issued.wrote else 'popped'} here")]
+                also = [handed_on.locate(f"the page was {'pushed' if issued.wrote else 'popped'} here")]
         until = before.place if before else "the signal that hands this memory on"
         fix = f"add {lane.wait_call(stage)} after {issued.site.place} and before {until}."
         if stage is Stage.LAND:
@@ -128,7 +127,7 @@ class Races:
         words = core.signals.words.values() if core and first.wrote != second.wrote else ()
         for signal in (word.received for word in words if word.received):
             if signal.thread.engine is self._thread_engine(write) and signal.time < write.time:
-                return _EARLY_SIGNAL_FIX, [place_of(signal, "the sender signalled here, before this write")]
+                return _EARLY_SIGNAL_FIX, [signal.locate("the sender signalled here, before this write")]
         return _HANDSHAKE_FIX, []
 
     def _log(
@@ -158,7 +157,7 @@ class Races:
 
     def _rings_at(self, race: Race) -> list[Ring]:
         core = self._launch.cores_by_memory.get(race.window.history)
-        return [ring for ring in core.rings.values() if ring.address <= race.address < ring.limit] if core else []
+        return core.rings_at(race.address) if core else []
 
     def _lane(self, access: Access) -> Lane | None:
         return self._launch.lanes.get(access.engine.id)

@@ -4,6 +4,7 @@ from chipless.tensix.instructions import (  # noqa: F401
     circular_buffers,
     dst,
     fpu,
+    inits,
     noc,
     packing,
     printing,

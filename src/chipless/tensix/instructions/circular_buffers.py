@@ -1,15 +1,13 @@
 """The protocol of circular buffers."""
 
-from collections.abc import Generator
-
 from chipless.machine.faults import Fault
-from chipless.machine.scheduler import Steps, Wait
+from chipless.machine.scheduler import Steps
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.instructions.registry import Word, instruction
 from chipless.tensix.rings import Ring
-from chipless.tensix.risc import POLLS, Risc, place_of
-from chipless.tensix.waiting import Need
+from chipless.tensix.risc import POLLS, Risc
+from chipless.tensix.waiting import Eventually, Need
 
 
 @instruction(POLLS)
@@ -67,7 +65,7 @@ def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Word) -> None:
 
 
 @instruction(POLLS)
-def cb_pages_reservable_at_back(thread: Risc, index: Word, pages: Word) -> Generator[Wait | None, None, int]:
+def cb_pages_reservable_at_back(thread: Risc, index: Word, pages: Word) -> Eventually[int]:
     ring = thread.core.ring(index)
     yield from thread.poll((ring, "room"), lambda: _room(ring, pages))
     if free := ring.pops.total >= ring.pushes.total + pages - ring.pages:
@@ -76,7 +74,7 @@ def cb_pages_reservable_at_back(thread: Risc, index: Word, pages: Word) -> Gener
 
 
 @instruction(POLLS)
-def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Generator[Wait | None, None, int]:
+def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Eventually[int]:
     ring = thread.core.ring(index)
     yield from thread.poll((ring, "supply"), lambda: _supply(ring, pages))
     if available := ring.pushes.total >= ring.pops.total + pages:
@@ -95,19 +93,16 @@ def _sized(thread: Risc, index: int, pages: int) -> Ring:
 
 def _require_contiguous(thread: Risc, ring: Ring, pages: int, pointer: int) -> None:
     if ring.address <= pointer < ring.limit < pointer + pages * ring.page_size:
-        raise wraps(thread, ring, pages, (pointer - ring.address) // ring.page_size)
-
-
-def wraps(thread: Risc, ring: Ring, pages: int, first: int) -> Fault:
-    message = f"{thread.call.name} of {pages} pages starts at page {first} of {ring.name}, which has {ring.pages}"
-    fix = f"make its size a multiple of {pages} pages, so that no call crosses the end."
-    return Fault(rules.CB_WRAP, message, fix, cause=("wrap", ring.index))
+        first = (pointer - ring.address) // ring.page_size
+        message = f"{thread.call.name} of {pages} pages starts at page {first} of {ring.name}, which has {ring.pages}"
+        fix = f"make its size a multiple of {pages} pages, so that no call crosses the end."
+        raise Fault(rules.CB_WRAP, message, fix, cause=("wrap", ring.index))
 
 
 def _supply(ring: Ring, pages: int) -> Need:
     pushes, held = ring.pushes, ring.pushes.total - ring.pops.total
     what = f"{counted(pages, 'page')} in {ring.name}, which holds {held} after {pushes.total} pushed"
-    clues = [place_of(pushes.latest, f"{pushes.latest.thread.role} last pushed here")] if pushes.latest else []
+    clues = [pushes.latest.locate(f"{pushes.latest.thread.role} last pushed here")] if pushes.latest else []
     fix = f"push as many pages to {ring.name} as are waited for. Check the index, and both loops' counts."
     return Need(what, pushes.thread, fix, clues, rank=2)
 
@@ -115,6 +110,6 @@ def _supply(ring: Ring, pages: int) -> Need:
 def _room(ring: Ring, pages: int) -> Need:
     pops, free = ring.pops, ring.pages - ring.pushes.total + ring.pops.total
     what = f"room for {counted(pages, 'page')} in {ring.name}, which has {free} free after {pops.total} popped"
-    clues = [place_of(pops.latest, f"{pops.latest.thread.role} last popped here")] if pops.latest else []
+    clues = [pops.latest.locate(f"{pops.latest.thread.role} last popped here")] if pops.latest else []
     fix = f"pop every page that is pushed to {ring.name}, or give it more pages."
     return Need(what, pops.thread, fix, clues, rank=3)

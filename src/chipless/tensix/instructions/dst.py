@@ -1,20 +1,18 @@
 """DST changing hands between math and pack, and math's part of every operation."""
 
-from collections.abc import Generator
-
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
-from chipless.machine.scheduler import Steps, Wait
+from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
 from chipless.tensix.coprocessor import Section
 from chipless.tensix.formats import F32
 from chipless.tensix.instructions.registry import Word, instruction
 from chipless.tensix.risc import Risc
-from chipless.tensix.waiting import Need
+from chipless.tensix.waiting import Eventually, Need
 from chipless.toolchain.values import BFLOAT16
 
-MaybeWaits = Generator[Wait | None, None, Section]
+ALL_THREADS_FIX = "run each operation in all three threads, not under UNPACK() or MATH()."
 
 
 @instruction(None)
@@ -57,10 +55,8 @@ def math(thread: Risc, first: Word) -> Steps:
     """Combine the operands that unpack has read with DST."""
     unit = thread.core.coprocessor
     section = yield from maths_section(thread)
-    fix = "run each operation in all three threads, not under UNPACK() or MATH()."
-    work, rounds = yield from unit.operands.take(
-        thread, lambda: Need("operands", thread.core.threads[Role.UNPACK], fix)
-    )
+    unpack = thread.core.threads[Role.UNPACK]
+    work, rounds = yield from unit.operands.take(thread, lambda: Need("operands", unpack, ALL_THREADS_FIX))
     store(thread, section, first, work(section, first), rounds=rounds)
     unit.used_banks.put(thread, None)
 
@@ -74,7 +70,7 @@ def store(thread: Risc, section: Section, first: int, tiles: Data, *, rounds: bo
         watcher.record(thread.call.site, thread.core.name, "DST", first, tiles.values)
 
 
-def maths_section(thread: Risc) -> MaybeWaits:
+def maths_section(thread: Risc) -> Eventually[Section]:
     unit = thread.core.coprocessor
     if not unit.math_holds_dst:
         fix = "call tile_regs_acquire before this, and tile_regs_commit only after the last operation."
@@ -83,7 +79,7 @@ def maths_section(thread: Risc) -> MaybeWaits:
     return unit.sections[unit.commits % len(unit.sections)]
 
 
-def packs_section(thread: Risc) -> MaybeWaits:
+def packs_section(thread: Risc) -> Eventually[Section]:
     unit = thread.core.coprocessor
     if not unit.packer.holds_dst:
         fix = "call tile_regs_wait before this, and tile_regs_release only after the last pack."

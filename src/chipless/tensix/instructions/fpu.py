@@ -9,27 +9,17 @@ from chipless.machine.data import Data, elementwise, product
 from chipless.machine.layouts import Array
 from chipless.machine.scheduler import Steps
 from chipless.tensix.chips import FACE, TILE, Role
-from chipless.tensix.coprocessor import Mode, Section, Setup
-from chipless.tensix.formats import F32, truncated
+from chipless.tensix.coprocessor import REDUCED_PART, Binary, Broadcast, Mode, Pool, Reduce, Section, Setup, overlaid
+from chipless.tensix.formats import F32, TF32_MANTISSA_BITS, truncated
 from chipless.tensix.instructions import dst
+from chipless.tensix.instructions.inits import is_set_up, require_setup
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
-from chipless.tensix.instructions.unpacking import (
-    EITHER,
-    FUNCTIONS,
-    SRC_A,
-    SRC_B,
-    hand_over,
-    is_set_up,
-    require_setup,
-    tile_of_rows,
-    tiles,
-)
+from chipless.tensix.instructions.unpacking import EITHER, SRC_A, SRC_B, hand_over, tile_of_rows, tiles
 from chipless.tensix.risc import Risc
 
-_MAX, _MIN = 2, 3
-_ROW, _COLUMN, _SCALAR = range(3)
-_BROADCAST_COLUMNS, _BROADCAST_ROWS = 1, 2
 _OF_FACES, _WITHIN_FACES = 1, 2
+# The mantissa bits that the multipliers take in a first phase, and of SrcA in all. Documented in SrcASrcB.md.
+_HIGH_OF_A, _HIGH_OF_B, _WHOLE_OF_A = 4, 6, 9
 
 Multiply = Callable[[Array, Array], Array]
 
@@ -37,9 +27,10 @@ Multiply = Callable[[Array, Array], Array]
 @instruction(None)
 def copy_tile(thread: Risc, mode: Word, index: Word, pointer: Word, tile: Word) -> Steps:
     option = require_setup(thread, Setup(Mode(mode)))
+    transposition = _OF_FACES | _WITHIN_FACES if mode == Mode.TRANSPOSE else option
     data = tiles(thread, SRC_A, index, pointer, tile)
-    if option := _OF_FACES | _WITHIN_FACES if mode == Mode.TRANSPOSE else option:
-        data = data.move(partial(_transposed, option))
+    if transposition:
+        data = data.move(partial(_transposed, transposition))
     yield from _move(thread, index, data)
 
 
@@ -77,7 +68,7 @@ def binary_tiles(
 
     def work(section: Section, first: int) -> Data:
         into_dst = not reported and require_setup(thread.core.threads[Role.MATH], setup)
-        return _added(result, section, first) if into_dst or FUNCTIONS[function] == "mul" else result
+        return _added(result, section, first) if into_dst or function == Binary.MUL else result
 
     yield from hand_over(thread, work)
 
@@ -89,7 +80,7 @@ def binary_reuse_dest_tiles(thread: Risc, mode: Word, function: Word, index: Wor
 
     def work(section: Section, first: int) -> Data:
         held = section.read(first)
-        held = held._replace(values=truncated(held.values, 10))
+        held = held._replace(values=truncated(held.values, TF32_MANTISSA_BITS))
         return elementwise(combine, held, operand) if mode == Mode.DST_AS_A else elementwise(combine, operand, held)
 
     yield from hand_over(thread, work)
@@ -122,7 +113,7 @@ def reduce_tile(
     Reducing to one value is a reduction of columns and then of that row, so the scaler applies twice.
     """
     require_setup(thread, Setup(Mode.REDUCE, function, shape))
-    if function == _MIN:
+    if function == Pool.MIN:
         raise unsupported("a reduction with PoolType::MIN")
     data = _floats(thread, EITHER, index, pointer, tile).reshape(TILE, TILE)
     scaler = _floats(thread, EITHER, scaler_index, scaler_pointer, scaler_tile).reshape(TILE, TILE)
@@ -130,27 +121,16 @@ def reduce_tile(
     along_columns = scaler.move(
         lambda each: np.repeat(each[::FACE].reshape(2, 2, FACE).swapaxes(0, 1).reshape(2, TILE), FACE, axis=0)
     )
-    fold = _greatest if function == _MAX else partial(_sum, thread)
-    place: tuple[int | slice, ...]
-    if shape == _ROW:
-        result, place = fold(data, along_rows), np.s_[0, :, 0]
-    else:
-        result, place = fold(data.move(np.transpose), along_columns), np.s_[0, 0, :]
-    if shape == _SCALAR:
-        result, place = fold(result.reshape(1, TILE), along_rows.move(lambda each: each[:1])), np.s_[0, 0, :1]
+    fold, gather = (_greatest, np.maximum) if function == Pool.MAX else (partial(_sum, thread), np.add)
+    result = fold(data, along_rows) if shape == Reduce.ROW else fold(data.move(np.transpose), along_columns)
+    if shape == Reduce.SCALAR:
+        result = fold(result.reshape(1, TILE), along_rows.move(lambda each: each[:1]))
 
     def work(section: Section, first: int) -> Data:
-        held = section.read(first)
-        combined = result
-        if section.written[first]:
-            combined = elementwise(
-                np.maximum if function == _MAX else np.add, result, held.move(lambda each: each[place])
-            )
-        values = held.values.copy()
-        origins = np.zeros(values.shape, np.uint32) if held.origins is None else held.origins.copy()
-        values[place], origins[place] = combined.values, 0 if combined.origins is None else combined.origins
+        held, part = section.read(first), REDUCED_PART[shape]
+        total = elementwise(gather, result, held.move(lambda each: each[part])) if section.written[first] else result
         section.reduced = True
-        return Data(values, origins if origins.any() else None)
+        return overlaid(held, part, total)
 
     yield from hand_over(thread, work)
 
@@ -201,28 +181,30 @@ def _broadcast(data: Data, shape: int, row: int) -> Data:
         return data
     if row >= TILE:
         raise unsupported(f"a broadcast of row {row}")
-    part = {_BROADCAST_COLUMNS: np.s_[:, :, :1], _BROADCAST_ROWS: np.s_[:, row : row + 1, :]}.get(
-        shape, np.s_[:, :1, :1]
-    )
-    return data.move(lambda each: np.broadcast_to(each[part], each.shape))
+    parts = {
+        Broadcast.COLS: np.s_[:, :, :1],
+        Broadcast.ROWS: np.s_[:, row : row + 1],
+        Broadcast.SCALAR: np.s_[:, :1, :1],
+    }
+    return data.move(lambda each: np.broadcast_to(each[parts[Broadcast(shape)]], each.shape))
 
 
 def _binary_function(thread: Risc, function: int) -> Multiply:
-    functions: dict[str, Multiply] = {
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": partial(_at_fidelity, thread, np.multiply),
-    }
-    if function not in FUNCTIONS:
-        raise unsupported(f"EltwiseBinaryType {function}")
-    return functions[FUNCTIONS[function]]
+    match function:
+        case Binary.ADD:
+            return np.add
+        case Binary.SUB:
+            return np.subtract
+        case Binary.MUL:
+            return partial(_at_fidelity, thread, np.multiply)
+    raise unsupported(f"EltwiseBinaryType {function}")
 
 
 def _at_fidelity(thread: Risc, multiply: Multiply, a: Array, b: Array) -> Array:
     """Each phase multiplies one part of SrcA's mantissa by one of SrcB's. Documented in SrcASrcB.md."""
-    phases, whole_a = thread.core.coprocessor.settings.phases, truncated(a, 9)
+    phases, whole_a = thread.core.coprocessor.settings.phases, truncated(a, _WHOLE_OF_A)
     if phases == 4:
         return multiply(whole_a, b)
-    high_b = truncated(b, 6)
-    result = multiply(whole_a if phases > 1 else truncated(a, 4), high_b)
-    return result + multiply(truncated(a, 4), np.nan_to_num(b - high_b)) if phases == 3 else result
+    high_a, high_b = truncated(a, _HIGH_OF_A), truncated(b, _HIGH_OF_B)
+    result = multiply(whole_a if phases > 1 else high_a, high_b)
+    return result + multiply(high_a, np.nan_to_num(b - high_b)) if phases == 3 else result

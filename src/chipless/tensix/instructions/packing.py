@@ -9,16 +9,16 @@ from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import TILE
-from chipless.tensix.coprocessor import Section
+from chipless.tensix.coprocessor import REDUCED_PART, Section
 from chipless.tensix.formats import F32
 from chipless.tensix.instructions.dst import packs_section
+from chipless.tensix.instructions.inits import call_first, wrong_format
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
-from chipless.tensix.instructions.unpacking import START_UP_FIX, format_name, row_bytes
+from chipless.tensix.instructions.unpacking import in_rows
 from chipless.tensix.rings import Ring
-from chipless.tensix.risc import Risc, place_of
+from chipless.tensix.risc import Risc
 from chipless.tensix.tiles import to_faces
 
-_KEPT_BY_REDUCE = (np.s_[:, :, :1], np.s_[:, :1, :], np.s_[:, :1, :1])
 _MIN_THRESHOLD, _MAX_THRESHOLD = 2, 3
 
 
@@ -52,7 +52,7 @@ def pack_accumulate(thread: Risc, on: Word) -> None:
 def pack_tiles(thread: Risc, first: Word, count: Word, index: Word, pointer: Word, offset: Word) -> Steps:
     ring = thread.core.ring(index)
     if untilizing := thread.core.coprocessor.packer.untilizing:
-        also = [place_of(untilizing, "it was set up here")]
+        also = [untilizing.locate("it was set up here")]
         fix = "call pack_untilize_uninit before this."
         thread.warn(Fault(rules.MISSING_INIT, "the packer is still set up to untilize", fix, also=also))
     section = yield from packs_section(thread)
@@ -67,13 +67,11 @@ def pack_rows(
     """Tiles side by side, into row-major data that is `across` tiles wide, from one of its tiles on."""
     ring = thread.core.ring(index)
     if needs_init and not thread.core.coprocessor.packer.untilizing:
-        fix = f"call pack_untilize_init or pack_untilize_dest_init before {thread.call.site.place}."
+        fix = call_first(thread, "pack_untilize_init or pack_untilize_dest_init")
         thread.warn(Fault(rules.MISSING_INIT, "the packer is not set up to untilize", fix))
     section = yield from packs_section(thread)
-    width = row_bytes(ring.format)
     rows = _leaving(thread, section, first, count).move(lambda each: each.swapaxes(0, 1).reshape(TILE, -1))
-    offset = (tile // across * across * TILE + tile % across) * width
-    _pack(thread, ring, rows, pointer, offset, strided(BYTE, (TILE, across * width), (count * width, 1)))
+    _pack(thread, ring, rows, pointer, *in_rows(ring.format, tile, count, across))
 
 
 def _leaving(thread: Risc, section: Section, first: int, count: int) -> Data:
@@ -84,20 +82,17 @@ def _leaving(thread: Risc, section: Section, first: int, count: int) -> Data:
     if not section.reduced:
         message = "a tile that is no reduction is packed under the mask of reduce_init"
         fix = "call reduce_uninit after the last reduction is packed."
-        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=[place_of(event, "the mask was set here")]))
+        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=[event.locate("the mask was set here")]))
     kept = np.zeros((1, TILE, TILE), bool)
-    kept[_KEPT_BY_REDUCE[shape]] = True
+    kept[REDUCED_PART[shape]] = True
     return data.move(lambda each: np.where(kept, each, each.dtype.type(0)))
 
 
 def _pack(thread: Risc, ring: Ring, data: Data, pointer: int, offset: int, layout: Layout) -> None:
     packer, stored = thread.core.coprocessor.packer, ring.format
-    if not packer.configured:
-        thread.warn(Fault(rules.MISSING_INIT, "the hardware was never configured", START_UP_FIX, cause="start-up"))
-    elif packer.format != stored.code:
-        message = f"the packer is configured for {format_name(packer.format)}, but {ring.name} holds {stored.name}"
+    if packer.format != stored.code:
         fix = f"call pack_reconfig_data_format({ring.index}) before this."
-        thread.warn(Fault(rules.STALE_FORMAT, message, fix, also=[place_of(packer.configured, "configured here")]))
+        thread.warn(wrong_format("the packer", packer.format, packer.configured, ring, fix))
     if stored.is_integer:
         if packer.relu[0]:
             raise unsupported(f"the packer's ReLU on {stored.name}")

@@ -1,12 +1,10 @@
 """A thread's own loads and stores, its arguments, and the ways in which its code can stop."""
 
-from collections.abc import Generator
-
 from chipless.machine.calls import Scalar
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
 from chipless.machine.scalars import BYTE, answer_load, stored_data
-from chipless.machine.scheduler import Steps, Wait
+from chipless.machine.scheduler import Steps
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.arguments import Table
@@ -21,7 +19,7 @@ from chipless.tensix.instructions.registry import (
 )
 from chipless.tensix.risc import POLLS, Risc
 from chipless.tensix.signals import Arrival
-from chipless.tensix.waiting import Need
+from chipless.tensix.waiting import Eventually, Need
 from chipless.toolchain.values import VOLATILE_LOW_SPACE, Opcode
 
 # In the order of tt-metal's ThreadId.
@@ -91,7 +89,7 @@ def mailbox_write(thread: Risc, receiver: Word, value: Word) -> None:
 
 
 @instruction(None)
-def mailbox_read(thread: Risc, sender: Word) -> Generator[Wait | None, None, int]:
+def mailbox_read(thread: Risc, sender: Word) -> Eventually[int]:
     role = _mailbox_owner(sender)
     need = Need(f"a mailbox word from {role}", thread.core.threads.get(role), "write one word for each that is read.")
     return (yield from thread.core.mailboxes[role, thread.role].take(thread, lambda: need))

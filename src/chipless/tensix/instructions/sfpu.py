@@ -13,9 +13,11 @@ from chipless.machine.memory import Access, Origin
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE
+from chipless.tensix.coprocessor import REDUCED_PART, Pool, Reduce, overlaid
 from chipless.tensix.diagnosis.origins import SFPU_SCRATCH
-from chipless.tensix.formats import BY_CODE, F32, Format, truncated
+from chipless.tensix.formats import BFLOAT16_MANTISSA_BITS, BY_CODE, F32, Format, truncated
 from chipless.tensix.instructions import dst
+from chipless.tensix.instructions.inits import call_first
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.risc import Risc
 from chipless.tensix.sfpu_functions import FUNCTIONS, INITS, Function, Number
@@ -31,13 +33,8 @@ _INTEGERS = {
     Number.UINT8: np.uint8,
     Number.BITS: np.uint32,
 }
-# By tt-metal's PoolType. An integer average is rounded towards zero as it is written.
-_POOLS: tuple[tuple[str, Callable[..., Array]], ...] = (
-    ("SUM", np.sum),
-    ("AVG", np.mean),
-    ("MAX", np.max),
-    ("MIN", np.min),
-)
+# An integer average is rounded towards zero as it is written.
+_POOLS: dict[int, Callable[..., Array]] = {Pool.SUM: np.sum, Pool.AVG: np.mean, Pool.MAX: np.max, Pool.MIN: np.min}
 _REDUCED_FORMATS = ("Float16_b", "Float32", "Int32", "UInt32", "UInt16")
 
 
@@ -62,17 +59,17 @@ def sfpu(
     section = yield from dst.maths_section(thread)
     inputs = [section.read(tile) for tile in (tile_0, tile_1, tile_2)[: function.inputs]]
     words = np.array([parameter_0, parameter_1, parameter_2], np.uint32).view(F32)
-    with np.errstate(all="ignore"):
-        tiles = [_read(takes, each.values) for each in inputs]
-        scalars = [_read(_kind(kind, source), word) for kind, word in zip(function.parameters, words, strict=False)]
-        operands = [*tiles, *scalars, *((source, target) if function.sees_formats else ())]
-        values = _written(gives, np.broadcast_to(function.compute(*operands), _SHAPE))
+    tiles = [_read(takes, each.values) for each in inputs]
+    scalars = [_read(_kind(kind, source), word) for kind, word in zip(function.parameters, words, strict=False)]
+    operands = [*tiles, *scalars, *((source, target) if function.sees_formats else ())]
+    values = _written(gives, np.broadcast_to(function.compute(*operands), _SHAPE))
     origins = _origins(function, tiles, inputs)
     if function.refuses and (function.refuses[1](*operands) & (True if origins is None else origins == 0)).any():
         raise unsupported(f"{function.name} with {function.refuses[0]}")
     if function.truncates and not wide:
-        values = truncated(values, mantissa_bits=7)
-    result = _on_faces(Data(values, origins), section.read(out), vector_mode)
+        values = truncated(values, BFLOAT16_MANTISSA_BITS)
+    faces = _FACES[vector_mode]
+    result = overlaid(section.read(out), faces, Data(values, origins).move(lambda each: each[faces]))
     dst.store(thread, section, out, result, rounds=gives is Number.FLOAT)
 
 
@@ -87,27 +84,27 @@ def sfpu_reduce(thread: Risc, pool: Word, format_code: Word, of_columns: Word, t
     unit, kind = thread.core.coprocessor, _kind(Number.FORMAT, _format("sfpu_reduce", _REDUCED_FORMATS, format_code))
     _require_room(thread, "sfpu_reduce", kind)
     if (init := _reduce_init(pool)) not in unit.sfpu_inits:
-        fix = f"call {init} before {thread.call.site.place}."
-        thread.warn(Fault(rules.MISSING_INIT, f"sfpu_reduce runs without {init}", fix))
+        thread.warn(Fault(rules.MISSING_INIT, f"sfpu_reduce runs without {init}", call_first(thread, init)))
 
     section = yield from dst.maths_section(thread)
-    lines = section.read(tile).move(lambda each: each[0].T if of_columns else each[0])
-    with np.errstate(all="ignore"):
-        result = lines.reduce(lambda each: _written(kind, _POOLS[pool][1](_read(kind, each), axis=-1)))
-    access = Access(thread.engine, thread.call.site, thread.engine.time, wrote=True)
-    scratch = thread.launch.memory.origin_number(Origin(access, SFPU_SCRATCH, tile, None))
-    values, origins = section.read(tile).values.copy(), np.full(_SHAPE, scratch, np.uint32)
-    place = np.s_[0, 0, :] if of_columns else np.s_[0, :, 0]
-    values[place] = (
-        truncated(result.values, 7) if kind is Number.FLOAT and not unit.settings.fp32_dest else result.values
-    )
-    origins[place] = 0 if result.origins is None else result.origins
+    held = section.read(tile)
+    lines = held.move(lambda each: each[0].T if of_columns else each[0])
+    result = lines.reduce(lambda each: _written(kind, _POOLS[pool](_read(kind, each), axis=-1)))
+    if kind is Number.FLOAT and not unit.settings.fp32_dest:
+        result = result._replace(values=truncated(result.values, BFLOAT16_MANTISSA_BITS))
+    scratch, part = _undefined(thread, held, SFPU_SCRATCH, tile), REDUCED_PART[Reduce.COL if of_columns else Reduce.ROW]
     section.reduced = True
-    dst.store(thread, section, tile, Data(values, origins), rounds=False)
+    dst.store(thread, section, tile, overlaid(scratch, part, result), rounds=False)
+
+
+def _undefined(thread: Risc, held: Data, why: str, tile: int) -> Data:
+    access = Access(thread.engine, thread.call.site, thread.engine.time, wrote=why == SFPU_SCRATCH)
+    origin = thread.launch.memory.origin_number(Origin(access, why, tile, None))
+    return Data(held.values, np.full(_SHAPE, origin, np.uint32))
 
 
 def _reduce_init(pool: int) -> str:
-    return f"sfpu_reduce_init<{_POOLS[pool][0]}>"
+    return f"sfpu_reduce_init<{Pool(pool).name}>"
 
 
 def _require_room(thread: Risc, name: str, *kinds: Number) -> None:
@@ -150,15 +147,6 @@ def _origins(function: Function, tiles: list[Array], inputs: list[Data]) -> Arra
     return origins if origins.any() else None
 
 
-def _on_faces(result: Data, held: Data, vector_mode: int) -> Data:
-    chosen = np.zeros(_SHAPE, bool)
-    chosen[_FACES[vector_mode]] = True
-    if chosen.all():
-        return result
-    origins = np.where(chosen, *(np.uint32(0) if each.origins is None else each.origins for each in (result, held)))
-    return Data(np.where(chosen, result.values, held.values), origins if origins.any() else None)
-
-
 @functools.cache
 def _inits_that_load(constants: str | None) -> frozenset[str]:
     return frozenset(each.init for each in _BY_NUMBER if constants and each.constants == constants)
@@ -167,6 +155,5 @@ def _inits_that_load(constants: str | None) -> frozenset[str]:
 def _check_init(thread: Risc, function: Function) -> None:
     called = thread.core.coprocessor.sfpu_inits
     if function.init not in called and called.isdisjoint(_inits_that_load(function.constants)):
-        rule = rules.MISSING_INIT if function.needs_constants else rules.SFPU_INIT
-        fix = f"call {function.init} before {thread.call.site.place}."
-        thread.warn(Fault(rule, f"{function.name} runs without {function.init}", fix))
+        rule = rules.MISSING_INIT if function.constants else rules.SFPU_INIT
+        thread.warn(Fault(rule, f"{function.name} runs without {function.init}", call_first(thread, function.init)))

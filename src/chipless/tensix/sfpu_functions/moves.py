@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from chipless.machine.layouts import Array
-from chipless.tensix.formats import F32, FORMATS, Format, truncated
+from chipless.tensix.formats import BFLOAT16_MANTISSA_BITS, F32, FORMATS, Format, truncated
 from chipless.tensix.sfpu_functions.table import OWN, Number, family, floats
 from chipless.toolchain.values import BFLOAT16
 
@@ -32,7 +32,7 @@ def _typecast(x: Array, source: Format, target: Format) -> Any:
     """The casts that use SFPSTOCHRND round ties away from zero. Documented in tt-isa-documentation."""
     if not target.is_integer:
         if source.is_integer and target.name != F32.name:
-            return truncated((x.astype(F32).view(np.uint32) + _HALF_A_BFLOAT16_STEP).view(F32), mantissa_bits=7)
+            return truncated((x.astype(F32).view(np.uint32) + _HALF_A_BFLOAT16_STEP).view(F32), BFLOAT16_MANTISSA_BITS)
         return x.astype(F32).astype(BFLOAT16) if target.dtype == BFLOAT16 else x
     limits = np.iinfo(target.dtype)
     if source.is_integer:

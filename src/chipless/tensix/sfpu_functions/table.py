@@ -51,10 +51,6 @@ class Function:
     generated: bool = True
     """A generated declaration ignores template arguments but the format. Where more matter, sfpu.h writes it out."""
 
-    @property
-    def needs_constants(self) -> bool:
-        return self.constants is not None
-
 
 OWN = "{}"
 """For `constants`, where no other function's init loads the same."""

@@ -1,0 +1,81 @@
+"""The inits that set unpack and math up for an operation, and the findings for one that runs without them."""
+
+from chipless.machine.faults import Fault
+from chipless.tensix import rules
+from chipless.tensix.chips import Role
+from chipless.tensix.coprocessor import Binary, Broadcast, Init, Mode, Pool, Reduce, Setup
+from chipless.tensix.formats import BY_CODE
+from chipless.tensix.instructions.registry import Word, instruction
+from chipless.tensix.rings import Ring
+from chipless.tensix.risc import Risc
+from chipless.tensix.waiting import Event
+
+_START_UP_FIX = "start the kernel with compute_kernel_hw_startup(in0, in1, out), or mm_init or an _init_common."
+_UNINITS = {Mode.TILIZE: "tilize_uninit", Mode.UNTILIZE: "untilize_uninit"}
+
+
+@instruction(None)
+def init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
+    last = thread.core.coprocessor.inits[Role.UNPACK]
+    if (uninit := _UNINITS.get(last.setup.mode)) and mode not in (Mode.NOTHING, last.setup.mode):
+        also = [last.event.locate("it was set up here")] if last.event else []
+        message = f"the unpacker is still set up to {last.setup.mode.name.lower()}"
+        thread.warn(Fault(rules.MISSING_INIT, message, f"call {uninit} before this.", also=also))
+    math_init(thread, mode, function, shape, option)
+
+
+@instruction(None)
+def math_init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
+    thread.core.coprocessor.inits[thread.role] = Init(Setup(Mode(mode), function, shape), option, thread.event())
+
+
+def require_setup(thread: Risc, setup: Setup) -> int:
+    """In unpack or in math. Returns the option of the init."""
+    last = thread.core.coprocessor.inits[thread.role]
+    if is_set_up(thread, setup):
+        return last.option
+    also = [last.event.locate("the last init was here")] if last.event else []
+    nothing = "an init that sets up no operation" if last.event else "no init"
+    found = nothing if last.setup.mode is Mode.NOTHING else _init_name(last.setup)
+    message = f"this operation needs {_init_name(setup)}, but runs after {found}"
+    thread.warn(Fault(rules.MISSING_INIT, message, call_first(thread, _init_name(setup)), also=also))
+    return 0
+
+
+def is_set_up(thread: Risc, setup: Setup) -> bool:
+    """Unpack does the same for a sum as for a product, so only math tells them apart."""
+    held = thread.core.coprocessor.inits[thread.role].setup
+    if thread.role is Role.UNPACK and setup.mode is Mode.BINARY:
+        return (held.mode, held.shape) == (setup.mode, setup.shape)
+    return held == setup
+
+
+def call_first(thread: Risc, init: str) -> str:
+    return f"call {init} before {thread.call.site.place}."
+
+
+def wrong_format(unit: str, code: int | None, configured: Event | None, ring: Ring, fix: str) -> Fault:
+    """For an unpacker or the packer, whose format is not that of the circular buffer."""
+    if not configured:
+        return Fault(rules.MISSING_INIT, "the hardware was never configured", _START_UP_FIX, cause="start-up")
+    stale = BY_CODE[code].name if code in BY_CODE else "an undeclared circular buffer"
+    message = f"{unit} is configured for {stale}, but {ring.name} holds {ring.format.name}"
+    return Fault(rules.STALE_FORMAT, message, fix, also=[configured.locate("configured here")])
+
+
+def _init_name(setup: Setup) -> str:
+    mode, function, shape = setup
+    match mode:
+        case Mode.BINARY if shape:
+            return f"{Binary(function).name}_bcast_{Broadcast(shape).name}_init".lower()
+        case Mode.BINARY:
+            return f"{Binary(function).name.lower()}_init"
+        case Mode.DST_AS_A | Mode.DST_AS_B:
+            return f"{Binary(function).name.lower()}_reuse_dest_init<DEST_TO_SRC{mode.name[-1]}>"
+        case Mode.REDUCE:
+            return f"reduce_init<{Pool(function).name}, REDUCE_{Reduce(shape).name}>"
+        case Mode.BROADCAST:
+            return f"unary_bcast_init for {Broadcast(shape).name.lower() if shape else 'a copy'}"
+        case Mode.TRANSPOSE_DST:
+            return "transpose_dest_init"
+    return f"{mode.name.lower()}_init"
