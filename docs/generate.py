@@ -156,7 +156,7 @@ def limits():
 
     lanes_together, bytes_together = of("amd.emulator.dispatch").LARGE_BATCH
     refused = {
-        "A kernel's source file": size(of("toolchain.recipes").LARGEST_SOURCE),
+        "A kernel's source file": size(of("report.files").LARGEST_SOURCE),
         "A saved report": size(of("report.storage").LARGEST_FILE),
         "The arrays of one Ascend or AMD launch": size(of("machine.arrays").MOST_BYTES),
         "What `watch=` keeps": size(of("machine.watch").MOST_BYTES),
@@ -188,6 +188,8 @@ def limits():
         *("| Input | Most |", "|---|---|", *(f"| {what} | {most} |" for what, most in refused.items())),
         *("", "A report keeps only so much, and says if there was more:", ""),
         *("| Kept | Most |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
+        "",
+        f"A launch of more than {of('machine.timeline').MOST_OPERATIONS:,} instructions gets no timing estimate.",
         "",
         "A launch works on a copy of its arrays. On AMD the checks take about nine times an array's size again, or",
         "more if it is accessed by halves or bytes. A checkpoint has no limit but memory.",

@@ -27,7 +27,7 @@ def test_a_generated_page_is_current(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=name_of)
-def test_the_code_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeypatch):
+def test_the_code_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for source in blocks(page, "cpp"):
@@ -37,6 +37,10 @@ def test_the_code_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeyp
     for commands in blocks(page, "sh"):
         if not commands.startswith("make "):  # CI itself runs those.
             subprocess.run(["bash", "-euc", commands], check=True)
+    printed = "".join(capfd.readouterr())
+    shown = re.findall(r"(?ms)^```\n((?:error|warning)\[.*?)^```", page.read_text(encoding="utf-8"))
+    if page.name.startswith("tutorial"):
+        assert shown and [finding for finding in shown if finding not in printed] == []
 
 
 def test_every_link_leads_to_a_file():

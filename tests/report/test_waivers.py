@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chipless
-from chipless import ascend
+from chipless import ascend, rknpu
 
 SOURCE = Path(__file__).parents[2] / "examples" / "ascend" / "missing_flag.cpp"
 
@@ -34,6 +34,15 @@ def test_a_waived_finding_is_kept_with_its_reason_and_does_not_raise(at, tmp_pat
 def test_a_waiver_of_another_rule_or_place_changes_nothing(rule, at):
     with pytest.raises(chipless.KernelFault):
         chipless.waive(rule, at, reason="known")(launch)()
+
+
+@pytest.mark.parametrize(("at", "waived"), [("task 0", True), ("task 1", False)])
+def test_a_waiver_can_name_a_task(at, waived):
+    chain = rknpu.attention(*np.ones((3, 32, 32), np.float16))
+    chain.tasks[0] = chain.tasks[0].replace(SIZE_E_0=3, SIZE_E_1=3, SIZE_E_2=3)
+    (finding,) = rknpu.lint(chain.stream).findings
+    with chipless.waive(finding.rule, at, reason="known"):
+        assert chain.submit(check=False).ok == waived
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from chipless.cli.explain import all_rules
 from chipless.report import Report, sarif
+from chipless.report.files import write_whole
 from chipless.report.page import layout
-from chipless.report.storage import write_whole
 
 
 def write_report(report: Report, path: Path, title: str) -> None:

@@ -12,12 +12,12 @@ from chipless.machine.arrays import Segment
 from chipless.machine.clocks import Engine, Owner
 from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
+from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Written
 from chipless.machine.watch import Watcher
 from chipless.report.memory_use import Writers
 from chipless.toolchain.lines import Site
 
-_BYTE = np.dtype(np.uint8)
 _HOST = (0, 0, 0)
 _CHUNK = 1 << 22
 
@@ -103,7 +103,7 @@ class MemorySystem:
             window.data[at : at + part.size] = part
             unwritten = None if segment.unwritten is None else segment.unwritten[start : start + _CHUNK]
             origins = unwritten * np.uint32(NEVER_WRITTEN) if unwritten is not None and unwritten.any() else None
-            self._shadow.write(window.history, at, contiguous(_BYTE, part.size), _HOST, origins)
+            self._shadow.write(window.history, at, contiguous(BYTE, part.size), _HOST, origins)
 
     def free(self, window: Window) -> None:
         self._shadow.remove(window.history)
@@ -175,7 +175,7 @@ class MemorySystem:
     def origins(self, window: Window) -> Iterator[tuple[int, Origins]]:
         """The origin of each byte, a part at a time, with the address of that part."""
         for start in range(0, window.size, _CHUNK):
-            layout = Strided(_BYTE, (min(_CHUNK, window.size - start),), (1,))
+            layout = Strided(BYTE, (min(_CHUNK, window.size - start),), (1,))
             yield start, self._shadow.origins(window.history, window.start + start, layout)
 
     def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:

@@ -153,9 +153,6 @@ def _last_write(actual: Any, index: tuple[int, ...], report: Report | None) -> L
     if report is None or not isinstance(actual, np.ndarray):
         return None
     address = actual.ctypes.data + sum(at * stride for at, stride in zip(index, actual.strides, strict=False))
-    owner: Any = actual
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if isinstance(owner, _Unpacked):
+    if isinstance(owner := poison.storage_of(actual), _Unpacked):
         address = owner.packed_address(address - np.frombuffer(owner, np.uint8).ctypes.data)
     return next(filter(None, (writers.at(address - start) for start, writers in report.writers)), None)

@@ -61,11 +61,16 @@ def mark_unwritten(array: NDArray[Any], unwritten: NDArray[np.bool_]) -> None:
         np.copyto(np.frombuffer(storage, np.uint8)[span], filled(phase + array.nbytes)[phase:], where=unwritten)
 
 
-def _locate(array: NDArray[Any]) -> tuple[_Poisoned, slice] | None:
+def storage_of(array: NDArray[Any]) -> object:
+    """What holds the bytes of an array or a view. None if NumPy itself does."""
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if not isinstance(owner, _Poisoned):
+    return owner
+
+
+def _locate(array: NDArray[Any]) -> tuple[_Poisoned, slice] | None:
+    if not isinstance(owner := storage_of(array), _Poisoned):
         return None
     start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
     return owner, slice(start, start + array.nbytes)

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from chipless.report import storage, text
 from chipless.report.errors import Error, InputError
+from chipless.report.files import write_whole
 from chipless.report.findings import Finding, Watched
 from chipless.report.memory_use import MemoryMap, Writers
 from chipless.report.rules import Severity
@@ -44,13 +45,13 @@ class Report:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""
-        storage.write_whole(Path(path), self.to_json())
+        write_whole(Path(path), self.to_json())
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the estimated timeline of every engine as JSON, which ui.perfetto.dev opens."""
         if self.timing is None:
             raise InputError("this report has no timing, which only an Ascend launch that runs to its end gives")
-        storage.write_whole(Path(path), trace_json(self.timing.trace))
+        write_whole(Path(path), trace_json(self.timing.trace))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

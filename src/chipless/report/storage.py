@@ -2,7 +2,6 @@
 
 import base64
 import json
-import secrets
 import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
 
 from chipless.report.errors import InputError
+from chipless.report.files import read_whole
 from chipless.report.findings import Finding, Location, Watched
 from chipless.report.memory_use import MemoryMap, Span
 from chipless.report.timing import SPAN, Delay, Timing, Trace
@@ -72,31 +72,6 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is a damaged report: the field {error} is missing") from None
     except (TypeError, ValueError, AttributeError, OverflowError, zlib.error) as error:
         raise InputError(f"{path} is a damaged report: {error}") from None
-
-
-def read_whole(path: Path, most: int) -> bytes:
-    try:
-        if path.stat().st_size <= most:
-            with path.open("rb") as file:
-                # A pipe or a device has no size, and may have no end.
-                contents = file.read() if path.is_file() else file.read(most + 1)
-            if len(contents) <= most:
-                return contents
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    raise InputError(f"{path} is larger than the {most >> 20} MB that chipless reads")
-
-
-def write_whole(path: Path, contents: str | bytes) -> None:
-    draft = path.parent / f".{secrets.token_hex(8)}.draft"
-    try:
-        try:
-            draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _encode_write(write: Watched) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chipless.report import InputError, storage
+from chipless.report import InputError, files
 from chipless.rknpu import capture, commands
 from chipless.rknpu.task import Origin, Task, from_commands
 from chipless.rknpu.words import COMMENT, NUMBERED_ROW, Words, split
@@ -18,7 +18,7 @@ _ROW_LABEL = re.compile(r"\s*(?:\[\s*\w+\s*\]:?|\w+:)(?=\s+\S)")
 
 
 def read(path: Path) -> list[Task]:
-    data, file = storage.read_whole(path, LARGEST_MODEL), str(path)
+    data, file = files.read_whole(path, LARGEST_MODEL), str(path)
     if data.startswith(_MODEL):
         return _model(data, file)
     if len(data) > LARGEST_STREAM:

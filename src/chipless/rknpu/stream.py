@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from chipless.machine.layouts import Array
-from chipless.report import InputError, Report, storage
+from chipless.report import InputError, Report, files
 from chipless.report.report import Check
 from chipless.rknpu import capture, commands, description, links, readers, running
 from chipless.rknpu.chip import ADDRESS_SPACE, ATOM
@@ -68,7 +68,7 @@ class Stream:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a capture that `load` reads. An existing file is replaced whole or not at all."""
-        storage.write_whole(_path(path), capture.encode(self._tasks))
+        files.write_whole(_path(path), capture.encode(self._tasks))
 
     def __str__(self) -> str:
         return description.describe(self._tasks)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chipless.report.files import source_lines
 from chipless.report.findings import Location
 
 
@@ -135,7 +136,5 @@ def _inside(file: Path, folders: tuple[Path, ...]) -> bool:
 
 
 def source_text(line: Line) -> str | None:
-    try:
-        return line.file.read_text(encoding="utf-8-sig", errors="replace").split("\n")[line.number - 1].strip()
-    except (OSError, IndexError):
-        return None
+    lines = source_lines(line.file)
+    return lines[line.number - 1].strip() if 0 < line.number <= len(lines) else None

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chipless.report.errors import InputError
+from chipless.report.files import LARGEST_SOURCE
 
 PathLike = str | os.PathLike[str]
 Folders = Iterable[PathLike] | PathLike
-LARGEST_SOURCE = 16 << 20
 
 
 @dataclass(frozen=True)

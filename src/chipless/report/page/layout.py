@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chipless.report import text
+from chipless.report.files import source_lines
 from chipless.report.findings import Finding, Location
 from chipless.report.page import drawings
 from chipless.report.page.markup import Markup, tag
@@ -11,7 +12,6 @@ from chipless.report.report import Report
 from chipless.report.rules import RULES, Kind
 
 _CONTEXT = 2
-_LARGEST_SOURCE = 16 << 20
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
@@ -79,12 +79,8 @@ def _excerpt(location: Location) -> Markup:
 
 def _source(location: Location) -> Sequence[tuple[int | None, str]]:
     """The lines around a location, if its file is still as it was. Otherwise the one line that the report kept."""
-    try:
-        path, number = Path(location.file or ""), location.line or 0
-        readable = location.source and path.is_file() and path.stat().st_size <= _LARGEST_SOURCE
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n") if readable else []
-    except (OSError, ValueError):
-        lines = []
+    number = location.line or 0
+    lines = source_lines(Path(location.file)) if location.file and location.source else []
     if 0 < number <= len(lines) and lines[number - 1].strip() == location.source:
         return list(enumerate(lines, 1))[max(0, number - 1 - _CONTEXT) : number + _CONTEXT]
     return [(location.line, location.source)] if location.source else []
