@@ -187,6 +187,12 @@ def test_each_twin_is_silent(launch, name):
     assert (out[:64] == 2 * X).all()
 
 
+@pytest.mark.parametrize(("size", "blocks", "call"), [(60, 1, "DataCopyPad"), (64, 2, "SyncAll()")])
+def test_the_fix_for_an_overrun_or_a_shared_output_names_an_ascendc_call(build, size, blocks, call):
+    (finding,) = build(SOURCE).launch(8, False, X, np.zeros(size, np.float32), blocks=blocks, check=False).findings
+    assert call in finding.fix
+
+
 def test_the_compiler_orders_vector_and_scalar_work_on_tensors_unless_told_not_to(launch):
     assert launch(22, False)[0].findings == []
     found = {each[:3] for each in summary(launch(22, False, auto_sync=False)[0])}

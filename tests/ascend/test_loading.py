@@ -7,12 +7,12 @@ import chipless
 from chipless import ascend
 
 SOURCE = """#include "kernel_operator.h"
-#include <algorithm>
+#include <stdint.h>
 #include "acl/acl.h"
 // 把每个元素加一
 template <int N> __global__ [aicore] void fill(__gm__ int* out) {
     const __gm__ char* name = N ? "[aicore] <<<" : "__global__ void decoy() {";
-    out[0] = std::max(N, min(1, 2));
+    out[0] = max(N, min(1, 2));
     out[1] = 0;
 }
 extern "C" __global__ __cube__ void on_cube(GM_ADDR out) { *out = g_coreType; }
@@ -83,10 +83,14 @@ def test_a_macro_may_have_a_name_that_the_prelude_uses(build):
     assert out[0] == 3
 
 
-@pytest.mark.parametrize("opening", ["", "#include <cmath>\nusing namespace std;\n"], ids=["bare", "cmath"])
-def test_scalar_sqrt_needs_no_include(build, opening):
+@pytest.mark.parametrize(
+    "opening", ["", "#include <algorithm>\n#include <cmath>\nusing namespace std;\n"], ids=["bare", "std"]
+)
+def test_scalar_functions_need_no_include(build, opening):
     x = np.array([2, 0], np.float32)
-    build(opening + "__global__ void k(__gm__ float* x) { x[0] = sqrt(x[0]); x[1] = sqrt(9); }").launch(x)
+    build(opening + "__global__ void k(__gm__ float* x) { x[0] = sqrt(x[0]); x[1] = sqrt(max(9, min(1, 2))); }").launch(
+        x
+    )
     assert list(x) == [np.sqrt(np.float32(2)), 3]
 
 

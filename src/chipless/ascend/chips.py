@@ -74,12 +74,12 @@ class Chip:
     evidence: Evidence
 
 
-_COST_MODEL = Documented("the chip table of PTO's flash-attention cost model")
+CHIP_TABLE = Documented("the chip table of PTO's flash-attention cost model")
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip("910B3", 20, 40, _COST_MODEL),
-        Chip("910B2", 24, 48, _COST_MODEL),
+        Chip("910B3", 20, 40, CHIP_TABLE),
+        Chip("910B2", 24, 48, CHIP_TABLE),
         Chip("A3", 24, 48, Documented("the description of PTO's GEMM benchmark")),
     )
 }

@@ -185,7 +185,10 @@ class Core:
             pipe.queue.clear()
 
     def map_memories(self) -> None:
-        for window in self._memories.values() if self.block.number == self.index == 0 else ():
+        """Only the first core of each kind is shown."""
+        if self.block.number or self.index:
+            return
+        for window in self._memories.values():
             writers = self.launch.memory.writers(window)
             self.launch.memories.append(writers.as_map(f"{window.name} of {self.name}", window.size))
 

@@ -1,7 +1,7 @@
 """What the Ascend compiler reads that is not C++: kernel markers, task types, `[aicore]`, `<<<>>>` and assembly."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from chipless.ascend.chips import GM, TaskType
@@ -44,6 +44,7 @@ class Definition:
     span: slice
     """Where it lies in the preprocessed text, from any `template` to its closing brace."""
     body: int
+    """Where its opening brace is."""
 
     @property
     def task_type(self) -> TaskType | None:
@@ -55,23 +56,20 @@ class Definition:
 def kernels(preprocessed: str) -> list[Definition]:
     """Every `__global__` function that has a body."""
     text = _LINE_MARKER.sub(lambda marker: " " * len(marker[0]), preprocessed)
-    found: list[tuple[str, list[str], int, slice]] = []
+    found: list[Definition] = []
     for marker in _MARKER.finditer(text):
         if marker[1] == "__global__" and (definition := _definition_at(text, marker.start())):
             found.append(definition)
-    starts, ends = [span.start for *_, span in found], [span.stop for *_, span in found]
+    starts, ends = [each.span.start for each in found], [each.span.stop for each in found]
     outside = "".join(text[end:start] for end, start in zip([0, *ends], [*starts, len(text)], strict=True))
     default = _task_type_in(outside, qualifiers=False)
-    return [
-        Definition(name, names, _task_type_in(text[span], qualifiers=True) or default, span, body)
-        for name, names, body, span in found
-    ]
+    return [replace(each, task_type_name=each.task_type_name or default) for each in found]
 
 
 def to_cpp(preprocessed: str) -> str:
     """Standard C++ with every line where it was. A launch from host code is dropped, since only the kernel runs."""
     text = _MARKER.sub(lambda match: blank(match[0]) if match[1] else match[0], preprocessed)
-    for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
+    for launch in _launches_last_first(text):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{blank(text[start:end])}{text[end:]}"
     return _cast_strings(_replace_assembly(_REDECLARED.sub("", text)))
@@ -80,11 +78,16 @@ def to_cpp(preprocessed: str) -> str:
 def keep_launches(preprocessed: str) -> str:
     """Turn `kernel<<<blocks, ...>>>` into an object of chipless_launch.h, which the arguments then call."""
     text = preprocessed
-    for launch in reversed([match for match in _LAUNCH.finditer(text) if match[1]] if "<<<" in text else []):
+    for launch in _launches_last_first(text):
         start, (settings, _, gap) = _callee_start(text, launch.start()), launch[1][3:].rpartition(">>>")
         call = f"[&](auto... chipless_arguments) {{ {text[start : launch.start()]}(chipless_arguments...); }}"
         text = f"{text[:start]}::chipless::Launch({call}, {settings}){gap}{text[launch.end(1) :]}"
     return text
+
+
+def _launches_last_first(text: str) -> list[re.Match[str]]:
+    """In this order, rewriting one leaves the positions of the rest as they are."""
+    return [match for match in _LAUNCH.finditer(text) if match[1]][::-1] if "<<<" in text else []
 
 
 def _replace_assembly(text: str) -> str:
@@ -115,7 +118,7 @@ def _with_cast(pointer_type: str, match: re.Match[str]) -> str:
     return f"{match[1]}({' '.join(pointer_type.split())})" if match[1] else match[0]
 
 
-def _definition_at(text: str, marker: int) -> tuple[str, list[str], int, slice] | None:
+def _definition_at(text: str, marker: int) -> Definition | None:
     position = marker
     while call := re.compile(r"(\w+)\s*(?:<[^(){};]*>\s*)?\(").search(text, position):
         position = end_of_brackets(text, call.end() - 1)
@@ -127,7 +130,8 @@ def _definition_at(text: str, marker: int) -> tuple[str, list[str], int, slice] 
     declarations = split_arguments(text[call.end() : position - 1])
     names = [name[1] if (name := re.search(r"[\s*&](\w+)\s*(?:=.*)?$", part, re.S)) else "" for part in declarations]
     start = max(text.rfind(boundary, 0, marker) for boundary in ";{}") + 1
-    return call[1], names, body.start(), slice(start, end_of_brackets(text, body.start()))
+    span = slice(start, end_of_brackets(text, body.start()))
+    return Definition(call[1], names, _task_type_in(text[span], qualifiers=True), span, body.start())
 
 
 def _task_type_in(text: str, *, qualifiers: bool) -> str | None:

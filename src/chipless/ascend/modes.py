@@ -47,6 +47,11 @@ class Modes(NamedTuple):
     address_lists: Mapping[int, tuple[int, ...]] = {}
     signal_address: int | None = None
 
+    @property
+    def mask_count(self) -> int:
+        """In count mode, only the low word of the mask matters."""
+        return self.mask & (1 << 64) - 1
+
     def with_mask(self, mask: int, setting: Setting) -> "Modes":
         """Kernels set the mask all the time, and `_replace` is several times slower."""
         return Modes._make((self.control, mask, True, setting, *self[4:]))

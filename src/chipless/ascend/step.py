@@ -92,10 +92,13 @@ class Step:
             return windows[index], address
         window = self.core.memory(space)
         if address % (alignment := alignment or space.alignment):
-            message = f"{self.call.name} uses {space.name} {address:#x}, which is not a multiple of {alignment} bytes"
             fix = f"move the operand to a multiple of {alignment} bytes. Pointer arithmetic counts elements, not bytes."
-            raise Fault(rules.MISALIGNED, message, fix, address=address)
+            raise self.misaligned(space, address, alignment, fix)
         return window, address
+
+    def misaligned(self, space: Space, address: int, alignment: int, fix: str) -> Fault:
+        message = f"{self.call.name} uses {space.name} {address:#x}, which is not a multiple of {alignment} bytes"
+        return Fault(rules.MISALIGNED, message, fix, address=address)
 
     def _stray(self, address: int, *, null: bool) -> Fault:
         if self.core.program.contains(address):

@@ -34,10 +34,12 @@ class Outputs:
             for written in census:
                 if written.reader:
                     self._check_handoff(log, segment, whole, written)
+            if masked:
+                continue
             undefined = [each for each in census if each.origin and (each.writer, each.time) not in read_back]
             # A short copy leaves both padding and unwritten bytes. The latter tell the story better, so they go first.
             undefined.sort(key=lambda written: self._memory.origin(written.origin).access.wrote)
-            for written in () if masked else undefined:
+            for written in undefined:
                 self._report_undefined(log, races, whole, written)
 
     def written_segments(self) -> dict[int, Segment]:

@@ -126,7 +126,8 @@ class Device:
         # A kernel launched in a loop would otherwise repeat itself.
         causes = {(key, each.rule, *((at.file, at.line) for at in each.locations)) for each in report.findings}
         if causes - self._told:
-            instance = "".join(key.rpartition(") [")[1:]).removeprefix(")") if key.endswith("]") else ""
+            # The key is __PRETTY_FUNCTION__, which ends in a template's arguments.
+            instance = " [" + key.rpartition(") [")[2] if key.endswith("]") else ""
             print(f"chipless: launch {self._launches}, {build.name}{instance}\n{report}", file=sys.stderr, flush=True)
         self._told |= causes
 

@@ -91,8 +91,7 @@ def _build_image(command: Command, text: str, stem: Path) -> dict[str, Any]:
     entries: list[str] = []
     for key, pointers, index in _OFFER.findall(ir):
         (entry, signature), definition = re.findall(pruning.SYMBOL, pointers), definitions[int(index)]
-        escaped = defined[key].partition(' c"')[2].partition('\\00"')[0]
-        kernels[_ESCAPE.sub(lambda match: "\\" if match[1] == "\\" else chr(int(match[1], 16)), escaped)] = {
+        kernels[_string_in(defined[key])] = {
             "entry": len(entries),
             "name": definition.name,
             "task_type": (definition.task_type or command.task_type).name,
@@ -102,9 +101,14 @@ def _build_image(command: Command, text: str, stem: Path) -> dict[str, Any]:
         entries.append(f"ptr {entry}")
     table = f"@chipless_entries = hidden constant [{len(entries)} x ptr] [{', '.join(entries)}]"
     ir = ir.replace(defined["@chipless_entries"], table)
-    return images.assemble(pruning.prune(ir, [name for name in defined if name.startswith("@chipless_")]), stem) | {
-        "kernels": kernels
-    }
+    pruned = pruning.prune(ir, [name for name in defined if name.startswith("@chipless_")])
+    return images.assemble(pruned, stem) | {"kernels": kernels}
+
+
+def _string_in(constant: str) -> str:
+    """The text of a C string that the IR defines."""
+    escaped = constant.partition(' c"')[2].partition('\\00"')[0]
+    return _ESCAPE.sub(lambda match: "\\" if match[1] == "\\" else chr(int(match[1], 16)), escaped)
 
 
 def _rewrite(
@@ -113,12 +117,8 @@ def _rewrite(
     for index, each in reversed(list(enumerate(definitions))):
         # A kernel that only another file launches must be built too.
         head = text[each.span.start : each.body].replace("__global__", "__attribute__((used))")
-        text = (
-            text[: each.span.start]
-            + head
-            + body(index, each, text[each.body : each.span.stop])
-            + text[each.span.stop :]
-        )
+        new_body = body(index, each, text[each.body : each.span.stop])
+        text = text[: each.span.start] + head + new_body + text[each.span.stop :]
     return dialect.to_cpp(dialect.keep_launches(text))
 
 

@@ -21,7 +21,8 @@ enum KernelMetaType : uint8_t {
 // A kernel copies its tiling, a plain struct, out of GM. A project's generated header may define these itself.
 #ifndef GET_TILING_DATA
 #define REGISTER_TILING_DEFAULT(Struct) using the_struct_given_to_REGISTER_TILING_DEFAULT = Struct
-#define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(the_struct_given_to_REGISTER_TILING_DEFAULT, name, address)
+#define GET_TILING_DATA(name, address) \
+    GET_TILING_DATA_WITH_STRUCT(the_struct_given_to_REGISTER_TILING_DEFAULT, name, address)
 #define GET_TILING_DATA_WITH_STRUCT(Struct, name, address) \
     Struct name;                                           \
     __builtin_memcpy(&name, (const __gm__ uint8_t*)(address), sizeof name)

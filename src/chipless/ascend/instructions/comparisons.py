@@ -61,9 +61,7 @@ def compare_into_register(
         raise unsupported(f"{step.call.name} with a count of more than one repeat")
 
     def spread(active: Array) -> Array:
-        every_bit = np.zeros(COMPARE_MASK.size * 8, active.dtype)
-        every_bit[np.flatnonzero(lanes.active)] = active
-        return every_bit
+        return np.pad(lanes.spread(active)[0], (0, COMPARE_MASK.size * 8 - lanes.active.size))
 
     left = _read(step, lanes, src0, src0_block_stride, src0_repeat_stride)
     right = _read(step, lanes, src1, src1_block_stride, src1_repeat_stride)

@@ -8,6 +8,7 @@ from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, UB, Pipe
 from chipless.ascend.instructions.atomics import atomic_type, write_out
 from chipless.ascend.instructions.bytewise import COPY
+from chipless.ascend.instructions.fractals import fractals_for
 from chipless.ascend.instructions.parameters import L1, Bursts, Gm, Length, Ub, Within, u8, u16, u32
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
@@ -74,11 +75,11 @@ def copy_in_padded(
         raise Fault(rules.PARAMETER_RANGE, message, "give the size in bytes, or use the _b8 form.")
     if not bursts or not size:
         return
-    rows = step.read(src, _bursts(dtype, bursts, size, size + src_gap_bytes))
+    rows = step.read(src, in_bursts(dtype, bursts, size, size + src_gap_bytes))
     padded = _whole_blocks(size + (left_padding + right_padding) * dtype.itemsize)
     if padded > size:
         rows = _pad(step, dst, rows, left_padding, padded // dtype.itemsize, asked=bool(left_padding or right_padding))
-    step.write(dst, _bursts(dtype, bursts, padded, padded + dst_gap * BLOCK), rows)
+    step.write(dst, in_bursts(dtype, bursts, padded, padded + dst_gap * BLOCK), rows)
 
 
 @instruction(Pipe.MTE3, *(f"copy_ubuf_to_gm_align_{width}" for width in _ELEMENT_BYTES))
@@ -117,7 +118,7 @@ def copy_in_as_fractals(
         dtype,
         (matrices, dst_matrix_stride * size),
         (rows, dst_row_stride * BLOCK),
-        (-(-columns // per_block), dst_column_stride * BLOCK),
+        (fractals_for(columns, per_block), dst_column_stride * BLOCK),
         (per_block, size),
     )
     step.write(dst, layout, data.reshape(*layout.shape))
@@ -136,14 +137,15 @@ def _copy(
     if atomic is not None and (src.space is not UB or size % atomic.itemsize):
         raise unsupported(f"{step.call.name} of {size} bytes with the atomic type {atomic}")
     dtype = dtype if atomic is None else atomic
-    written, read = _bursts(dtype, bursts, size, dst_pitch), _bursts(dtype, bursts, size, src_pitch)
+    written, read = in_bursts(dtype, bursts, size, dst_pitch), in_bursts(dtype, bursts, size, src_pitch)
     if atomic is None:
         COPY.run(step, (dst, written), (src, read))
     else:
         write_out(step, dst, written, step.read(src, read))
 
 
-def _bursts(dtype: np.dtype[Any], count: int, size: int, pitch: int) -> Layout:
+def in_bursts(dtype: np.dtype[Any], count: int, size: int, pitch: int) -> Layout:
+    """The size and the pitch count bytes."""
     return strided(dtype, (count, pitch), (size // dtype.itemsize, dtype.itemsize))
 
 

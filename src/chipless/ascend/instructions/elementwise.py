@@ -7,7 +7,7 @@ import numpy as np
 
 from chipless.ascend.chips import BLOCK, BLOCKS_PER_REPEAT, Pipe
 from chipless.ascend.instructions.bytewise import COPY
-from chipless.ascend.instructions.lanes import claim_mask
+from chipless.ascend.instructions.mask_scopes import claim_mask
 from chipless.ascend.instructions.operands import (
     ANY_16_OR_32,
     F16,

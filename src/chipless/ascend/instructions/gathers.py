@@ -4,17 +4,16 @@ from typing import Annotated
 
 import numpy as np
 
-from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, BLOCKS_PER_REPEAT, UB, Pipe
 from chipless.ascend.instructions.comparisons import read_bits
-from chipless.ascend.instructions.lanes import active_lanes, claim_mask, layout_of, whole_repeats
-from chipless.ascend.instructions.operands import ANY_16_OR_32, U32, require_defined, require_types
+from chipless.ascend.instructions.lanes import active_lanes, layout_of, whole_repeats
+from chipless.ascend.instructions.mask_scopes import claim_mask
+from chipless.ascend.instructions.operands import ANY_16_OR_32, U32, require_aligned, require_defined, require_types
 from chipless.ascend.instructions.parameters import Length, Repeats, Ub, Within, u8, u16, u32
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.modes import COUNT_MODE
 from chipless.ascend.step import Pointer, Step
 from chipless.machine.data import Data
-from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, Scattered, contiguous, strided
 
 _PATTERNS = {1: (2, 0), 2: (2, 1), 3: (4, 0), 4: (4, 1), 5: (4, 2), 6: (4, 3), 7: (1, 0)}
@@ -84,9 +83,5 @@ def read_at(step: Step, dtype: np.dtype[np.generic], addresses: Array) -> Data:
 
 
 def _addresses(step: Step, offsets: Data, base: int, alignment: int) -> Array:
-    name = step.call.name
-    addresses = require_defined(step, offsets, f"an offset of {name}").reshape(-1).astype(np.int64) + base
-    if (stray := addresses[addresses % alignment != 0]).size:
-        message = f"{name} reads UB {stray[0]:#x}, which is not a multiple of {alignment} bytes"
-        raise Fault(rules.MISALIGNED, message, "give the offsets in bytes, not in elements.", address=int(stray[0]))
-    return addresses
+    addresses = require_defined(step, offsets, f"an offset of {step.call.name}").reshape(-1).astype(np.int64) + base
+    return require_aligned(step, addresses, alignment, "give the offsets in bytes, not in elements.")

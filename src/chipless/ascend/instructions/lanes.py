@@ -1,7 +1,6 @@
-"""The vector mask: which lanes take part, where they lie, and whether the mask is the code's own."""
+"""The vector mask: which lanes take part, and where they lie."""
 
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,14 @@ from numpy.typing import NDArray
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, REPEAT
-from chipless.ascend.instructions.registry import INTRINSIC_FRAMES
-from chipless.ascend.modes import COUNT_MODE, FULL_MASK, Setting
+from chipless.ascend.instructions.mask_scopes import RESET_MASK, check_mask_is_own, claim_mask
+from chipless.ascend.modes import COUNT_MODE, FULL_MASK
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
-from chipless.machine.layouts import Layout, Scattered, contiguous, strided
-from chipless.machine.log import locate
-from chipless.toolchain.lines import Site
+from chipless.machine.layouts import Array, Layout, Scattered, contiguous, strided
 
 # Ten times what UB holds. A count beyond it is a bit mask that was read as a count.
 _LARGEST_COUNT = 1 << 20
-_RESET = "set_mask_norm(); set_vector_mask(-1, -1);"
 
 
 class Lanes:
@@ -42,6 +38,12 @@ class Lanes:
             raise Fault(rules.PARAMETER_RANGE, message, "mask 4-bit elements in pairs, and use an even count.")
         return Lanes(self.active[:, ::2])
 
+    def spread(self, operand: Array, fill: float = 0) -> Array:
+        """An operand in the shape of `active`, with `fill` in the other lanes."""
+        every_lane = np.full(self.active.shape, fill, operand.dtype)
+        every_lane[self.active] = operand.reshape(-1)
+        return every_lane
+
     def one_by_one(self) -> list["Lanes"]:
         return [_of_bytes(row.tobytes()) for row in self.active]
 
@@ -55,19 +57,18 @@ def active_lanes(step: Step, repeats: int, itemsize: int, *, count_per_repeat: b
     counting = bool(modes.control & COUNT_MODE)
     if not modes.mask_known:
         message = f"{step.call.name} runs before this mixed kernel has set its vector mask"
-        fix = f"add {_RESET} at the start of the vector cores' code."
+        fix = f"add {RESET_MASK} at the start of the vector cores' code."
         step.warn(Fault(rules.MASK_UNSET, message, fix, note="the first vector operation", cause="entry"))
     if counting and modes.mask_setting is None:
         raise Fault(
             rules.PARAMETER_RANGE, "the mask is in count mode, but holds no count", "add set_vector_mask(0, count)."
         )
     width = REPEAT // itemsize
-    narrowed = counting or ~modes.mask & (1 << width) - 1
-    if narrowed and not (counting and _inherits(step, modes.count_setting)):
-        _inherits(step, modes.mask_setting)
+    if counting or ~modes.mask & (1 << width) - 1:
+        check_mask_is_own(step)
     if not counting:
         return _by_bits(modes.mask, repeats, width)
-    count = modes.mask & (1 << 64) - 1
+    count = modes.mask_count
     if count * (repeats if count_per_repeat else 1) > _LARGEST_COUNT:
         message = f"the mask is in count mode, and its count is {count:#x}"
         raise Fault(rules.PARAMETER_RANGE, message, "call set_mask_norm() before using a mask of bits.")
@@ -80,13 +81,6 @@ def whole_repeats(step: Step, repeats: int, itemsize: int) -> Lanes:
         repeats = len(active_lanes(step, repeats, itemsize).active)
     claim_mask(step)
     return _by_bits(FULL_MASK, repeats, REPEAT // itemsize)
-
-
-def claim_mask(step: Step) -> None:
-    """For a vector instruction that ignores the mask. It still shows which call the mask was set for."""
-    for setting in (step.modes.count_setting, step.modes.mask_setting):
-        if setting:
-            _scope(setting, step.call.site.stack[::-1])
 
 
 @functools.lru_cache(maxsize=4096)
@@ -122,48 +116,3 @@ def _by_count(count: int, width: int) -> Lanes:
 @functools.lru_cache(maxsize=256)
 def _of_bytes(row: bytes) -> Lanes:
     return Lanes(np.frombuffer(row, bool)[None])
-
-
-def _scope(setting: Setting, path: tuple[int, ...]) -> tuple[int, ...]:
-    if setting.scope is None:
-        setting.scope = _shared_calls(setting.site, path)
-    return setting.scope
-
-
-@functools.lru_cache(maxsize=4096)
-def _shared_calls(site: Site, path: tuple[int, ...]) -> tuple[int, ...]:
-    pairs = zip(site.stack[::-1], path, strict=False)
-    return tuple(frame for frame, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-
-
-def _later_in_one_library_call(setter: Site, user: Site) -> bool:
-    """A library's helpers may hand a mask on to each other, as PTO's TFILLPAD does.
-
-    Unoptimised code lies in source order. So a user that lies before the setter belongs to the next pass of a loop.
-    """
-    shared = len(_shared_calls(setter, user.stack[::-1]))
-    apart = user.lines[: len(user.stack) - shared - INTRINSIC_FRAMES]
-    return not any(line in user.own_lines for line in apart) and user.stack[::-1] > setter.stack[::-1]
-
-
-def _inherits(step: Step, setting: Setting | None) -> bool:
-    """Report the instruction if it runs outside the call that made this setting for its own use."""
-    path = step.call.site.stack[::-1]
-    if setting is None or path[: len(scope := _scope(setting, path))] == scope:
-        return False
-    if _later_in_one_library_call(setting.site, step.call.site):
-        return False
-    modes = step.modes
-    low = modes.mask & (1 << 64) - 1
-    mask = f"a count of {low}" if modes.control & COUNT_MODE else f"the bits {modes.mask:#x}"
-    step.warn(
-        Fault(
-            rules.MASK_LEFT_SET,
-            f"{step.call.name} runs under a mask that an earlier call left behind: {mask}",
-            f"add {_RESET} at the end of that call, or just before {step.call.site.place}.",
-            note="inherits the mask here",
-            also=[locate(step.core.scalar, setting.site, "set here, for that call's own work")],
-            cause=setting.site.own_lines,
-        )
-    )
-    return True

@@ -4,6 +4,7 @@ import numpy as np
 
 from chipless.ascend import chips, rules
 from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, Pipe
+from chipless.ascend.instructions.copies import in_bursts
 from chipless.ascend.instructions.fractals import fractals_for, left_matrix, right_matrix
 from chipless.ascend.instructions.operands import F16, U16, U32
 from chipless.ascend.instructions.parameters import (
@@ -141,8 +142,7 @@ def fill(step: Step, dst: Destination, config: u64, value: Scalar) -> None:
     by_type = F16 if given.kind not in "iub" else U16 if given.itemsize == U16.itemsize else U32
     dtype = {"h": F16, "bf16": BFLOAT16, "ui": U32}.get(suffix, by_type)
     if repeats and length:
-        layout = strided(dtype, (repeats, (length + gap) * unit), (length * unit // dtype.itemsize, dtype.itemsize))
-        step.write(dst, layout, operand_as(dtype, value))
+        step.write(dst, in_bursts(dtype, repeats, length * unit, (length + gap) * unit), operand_as(dtype, value))
 
 
 def _load(step: Step, dst: Pointer, src: Pointer, repeats: int, src_stride: int, dst_gap: int, transpose: bool) -> None:

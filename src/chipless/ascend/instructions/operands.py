@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chipless.ascend import rules
-from chipless.ascend.chips import BLOCK
+from chipless.ascend.chips import BLOCK, UB
 from chipless.ascend.diagnosis.faults import uninitialized_decision
 from chipless.ascend.instructions.bytewise import Bytewise, Region
 from chipless.ascend.instructions.lanes import Lanes, active_lanes, layout_of
@@ -34,7 +34,9 @@ class Vector(NamedTuple):
     packed: bool = False
 
     def layout(self, lanes: Lanes) -> Layout:
-        return layout_of(lanes.by_pairs if self.packed else lanes, self.pointer.dtype, *self[1:3])
+        return layout_of(
+            lanes.by_pairs if self.packed else lanes, self.pointer.dtype, self.block_stride, self.repeat_stride
+        )
 
     def from_repeat(self, repeat: int) -> "Vector":
         return self._replace(pointer=self.pointer.plus(repeat * self.repeat_stride * BLOCK))
@@ -44,9 +46,9 @@ def require_types(step: Step, allowed: Collection[np.dtype[Any]], *pointers: Poi
     """The operands must all have one type, which the instruction has a form for."""
     dtype = pointers[0].dtype
     if dtype not in allowed or [pointer.dtype for pointer in pointers].count(dtype) < len(pointers):
-        fault = unsupported(f"{step.call.name} on {' and '.join(dict.fromkeys(str(each.dtype) for each in pointers))}")
-        fault.fix = f"cast every operand to one of {', '.join(map(str, allowed))}."
-        raise fault
+        given = " and ".join(dict.fromkeys(str(each.dtype) for each in pointers))
+        fix = f"cast every operand to one of {', '.join(map(str, allowed))}."
+        raise unsupported(f"{step.call.name} on {given}", fix)
 
 
 def require_defined(step: Step, data: Data, role: str) -> Array:
@@ -54,6 +56,13 @@ def require_defined(step: Step, data: Data, role: str) -> Array:
     if data.origins is not None:
         raise uninitialized_decision(step, int(data.origins.max()), role)
     return data.values
+
+
+def require_aligned(step: Step, addresses: Array, alignment: int, fix: str) -> Array:
+    """For addresses in UB that an instruction takes from a list."""
+    if (stray := addresses[addresses % alignment != 0]).size:
+        raise step.misaligned(UB, int(stray[0]), alignment, fix)
+    return addresses
 
 
 def saturate(step: Step, values: Array) -> Array:

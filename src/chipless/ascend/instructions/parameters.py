@@ -61,10 +61,10 @@ class Within:
 
     def check(self, role: str, number: int) -> int:
         if not self.low <= number <= self.high:
-            fix = f"keep it from {self.low} to {self.high}" + ": split the work into several instructions" * (
-                number > self.high >= 255
-            )
-            raise Fault(rules.PARAMETER_RANGE, f"{role} is {number}, outside {self.low} to {self.high}", fix + ".")
+            limits = f"{self.low} to {self.high}"
+            too_much_work = number > self.high >= 255  # Smaller limits are those of modes and IDs.
+            how = ": split the work into several instructions" if too_much_work else ""
+            raise Fault(rules.PARAMETER_RANGE, f"{role} is {number}, outside {limits}", f"keep it from {limits}{how}.")
         return number
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.chips import BIAS_TABLE, BLOCK, FIXPIPE_BUFFER, Pipe
 from chipless.ascend.instructions.bytewise import COPY
+from chipless.ascend.instructions.copies import in_bursts
 from chipless.ascend.instructions.operands import F16, F32, I16, I32, require_types, saturate
 from chipless.ascend.instructions.parameters import L1, Bursts, Length, Switch, bit_field, u16, u64
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data, elementwise
 from chipless.machine.faults import Fault
-from chipless.machine.layouts import Array, Layout, contiguous, strided
+from chipless.machine.layouts import Array, contiguous
 from chipless.machine.scalars import BYTE
 from chipless.toolchain.values import BFLOAT16
 
@@ -143,8 +144,8 @@ def copy_cbuf_to_fbuf(
     """The length and dst's gap count 128 bytes."""
     if bursts and length:
         unit = FIXPIPE_BUFFER.alignment
-        written = _bursts(_WORD, bursts, length * unit, dst_gap * unit)
-        read = _bursts(_WORD, bursts, length * unit, src_gap * BLOCK)
+        written = in_bursts(_WORD, bursts, length * unit, (length + dst_gap) * unit)
+        read = in_bursts(_WORD, bursts, length * unit, length * unit + src_gap * BLOCK)
         COPY.run(step, (Pointer(FIXPIPE_BUFFER, dst, _WORD), written), (src, read))
 
 
@@ -156,10 +157,7 @@ def copy_cbuf_to_bt(
     if bursts and length:
         unit = BIAS_TABLE.alignment
         source, target = (F16, F32) if widen else (F32, F32) if src.dtype == F32 else (I32, I32)
-        data = step.read(src, _bursts(source, bursts, length * unit, src_gap * BLOCK))
-        written = _bursts(target, bursts, data.values.shape[1] * target.itemsize, dst_gap * unit)
+        data = step.read(src, in_bursts(source, bursts, length * unit, length * unit + src_gap * BLOCK))
+        size = data.values.shape[1] * target.itemsize
+        written = in_bursts(target, bursts, size, size + dst_gap * unit)
         step.write(Pointer(BIAS_TABLE, dst, target), written, data)
-
-
-def _bursts(dtype: np.dtype[Any], count: int, size: int, gap: int) -> Layout:
-    return strided(dtype, (count, size + gap), (size // dtype.itemsize, dtype.itemsize))

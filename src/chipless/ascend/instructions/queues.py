@@ -122,9 +122,8 @@ def ascendc_count_queued(step: Step, queue: u32) -> int:
 
 @instruction(None)
 def ascendc_count_idle(step: Step, queue: u32) -> int:
-    return (
-        sum(each.state is Operation.FreeTensor for each in step.core.tensors.queues[queue - 1].buffers) if queue else 0
-    )
+    buffers = step.core.tensors.queues[queue - 1].buffers if queue else ()
+    return sum(buffer.state is Operation.FreeTensor for buffer in buffers)
 
 
 @instruction(None)

@@ -1,5 +1,6 @@
 """Reductions over a repeat, a block or a pair. A group with no active lane leaves its result unwritten."""
 
+import functools
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Annotated
@@ -58,13 +59,15 @@ def reduce_groups(
     _reduce(step, dst, src, repeats, (dst_repeat_stride, src_block_stride, src_repeat_stride), group, *reduction)
 
 
-def _sum(step: Step) -> tuple[Callable[[Array], Array], float]:
-    def by_tree(values: Array) -> Array:
-        while values.shape[-1] > 1:
-            values = saturate(step, values[..., ::2] + values[..., 1::2])
-        return values[..., 0]
+def tree_sum(step: Step, values: Array) -> Array:
+    """Along the last axis, neighbours first."""
+    while values.shape[-1] > 1:
+        values = saturate(step, values[..., ::2] + values[..., 1::2])
+    return values[..., 0]
 
-    return by_tree, 0
+
+def _sum(step: Step) -> tuple[Callable[[Array], Array], float]:
+    return functools.partial(tree_sum, step), 0
 
 
 def _extreme(step: Step, order: Order) -> tuple[Callable[[Array], Array], float]:
@@ -96,15 +99,9 @@ def _reduce(
         return
     shape = (len(lanes.active), REPEAT // group_bytes, group_bytes // src.dtype.itemsize)
 
-    def spread(active: Array, fill: float) -> Array:
-        every_lane = np.full(lanes.active.shape, fill, active.dtype)
-        every_lane[lanes.active] = active.reshape(-1)
-        return every_lane.reshape(shape)
-
     source = step.read(src, layout_of(lanes, src.dtype, *src_strides))
-    results = source.convert(lambda values: spread(values, identity), lambda origins: spread(origins, 0)).reduce(
-        combine
-    )
+    every_lane = source.convert(lambda values: lanes.spread(values, identity), lanes.spread)
+    results = every_lane.reshape(*shape).reduce(combine)
     dtype = results.values.dtype
     repeat_bytes = shape[1] * dtype.itemsize
     layout: Layout = strided(dtype, (shape[0], dst_stride * repeat_bytes), (shape[1], dtype.itemsize))

@@ -1,6 +1,7 @@
 """Instructions that read or set a core's registers."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from chipless.ascend.step import Step, unsupported
 from chipless.machine.calls import Scalar
 from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Signal, Wait
+
+_CONFIG_REGISTERS = {"set_fmatrix": "feature_map", "set_fmatrix_b": "feature_map_b", "set_nd_para": "nd_parameters"}
 
 
 @instruction(None)
@@ -93,19 +96,10 @@ def set_mov_pad_val(step: Step, bits: u64) -> None:
     step.core.modes = step.modes._replace(pad_value=bits)
 
 
-@instruction(None)
-def set_fmatrix(step: Step, config: u64) -> None:
-    step.core.modes = step.modes._replace(feature_map=config)
-
-
-@instruction(None)
-def set_fmatrix_b(step: Step, config: u64) -> None:
-    step.core.modes = step.modes._replace(feature_map_b=config)
-
-
-@instruction(None)
-def set_nd_para(step: Step, config: u64) -> None:
-    step.core.modes = step.modes._replace(nd_parameters=config)
+@instruction(None, *_CONFIG_REGISTERS)
+def set_config(step: Step, config: u64) -> None:
+    field: dict[str, Any] = {_CONFIG_REGISTERS[step.call.name]: config}
+    step.core.modes = step.modes._replace(**field)
 
 
 @instruction(None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import Pipe
-from chipless.ascend.instructions.lanes import claim_mask
+from chipless.ascend.instructions.mask_scopes import claim_mask
 from chipless.ascend.instructions.operands import FLOATS, U32, require_types
 from chipless.ascend.instructions.parameters import Repeats, Ub, Within, bit_field, u64
 from chipless.ascend.instructions.registry import instruction

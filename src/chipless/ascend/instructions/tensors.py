@@ -10,12 +10,14 @@ from chipless.ascend.diagnosis.faults import absent_memory
 from chipless.ascend.instructions.lanes import active_lanes, layout_of
 from chipless.ascend.instructions.operands import FLOATS, require_types, saturate
 from chipless.ascend.instructions.parameters import Ub, u8, u32, u64
+from chipless.ascend.instructions.reductions import tree_sum
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Step, unsupported
 from chipless.ascend.tensors import Buffer, Position
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
+from chipless.machine.scalars import answer_load
 
 Answered = Annotated[None, int]
 """A result that the instruction sends itself, with its origin."""
@@ -62,9 +64,8 @@ def ascendc_rounded_down(step: Step, size: u64, unit: u32) -> None:
 
 @instruction(None)
 def ascendc_unmodelled(step: Step) -> None:
-    fault = unsupported(step.core.launch.printer.take_text(step.core.name))
-    fault.fix = "the kernel may well be right. To run it here, use only what docs/ascendc.md lists."
-    raise fault
+    fix = "the kernel may well be right. To run it here, use only what docs/ascendc.md lists."
+    raise unsupported(step.core.launch.printer.take_text(step.core.name), fix)
 
 
 @instruction(None)
@@ -80,11 +81,7 @@ def ascendc_accumulate(step: Step, src: Ub) -> None:
     lanes = active_lanes(step, 1, src.dtype.itemsize)
 
     def total(active: Array) -> Array:
-        values: Array = np.zeros(lanes.active.shape, active.dtype)
-        values[lanes.active] = active
-        while values.shape[1] > 1:
-            values = saturate(step, values[:, ::2] + values[:, 1::2])
-        return saturate(step, np.cumsum(values)[-1:])
+        return saturate(step, np.cumsum(tree_sum(step, lanes.spread(active)))[-1:])
 
     if not lanes.count:
         step.core.tensors.accumulated = Data(np.zeros(1, src.dtype))
@@ -98,6 +95,4 @@ def ascendc_accumulated(step: Step) -> Answered:
     if (total := step.core.tensors.accumulated) is None:
         fix = "call ReduceSum with a count first."
         raise Fault(rules.REGISTER_UNSET, "the sum's register is read before anything has set it", fix)
-    bits, size = int.from_bytes(total.values.tobytes(), "little"), total.values.itemsize
-    origin = 0 if total.origins is None else int(total.origins.max())
-    step.core.thread.reply(bits, (1 << size) - 1 if origin else 0, origin)
+    answer_load(step.core.thread, total.convert(np.asarray, lambda origin: np.repeat(origin, total.values.itemsize)))

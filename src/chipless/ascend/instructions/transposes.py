@@ -7,8 +7,8 @@ import numpy as np
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, FRACTAL_ROWS, UB, Pipe
 from chipless.ascend.instructions.gathers import read_at
-from chipless.ascend.instructions.lanes import claim_mask
-from chipless.ascend.instructions.operands import U16
+from chipless.ascend.instructions.mask_scopes import claim_mask
+from chipless.ascend.instructions.operands import U16, require_aligned
 from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, Within, u16, u64
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step
@@ -69,7 +69,4 @@ def _listed(step: Step, register: int) -> Array:
         if each not in lists:
             raise Fault(rules.REGISTER_UNSET, f"{name} runs before VA{each} is set", "call set_va_reg_sb first.")
     addresses = np.array(lists[register] + lists[register + 1], np.uint64).astype(np.int64)
-    if (stray := addresses[addresses % BLOCK != 0]).size:
-        message = f"{name} uses UB {stray[0]:#x}, which is not a multiple of {BLOCK} bytes"
-        raise Fault(rules.MISALIGNED, message, "list only the starts of blocks.", address=int(stray[0]))
-    return addresses
+    return require_aligned(step, addresses, BLOCK, "list only the starts of blocks.")

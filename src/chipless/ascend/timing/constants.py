@@ -1,9 +1,8 @@
 """Every number that the estimate rests on, with its evidence. docs/timing.md says which measurements were fitted."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from chipless.ascend.chips import KB
+from chipless.ascend.chips import CHIP_TABLE, KB
 from chipless.machine.timeline import Fabric
 from chipless.report.rules import Assumed, Documented, Evidence, Observed
 
@@ -85,25 +84,15 @@ LAUNCH = Figure(0.5, _ONE_CORE_ADD)
 LAUNCH_PER_CORE = Figure(0.07, Observed("fitted to the task and core times of svdquant-kernels' W4A4"))
 
 
-@dataclass(frozen=True)
-class Speeds:
-    """What may differ between chips. The sources give one set of L2 and memory figures for them all."""
-
-    megahertz: Figure
-    l2_size: Figure = L2_SIZE
-    memory_rate: Figure = MEMORY_RATE
-
-    @property
-    def fabric(self) -> Fabric:
-        rates = (rate.value / self.megahertz.value for rate in (self.memory_rate, L2_READ_RATE, L2_RATE))
-        memory, reads, both = rates
-        waits = MISS_LATENCY.value, PIPE_SIGNAL.value, CORE_SIGNAL.value
-        return Fabric(int(L2_LINE.value), int(self.l2_size.value), memory, reads, both, *waits)
-
-
-_CHIP_TABLE = Documented("the chip table of PTO's flash-attention cost model")
-SPEEDS = {
-    "910B3": Speeds(Figure(1800, _CHIP_TABLE)),
-    "910B2": Speeds(Figure(1800, _CHIP_TABLE)),
-    "A3": Speeds(Figure(1850, Documented("the clock of PTO's cost model for A2 and A3"))),
+MEGAHERTZ = {
+    "910B3": Figure(1800, CHIP_TABLE),
+    "910B2": Figure(1800, CHIP_TABLE),
+    "A3": Figure(1850, Documented("the clock of PTO's cost model for A2 and A3")),
 }
+
+
+def fabric(megahertz: float) -> Fabric:
+    """The sources give one set of L2 and memory figures for all the chips."""
+    memory, reads, both = (rate.value / megahertz for rate in (MEMORY_RATE, L2_READ_RATE, L2_RATE))
+    waits = MISS_LATENCY.value, PIPE_SIGNAL.value, CORE_SIGNAL.value
+    return Fabric(int(L2_LINE.value), int(L2_SIZE.value), memory, reads, both, *waits)

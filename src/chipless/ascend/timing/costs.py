@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chipless.ascend.chips import BLOCK, BLOCKS_PER_REPEAT, FRACTAL, FRACTAL_ROWS, GM, L0A, L0B, L0C, SPACES, Pipe
+from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, GM, L0A, L0B, L0C, REPEAT, SPACES, Pipe
 from chipless.ascend.timing import constants
 from chipless.machine.layouts import Layout, Strided
 from chipless.machine.timeline import Cost
@@ -83,7 +83,7 @@ def _pass_cycles(name: str, operands: tuple[Touch, ...]) -> float:
 def _repeats(layout: Layout) -> int:
     """A repeat or a burst is a layout's first dimension, unless they all lie end to end."""
     rows = layout.shape[0] if len(layout.shape) > 1 else 1
-    return rows * math.ceil(layout.size // rows * layout.dtype.itemsize / (BLOCK * BLOCKS_PER_REPEAT))
+    return rows * math.ceil(layout.size // rows * layout.dtype.itemsize / REPEAT)
 
 
 @functools.lru_cache(maxsize=1024)

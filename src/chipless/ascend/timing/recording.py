@@ -35,11 +35,12 @@ class Recorder:
             for earlier in self.blocks[number - places]:
                 for core in self.blocks[number]:
                     self.timeline.order(earlier.latest, core.first)
-        speeds = constants.SPEEDS[job.chip.name]
-        schedule = self.timeline.solve(job.options.libraries.timeline, speeds.fabric, warm=job.warm_l2)
+        megahertz = constants.MEGAHERTZ[job.chip.name].value
+        fabric = constants.fabric(megahertz)
+        schedule = self.timeline.solve(job.options.libraries.timeline, fabric, warm=job.warm_l2)
         if schedule is None:
             return None
-        summary = Summary(self.timeline, schedule, speeds.megahertz.value)
+        summary = Summary(self.timeline, schedule, megahertz)
         cores = min(job.blocks, places) * len(job.build.task_type.value)
         launch = constants.LAUNCH.value + constants.LAUNCH_PER_CORE.value * cores
         return Timing(
@@ -48,7 +49,7 @@ class Recorder:
             error=constants.ERROR,
             launch_microseconds=launch,
             working_set=schedule.working_set,
-            l2_size=speeds.fabric.cache_size,
+            l2_size=fabric.cache_size,
             memory_traffic=schedule.memory_traffic,
             critical_path=summary.critical_path(),
             stalls=summary.stalls(),
