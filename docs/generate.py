@@ -31,6 +31,8 @@ def rules():
 def ascend_intrinsics():
     families = defaultdict(lambda: defaultdict(list))
     for name, forms in sorted(INTRINSICS.forms.items()):
+        if name.startswith("ascendc_") or name == "inline_assembly":  # Only our own headers call these.
+            continue
         for form in forms:
             parameters = ", ".join(parameter for parameter, _ in form.parameters)
             pipe = form.unit.name if form.unit is not None else "S"

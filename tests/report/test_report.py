@@ -38,6 +38,7 @@ def test_a_report_of_version_1_opens_whole():
         3,
         [13, 18],
     )
+    assert str(report).startswith(f"{finding}\n\n")
     (write,) = report.watched["k.cpp:3"]
     assert write.values.dtype == ml_dtypes.bfloat16
     assert write.values.tolist() == [[1, 2.5]]

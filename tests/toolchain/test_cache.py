@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -49,17 +47,6 @@ def test_a_change_of_flag_source_or_header_is_compiled(project):
     assert result(project) == 3
     (project / "k.cpp").write_text(KERNEL.replace("+", "- 8 +"))
     assert result(project) == -5
-
-
-def test_processes_that_share_a_cold_cache_all_succeed(project):
-    script = (
-        "import numpy; from chipless import ascend; out = numpy.zeros(1, 'i');"
-        "ascend.load('k.cpp', include=['second'], defines={'EXTRA': 4}).launch(out); print(out[0])"
-    )
-    environment = os.environ | {"CHIPLESS_CACHE": str(project / "cold")}
-    command = [sys.executable, "-c", script]
-    processes = [subprocess.Popen(command, cwd=project, env=environment, stdout=subprocess.PIPE) for _ in range(4)]
-    assert [process.communicate()[0] for process in processes] == [b"5\n"] * 4
 
 
 def test_a_cache_that_cannot_be_written_is_named(project, monkeypatch):

@@ -52,4 +52,6 @@ def number(name: str, dtype: np.dtype[Any], argument: Any) -> bytes:
 
 
 def describe(argument: Any) -> str:
-    return repr(argument) if argument is None or isinstance(argument, numbers.Real) else f"a {type(argument).__name__}"
+    if argument is None or isinstance(argument, numbers.Real):
+        return repr(argument)
+    return "an array" if isinstance(argument, np.ndarray) else f"a {type(argument).__name__}"

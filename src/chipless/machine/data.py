@@ -20,6 +20,10 @@ class Data(NamedTuple):
     origins: Origins | None = None
     """The same shape as the values. None when every element is defined, which is the fast and usual case."""
 
+    def all_origins(self) -> Origins:
+        """With zeros in the place of None."""
+        return np.zeros(self.values.shape, np.uint32) if self.origins is None else self.origins
+
     def move(self, rearrange: Callable[[Array], Array]) -> "Data":
         """Apply a function that only selects, repeats, reorders or pads with zeros."""
         return self.convert(rearrange, rearrange)
@@ -49,16 +53,11 @@ def product(multiply: Callable[[Array, Array], Array], rows: Data, columns: Data
     values = multiply(rows.values, columns.values)
     if rows.origins is None and columns.origins is None:
         return Data(values)
-    down, across = (
-        np.zeros(len(side.values), np.uint32) if side.origins is None else side.origins.max(axis=1)
-        for side in (rows, columns)
-    )
-    return Data(values, np.maximum.outer(down, across))
+    return Data(values, np.maximum.outer(rows.all_origins().max(axis=1), columns.all_origins().max(axis=1)))
 
 
 def joined(parts: list[Data], axis: int) -> Data:
     values = np.concatenate([part.values for part in parts], axis)
     if all(part.origins is None for part in parts):
         return Data(values)
-    origins = [np.zeros(part.values.shape, np.uint32) if part.origins is None else part.origins for part in parts]
-    return Data(values, np.concatenate(origins, axis))
+    return Data(values, np.concatenate([part.all_origins() for part in parts], axis))

@@ -52,6 +52,11 @@ class Finding:
     waiver: str | None = None
     """The reason given for living with it."""
 
+    def __str__(self) -> str:
+        from chipless.report import text  # It imports this module.
+
+        return text.paragraph(self)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Watched:

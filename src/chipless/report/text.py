@@ -17,11 +17,24 @@ _DELAYS_SHOWN = 6
 
 
 def render(report: "Report") -> str:
-    paragraphs = [_joined(_finding(finding)) for finding in report.findings]
+    paragraphs = [paragraph(finding) for finding in report.findings]
     paragraphs.append(values(report.watched, report.approximate))
     if report.timing and report.ok:
         paragraphs.append(_estimate(report.timing) + "; print(report.timing) gives the profile")
     return "\n\n".join(filter(None, [*paragraphs, summary(report.findings, report.waived)]))
+
+
+def paragraph(finding: Finding) -> str:
+    rows = [(location.short, _excerpt(location), location.note) for location in finding.locations]
+    place_width = max((len(place) for place, _, _ in rows), default=0)
+    source_width = max((len(source) for _, source, _ in rows), default=0)
+    lines = [
+        f"{finding.severity}[{finding.rule}]: {finding.message}{extent(finding)}",
+        *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
+        "  fix: " + finding.fix.split("\n")[0],
+        *("       " + line for line in finding.fix.split("\n")[1:]),
+    ]
+    return _joined(lines)
 
 
 def values(watched: dict[str, list[Watched]], approximate: list[str]) -> str:
@@ -64,18 +77,6 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + "s" * (count != 1)
-
-
-def _finding(finding: Finding) -> list[str]:
-    rows = [(location.short, _excerpt(location), location.note) for location in finding.locations]
-    place_width = max((len(place) for place, _, _ in rows), default=0)
-    source_width = max((len(source) for _, source, _ in rows), default=0)
-    return [
-        f"{finding.severity}[{finding.rule}]: {finding.message}{extent(finding)}",
-        *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
-        "  fix: " + finding.fix.split("\n")[0],
-        *("       " + line for line in finding.fix.split("\n")[1:]),
-    ]
 
 
 def _estimate(timing: Timing) -> str:

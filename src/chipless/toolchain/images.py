@@ -22,6 +22,8 @@ _FRONT_END = [
     *("-fvisibility=hidden", "-fno-stack-protector", "-fstack-clash-protection", "-fno-c++-static-destructors"),
     *("-fno-builtin-abort", "-gdwarf-4", *_SANITIZER, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-"),
 ]
+# Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
+_LINKING = ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"]
 _RUNTIME_SYMBOLS = ("chipless_", "__wrap_", "__msan_", "__extendhf", "__truncsf", "__truncdf")
 
 
@@ -71,10 +73,11 @@ def assemble(ir: str, stem: Path, *, by_value: bool = False) -> dict[str, Any]:
     compiler.compile_ir(
         routed, ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
     )
-    # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
-    compiler.link([unlinked], library, ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"])
+    compiler.link([unlinked], library, _LINKING)
+    facts, imports = _inspect(library)
+    _refuse_undefined(imports, unlinked)
     unlinked.unlink()
-    return _inspect(library)
+    return facts
 
 
 def _entry_source(kernel: str) -> str:
@@ -95,7 +98,8 @@ def signature(ir: str, variable: str) -> list[int]:
     return [int(word) for word in re.findall(r"i64 (\d+)", definition)][1:]
 
 
-def _inspect(library: Path) -> dict[str, Any]:
+def _inspect(library: Path) -> tuple[dict[str, Any], list[str]]:
+    """Where its parts lie, and the names that it imports."""
     # Imported here because a cached build has no use for it, and it is slow to load.
     from elftools.elf.constants import P_FLAGS
     from elftools.elf.elffile import ELFFile
@@ -103,19 +107,25 @@ def _inspect(library: Path) -> dict[str, Any]:
     with library.open("rb") as file:
         elf: Any = ELFFile(file)
         symbols = {symbol.name: symbol for symbol in elf.get_section_by_name(".dynsym").iter_symbols()}
-        _refuse_undefined([name for name, symbol in symbols.items() if name and symbol["st_shndx"] == "SHN_UNDEF"])
         segments = list(elf.iter_segments("PT_LOAD"))
         (code,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_X)
         (data,) = (segment for segment in segments if segment["p_flags"] & P_FLAGS.PF_W)
-        return {
+        facts = {
             "entry": symbols[ENTRY]["st_value"],
             "code_end": code["p_vaddr"] + code["p_memsz"],
             "globals": [data["p_vaddr"], data["p_vaddr"] + data["p_memsz"]],
         }
+    return facts, [name for name, symbol in symbols.items() if name and symbol["st_shndx"] == "SHN_UNDEF"]
 
 
-def _refuse_undefined(names: list[str]) -> None:
+def _refuse_undefined(imports: list[str], unlinked: Path) -> None:
     system = ctypes.CDLL("libm.so.6")  # Its lookups reach libc too.
-    missing = [name for name in names if not name.startswith(_RUNTIME_SYMBOLS) and not hasattr(system, name)]
-    if missing:
-        raise CompileError(f"the kernel calls functions that its source does not define: {', '.join(missing)}")
+    supplied = [name for name in imports if name.startswith(_RUNTIME_SYMBOLS) or hasattr(system, name)]
+    if supplied == imports:
+        return
+    try:  # Only the linker's own complaint has the names as the author wrote them.
+        strict = [*_LINKING, "--no-undefined", *(f"--defsym={name}=0" for name in supplied)]
+        compiler.link([unlinked], unlinked.with_suffix(".strict"), strict)
+    except CompileError as error:
+        missing = ", ".join(re.findall(r"undefined symbol: (.*)", str(error)))
+        raise CompileError(f"the kernel calls functions that its source does not define: {missing}") from None

@@ -176,5 +176,4 @@ def _pad(step: Step, dst: Pointer, rows: Data, left: int, width: int, *, asked: 
 
     if not origin and rows.origins is None:
         return Data(surround(values, fill))
-    origins = np.zeros(values.shape, np.uint32) if rows.origins is None else rows.origins
-    return Data(surround(values, fill), surround(origins, np.array(origin)))
+    return Data(surround(values, fill), surround(rows.all_origins(), np.array(origin)))

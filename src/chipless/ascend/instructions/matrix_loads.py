@@ -162,5 +162,5 @@ def _grown(step: Step, dst: Pointer, matrix: Data, shape: tuple[int, int]) -> Da
     if matrix.values.shape == shape:
         return matrix
     margins = [(0, wanted - size) for wanted, size in zip(shape, matrix.values.shape, strict=True)]
-    origins = np.zeros(matrix.values.shape, np.uint32) if matrix.origins is None else matrix.origins
+    origins = matrix.all_origins()
     return Data(np.pad(matrix.values, margins), np.pad(origins, margins, constant_values=step.filler(dst)))
