@@ -95,6 +95,10 @@ def test_a_whole_corpus_is_sampled_from_end_to_end_without_being_tokenized():
 def test_a_missing_tokenizer_or_folder_is_named(command, capsys, tmp_path):
     assert command("-o", "out") == 2  # An absolute path is no hub name, so nothing is looked up.
     assert "no folder has that name" in capsys.readouterr().err
+    (tmp_path / "model").touch()
+    assert command("-o", "out") == 2
+    assert "it is a file" in capsys.readouterr().err
+    (tmp_path / "model").unlink()
     write_model("model", "llama")
     (tmp_path / "model" / "tokenizer.json").unlink()
     assert command("-o", "out") == 2

@@ -20,6 +20,8 @@ Piece = TypeVar("Piece")
 
 def open_model(name: str) -> tuple[Any, Any]:
     """The model in its stored type, and its tokenizer, from a hub name or a folder."""
+    if os.path.isfile(name):  # noqa: PTH113  Unlike Path's, these never raise.
+        raise InputError(f"cannot load {name}: it is a file, and a model is a folder or a hub name")
     causal: Any = transformers.AutoModelForCausalLM
     try:
         model, found = causal.from_pretrained(name, dtype="auto", trust_remote_code=False, output_loading_info=True)
