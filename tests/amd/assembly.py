@@ -4,6 +4,7 @@ import numpy as np
 
 import chipless
 from chipless import amd
+from chipless.amd.code import binary_of
 
 _MEMORY = {
     "gfx1250": ("s_load_b128", "global_load_b32", "global_store_b32", "s_wait_kmcnt 0", "s_wait_loadcnt 0"),
@@ -72,6 +73,10 @@ def build(folder, chip, lines, inputs=3, lds=0):
     path = folder / f"{chip}.s"
     path.write_text(_SOURCE.format(body="\n".join([*head, wait, *lines]), for_chip=for_chip, wave=wave, lds=lds))
     return amd.compile(path, chip)
+
+
+def build_binary(source, chip, **options):
+    return binary_of(amd.compile(source, chip, **options))
 
 
 def run(code, inputs, rows, block=LANES):

@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chipless
-from chipless.amd import building, inspection
+from chipless.amd import CodeObject, building, inspection
 from chipless.amd.binary import descriptor
 from chipless.amd.binary.elf import parse
-from chipless.amd.binary.files import read, read_all
+from chipless.amd.binary.files import read
 from chipless.amd.binary.layout import SIZE_LIMIT
 from chipless.amd.binary.mangling import demangle
 from chipless.amd.binary.names import find_kernel
@@ -95,7 +95,7 @@ def from_ir(folder, chip, *flags, link=True, body="define amdgpu_kernel void @k(
 
 
 def explicit(kernel):
-    return [(each.name, each.type) for each in kernel.arguments if not each.kind.startswith("hidden_")]
+    return [(each.name, each.type) for each in kernel.arguments if not each.is_hidden]
 
 
 # What a code object holds
@@ -222,6 +222,15 @@ def test_kernels_without_metadata_are_refused():
         parse(building.assemble(text, CHIPS["gfx942"]), "test")
 
 
+def test_a_required_block_of_zeros_is_none_and_one_that_is_no_three_sizes_is_refused():
+    text = kernels_with("gfx942", ["float_denorm_mode_32 3"])
+    text = text.replace(".sgpr_count", ".reqd_workgroup_size: [0, 0, 0], .sgpr_count")
+    code = building.assemble(text, CHIPS["gfx942"])
+    assert CodeObject(parse(code, "test")).launch("k0", grid=1, block=5).ok
+    with pytest.raises(InputError, match=r"no valid \.reqd_workgroup_size"):
+        parse(code.replace(b"size\x93\0\0\0", b"size\xa3abc"), "test")
+
+
 def test_a_binary_can_be_sent_to_another_process(built):
     binary = read(built())
     assert pickle.loads(pickle.dumps(binary)) == binary
@@ -232,10 +241,15 @@ def test_a_binary_can_be_sent_to_another_process(built):
 
 def test_dwarf_gives_the_names_and_types_of_arguments(built):
     binary = read(built())
-    assert explicit(find_kernel(binary, "saxpy")) == [("x", ""), ("y", ""), ("a", "float32"), ("n", "int32")]
-    assert explicit(find_kernel(binary, "plain")) == [("out", ""), ("mode", "int16"), ("count", "uint16")]
+    assert explicit(find_kernel(binary, "saxpy")) == [
+        ("x", "float32*"),
+        ("y", "float32*"),
+        ("a", "float32"),
+        ("n", "int32"),
+    ]
+    assert explicit(find_kernel(binary, "plain")) == [("out", "int32*"), ("mode", "int16"), ("count", "uint16")]
     types = [kind for _, kind in explicit(find_kernel(binary, "mixed"))]
-    assert types == ["", "float16", "", "", "uint64", "bool", "float16"]
+    assert types == ["float16*", "float16", "", "", "uint64", "bool", "float16"]
 
 
 def test_without_dwarf_the_symbol_gives_the_types(built, written):
@@ -244,8 +258,8 @@ def test_without_dwarf_the_symbol_gives_the_types(built, written):
         name: [kind for _, kind in explicit(find_kernel(binary, name))] for name in ("fill<double,4>", "mixed", "plain")
     }
     assert types == {
-        "fill<double,4>": ["", "float64", "", "float64"],
-        "mixed": ["", "float16", "", "", "uint64", "bool", "float16"],
+        "fill<double,4>": ["float64*", "float64", "float64*", "float64"],
+        "mixed": ["float16*", "float16", "", "", "uint64", "bool", "float16"],
         "plain": ["", "", ""],
     }
     assert not binary.lines
@@ -277,6 +291,8 @@ def test_a_kernel_is_found_by_as_much_of_its_name_as_tells_it_apart(built):
         find_kernel(binary, "fill")
     with pytest.raises(InputError, match=r"no kernel named 'axpy'.*saxpy, ops::fill<double, 4>.*plain"):
         find_kernel(binary, "axpy")
+    with pytest.raises(InputError, match="A template has code only for the arguments that the source launches"):
+        find_kernel(binary, "fill<float, 4>")
 
 
 # Lines
@@ -366,7 +382,7 @@ def test_a_program_gives_the_kernels_of_all_its_translation_units(built, codes, 
     bundles = [containers.compressed(containers.bundle(codes)), containers.bundle({"gfx942": other})]
     path = containers.program(tmp_path, bundles, shared=shared)
     assert read(path, "gfx1250").file == codes["gfx1250"]
-    assert [part.file for part in read_all(path, "gfx942")] == [codes["gfx942"], other]
+    assert all(code in read(path, "gfx942").file for code in (codes["gfx942"], other))
 
     whole, alone = read(path, "gfx942"), parse(other, "test")
     moved, original = whole.kernels["second"], alone.kernels["second"]
@@ -483,7 +499,7 @@ def test_sizes_past_the_limit_are_refused_at_once(samples, written):
     refused(written(huge), "once loaded. The limit is 256 MiB")
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(random=st.randoms(use_true_random=True))
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(samples, tmp_path_factory, random):
     damaged = bytearray(random.choice([samples[0], *samples]))

@@ -216,6 +216,9 @@ FLOATS = np.zeros(64, np.float32)
         ((FLOATS, 0, 2.0, 64), {}, "out is a pointer"),
         ((FLOATS[::2], FLOATS, 2.0, 64), {}, "x is not contiguous"),
         ((FLOATS.astype(">f4"), FLOATS, 2.0, 64), {}, "byte order"),
+        ((np.zeros(64), FLOATS, 2.0, 64), {}, "x points to float32, but the array passed holds float64"),
+        ((np.arange(64), FLOATS, 2.0, 64), {}, "x points to float32, but the array passed holds int64"),
+        ((FLOATS, FLOATS.astype("f2"), 2.0, 64), {}, "out points to float32, but the array passed holds float16"),
         ((FLOATS, FLOATS, FLOATS, 64), {}, "factor"),
         ((FLOATS, FLOATS, "2", 64), {}, "factor"),
         ((FLOATS, FLOATS, 2.0, 1.5), {}, "n "),
@@ -240,6 +243,13 @@ def test_bad_input_is_a_clear_error(chip, arguments, options, words):
             "scale", *arguments or (FLOATS, FLOATS, 2.0, 64), **{"grid": 1, "block": 64, **options}
         )
     assert not isinstance(error.value, chipless.KernelFault)
+
+
+@pytest.mark.parametrize("raw", [np.uint8, np.int16, np.uint32])
+def test_an_array_may_be_passed_as_its_raw_bits(chip, raw):
+    x, out = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
+    built(chip, True).launch("scale", x.view(raw), out, 2.0, 64, grid=1, block=64)
+    np.testing.assert_array_equal(out, 2 * x)
 
 
 def test_a_kernel_s_own_limits_and_name_are_checked(chip):
@@ -288,6 +298,7 @@ def test_compare_fails_on_a_finding_even_when_the_results_agree(chip):
     sides, x = (built(chip, True), built(chip, False)), np.arange(512, dtype=np.int32)
     comparison = amd.compare(*sides, "reverse", x, unwritten(128), None, grid=1, block=128)
     assert (comparison.ok, comparison.differences) == (False, [])
+    assert str(comparison).startswith("the results agree, but a run has errors")
     assert [summary(report) for report in comparison.reports] == [[], [("lds-race", "read", "write")]]
     with pytest.raises(chipless.Error, match="tolerance"):
         amd.compare(*sides, "reverse", x, x, None, grid=1, block=1, tolerance=-1)

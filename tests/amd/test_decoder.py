@@ -18,9 +18,10 @@ from chipless.amd.binary import files
 from chipless.amd.chips import GFX942, GFX1250, Chip
 from chipless.amd.isa import formats, opcodes
 from chipless.amd.isa.banks import banked
-from chipless.amd.isa.decoder import Undecodable, decode, decode_all
+from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.printing import text
+from chipless.amd.linting.flow import reachable
 from chipless.amd.semantics import meaning_of
 from chipless.report import InputError
 
@@ -245,15 +246,15 @@ def test_compiled_kernels_print_as_llvm_objdump_prints_them(chip, source):
     listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
     theirs = {int(address, 16): line for line, address in re.findall(r"(?m)^\t(.*?) *// ([0-9A-F]+):", listing)}
     binary = files.read(path)
-    code = (decode_all(chip, binary.image, kernel.entry, kernel.size) for kernel in binary.kernels.values())
-    ours = {each.address: text(chip, each) for instructions in code for each in instructions}
+    code = (reachable(binary, kernel).instructions for kernel in binary.kernels.values())
+    ours = {address: text(chip, each) for instructions in code for address, each in instructions.items()}
     assert len(ours) > 200
     assert ours == {address: theirs.get(address) for address in ours}
 
 
 def test_an_unknown_word_is_named_with_its_address():
     with pytest.raises(InputError, match="cannot decode ffffffff at 0x4 for gfx942"):
-        decode_all(GFX942, bytes.fromhex("000080bf ffffffff"), 0, 8)
+        decode(GFX942, bytes.fromhex("000080bf ffffffff"), 4)
 
 
 def test_an_instruction_cut_short_is_refused():

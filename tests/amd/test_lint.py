@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from amd import nops
+from amd.assembly import build_binary
 
 from chipless.amd import building
 from chipless.amd.binary.elf import parse
@@ -158,7 +159,7 @@ def test_what_the_chip_interlocks_or_never_reaches_is_left_alone():
 def test_a_finding_names_both_instructions_and_the_register(tmp_path):
     text = source(["v_readfirstlane_b32 s5, v0;v_mov_b32 v2, 0;global_load_dword v1, v0, s[4:5]"])
     (tmp_path / "kernel.s").write_text(text)
-    binary = building.build(tmp_path / "kernel.s", "gfx942")
+    binary = build_binary(tmp_path / "kernel.s", "gfx942")
     (finding,) = lint_binary(binary).findings
     entry, line = binary.kernels["k0"].entry, text.splitlines().index("v_mov_b32 v2, 0") + 1
     places = [(Path(each.file).name, each.line, each.address, each.register) for each in finding.locations]
@@ -187,7 +188,7 @@ def test_one_missing_nop_is_one_finding_however_many_instructions_suffer():
 
 def test_copies_of_one_line_are_counted(tmp_path):
     (tmp_path / "kernel.s").write_text(source([".rept 3;v_rcp_f32 v1, v0;v_add_f32 v2, v1, v1;.endr"]))
-    assert [each.count for each in lint_binary(building.build(tmp_path / "kernel.s", "gfx942")).findings] == [3]
+    assert [each.count for each in lint_binary(build_binary(tmp_path / "kernel.s", "gfx942")).findings] == [3]
 
 
 def test_code_built_without_xnack_is_never_replayed():
@@ -288,12 +289,12 @@ def test_a_path_into_bytes_that_are_no_instruction_is_refused():
 
 @pytest.mark.parametrize(("chip", "opt"), [("gfx942", 0), ("gfx942", 3), ("gfx1250", 0), ("gfx1250", 3)])
 def test_compiled_kernels_are_clean(chip, opt):
-    assert rules(building.build(HERE / "kernels" / "precisions.hip", chip, opt=opt)) == []
+    assert rules(build_binary(HERE / "kernels" / "precisions.hip", chip, opt=opt)) == []
 
 
 @pytest.mark.parametrize(("file", "least"), [("hazardous.hip", 180), ("kernels/layers.hip", 15)])
 def test_every_wait_state_that_the_compiler_put_in_is_missed_when_taken_away(file, least):
-    binary = building.build(HERE / file, "gfx942")
+    binary = build_binary(HERE / file, "gfx942")
     counts = sum((nops.outcomes(binary, kernel) for kernel in binary.kernels.values()), Counter())
     assert [outcome for outcome in counts if outcome.startswith("missed")] == []
     assert counts["error"] >= least

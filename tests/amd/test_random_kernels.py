@@ -5,11 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from amd import random_kernels
-
-from chipless.amd.building import build
-from chipless.amd.chips import CHIPS
 
 TRAP_ON_UNDEFINED = ["-O2", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=vptr", "-fsanitize-trap=all"]
 
@@ -36,10 +32,3 @@ def test_the_host_fills_the_outputs_with_values_that_differ_between_threads():
     assert [a.tobytes() == b.tobytes() for a, b in zip(before[:10], after, strict=False)] == [True] * 6 + [False] * 4
     trace = after[8][-1]
     assert len(np.unique(trace)) > random_kernels.THREADS // 2
-
-
-@pytest.mark.parametrize("chip", CHIPS)
-def test_a_program_builds_for_the_chip(tmp_path, chip):
-    (tmp_path / "random.hip").write_text(random_kernels.program(0))
-    kernel = build(tmp_path / "random.hip", chip).kernels[random_kernels.KERNEL]
-    assert sum(argument.kind == "global_buffer" for argument in kernel.arguments) == len(random_kernels.inputs(0))

@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from chipless.cli.main import main
 @pytest.fixture
 def hip(tmp_path):
     def build(text, **options):
-        (tmp_path / "kernel.hip").write_text(text)
+        (tmp_path / "kernel.hip").write_text(text, encoding="utf-8")
         return amd.compile(tmp_path / "kernel.hip", "gfx1250", **options)
 
     return build
@@ -36,14 +37,14 @@ def test_scalars_and_masks_keep_their_meaning_for_each_32_lanes(tmp_path, seed):
 
 WITH_DATA = """
 __constant__ int primes[4] = {2, 3, 5, 7};
-__device__ int launches;
+__device__ int launches, größe;
 namespace ops {
 template <int N> __global__ __launch_bounds__(96) void scale(int* x, short by) {
     x[threadIdx.x] *= N * by * primes[threadIdx.x % 4];
 }
 template __global__ void scale<3>(int*, short);
 }
-extern "C" __global__ void count(int* x) { x[0] = gridDim.x * 10 + atomicAdd(&launches, 1); }
+extern "C" __global__ void count(int* x) { x[0] = gridDim.x * 10 + atomicAdd(&launches, größe); }
 """
 
 
@@ -54,13 +55,24 @@ def test_the_result_has_the_same_symbols_and_arguments_and_survives_saving(hip, 
     assert (result.chip, result.kernels) == ("gfx942", original.kernels)
     before, after = binary_of(original), binary_of(result)
     for name, kernel in before.kernels.items():
-        for key in (".args", ".symbol", ".kernarg_segment_size", ".max_flat_workgroup_size"):
+        assert after.kernels[name].arguments == kernel.arguments
+        for key in (".symbol", ".kernarg_segment_size", ".max_flat_workgroup_size"):
             assert after.kernels[name].metadata[key] == kernel.metadata[key]
-    assert {(each.name, each.size) for each in after.symbols} >= {("primes", 16), ("launches", 4)}
+    assert {(each.name, each.size) for each in after.symbols} >= {("primes", 16), ("launches", 4), ("größe", 4)}
     assert amd.lint(result).findings == []
     x = np.ones(96, np.int32)
     result.launch("scale", x, -2, grid=1, block=96)
     assert x.tolist() == [-12, -18, -30, -42] * 24
+
+
+def test_a_kernel_with_a_plain_symbol_keeps_its_parameters_names_and_types(hip):
+    result = amd.transpile(hip('extern "C" __global__ void fill(float* x, float inf) { x[threadIdx.x] = inf; }'))
+    result.launch("fill", x := np.zeros(2, np.float32), 3, grid=1, block=2)
+    assert x.tolist() == [3, 3]
+    with pytest.raises(InputError, match="x points to float32"):
+        result.launch("fill", np.zeros(2), 3, grid=1, block=2)
+    with pytest.raises(InputError, match="watch= needs a line table"):
+        result.launch("fill", x, 3, grid=1, block=2, watch=["kernel.hip:1"])
 
 
 def test_a_pointer_in_constant_data_is_relocated(hip):
@@ -187,6 +199,44 @@ REFUSED = {
 def test_what_has_no_exact_form_is_refused_by_instruction_and_address(hip, message):
     with pytest.raises(amd.Untranslatable, match=message):
         amd.transpile(hip(REFUSED[message]))
+
+
+LOOPS_ON_LDS = """
+#define LOAD(at) __hip_atomic_load(at, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP)
+#define KERNEL(name, body) __global__ void name(int* x) { \\
+    __shared__ int word, sum; int t = threadIdx.x; \\
+    if (t == 0) word = sum = 0; \\
+    __syncthreads(); body; __syncthreads(); \\
+    x[t] = word + sum; }
+#if WAITS
+KERNEL(flag, if (t < 32) while (!LOAD(&word)) {} else atomicExch(&word, 1))
+KERNEL(sleep, if (t == 0) while (!atomicAdd(&word, 0)) __builtin_amdgcn_s_sleep(1); if (t == 32) atomicExch(&word, 1))
+KERNEL(lock, if (t % 32 == 0) { while (atomicCAS(&word, 0, 1)) {} atomicAdd(&sum, 1); atomicExch(&word, 0); })
+KERNEL(plain, if (t == 0) while (!*(volatile int*)&word) {} if (t == 32) *(volatile int*)&word = 1)
+#else
+KERNEL(retry, int old = 0; for (int now; (now = atomicCAS(&word, old, old + t)) != old;) old = now; atomicOr(&sum, 0))
+KERNEL(reload, int old; do old = LOAD(&word); while (atomicCAS(&word, old, old + t) != old); atomicOr(&sum, 0))
+KERNEL(queue, while (atomicAdd(&word, 1) < 100) {} atomicAdd(&sum, 1))
+KERNEL(patience, for (int i = 0; i < t && !LOAD(&word); ++i) {} atomicAdd(&sum, 1))
+KERNEL(together, if (t == 32) atomicExch(&word, 7); while (!LOAD(&word)) {})
+KERNEL(set_earlier, atomicExch(&word, 7); __syncthreads(); if (t < 32) while (!LOAD(&word)) {})
+#endif
+"""
+
+
+def test_a_loop_that_may_wait_for_the_other_half_of_its_wave_is_refused(hip):
+    with pytest.raises(amd.Untranslatable) as refusal:
+        amd.transpile(hip(LOOPS_ON_LDS, defines={"WAITS": 1}))
+    named = re.findall(r"cannot transpile (\w+): s_\w*branch.* may wait for ever", str(refusal.value))
+    assert named == ["flag", "sleep", "lock", "plain"]
+
+
+def test_a_loop_on_lds_that_ends_without_the_other_half_is_not(hip):
+    result, total = amd.transpile(hip(LOOPS_ON_LDS, defines={"WAITS": 0})), sum(range(64))
+    sums = {"retry": total, "reload": total, "queue": 228, "patience": 64, "together": 7, "set_earlier": 7}
+    for name, expected in sums.items():
+        result.launch(name, x := np.zeros(64, np.int32), grid=1, block=64)
+        assert x.tolist() == [expected] * 64, name
 
 
 def test_switching_on_lanes_that_may_not_exist_is_refused(tmp_path):

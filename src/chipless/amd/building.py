@@ -6,8 +6,6 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from chipless.amd.binary.contents import Binary
-from chipless.amd.binary.elf import parse
 from chipless.amd.chips import CHIPS, Chip
 from chipless.report.errors import CompileError, InputError, choice
 from chipless.toolchain import cache, compiler, sources
@@ -35,19 +33,6 @@ _STANDARD_LIBRARY = {
 """How zig configures its libc++ headers. `zig c++` would do it, but that driver cannot compile HIP."""
 
 
-def build(
-    source: PathLike,
-    chip: str,
-    *,
-    defines: Mapping[str, object] | None = None,
-    include: Folders = (),
-    opt: int | str = 2,
-) -> Binary:
-    """The device code of a HIP or assembly file, with line tables. Host code in the file is checked but not built."""
-    path = code_object(source, chip, defines=defines, include=include, opt=opt)
-    return parse(path.read_bytes(), f"the code built from {Path(source).name}")
-
-
 def code_object(
     source: PathLike,
     chip: str,
@@ -56,7 +41,7 @@ def code_object(
     include: Folders = (),
     opt: int | str = 2,
 ) -> Path:
-    """The file in the cache that `build` reads."""
+    """The cached file that holds the device code of a HIP or assembly file. Host code is checked but not built."""
     target, level, checked = choice("chip", chip, CHIPS), _level(opt), Source.checked(source, include, defines)
     if checked.path.suffix not in _LANGUAGES:
         raise InputError(f"cannot build {checked.path.name}: its name must end in one of {', '.join(_LANGUAGES)}")
@@ -68,12 +53,11 @@ def assemble(text: str, chip: Chip) -> bytes:
     """A linked code object from assembly text. Nothing is cached."""
     with tempfile.TemporaryDirectory(prefix="chipless-") as folder:
         unlinked = Path(folder, "code.o")
-        latin = text.encode(errors="surrogateescape").decode("latin-1")
-        compiler.run([*_assembler(chip), "-x", "assembler", "-c", "-", "-o", str(unlinked)], latin)
-        return link(unlinked).read_bytes()
+        compiler.run([*clang_for(chip), "-x", "assembler", "-c", "-", "-o", str(unlinked)], text)
+        return _link(unlinked).read_bytes()
 
 
-def link(unlinked: Path) -> Path:
+def _link(unlinked: Path) -> Path:
     """Turn an object file into a code object beside it."""
     linked = unlinked.with_name(_CODE)
     compiler.run(["ld.lld", "-shared", "--no-undefined", "--threads=1", str(unlinked), "-o", str(linked)])
@@ -89,7 +73,7 @@ def _level(opt: object) -> int:
 def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Path]:
     is_hip = _LANGUAGES[source.path.suffix] == "hip"
     search = (INCLUDE, *source.include) if is_hip else (source.path.parent, *source.include)
-    command = _hip_compiler(chip, level) if is_hip else [*_assembler(chip), "-x", "assembler-with-cpp"]
+    command = _hip_compiler(chip, level) if is_hip else [*clang_for(chip), "-x", "assembler-with-cpp"]
     command += [*(f"-I{path}" for path in search), *(f"-D{name}={value}" for name, value in source.defines)]
     command += ["-w", "-ferror-limit=5", str(source.path)]
     unlinked = folder / "code.o"
@@ -98,7 +82,7 @@ def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Pat
         # Assembly that has a line table of its own keeps it.
         lines = ["-g", "-fdebug-compilation-dir=/"] if is_hip or not re.search(r"(?m)^\s*\.loc\s", text) else []
         compiler.run([*command, *lines, *["-fhip-emit-relocatable"] * is_hip, "-c", "-o", str(unlinked)])
-        link(unlinked)
+        _link(unlinked)
     except CompileError as error:
         raise CompileError(f"cannot build {source.path.name} for {chip.name}:\n{error}") from None
     unlinked.unlink()
@@ -118,7 +102,7 @@ def _assembler_inputs(text: str, search: tuple[Path, ...]) -> set[Path]:
     return found
 
 
-def _assembler(chip: Chip) -> list[str]:
+def clang_for(chip: Chip) -> list[str]:
     return ["clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={chip.name}", "-nogpulib"]
 
 

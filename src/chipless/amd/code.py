@@ -15,9 +15,9 @@ from chipless.amd.linting.checks import lint_binary, lint_kernel
 from chipless.amd.transpiler.translation import translate
 from chipless.report import InputError, Report
 from chipless.report.errors import choice
+from chipless.report.files import write_whole
 from chipless.report.report import Check, checked, validate_check
 from chipless.report.rules import Severity
-from chipless.report.storage import write_whole
 from chipless.toolchain.recipes import Folders, PathLike
 
 
@@ -79,7 +79,8 @@ def compile(
     opt: int | str = 2,
 ) -> CodeObject:
     """Build the device code of a HIP or assembly file, or take it from the cache."""
-    return CodeObject(building.build(source, chip, defines=defines, include=include, opt=opt))
+    built = building.code_object(source, chip, defines=defines, include=include, opt=opt)
+    return CodeObject(elf.parse(built.read_bytes(), f"the code built from {Path(source).name}"))
 
 
 def lint(code: CodeObject) -> Report:
@@ -114,9 +115,8 @@ def run(
     """Lint and run a kernel, on copies of the arrays."""
     binary = binary_of(code)
     kernel = find_kernel(binary, name)
-    launched = launch(
-        binary, kernel, Geometry.checked(binary.chip, kernel, grid, block, shared_bytes), arguments, timeout, watch
-    )
+    geometry = Geometry.checked(binary.chip, kernel, grid, block, shared_bytes)
+    launched = launch(binary, kernel, geometry, arguments, timeout, watch)
     findings = lint_kernel(binary, kernel) + launched.report.findings
     launched.report.findings = sorted(findings, key=lambda finding: finding.severity != Severity.ERROR)
     return launched

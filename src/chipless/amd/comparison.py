@@ -1,15 +1,13 @@
 """Runs two code objects on the same inputs, and finds where they first differ."""
 
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from chipless.amd.binary.contents import Binary
-from chipless.amd.code import CodeObject, binary_of, run
-from chipless.amd.emulator.dispatch import Dispatch
+from chipless.amd.code import CodeObject, run
 from chipless.amd.emulator.geometry import Sizes
-from chipless.amd.places import locate
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Location, Report
 from chipless.report.text import counted, printable
@@ -44,7 +42,7 @@ class Comparison:
             lines += [f"{each.argument} differs in {counted(each.count, 'element')}, first at {list(each.index)}"]
             for side, value, place in zip(_SIDES, each.values, each.written_at, strict=True):
                 lines += [printable(f"  {side}: {'nothing' if value is None else value}, {_written(place)}")]
-        parts = ["\n".join(lines) or "the results agree"]
+        parts = ["\n".join(lines) or ("the results agree" if self.ok else "the results agree, but a run has errors")]
         parts += [f"{side}:\n{report}" for side, report in zip(_SIDES, self.reports, strict=True) if report.findings]
         return "\n\n".join(parts)
 
@@ -68,22 +66,20 @@ def compare(
 
     Floats may differ by `tolerance` times their array's largest finite value. Any NaN equals any other.
     """
-    if not isinstance(tolerance, int | float) or not tolerance >= 0:
+    if not isinstance(tolerance, numbers.Real) or not tolerance >= 0:
         raise InputError(f"tolerance must be a number from 0 up, not {tolerance!r}")
     one, other = (run(code, kernel, arguments, grid, block, shared_bytes, timeout) for code in (first, second))
-    binaries, differences = (binary_of(first), binary_of(second)), []
+    differences = []
     for number, (name, array) in enumerate(one.dispatch.arrays):
         (a, a_unwritten), (b, b_unwritten) = one.dispatch.result(number), other.dispatch.result(number)
         unequal = (a_unwritten != b_unwritten) | (_unequal(a, b, tolerance) & ~a_unwritten)
         if unequal.any():
             at = int(unequal.argmax())
-            sides = zip(binaries, (one.dispatch, other.dispatch), strict=True)
-            places = [_last_write(binary, dispatch, number, at * array.itemsize) for binary, dispatch in sides]
             difference = Difference(
                 argument=name,
                 index=tuple(map(int, np.unravel_index(at, array.shape))),
                 values=(None if a_unwritten[at] else a[at].item(), None if b_unwritten[at] else b[at].item()),
-                written_at=(places[0], places[1]),
+                written_at=(one.dispatch.last_write(number, at), other.dispatch.last_write(number, at)),
                 count=int(unequal.sum()),
             )
             differences.append(difference)
@@ -97,11 +93,6 @@ def _unequal(a: Array, b: Array, tolerance: float) -> Any:
         a, b = a.astype(np.float64), b.astype(np.float64)
         allowed = tolerance * np.abs(a[np.isfinite(a)]).max(initial=0)
         return ~np.isclose(a, b, rtol=0, atol=allowed, equal_nan=True)
-
-
-def _last_write(binary: Binary, dispatch: Dispatch, array: int, offset: int) -> Location | None:
-    found = dispatch.last_write(array, offset)
-    return found and locate(binary, found[1], f"written by {dispatch.name_of(found[0])}")
 
 
 def _written(place: Location | None) -> str:

@@ -12,6 +12,7 @@ from chipless.amd.binary.mangling import demangle
 from chipless.amd.binary.names import find_kernel, plain_name
 from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.printing import text
+from chipless.amd.places import as_data
 from chipless.report.text import counted, printable
 
 _WORD = 4
@@ -94,7 +95,7 @@ def _descriptor(binary: Binary, kernel: Kernel) -> list[str]:
 
 
 def _raw_descriptor(binary: Binary, kernel: Kernel) -> bytes:
-    return binary.image[kernel.descriptor_address : kernel.descriptor_address + descriptor.SIZE]
+    return _contents(binary, kernel.descriptor_address, descriptor.SIZE)
 
 
 def _reserved(binary: Binary, kernel: Kernel) -> str:
@@ -116,13 +117,15 @@ def _disassembly(binary: Binary, start: int, size: int) -> Iterator[_Row]:
     while address < start + size:
         try:
             found = decode(binary.chip, binary.image, address)
-            target = found.operands[-1].number if found.name.startswith(("s_branch", "s_cbranch_")) else None
-            row = _Row(address, found.size, text(binary.chip, found), target if found.encoding == "SOPP" else None)
+            row = _Row(address, found.size, text(binary.chip, found), found.target)
         except Undecodable:
-            word = int.from_bytes(binary.image[address : address + _WORD], "little")
-            row = _Row(address, _WORD, f".long {word:#010x}  ; not a known {binary.chip.name} instruction")
+            row = _Row(address, _WORD, f"{as_data(binary, address)}  ; not a known {binary.chip.name} instruction")
         yield row
         address += row.size
+
+
+def _texts(binary: Binary, start: int, size: int) -> list[str]:
+    return [row.text for row in _disassembly(binary, start, size)]
 
 
 def _listing(binary: Binary, start: int, size: int) -> list[str]:
@@ -142,9 +145,7 @@ def _kernel_differences(first: Binary, a: Kernel, second: Binary, b: Kernel) -> 
     explanations = {field.name: field.explanation for each in (first, second) for field in descriptor.fields(each.chip)}
     # A field that one chip lacks and the other leaves at 0 says nothing.
     fields = [row for row in _changed(_fields(first, a), _fields(second, b)) if {*row[1:]} != {_ABSENT, "0"}]
-    codes = [
-        [row.text for row in _disassembly(*place)] for place in ((first, a.entry, a.size), (second, b.entry, b.size))
-    ]
+    codes = _texts(first, a.entry, a.size), _texts(second, b.entry, b.size)
     sections = {
         "arguments": _compared(_changed(_arguments(a.arguments), _arguments(b.arguments))),
         "descriptor": _compared([(*row, explanations.get(row[0], "")) for row in fields]),
@@ -189,7 +190,7 @@ def _symbol_differences(first: Binary, second: Binary) -> list[str]:
     for name in (name for name in a if name in b):
         places = [(first, a[name].address, a[name].size), (second, b[name].address, b[name].size)]
         if a[name].is_function and b[name].is_function:
-            codes = [[row.text for row in _disassembly(*place)] for place in places]
+            codes = tuple(_texts(*place) for place in places)
             if found := _code_differences(*codes, same_chip=first.chip == second.chip):
                 lines += ["", f"function {plain_name(name)}", *_indented(found)]
         elif _contents(*places[0]) != _contents(*places[1]):

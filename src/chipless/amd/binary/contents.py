@@ -1,10 +1,12 @@
 """What a code object holds."""
 
-from collections.abc import Mapping
+import bisect
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from chipless.amd.chips import Chip
+from chipless.amd.chips import LARGEST_WORKGROUP, Chip
 from chipless.toolchain.lines import Line
 
 
@@ -17,7 +19,12 @@ class Argument:
     offset: int
     size: int
     type: str = ""
-    """A scalar's NumPy type, such as "float32", where the file tells it. Metadata alone does not."""
+    """Such as "float32" for a number and "float32*" for a pointer to them, where the file tells it."""
+
+    @property
+    def is_hidden(self) -> bool:
+        """The runtime fills it in."""
+        return self.kind.startswith("hidden_")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,16 @@ class Kernel:
     metadata: Mapping[str, Any]
     """Its entry in amdhsa.kernels, with keys such as ".vgpr_count"."""
 
+    @property
+    def largest_block(self) -> int:
+        return min(LARGEST_WORKGROUP, int(self.metadata.get(".max_flat_workgroup_size", LARGEST_WORKGROUP)))
+
+    @property
+    def required_block(self) -> tuple[int, ...] | None:
+        """AMDGPUUsage has 0, 0, 0 stand for none."""
+        sizes = self.metadata.get(".reqd_workgroup_size", ())
+        return tuple(sizes) if any(sizes) else None
+
 
 @dataclass(frozen=True)
 class Symbol:
@@ -39,6 +56,38 @@ class Symbol:
     address: int
     size: int
     is_function: bool
+
+
+class Lines(Mapping[int, Line]):
+    """The author's line for the code from each address on, in order of address. Line 0 means none.
+
+    It is read when first used. Most launches find nothing, and so never need it.
+    """
+
+    def __init__(self, read: Callable[[], dict[int, Line]] = dict) -> None:
+        self._read = read
+
+    @cached_property
+    def _rows(self) -> dict[int, Line]:
+        return self._read()
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(self._rows)
+
+    def at(self, address: int) -> Line | None:
+        index = bisect.bisect_right(self._starts, address)
+        line = self._rows[self._starts[index - 1]] if index else None
+        return line if line and line.number else None
+
+    def __getitem__(self, address: int) -> Line:
+        return self._rows[address]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
 
 @dataclass(frozen=True)
@@ -54,5 +103,4 @@ class Binary:
     symbols: tuple[Symbol, ...]
     """The other functions and variables."""
     metadata: Mapping[str, Any]
-    lines: Mapping[int, Line]
-    """The author's line for the code from each address on, in order of address. Line 0 means none."""
+    lines: Lines

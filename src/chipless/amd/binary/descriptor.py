@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from chipless.amd.chips import CHIPS, GFX942, GFX1250, Chip
+from chipless.amd.isa.instruction import signed
 
 SIZE = 64
 
@@ -55,15 +56,16 @@ _TRAPS = {
     "IEEE_754_FP_INEXACT": "a rounded result",
     "INT_DIVIDE_BY_ZERO": "an integer division by zero",
 }
-_USER_SGPRS = {
-    "PRIVATE_SEGMENT_BUFFER": "Four user SGPRs describe the scratch buffer. Neither chip uses this.",
-    "DISPATCH_PTR": "Two user SGPRs point to the dispatch packet, which holds the launch's sizes.",
-    "QUEUE_PTR": "Two user SGPRs point to the queue that launched the kernel.",
-    "KERNARG_SEGMENT_PTR": "Two user SGPRs point to the kernel's arguments.",
-    "DISPATCH_ID": "Two user SGPRs hold the launch's serial number in its queue.",
-    "FLAT_SCRATCH_INIT": "Two user SGPRs hold the scratch base. Both chips set that up themselves instead.",
-    "PRIVATE_SEGMENT_SIZE": "One user SGPR holds each work-item's scratch size.",
+USER_SGPRS = {
+    "PRIVATE_SEGMENT_BUFFER": (4, "Four user SGPRs describe the scratch buffer. Neither chip uses this."),
+    "DISPATCH_PTR": (2, "Two user SGPRs point to the dispatch packet, which holds the launch's sizes."),
+    "QUEUE_PTR": (2, "Two user SGPRs point to the queue that launched the kernel."),
+    "KERNARG_SEGMENT_PTR": (2, "Two user SGPRs point to the kernel's arguments."),
+    "DISPATCH_ID": (2, "Two user SGPRs hold the launch's serial number in its queue."),
+    "FLAT_SCRATCH_INIT": (2, "Two user SGPRs hold the scratch base. Both chips set that up themselves instead."),
+    "PRIVATE_SEGMENT_SIZE": (1, "One user SGPR holds each work-item's scratch size."),
 }
+"""How many each input takes, in the order of AMDGPUUsage's "SGPR Register Set Up Order"."""
 
 FIELDS = (
     Field("GROUP_SEGMENT_FIXED_SIZE", 0, 32, "Bytes of LDS for each workgroup, before any that the launch adds."),
@@ -146,7 +148,7 @@ FIELDS = (
     ),
     *(
         Field(f"ENABLE_SGPR_{name}", _PROPERTIES + index, 1, explanation)
-        for index, (name, explanation) in enumerate(_USER_SGPRS.items())
+        for index, (name, (_, explanation)) in enumerate(USER_SGPRS.items())
     ),
     Field("ENABLE_WAVEFRONT_SIZE32", _PROPERTIES + 10, 1, "Waves have 32 lanes, not 64. gfx942 has only 64."),
     Field("USES_DYNAMIC_STACK", _PROPERTIES + 11, 1, "The stack's depth is unknown, as with recursion."),
@@ -165,7 +167,7 @@ def decode(chip: Chip, raw: bytes) -> dict[str, int]:
     values = {}
     for field in fields(chip):
         value = bits >> field.bit & (1 << field.width) - 1
-        values[field.name] = value - (value >> field.width - 1 << field.width) if field.signed else value
+        values[field.name] = signed(value, field.width) if field.signed else value
     return values
 
 

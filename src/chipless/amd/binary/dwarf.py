@@ -4,15 +4,14 @@ A kernel runs without either, so debug information that cannot be read counts as
 """
 
 import bisect
-import functools
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chipless.amd.binary.mangling import SCALAR_CLASSES
+from chipless.amd.binary.mangling import SCALAR_CLASSES, pointer_to
 from chipless.toolchain.lines import Line
 
 NO_LINE = Line(Path(), 0)
@@ -24,7 +23,7 @@ _LIBRARY = re.compile(
 _ENCODINGS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint"}
 """DW_ATE_boolean, float, signed, signed_char, unsigned and unsigned_char."""
 _SCALARS = {"float16", "float32", "float64", *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64))}
-_ALIASES = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_enumeration_type"}
+_ALIASES = {"DW_TAG_typedef", *(f"DW_TAG_{kind}_type" for kind in ("const", "volatile", "restrict", "enumeration"))}
 _DEEPEST_ALIAS = 32
 
 
@@ -39,26 +38,6 @@ class _Call(NamedTuple):
     start: int
     stop: int
     line: Line
-
-
-class Lines(Mapping[int, Line]):
-    """The line table, read when it is first used. Most launches find nothing, and so never need it."""
-
-    def __init__(self, read: Callable[[], dict[int, Line]]) -> None:
-        self._read = read
-
-    @functools.cached_property
-    def _rows(self) -> dict[int, Line]:
-        return self._read()
-
-    def __getitem__(self, address: int) -> Line:
-        return self._rows[address]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
 
 def lines(file: bytes) -> dict[int, Line]:
@@ -92,14 +71,16 @@ def _open(file: bytes) -> Any:
 def _parameter(entry: Any) -> Parameter:
     if "DW_AT_abstract_origin" in entry.attributes:
         entry = entry.get_DIE_from_attribute("DW_AT_abstract_origin")
-    name = _name(entry)
-    for _ in range(_DEEPEST_ALIAS):
-        if "DW_AT_type" not in entry.attributes:
-            break
-        entry = entry.get_DIE_from_attribute("DW_AT_type")
-        if entry.tag not in _ALIASES:
-            return Parameter(name, _scalar(entry))
-    return Parameter(name, "")
+    return Parameter(_name(entry), _type(entry, _DEEPEST_ALIAS))
+
+
+def _type(entry: Any, depth: int) -> str:
+    if not depth or "DW_AT_type" not in entry.attributes:
+        return ""
+    entry = entry.get_DIE_from_attribute("DW_AT_type")
+    if entry.tag in _ALIASES:
+        return _type(entry, depth - 1)
+    return pointer_to(_type(entry, depth - 1)) if entry.tag == "DW_TAG_pointer_type" else _scalar(entry)
 
 
 def _scalar(entry: Any) -> str:

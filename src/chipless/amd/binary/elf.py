@@ -1,19 +1,17 @@
 """Reads one linked code object."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import msgpack
-import numpy as np
 
 from chipless.amd.binary import descriptor, dwarf, layout
-from chipless.amd.binary.contents import Argument, Binary, Kernel, Symbol
+from chipless.amd.binary.contents import Argument, Binary, Kernel, Lines, Symbol
 from chipless.amd.binary.layout import SIZE_LIMIT, Elf, SymbolEntry
-from chipless.amd.binary.mangling import demangle
+from chipless.amd.binary.parameters import described
 from chipless.amd.binary.processors import processor
-from chipless.amd.chips import CHIPS, Chip
+from chipless.amd.chips import CHIPS, LARGEST_WORKGROUP, Chip
 from chipless.report.errors import InputError
 
 _ELFOSABI_AMDGPU_HSA = 64
@@ -64,7 +62,7 @@ def parse(data: bytes, name: str) -> Binary:
             if symbol.address not in taken and not symbol.name.startswith("__hip_cuid_")
         ),
         metadata=metadata,
-        lines=dwarf.Lines(functools.partial(dwarf.lines, data)) if ".debug_line" in debug else {},
+        lines=Lines(functools.partial(dwarf.lines, data)) if ".debug_line" in debug else Lines(),
     )
 
 
@@ -196,12 +194,11 @@ def _kernels(
         code = next((part for part in elf.sections if _holds_code(part, start, len(image))), None)
         if code is None:
             raise elf.damaged(f"the descriptor of {name} points to {start:#x}, where there is no code")
-        for key in _COUNTS:
-            _field(elf, entry, key, int, 0)
+        _check_sizes(elf, entry)
         # Hand-written assembly often has no .size, and then the kernel reaches to whatever comes next.
         size = sizes.get(start) or min(at for at in (*starts, *sizes, code.address + code.size) if at > start) - start
-        arguments = _described(_arguments(elf, entry), name, parameters.get(start, []))
-        kernels.append(Kernel(name, start, size, address, fields, arguments, entry))
+        kernel = Kernel(name, start, size, address, fields, _arguments(elf, entry), entry)
+        kernels.append(described(kernel, parameters.get(start, [])))
     return kernels
 
 
@@ -212,10 +209,10 @@ def _holds_code(section: layout.Section, address: int, size: int) -> bool:
     )
 
 
-def _arguments(elf: Elf, entry: Mapping[str, Any]) -> list[Argument]:
+def _arguments(elf: Elf, entry: Mapping[str, Any]) -> tuple[Argument, ...]:
     if not _is_records(listed := entry.get(".args", [])):
         raise elf.damaged("a kernel's .args is not a list of arguments")
-    return [
+    return tuple(
         Argument(
             _field(elf, argument, ".name", str, ""),
             _field(elf, argument, ".value_kind", str),
@@ -223,28 +220,21 @@ def _arguments(elf: Elf, entry: Mapping[str, Any]) -> list[Argument]:
             _field(elf, argument, ".size", int),
         )
         for argument in listed
-    ]
+    )
 
 
-def _described(arguments: list[Argument], symbol: str, declared: Sequence[dwarf.Parameter]) -> tuple[Argument, ...]:
-    """Add the names and types that DWARF or the symbol gives, if it lists as many parameters as there are."""
-    explicit = [index for index, argument in enumerate(arguments) if not argument.kind.startswith("hidden_")]
-    if len(declared) != len(explicit):
-        declared = [dwarf.Parameter("", parameter.scalar) for parameter in demangle(symbol).parameters or ()]
-    if len(declared) == len(explicit):
-        for index, (name, scalar) in zip(explicit, declared, strict=True):
-            argument = arguments[index]
-            fits = argument.kind == "by_value" and scalar and _itemsize(scalar) == argument.size
-            arguments[index] = replace(argument, name=argument.name or name, type=scalar if fits else "")
-    return tuple(arguments)
-
-
-def _itemsize(scalar: str) -> int:
-    return np.dtype(scalar.replace("bfloat", "float")).itemsize
+def _check_sizes(elf: Elf, entry: Mapping[str, Any]) -> None:
+    for key in _COUNTS:
+        _field(elf, entry, key, int, 0)
+    block = _field(elf, entry, ".reqd_workgroup_size", list, [1, 1, 1])
+    if len(block) != 3 or not all(isinstance(size, int) and 0 <= size <= LARGEST_WORKGROUP for size in block):
+        raise elf.damaged("its metadata has no valid .reqd_workgroup_size")
 
 
 def _is_records(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(record, dict) for record in value)
+    return isinstance(value, list) and all(
+        isinstance(record, dict) and all(isinstance(key, str) for key in record) for record in value
+    )
 
 
 def _field(elf: Elf, record: Mapping[str, Any], key: str, kind: type, default: object = None) -> Any:

@@ -32,11 +32,11 @@ def read(path: PathLike, chip: str | None = None) -> Binary:
 
     A program has a code object for each of its translation units. They are joined into one Binary.
     """
-    parts = read_all(path, chip)
+    parts = _read_all(path, chip)
     return parts[0] if len(parts) == 1 else join(parts)
 
 
-def read_all(path: PathLike, chip: str | None = None) -> list[Binary]:
+def _read_all(path: PathLike, chip: str | None = None) -> list[Binary]:
     """The code object of each translation unit."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a code object's path must be a str or a Path, not {type(path).__name__}")

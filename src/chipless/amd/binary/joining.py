@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from chipless.amd.binary import bundles
-from chipless.amd.binary.contents import Binary, Kernel, Symbol
-from chipless.amd.binary.dwarf import NO_LINE, Lines
+from chipless.amd.binary.contents import Binary, Kernel, Lines, Symbol
+from chipless.amd.binary.dwarf import NO_LINE
 from chipless.toolchain.lines import Line
 
 _PAGE = 4096

@@ -1,12 +1,13 @@
 """Reads a kernel's name and parameter types from its Itanium C++ symbol.
 
-It knows the part of the grammar that kernels use. What lies beyond that part is reported as unknown, never guessed.
+The compiler that we carry has no demangler, and the C++ runtime's gives only text, not each parameter's type.
+This knows the part of the grammar that kernels use. What lies beyond that part is reported as unknown, never guessed.
 """
 
 import re
 from typing import NamedTuple
 
-_BUILTINS = {
+BUILTINS = {
     "v": ("void", ""),
     "b": ("bool", "bool"),
     "c": ("char", "int8"),
@@ -35,8 +36,8 @@ _LONGEST = 2000
 
 class Type(NamedTuple):
     text: str
-    scalar: str = ""
-    """Its NumPy type, if it is one number."""
+    numpy: str = ""
+    """Such as "float32" for one number, and "float32*" for a pointer to them."""
 
 
 class Signature(NamedTuple):
@@ -63,6 +64,10 @@ def demangle(symbol: str) -> Signature:
         return Signature(name, tuple(parameter for parameter in parameters if parameter.text != "void"))
     except (_Unknown, RecursionError):
         return Signature(name, None)
+
+
+def pointer_to(type: str) -> str:
+    return f"{type}*" if type and not type.endswith("*") else ""
 
 
 class _Parser:
@@ -101,13 +106,14 @@ class _Parser:
                 return text, arguments
 
     def type(self) -> Type:
-        if builtin := self.take("|".join(_BUILTINS)):
-            return Type(*_BUILTINS[builtin])
+        if builtin := self.take("|".join(BUILTINS)):
+            return Type(*BUILTINS[builtin])
         if pointer := self.take("[PR]"):
-            return self._remember(Type(self.type().text + ("*" if pointer == "P" else "&")))
-        if qualifiers := self.take("[rVK]+"):
             inner = self.type()
-            return self._remember(Type(inner.text + "".join(map(_QUALIFIERS.__getitem__, qualifiers[::-1])), inner[1]))
+            return self._remember(Type(inner.text + ("*" if pointer == "P" else "&"), pointer_to(inner.numpy)))
+        if qualifiers := self.take("[rVK]+"):
+            inner, words = self.type(), "".join(_QUALIFIERS[letter] for letter in reversed(qualifiers))
+            return self._remember(Type(inner.text + words, inner.numpy))
         if lanes := self.take(r"Dv\d+_"):
             return self._remember(Type(f"{self.type().text} vector[{lanes[2:-1]}]"))
         if parameter := self.take(r"T\d{0,4}_"):

@@ -31,6 +31,8 @@ def find_kernel(binary: Binary, name: str) -> Kernel:
     if matches:
         raise InputError(f"{name!r} could be any of {len(matches)} kernels. Name one of: {_listed(matches)}")
     offered = f"The code object has: {_listed(list(plain))}" if plain else "The code object has no kernels"
+    if "<" in name or not plain:
+        offered += ". A template has code only for the arguments that the source launches or instantiates it with"
     raise InputError(f"there is no kernel named {name!r}. {offered}")
 
 

@@ -40,10 +40,8 @@ def access_memory(cohort: "Cohort", access: Access, action: str, words: Sequence
     in_lds, on_chip = access.space == "lds", np.full((1, 1), access.space in _APERTURES)
     if access.space == "flat":
         regions = memory.index_of(addresses)
-        in_lds, on_chip = (
-            bool((enabled & (regions == memory.LDS)).any()),
-            np.isin(regions, (memory.LDS, memory.SCRATCH)),
-        )
+        in_lds = bool((enabled & (regions == memory.LDS)).any())
+        on_chip = np.isin(regions, (memory.LDS, memory.SCRATCH))
     if access.space == "lds" and action == "store":
         enabled = enabled & (address.data - _DISCARD > 0xFFFF)
     atomic = action not in _VERBS
@@ -51,10 +49,8 @@ def access_memory(cohort: "Cohort", access: Access, action: str, words: Sequence
         addresses = _aligned(cohort, addresses, enabled, access.size if atomic else min(access.size, 4))
 
     count = -(-access.size // 4)
-    data, undefined = (
-        np.full((max(count, len(words)), *shape), POISON, U32),
-        np.zeros((max(count, len(words)), *shape), U32),
-    )
+    data = np.full((max(count, len(words)), *shape), POISON, U32)
+    undefined = np.zeros(data.shape, U32)
     for index, word in enumerate(words):
         data[index] = word.data
         if word.undefined is not None and not context.diagnosis.explains(word.origin):

@@ -8,6 +8,7 @@ import numpy as np
 
 from chipless.amd.binary.contents import Argument, Kernel
 from chipless.amd.binary.names import plain_name
+from chipless.amd.semantics.values import F64, I64, Type
 from chipless.machine.arguments import describe, number, struct
 from chipless.machine.arrays import require_usable
 from chipless.machine.layouts import Array
@@ -19,7 +20,7 @@ class Binding:
     """First finds the arrays. Once they have addresses, `encode` gives each argument's bytes."""
 
     def __init__(self, kernel: Kernel, values: Sequence[Any]) -> None:
-        declared = [argument for argument in kernel.arguments if not argument.kind.startswith("hidden_")]
+        declared = [argument for argument in kernel.arguments if not argument.is_hidden]
         names = [printable(argument.name) or f"argument {place}" for place, argument in enumerate(declared, 1)]
         if len(values) != len(declared):
             expected = counted(len(declared), "argument") + f" ({', '.join(names)})" * any(a.name for a in declared)
@@ -37,6 +38,8 @@ class Binding:
     def _bytes(self, name: str, argument: Argument, value: Any) -> bytes:
         if argument.kind == "global_buffer":
             packed = np.uint64(self._pointer(name, value)).tobytes()
+            if argument.type and value is not None:
+                _check_elements(name, np.dtype(argument.type.removesuffix("*")), value.dtype)
         elif argument.kind != "by_value":
             raise InputError(f"{name} is of the kind {printable(argument.kind)}, which is not modelled")
         elif argument.type:
@@ -70,3 +73,11 @@ class Binding:
             return 0
         self._next += 1
         return self._addresses[self._next - 1]
+
+
+def _check_elements(name: str, element: Type, given: Type) -> None:
+    """Kernels often reinterpret their bytes. So only another kind of float is refused, and NumPy's default types."""
+    both_floats = all("float" in each.name for each in (element, given))
+    if (both_floats and element != given) or (given in (I64, F64) and 1 < element.itemsize < given.itemsize):
+        fix = f"Convert it with .astype, or pass .view('{element}') if these are the bytes you mean"
+        raise InputError(f"{name} points to {element}, but the array passed holds {given}. {fix}")

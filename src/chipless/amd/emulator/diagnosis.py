@@ -1,5 +1,6 @@
 """Words the findings of a run."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,9 @@ from chipless.amd.emulator import memory, queues
 from chipless.amd.emulator.dispatch import Dispatch
 from chipless.amd.emulator.lanes import Origin
 from chipless.amd.emulator.memory import Conflict, Owner
-from chipless.amd.places import line_at, locate
+from chipless.amd.isa import printing
+from chipless.amd.isa.instruction import Operand, signed
+from chipless.amd.places import line_or_address, locate
 from chipless.amd.semantics.wave import Register
 from chipless.machine import stops
 from chipless.machine.layouts import Array
@@ -21,10 +24,7 @@ from chipless.report.rules import Rule
 
 
 def register_name(register: Register) -> str:
-    file, number = register
-    return {"scc": "scc", "m0": "m0"}.get(file) or file + (
-        ("_lo", "_hi")[number] if file in ("vcc", "exec") else str(number)
-    )
+    return printing.register_name(Operand(*register))
 
 
 class Diagnosis:
@@ -34,6 +34,7 @@ class Diagnosis:
         self.log = FindingLog()
         self._faulty_accesses: set[Hashable] = set()
         self._dispatch, self._binary = dispatch, dispatch.binary
+        self._place = functools.partial(line_or_address, dispatch.binary)
 
     def findings(self) -> list[Finding]:
         """What a read gives when it races, or is out of bounds, is undefined. That is no second mistake."""
@@ -74,10 +75,8 @@ class Diagnosis:
             message = f"a wave {verb} {where} which a copy may still be filling"
             fix = "wait for the copy with s_wait_asynccnt. If another wave issued it, a barrier must follow that wait."
         elif other == wave:
-            message, fix = (
-                f"two lanes write different values to {where} at once",
-                "give each lane a place of its own, or use an atomic.",
-            )
+            message = f"two lanes write different values to {where} at once"
+            fix = "give each lane a place of its own, or use an atomic."
         elif dispatch.group_of(other) != dispatch.group_of(wave):
             message = f"one workgroup {verb} {where} which another {earlier}, in no fixed order"
             fix = (
@@ -91,9 +90,8 @@ class Diagnosis:
                 message = f"one wave {verb} {where} which another may still be {doing} after their barrier"
                 fix = f"put {queues.wait_instructions(self._binary.chip, {'ds': 0})} before the barrier."
         places = [self._locate(at, f"{dispatch.name_of(wave)} {verb} here", wave)]
-        places += [self._locate(conflict.place, f"{dispatch.name_of(other)} {earlier} here", other)] * (
-            other != wave or conflict.place != at
-        )
+        if other != wave or conflict.place != at:
+            places.append(self._locate(conflict.place, f"{dispatch.name_of(other)} {earlier} here", other))
         rule = rules.LDS_RACE if region.owner == Owner.WORKGROUP else rules.GLOBAL_RACE
         cause = frozenset(map(self._place, (at, conflict.place)))
         self._faulty_accesses |= cause
@@ -103,7 +101,7 @@ class Diagnosis:
         region = self._dispatch.memory.region_at(address)
         offset = (address & (1 << 52) - 1 if region.owner == Owner.LANE else address) - region.start
         if region.owner != Owner.LAUNCH:
-            offset = (offset ^ 1 << 31) - (1 << 31) if 0 <= offset < 1 << 32 else offset  # These have 32 bits.
+            offset = signed(offset, 32) if 0 <= offset < 1 << 32 else offset  # These have 32 bits.
         if region is self._dispatch.memory.regions[memory.NOWHERE]:
             message, fix = f"{address:#x}, which is in no array", "check where the pointer comes from. It may be null."
         elif 0 <= offset <= region.size - size:
@@ -119,17 +117,9 @@ class Diagnosis:
 
     def misaligned(self, waves: Array, at: int, address: int, alignment: int) -> None:
         region = self._dispatch.memory.region_at(address)
-        message = (
-            f"byte {address - region.start} of {region.name} is not a multiple of {alignment}, as this access needs"
-        )
-        self._add(
-            rules.MISALIGNED,
-            self._place(at),
-            waves,
-            message,
-            [(at, "accessed here", None)],
-            "align the pointer or the offset.",
-        )
+        where, fix = f"byte {address - region.start} of {region.name}", "align the pointer or the offset."
+        message = f"{where} is not a multiple of {alignment}, as this access needs"
+        self._add(rules.MISALIGNED, self._place(at), waves, message, [(at, "accessed here", None)], fix)
 
     def undefined(self, waves: Array, at: int, reaches: str, origin: Origin | None) -> None:
         origin = origin or Origin(at, "a register", is_register=True)
@@ -137,10 +127,8 @@ class Diagnosis:
         places = [(origin.address, f"{origin.what} is read here", name)]
         places += [(at, f"it reaches {reaches} here", None)] * (at != origin.address)
         if origin.is_register:
-            rule, message = (
-                rules.UNDEFINED_REGISTER,
-                f"{origin.what} is read before anything sets it, and reaches {reaches}",
-            )
+            rule = rules.UNDEFINED_REGISTER
+            message = f"{origin.what} is read before anything sets it, and reaches {reaches}"
             fix = f"set {origin.what} first. A wave starts with only the registers that its descriptor enables."
             if origin.what.startswith("ttmp") and self._binary.chip is GFX942:
                 first = self._dispatch.kernel.descriptor["USER_SGPR_COUNT"]
@@ -184,10 +172,8 @@ class Diagnosis:
         if not spinning:
             message, fix = "a barrier can never complete", "every wave must run s_barrier_signal before s_barrier_wait."
         elif waiting:
-            message, fix = (
-                "waves wait at a barrier for others, which spin for ever",
-                "set what they spin on before the barrier.",
-            )
+            message = "waves wait at a barrier for others, which spin for ever"
+            fix = "set what they spin on before the barrier."
         else:
             message = "waves spin, and nothing is left that could end their loop"
             fix = "check who should set what they wait for. A lane cannot wait for another lane of its own wave."
@@ -211,13 +197,8 @@ class Diagnosis:
     def _groups(self, waves: Array) -> list[int]:
         return list(np.unique(waves // self._dispatch.waves_per_group).tolist())
 
-    def _place(self, address: int) -> Hashable:
-        """An unrolled loop has many instructions for one mistake."""
-        return line_at(self._binary, address) or address
-
     def _locate(self, address: int, note: str, wave: int, register: str | None = None) -> Location:
-        core, engine = self._dispatch.name_of(wave).split(", wave ")
-        return locate(self._binary, address, note, register, core, f"wave {engine}")
+        return locate(self._binary, address, note, register, *self._dispatch.core_and_engine(wave))
 
 
 _BOUNDS_FIXES = {

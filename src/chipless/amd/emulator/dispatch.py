@@ -12,20 +12,35 @@ from chipless.amd.emulator.geometry import Geometry
 from chipless.amd.emulator.memory import Memory, Owner, Region
 from chipless.amd.emulator.ordering import Ordering
 from chipless.amd.places import locate
-from chipless.amd.semantics.values import U8, U32, U64
+from chipless.amd.semantics.values import U8, U32
 from chipless.machine import arrays
 from chipless.machine.layouts import Array
-from chipless.report import InputError
+from chipless.report import InputError, Location
 from chipless.report.memory_use import MemoryMap, Writers
 
 _BATCH = 1 << 16, 16 << 20
 """The lanes that run at once, and their bytes of LDS and scratch."""
-LARGE_BATCH = 1 << 20, 64 << 20
+_LARGE_BATCH = 1 << 20, 64 << 20
 """The same, for workgroups that wait for each other."""
 _MOST_SCRATCH = 1 << 18
 _LARGEST_KERNARG = 1 << 20
 _DYNAMIC_STACK = 1024
 """Bytes for each lane: HIP's default for hipLimitStackSize."""
+_POINTERS = {
+    "kernarg": memory.KERNARG,
+    "dispatch": memory.DISPATCH,
+    "image": memory.CONSTANTS,
+    "queue": memory.NOWHERE,
+    "src_shared_base": memory.LDS,
+    "src_private_base": memory.SCRATCH,
+    "src_flat_scratch_base_lo": memory.SCRATCH,
+}
+_FIXED_INPUTS = {
+    **{name: np.uint64(memory.start_of(index)) for name, index in _POINTERS.items()},
+    "src_flat_scratch_base_hi": np.uint64(memory.SCRATCH),
+    "cluster": np.uint32(0),
+    "dispatch_id": np.uint64(0),
+}
 
 
 class Dispatch:
@@ -42,7 +57,7 @@ class Dispatch:
                 f"the kernel needs {self._scratch} bytes of scratch for each lane. The most is {_MOST_SCRATCH}"
             )
         group_lanes = self.waves_per_group * lanes
-        most_lanes, most_bytes = LARGE_BATCH if together else _BATCH
+        most_lanes, most_bytes = _LARGE_BATCH if together else _BATCH
         by_memory = most_bytes // max(1, self._lds + self._scratch * group_lanes)
         self.groups_at_once = max(1, min(most_lanes // group_lanes, by_memory))
         self.ordering = Ordering(self.groups, self.waves_per_group)
@@ -65,36 +80,29 @@ class Dispatch:
 
     def given(self, name: str, waves: Array) -> Array | None:
         group, wave = np.divmod(waves[:, None], self.waves_per_group)
-        lanes = self.binary.chip.lanes
-        kind, _, axis = name.partition("_")
-        if name in ("lane", "wave"):
-            return wave if name == "wave" else np.arange(lanes, dtype=U32)[None]
-        if kind in ("group", "item") and axis in "xyz":
-            index, sizes = (group, self.geometry.grid) if kind == "group" else (self._items(wave), self.geometry.block)
-            return np.asarray(index // math.prod(sizes[: "xyz".index(axis)]) % sizes["xyz".index(axis)])
-        if name == "launched":
-            return self._items(wave) < math.prod(self.geometry.block)
-        if name.startswith("src_flat_scratch_base"):
-            return np.array([[memory.SCRATCH if name.endswith("hi") else memory.start_of(memory.SCRATCH)]], U64)
-        places = {
-            "kernarg": memory.KERNARG,
-            "dispatch": memory.DISPATCH,
-            "image": memory.CONSTANTS,
-            "queue": memory.NOWHERE,
-        }
-        places |= {"src_shared_base": memory.LDS, "src_private_base": memory.SCRATCH}
-        if name in places:
-            return np.array([[memory.start_of(places[name])]], U64)
-        numbers = {"cluster": U32.type(0), "dispatch_id": U64.type(0), "private_size": U32.type(self._scratch)}
-        return np.array([[numbers[name]]]) if name in numbers else None
+        match name.split("_"):
+            case ["wave"]:
+                return wave
+            case ["group", axis]:
+                return _along(axis, group, self.geometry.grid)
+            case ["item", axis]:
+                return _along(axis, self._items(wave), self.geometry.block)
+            case ["launched"]:
+                return self._items(wave) < math.prod(self.geometry.block)
+            case ["private", "size"]:
+                return np.array([[self._scratch]], U32)
+        return np.array([[_FIXED_INPUTS[name]]]) if name in _FIXED_INPUTS else None
 
     def group_of(self, wave: int) -> int:
         return int(wave) // self.waves_per_group
 
     def name_of(self, wave: int) -> str:
+        return ", ".join(self.core_and_engine(wave))
+
+    def core_and_engine(self, wave: int) -> tuple[str, str]:
         place = np.unravel_index(self.group_of(wave), self.geometry.grid[::-1])[::-1]
         shown = 3 if self.geometry.grid[2] > 1 else 2 if self.geometry.grid[1] > 1 else 1
-        return f"workgroup {','.join(map(str, place[:shown]))}, wave {wave % self.waves_per_group}"
+        return f"workgroup {','.join(map(str, place[:shown]))}", f"wave {wave % self.waves_per_group}"
 
     def lds_map(self) -> list[MemoryMap]:
         lds = self.memory.regions[memory.LDS]
@@ -115,16 +123,18 @@ class Dispatch:
     def result(self, number: int) -> tuple[Array, Array]:
         """An array's elements, and which of them were never written."""
         place, type = self._placements[number], self.arrays[number][1].dtype
-        region, span = (
-            self.memory.regions[self._first_array + place.segment],
-            slice(place.start, place.start + place.size),
-        )
+        region = self.memory.regions[self._first_array + place.segment]
+        span = slice(place.start, place.start + place.size)
         undefined = np.zeros(place.size, U8) if region.undefined is None else region.undefined[span]
         return region.data[span].view(type), undefined.reshape(-1, type.itemsize).max(axis=1) != 0
 
-    def last_write(self, number: int, offset: int) -> tuple[int, int] | None:
+    def last_write(self, number: int, element: int) -> Location | None:
         place = self._placements[number]
-        return self.memory.regions[self._first_array + place.segment].last_write(place.start + offset)
+        region = self.memory.regions[self._first_array + place.segment]
+        if (found := region.last_write(place.start + element * place.itemsize)) is None:
+            return None
+        wave, address = found
+        return locate(self.binary, address, f"written by {self.name_of(wave)}")
 
     def _items(self, wave: Array) -> Array:
         return np.asarray(wave * self.binary.chip.lanes + np.arange(self.binary.chip.lanes, dtype=U32))
@@ -185,3 +195,9 @@ class Dispatch:
         return max(
             (axis + 1 for axis in range(3) if self.geometry.grid[axis] * self.geometry.block[axis] > 1), default=1
         )
+
+
+def _along(axis: str, numbers: Array, sizes: tuple[int, int, int]) -> Array:
+    """One coordinate of each number, where x counts fastest."""
+    index = "xyz".index(axis)
+    return np.asarray(numbers // math.prod(sizes[:index]) % sizes[index])

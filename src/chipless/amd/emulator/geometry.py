@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from chipless.amd.binary.contents import Kernel
-from chipless.amd.chips import GFX1250, LARGEST_WORKGROUP, Chip
+from chipless.amd.chips import GFX1250, Chip
 from chipless.report import InputError
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -27,13 +27,11 @@ class Geometry:
         if not isinstance(shared_bytes, numbers.Integral) or shared_bytes < 0:
             raise InputError(f"shared_bytes must be a whole number of bytes, not {shared_bytes!r}")
         geometry = Geometry(_three("grid", grid), _three("block", block), int(shared_bytes))
-        items = math.prod(geometry.block)
-        largest = min(LARGEST_WORKGROUP, kernel.metadata.get(".max_flat_workgroup_size", LARGEST_WORKGROUP))
+        items, largest = math.prod(geometry.block), kernel.largest_block
         if items > largest:
             raise InputError(f"a block of {items} work-items is more than the {largest} that this kernel allows")
-        required = tuple(kernel.metadata.get(".reqd_workgroup_size", geometry.block))
-        if required != geometry.block:
-            raise InputError(f"this kernel needs block={required}, not {geometry.block}")
+        if kernel.required_block not in (None, geometry.block):
+            raise InputError(f"this kernel needs block={kernel.required_block}, not {geometry.block}")
         if math.prod(geometry.grid) * (items + -items % chip.lanes) > MOST_WORK_ITEMS:
             raise InputError(
                 f"the launch has more than {MOST_WORK_ITEMS:,} lanes. grid counts workgroups, not work-items"

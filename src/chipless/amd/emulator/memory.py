@@ -21,6 +21,10 @@ ACTIONS = (
     *("uinc_wrap", "udec_wrap", "fadd", "fmin", "fmax", "fadd half", "fadd bfloat"),
 )
 _CELL_WORDS, _PLACES = 9, 1 << 28
+_WAVE, _TIME, _PLACE = range(3)
+"""The words of a cell that tell its last write."""
+_REGION_WORDS = 10
+_INDEX_MASK = 0xFFFFF
 _OUTCOME_HEAD, _MOST_CONFLICTS = 7, 8
 
 
@@ -52,10 +56,10 @@ class Region:
             self.cells = np.zeros((self.data.size // 4 + 1, _CELL_WORDS), U32)
 
     def writers(self, locate: Callable[[int], Location]) -> Writers:
-        """In the first owner's row. `locate` names an instruction by its address."""
+        """In the first owner's row. Every launch asks for these, so they name only instructions, which are few."""
         assert self.cells is not None
         cells = self.cells[: -(-self.size >> self.shift)]
-        places = np.where(cells[:, 1] != 0, cells[:, 2].astype(np.int64) % _PLACES, -1)
+        places = np.where(cells[:, _TIME] != 0, cells[:, _PLACE].astype(np.int64) % _PLACES, -1)
         edges = np.flatnonzero(np.diff(places, prepend=-2, append=-2))
         written = places[edges[:-1]] >= 0
         addresses, which = np.unique(places[edges[:-1]][written], return_inverse=True)
@@ -65,8 +69,8 @@ class Region:
     def last_write(self, offset: int) -> tuple[int, int] | None:
         """The wave, and the address of its instruction."""
         assert self.cells is not None
-        wave, time, place = self.cells[offset >> self.shift, :3].tolist()
-        return (wave, place % _PLACES) if time else None
+        cell = self.cells[offset >> self.shift].tolist()
+        return (cell[_WAVE], cell[_PLACE] % _PLACES) if cell[_TIME] else None
 
 
 class Conflict(NamedTuple):
@@ -106,7 +110,7 @@ def start_of(index: int) -> int:
 
 
 def index_of(addresses: Array) -> Array:
-    return addresses >> 32 & 0xFFFFF
+    return addresses >> 32 & _INDEX_MASK
 
 
 def fresh(name: str, owner: Owner, owners: int, size: int) -> Region:
@@ -119,19 +123,19 @@ class Memory:
         self.regions: list[Region] = []
         self.changes = self.scratch_digest = 0
         """How many writes have changed memory that waves share, and a checksum of the rest."""
-        self._table = np.zeros((0, 10), U64)
+        self._table = np.zeros((0, _REGION_WORDS), U64)
 
     def place(self, index: int, region: Region) -> int:
         if index == len(self.regions):
             self.regions.append(region)
-            self._table = np.concatenate([self._table, np.zeros((1, 10), U64)])
+            self._table = np.concatenate([self._table, np.zeros((1, _REGION_WORDS), U64)])
         region.start = start_of(index)
         self.regions[index] = region
         self._describe(index)
         return region.start
 
     def region_at(self, address: int) -> Region:
-        index = address >> 32 & 0xFFFFF
+        index = address >> 32 & _INDEX_MASK
         return self.regions[index if index < len(self.regions) else NOWHERE]
 
     def was_written(self, index: int) -> bool:
@@ -142,16 +146,8 @@ class Memory:
         self._refine(request)
         strays, racing = np.zeros((2, len(waves)), U32)
         fields = [array.ctypes.data for array in (addresses, enabled, waves, words, undefined, strays, racing)]
-        fields += [
-            *addresses.shape,
-            size,
-            ACTIONS.index(action),
-            time,
-            place,
-            atomic,
-            asynchronous,
-            addresses.shape[1] == 1,
-        ]
+        rows, lanes = addresses.shape
+        fields += [rows, lanes, size, ACTIONS.index(action), time, place, atomic, asynchronous, lanes == 1]
         packed, out = np.array(fields, U64), np.zeros(_OUTCOME_HEAD + _MOST_CONFLICTS * len(Conflict._fields), U64)
         library().access_memory(
             self._table.ctypes.data, len(self.regions), ctypes.addressof(order), packed.ctypes.data, out.ctypes.data
@@ -159,10 +155,8 @@ class Memory:
         outside, first_outside, any_undefined, changed, digest, _, conflicts = out[:_OUTCOME_HEAD].tolist()
         self.changes += changed
         self.scratch_digest = (self.scratch_digest + digest) % (1 << 64)
-        rows = out[_OUTCOME_HEAD:].reshape(_MOST_CONFLICTS, -1)[:conflicts].tolist()
-        return Outcome(
-            strays if outside else None, first_outside, bool(any_undefined), [Conflict(*row) for row in rows], racing
-        )
+        found = [Conflict(*row) for row in out[_OUTCOME_HEAD:].reshape(_MOST_CONFLICTS, -1)[:conflicts].tolist()]
+        return Outcome(strays if outside else None, first_outside, bool(any_undefined), found, racing)
 
     def _refine(self, request: Request) -> None:
         if not (request.size | int(np.bitwise_or.reduce(request.addresses, axis=None))) & 3:

@@ -9,12 +9,12 @@ from functools import cached_property
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.chips import GFX942, Chip
-from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.isa.instruction import VECTOR_MEMORY, Instruction, Operand
 from chipless.amd.linting.flow import reachable
-from chipless.amd.places import line_at
+from chipless.amd.places import line_or_address
 
 _LONGEST_LOOP = 24
-_MEMORY = ("DS", "GLOBAL", "FLAT", "BUFFER", "SCRATCH")
+_MEMORY = ("DS", *VECTOR_MEMORY)
 
 
 class Polls:
@@ -23,7 +23,7 @@ class Polls:
 
     def __contains__(self, address: int) -> bool:
         """By line, since the compiler may copy a loop's first load to before the loop."""
-        return self._place(address) in self._places
+        return line_or_address(self._binary, address) in self._places
 
     @cached_property
     def guesses(self) -> set[int]:
@@ -39,42 +39,37 @@ class Polls:
     def _places(self) -> set[Hashable]:
         code, places = self._code, set()
         for end, branch in enumerate(code, 1):
-            if branch.name.startswith(("s_branch", "s_cbranch")):
-                start = branch.operands[-1].number
+            if (start := branch.target) is not None:
                 loop = [each for each in code[max(0, end - _LONGEST_LOOP) : end] if each.address >= start]
                 if loop and loop[0].address == start:
-                    places |= {self._place(load.address) for load in _unchanging_loads(loop)}
+                    places |= {line_or_address(self._binary, load.address) for load in _unchanging_loads(loop)}
         return places
-
-    def _place(self, address: int) -> Hashable:
-        return line_at(self._binary, address) or address
 
 
 def _unchanging_loads(loop: Sequence[Instruction]) -> Iterator[Instruction]:
     accesses = [each for each in loop if each.encoding in _MEMORY and "_inv" not in each.name]
     if any("barrier" in each.name for each in loop) or not all(map(_is_load, accesses)):
         return
-    halves = [half for each in loop for half in (each, each.partner) if half]
-    written = _registers([operand for half in halves for operand in half.operands[: half.results]])
-    yield from (load for load in accesses if not written & _registers(load.operands[load.results :]))
+    written = _registers([operand for each in loop for half in each.halves for operand in half.written])
+    yield from (load for load in accesses if not written & _registers(load.sources))
 
 
 def _guessing_loads(chip: Chip, code: Sequence[Instruction]) -> Iterator[Instruction]:
     """The loads whose result, or a copy of it, the last instruction compares with."""
     *before, swap = code
-    sources = swap.operands[swap.results :]
+    sources = swap.sources
     if swap.encoding == "DS":
         wanted = _registers([sources[1 if chip is GFX942 else 2]])
     else:
         both = sorted(_registers([swap.operands[0] if swap.encoding == "BUFFER" else sources[1]]))
         wanted = set(both[len(both) // 2 :])
-    for half in (half for each in reversed(before) for half in (each, each.partner) if half):
-        if wanted & (written := _registers(half.operands[: half.results])):
+    for half in (half for each in reversed(before) for half in each.halves):
+        if wanted & (written := _registers(half.written)):
             wanted -= written
             if _is_load(half):
                 yield half
             elif "_mov_" in half.name:
-                wanted |= _registers(half.operands[half.results :])
+                wanted |= _registers(half.sources)
 
 
 def _is_load(instruction: Instruction) -> bool:

@@ -6,19 +6,21 @@ import numpy as np
 
 from chipless.amd.emulator.dispatch import Dispatch
 from chipless.amd.emulator.memory import Request
-from chipless.amd.places import line_at
 from chipless.amd.semantics.values import U8
 from chipless.machine import watch
 from chipless.machine.layouts import Array
+from chipless.report import InputError
 
 
 class Watching:
     def __init__(self, dispatch: Dispatch, places: Iterable[str] | None) -> None:
         self._dispatch, wanted = dispatch, watch.parse(places)
+        if wanted and not dispatch.binary.lines:
+            raise InputError("watch= needs a line table, and there is none in transpiled code or without -g")
         self.watcher = watch.Watcher(wanted, set(dispatch.binary.lines.values()) if wanted else set())
 
     def stored(self, at: int, request: Request) -> None:
-        line = line_at(self._dispatch.binary, at) if self.watcher.writes else None
+        line = self._dispatch.binary.lines.at(at) if self.watcher.writes else None
         if line is None or not self.watcher.watches(line):
             return
         for row in np.flatnonzero(request.enabled.any(axis=1)):

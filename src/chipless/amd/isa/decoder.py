@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from chipless.amd.chips import GFX1250, Chip
 from chipless.amd.isa.formats import Format, candidates
-from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.isa.instruction import Instruction, Operand, signed
 from chipless.amd.isa.opcodes import Form, Slot, lookup
 from chipless.amd.isa.operands import BadOperand, operand
-from chipless.amd.isa.shapes import shaped, signed
+from chipless.amd.isa.shapes import shaped
+from chipless.amd.isa.spelling import RELATIVE
 from chipless.report import InputError
 
 _LONGEST = 12
 SCALE_PREFIXES = {"v_wmma_ld_scale_paired_b32": "v_wmma_scale_", "v_wmma_ld_scale16_paired_b64": "v_wmma_scale16_"}
 """A scaled WMMA is encoded as two instructions. The first holds the scales."""
-_BRANCHES = ("s_branch", "s_cbranch", "s_call")
 # These tell an instruction's variant, or mean something at zero. Other modifiers are left out when they are zero.
 _ALWAYS = frozenset(
     ("dpp_ctrl", "dpp8", "row_mask", "bank_mask", "dst_sel", "dst_unused", "src0_sel", "src1_sel", "bitop3")
@@ -55,16 +55,6 @@ def decode(chip: Chip, image: bytes, address: int) -> Instruction:
     raise Undecodable(chip, address, bytes(code[:size]), "the code ends here" if len(code) < size else reason)
 
 
-def decode_all(chip: Chip, image: bytes, start: int, size: int) -> list[Instruction]:
-    """The instructions that start in the `size` bytes from `start`."""
-    instructions = []
-    address = start
-    while address < start + size:
-        instructions.append(decode(chip, image, address))
-        address += instructions[-1].size
-    return instructions
-
-
 def _instruction(chip: Chip, name: str, form: Form, code: bytes, word: int, address: int) -> Instruction:
     layout = form.format
     if wrong := word & form.fixed_mask ^ form.fixed_value:
@@ -83,7 +73,7 @@ def _instruction(chip: Chip, name: str, form: Form, code: bytes, word: int, addr
                 raise BadOperand("its literals differ in width")
             size = end
         operands.append(found)
-    if name.startswith(_BRANCHES) and slots and isinstance(slots[-1], Slot) and slots[-1].name == "simm16":
+    if name.startswith(RELATIVE) and slots and isinstance(slots[-1], Slot) and slots[-1].name == "simm16":
         operands[-1] = Operand("integer", address + size + 4 * signed(operands[-1].number, 16), 64)
     return Instruction(address, size, name, layout.encoding, tuple(operands), results, modifiers)
 

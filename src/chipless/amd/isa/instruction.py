@@ -3,6 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+VECTOR_MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "BUFFER")
+SDWA_DWORD = 6
+"""The value of dst_sel or src0_sel that picks the whole register."""
+SDWA_SEXT, SDWA_PRESERVE = 1, 2
+"""Values of dst_unused."""
+RESULT_OP_SEL = 3
+"""The result's bit in VOP3's op_sel."""
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -47,3 +55,26 @@ class Instruction:
     src0_sel."""
     partner: "Instruction | None" = None
     """The second half of a dual-issue instruction. Both halves keep their v_dual_ names."""
+
+    @property
+    def written(self) -> tuple[Operand, ...]:
+        return self.operands[: self.results]
+
+    @property
+    def sources(self) -> tuple[Operand, ...]:
+        return self.operands[self.results :]
+
+    @property
+    def halves(self) -> tuple["Instruction", ...]:
+        """Itself, and its partner if it has one."""
+        return (self, self.partner) if self.partner else (self,)
+
+    @property
+    def target(self) -> int | None:
+        """Where it goes, if it is a branch to a fixed place."""
+        is_branch = self.encoding == "SOPP" and self.name.startswith(("s_branch", "s_cbranch"))
+        return self.operands[-1].number if is_branch and self.operands else None
+
+
+def signed(value: int, bits: int) -> int:
+    return value - (value >> bits - 1 << bits)

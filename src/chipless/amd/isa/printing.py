@@ -6,16 +6,14 @@ from dataclasses import replace
 from chipless.amd.chips import GFX942, Chip
 from chipless.amd.isa import spelling
 from chipless.amd.isa.decoder import SCALE_PREFIXES
-from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.isa.instruction import RESULT_OP_SEL, Instruction, Operand, signed
 from chipless.amd.isa.opcodes import Form, Slot, form_named
 from chipless.amd.isa.operands import INLINE_FLOATS
-from chipless.amd.isa.shapes import signed
 
 _VARIANTS = {"dpp_ctrl": ".dpp", "dpp8": ".dpp8", "src0_sel": ".sdwa"}
 _FLAGS = {"clamp", "gds", "glc", "sc0", "sc1", "nt", "nv", "lds", "tfe", "offen", "idxen", "scale_offset"}
 _FLAGS |= {"matrix_a_reuse", "matrix_b_reuse"}
 _INLINE_INTEGERS = range(-16, 65)
-_RESULT_OP_SEL = 3
 _HALF_TYPED = ("_class_f16", "_ldexp_f16", "_pk_f32_fp8", "_pk_f32_bf8")
 """LLVM types the 16-bit integer source of these as a float, and the floats of a scalar compare as integers."""
 
@@ -149,7 +147,7 @@ def _bit_list(instruction: Instruction, form: Form, key: str, mask: int) -> str:
     places = list(range(sources))
     if instruction.encoding == "VOP3":
         places = list(range(form.op_sel_length))
-        places[-1] = _RESULT_OP_SEL if mask >> _RESULT_OP_SEL & 1 else places[-1]
+        places[-1] = RESULT_OP_SEL if mask >> RESULT_OP_SEL & 1 else places[-1]
     packed_default = key == "op_sel_hi" and "_mix" not in instruction.name
     if value == (mask & (1 << sources) - 1 if packed_default else 0):
         return ""

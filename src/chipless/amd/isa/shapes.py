@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from chipless.amd.chips import GFX942, Chip
-from chipless.amd.isa.instruction import Operand
+from chipless.amd.isa.instruction import SDWA_DWORD, SDWA_PRESERVE, Operand, signed
 from chipless.amd.isa.opcodes import Form, Slot
 from chipless.amd.isa.operands import BadOperand, operand
 from chipless.amd.isa.spelling import dpp_control
@@ -17,11 +17,6 @@ _OFF = Operand("off")
 _NO_BASE, _NULL = 0x7F, 0x7C  # What stands for no register, on gfx942 and on gfx1250.
 _TH_ATOMIC_RETURN = 1
 _MATRIX_BITS = {0: 512, 1: 512, 2: 384, 3: 384, 4: 256}  # FP8, BF8, FP6, BF6, FP4
-_SDWA_DWORD, _SDWA_PRESERVE = 6, 2
-
-
-def signed(value: int, bits: int) -> int:
-    return value - (value >> bits - 1 << bits)
 
 
 @cache
@@ -124,7 +119,7 @@ def _dpp(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> 
 
 def _sdwa(chip: Chip, name: str, form: Form, word: int, modifiers: Modifiers) -> Shape:
     selects = (modifiers.get(key, 0) for key in ("dst_sel", "src0_sel", "src1_sel"))
-    if max(selects) > _SDWA_DWORD or modifiers.get("dst_unused", 0) > _SDWA_PRESERVE:
+    if max(selects) > SDWA_DWORD or modifiers.get("dst_unused", 0) > SDWA_PRESERVE:
         raise BadOperand("an SDWA select is reserved")
     if form.format.encoding == "VOPC" and not modifiers.pop("sd", 0):
         return (Operand("vcc", 0, chip.lanes), *form.slots[1:]), form.results

@@ -11,7 +11,9 @@ def _numbered(runs: dict[int, str]) -> dict[int, str]:
     return {number: name for first, names in runs.items() for number, name in enumerate(names.split(), first)}
 
 
-HWREG_ID, HWREG_OFFSET, HWREG_WIDTH = Field("5:0"), Field("10:6"), Field("15:11")
+RELATIVE = ("s_branch", "s_cbranch", "s_call")
+"""These hold the distance to their target."""
+_HWREG_ID, _HWREG_OFFSET, _HWREG_WIDTH = Field("5:0"), Field("10:6"), Field("15:11")
 HWREGS = {
     GFX942.name: _numbered(
         {
@@ -109,8 +111,13 @@ def _counts(fields: dict[str, Field], value: int) -> str:
     return " ".join(f"{name}({fields[name].get(value)})" for name in waited or fields)
 
 
+def hardware_field(value: int) -> tuple[int, int, int]:
+    """The register that s_getreg or s_setreg names, and the field's first bit and size."""
+    return _HWREG_ID.get(value), _HWREG_OFFSET.get(value), _HWREG_WIDTH.get(value) + 1
+
+
 def _hwreg(chip: Chip, value: int) -> str:
-    number, offset, width = HWREG_ID.get(value), HWREG_OFFSET.get(value), HWREG_WIDTH.get(value) + 1
+    number, offset, width = hardware_field(value)
     name = f"HW_REG_{HWREGS[chip.name][number]}" if number in HWREGS[chip.name] else number
     return f"hwreg({name})" if (offset, width) == (0, 32) else f"hwreg({name}, {offset}, {width})"
 
@@ -147,7 +154,7 @@ _IMMEDIATES: dict[str, Callable[[Chip, int], str]] = {
 
 def immediate(chip: Chip, instruction: Instruction, value: int) -> str:
     """An operand that is a raw field. A branch is spelled as its distance in words, as an assembler takes it."""
-    if instruction.name.startswith(("s_branch", "s_cbranch", "s_call")):
+    if instruction.name.startswith(RELATIVE):
         return str((value - instruction.address - instruction.size) // 4 & 0xFFFF)
     if instruction.name in _IMMEDIATES:
         return _IMMEDIATES[instruction.name](chip, value)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.isa.decoder import Undecodable, decode
-from chipless.amd.isa.instruction import Instruction
-from chipless.amd.isa.shapes import signed
+from chipless.amd.isa.instruction import Instruction, signed
 
 _ENDS = ("s_endpgm", "s_code_end", "s_rfe")
 _JUMPS = ("s_setpc_b64", "s_set_pc_i64")
@@ -56,9 +55,9 @@ def _exits(instruction: Instruction, pointers: Mapping[int, int]) -> tuple[tuple
         return (after,), ()
     if name.startswith(_ENDS):
         return (), ()
+    if (taken := instruction.target) is not None:
+        return (taken,) if name == "s_branch" else (taken, after), ()
     last = instruction.operands[-1] if instruction.operands else None
-    if last and name.startswith(("s_branch", "s_cbranch")) and instruction.encoding == "SOPP":
-        return (last.number,) if name == "s_branch" else (last.number, after), ()
     if last and name.startswith("s_call"):
         return (), (last.number, after)
     if last and name == "s_add_pc_i64":
@@ -77,7 +76,7 @@ def _pointers_after(binary: Binary, instruction: Instruction, pointers: Mapping[
     if not instruction.results or (not pointers and name not in _GET_PC):
         return pointers
     result, *sources = instruction.operands
-    written = [each.registers for each in instruction.operands[: instruction.results] if each.kind == "s"]
+    written = [each.registers for each in instruction.written if each.kind == "s"]
     kept = {first: place for first, place in pointers.items() if not any(first in each for each in written)}
     known = pointers.get(sources[0].number) if sources and sources[0].kind == "s" else None
     if result.kind != "s":

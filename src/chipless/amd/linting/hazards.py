@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
-from chipless.amd.isa.instruction import Instruction, Operand
-from chipless.amd.isa.spelling import HWREG_ID
+from chipless.amd.isa.instruction import RESULT_OP_SEL, SDWA_DWORD, SDWA_PRESERVE, VECTOR_MEMORY, Instruction, Operand
+from chipless.amd.isa.spelling import hardware_field
 from chipless.amd.linting import rules
 from chipless.report.rules import Rule
 
@@ -134,8 +134,6 @@ _TRANSCENDENTAL = re.compile(r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_")
 _READS_RESULT = re.compile(r"v_(pk_)?f?mac_|v_dot\dc_|v_writelane|v_swap|v_fma_mix(lo|hi)|v_cvt_(pk|sr)_[fb][pf]8_f32")
 _CARRIES = ("v_addc_", "v_subb_", "v_subbrev_")
 _IMPLIES_M0 = re.compile(r"s_movrel|s_sendmsg|s_ttracedata|ds_gws|ds_\w+_addtid|\w+_lds_")
-_WHOLE_DWORD, _PRESERVE, _RESULT_OP_SEL = 6, 2, 0b1000
-VECTOR_MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "BUFFER")
 
 # Multiply-adds in one pass of four clocks, by the type of the factors. They give the passes in LLVM's schedule.
 _RATES = {"f64": 128, "f32": 128, "xf32": 512, "f16": 1024, "bf16": 1024}
@@ -187,8 +185,7 @@ def _matrix_accumulator(matrix: _Matrix) -> tuple[Hazard, ...]:
 
 def effects(instruction: Instruction) -> tuple[Uses, Unsettled]:
     """How it uses registers, and the hazards that it starts, each with its registers."""
-    results = mask_of(instruction.operands[: instruction.results])
-    sources = instruction.operands[instruction.results :]
+    results, sources = mask_of(instruction.written), instruction.sources
     if matrix := _matrix(instruction.name):
         return _of_matrix(instruction, matrix, results, sources)
     if instruction.encoding.startswith("VOP"):
@@ -224,7 +221,7 @@ def _vector_uses(instruction: Instruction, results: int, sources: tuple[Operand,
     if name.startswith(_CARRIES):
         uses[Role.CARRIES], sources = mask_of(sources[2:]), sources[:2]
     reads = mask_of(sources)
-    if _READS_RESULT.match(name) or modifiers.get("dst_unused") == _PRESERVE:
+    if _READS_RESULT.match(name) or modifiers.get("dst_unused") == SDWA_PRESERVE:
         reads |= results & _VECTOR
     uses[Role.READS], uses[Role.READS_SCALAR] = reads, reads & _SCALAR
     if not _TRANSCENDENTAL.match(name):
@@ -249,10 +246,10 @@ def _moves_result(instruction: Instruction) -> bool:
     """LLVM also pads after any packed instruction with op_sel_hi[0], whose bit it confuses with the result's op_sel."""
     op_sel = instruction.modifiers.get("op_sel", 0)
     if instruction.encoding == "VOP3":
-        return bool(op_sel >> 2 if instruction.name.startswith("v_cvt_sr_") else op_sel & _RESULT_OP_SEL)
+        return bool(op_sel >> 2 if instruction.name.startswith("v_cvt_sr_") else op_sel >> RESULT_OP_SEL & 1)
     if instruction.name == "v_fma_mixhi_f16":
         return bool(instruction.modifiers.get("op_sel_hi", 0) & 1)
-    return instruction.modifiers.get("dst_sel", _WHOLE_DWORD) != _WHOLE_DWORD
+    return instruction.modifiers.get("dst_sel", SDWA_DWORD) != SDWA_DWORD
 
 
 def _vector_hazards(instruction: Instruction, results: int) -> Iterator[tuple[tuple[Hazard, ...], int]]:
@@ -289,7 +286,7 @@ def writes_memory(instruction: Instruction) -> bool:
 def _of_scalar(instruction: Instruction, results: int, sources: tuple[Operand, ...]) -> tuple[Uses, Unsettled]:
     name = instruction.name
     if name.startswith(("s_getreg", "s_setreg")):
-        register = 1 << _FIRST_BIT["hwreg"] + HWREG_ID.get(sources[0].number)
+        register = 1 << _FIRST_BIT["hwreg"] + hardware_field(sources[0].number)[0]
         unsettled = (_HWREG_RESULT, register) if name.startswith("s_setreg") else (_M0_RESULT, results & _M0)
         return {Role.IMPLIES: register}, (unsettled,)
     return {Role.IMPLIES: _M0 * bool(_IMPLIES_M0.match(name))}, ((_M0_RESULT, results & _M0),)

@@ -25,14 +25,14 @@ class _Use:
 
 def _uses(flow: Flow) -> dict[str, list[_Use]]:
     uses: dict[str, list[_Use]] = {"v": [], "a": [], "s": []}
-    joins = {each for address, following in flow.successors.items() for each in following[: len(following) - 1]}
+    joins = {each for following in flow.successors.values() for each in following[:-1]}
     banks = 0
     for address, encoded in flow.instructions.items():
         if address in joins or encoded.name.startswith(("s_setreg", "s_branch", "s_endpgm", "s_set_pc", "s_swap")):
             banks = 0
         instruction, banks = banked(encoded, banks), banks_after(encoded, banks)
         highest: dict[str, int] = {}
-        for half in filter(None, (instruction, instruction.partner)):
+        for half in instruction.halves:
             for operand in half.operands:
                 if operand.kind in uses:
                     highest[operand.kind] = max(operand.registers[-1], highest.get(operand.kind, 0))

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from chipless.amd.binary.contents import Binary
-from chipless.amd.isa.instruction import Instruction
+from chipless.amd.isa.instruction import VECTOR_MEMORY, Instruction
 from chipless.amd.linting import rules
 from chipless.amd.linting.flow import Flow
-from chipless.amd.linting.hazards import VECTOR_MEMORY, first_register, mask_of, writes_memory
+from chipless.amd.linting.hazards import first_register, mask_of, writes_memory
 from chipless.amd.places import locate
 from chipless.report import Finding
 
@@ -23,7 +23,7 @@ def _unit(instruction: Instruction) -> str:
 
 def _place(instruction: Instruction) -> object:
     """What its address is made of."""
-    sources = list(instruction.operands[instruction.results :])
+    sources = list(instruction.sources)
     if "_store_" in instruction.name or ("_atomic_" in instruction.name and instruction.encoding != "BUFFER"):
         del sources[0 if instruction.encoding in ("BUFFER", "SMEM") and not instruction.results else 1]
     return instruction.encoding, sources, instruction.modifiers.get("offset", 0)
@@ -51,9 +51,9 @@ def _conflict(binary: Binary, run: list[Instruction], last: Instruction) -> Find
         places = locate(binary, last.address, "this writes"), locate(binary, load.address, "this reads the same place")
         return rules.REPLAY_HAZARD.finding(message, fix, *places)
     whole = [*run, last]
-    written = mask_of(operand for each in whole for operand in each.operands[: each.results])
+    written = mask_of(operand for each in whole for operand in each.written)
     for reader in whole:
-        if shared := written & mask_of(reader.operands[reader.results :]):
+        if shared := written & mask_of(reader.sources):
             register = first_register(shared)
             message = f"{register} is overwritten, but {reader.name} would read it again after a page fault"
             ends = locate(binary, last.address, "the run ends here"), locate(binary, run[0].address, "it starts here")

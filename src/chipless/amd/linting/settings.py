@@ -3,21 +3,12 @@
 from collections.abc import Iterator
 
 from chipless.amd.binary.contents import Kernel
+from chipless.amd.binary.descriptor import USER_SGPRS
 from chipless.amd.chips import GFX942, GFX1250, Chip
 from chipless.amd.linting import rules
 from chipless.amd.linting.registers import descriptor_place
 from chipless.report import Finding
 
-# From AMDGPUUsage, "SGPR Register Set Up Order".
-_USER_SGPRS = {
-    "PRIVATE_SEGMENT_BUFFER": 4,
-    "DISPATCH_PTR": 2,
-    "QUEUE_PTR": 2,
-    "KERNARG_SEGMENT_PTR": 2,
-    "DISPATCH_ID": 2,
-    "FLAT_SCRATCH_INIT": 2,
-    "PRIVATE_SEGMENT_SIZE": 1,
-}
 _MOST_USER_SGPRS = {GFX942: 16, GFX1250: 32}
 _STATED_TWICE = {
     ".group_segment_fixed_size": "GROUP_SEGMENT_FIXED_SIZE",
@@ -50,7 +41,7 @@ def _wave_size(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
 
 def _user_sgprs(chip: Chip, kernel: Kernel) -> Iterator[Finding]:
     fields, most = kernel.descriptor, _MOST_USER_SGPRS[chip]
-    inputs = {name: size for name, size in _USER_SGPRS.items() if fields[f"ENABLE_SGPR_{name}"]}
+    inputs = {name: size for name, (size, _) in USER_SGPRS.items() if fields[f"ENABLE_SGPR_{name}"]}
     if preloaded := fields["KERNARG_PRELOAD_SPEC_LENGTH"]:
         inputs["preloaded arguments"] = preloaded
     count, needed = fields["USER_SGPR_COUNT"], sum(inputs.values())

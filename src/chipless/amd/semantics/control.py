@@ -2,12 +2,15 @@
 
 from chipless.amd.isa.banks import banks_after
 from chipless.amd.isa.instruction import Operand
+from chipless.amd.isa.spelling import WAIT_COUNTS, hardware_field
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.table import each, instruction
 from chipless.amd.semantics.values import U64
 from chipless.amd.semantics.wave import M0, SCC, NotModelled
 
 _RELEASE_VGPRS = 3
+_WORKGROUP = 0xFFFF
+"""The number of its barrier: -1, in 16 bits."""
 _MODE, _IB_STS2, _SCHEDULING_MODE = 1, 28, 26
 _FLOAT_MODE, _DEFAULT_FLOAT_MODE = 0xFF, 0xF0
 """Rounding to nearest, with denormals kept."""
@@ -74,12 +77,9 @@ def send_message(step: Step) -> None:
 @instruction("s_waitcnt")
 def wait_for_all_kinds(step: Step) -> None:
     counts = _immediate(step)
-    vector, other = counts & 15 | (counts >> 14 & 3) << 4, counts >> 8 & 15
-    if vector < 63:
-        step.wave.wait("load", vector)
-    if other < 15:
-        step.wave.wait("ds", other)
-        step.wave.wait("km", other)
+    for counter, name in (("load", "vmcnt"), ("ds", "lgkmcnt"), ("km", "lgkmcnt")):
+        if ~counts & WAIT_COUNTS[name].mask:  # The highest count stands for no wait.
+            step.wave.wait(counter, WAIT_COUNTS[name].get(counts))
 
 
 @instruction(each("s_wait_*cnt", "load store ds km async"))
@@ -102,9 +102,7 @@ def wait_for_everything(step: Step) -> None:
 @instruction("s_barrier s_barrier_signal s_barrier_wait")
 def barrier(step: Step) -> None:
     name = step.instruction.name
-    if any(
-        which.kind != "integer" or ~which.number & 0xFFFF for which in step.instruction.operands
-    ):  # -1 is the workgroup.
+    if any(which.kind != "integer" or which.number & 0xFFFF != _WORKGROUP for which in step.instruction.operands):
         raise NotModelled("named and cluster barriers")
     step.wave.barrier(signal=name != "s_barrier_wait", wait=name != "s_barrier_signal")
 
@@ -117,14 +115,9 @@ def maintain_cache(step: Step) -> None:
         step.wave.fence("acquire")
 
 
-def _hardware_field(operand: Operand) -> tuple[int, int, int]:
-    """The register, and the field's first bit and size."""
-    return operand.number & 63, operand.number >> 6 & 31, (operand.number >> 11 & 31) + 1
-
-
 @instruction("s_getreg_b32")
 def read_hardware_register(step: Step) -> None:
-    field = _hardware_field(step.sources[0])
+    field = hardware_field(step.sources[0].number)
     if field != (_IB_STS2, 6, 4):
         raise NotModelled(f"reading hardware register {field[0]}")
     step.write(step.wave.given("cluster"))
@@ -132,14 +125,13 @@ def read_hardware_register(step: Step) -> None:
 
 @instruction("s_setreg_imm32_b32")
 def write_hardware_register(step: Step) -> None:
-    register, first, size = _hardware_field(step.instruction.operands[0])
+    register, first, size = hardware_field(step.instruction.operands[0].number)
     changed = (1 << size) - 1 << first
     default = not ((_immediate(step) << first) ^ _DEFAULT_FLOAT_MODE) & changed & _FLOAT_MODE
     if register == _MODE and (step.wave.banks or _immediate(step) & _BANKS_IN_MODE):
         raise NotModelled("setting the mode while VGPRs past v255 are in use")
-    if register != _SCHEDULING_MODE and not (
-        register == _MODE and default and not changed & ~(_FLOAT_MODE | _REPLAY_MODE)
-    ):
+    keeps_mode = register == _MODE and default and not changed & ~(_FLOAT_MODE | _REPLAY_MODE)
+    if register != _SCHEDULING_MODE and not keeps_mode:
         raise NotModelled(f"this value in hardware register {register}")
 
 

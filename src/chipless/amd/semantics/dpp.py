@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from chipless.amd.chips import GFX942
-from chipless.amd.semantics.values import BOOL, U32, Value
+from chipless.amd.semantics.values import BOOL, Value
 from chipless.amd.semantics.wave import NotModelled, Wave
 
 _ROW = 16
@@ -22,7 +22,7 @@ class Shuffle:
             rows, banks = (wave.constant(modifiers.get(name, 0)) for name in ("row_mask", "bank_mask"))
             self.writes = (rows >> (lane >> 4) & banks >> (lane >> 2 & 3) & 1).ne(0)
         if not modifiers.get("fi"):
-            self._found &= wave.from_lane(wave.active.to(U32), self._source).ne(0)
+            self._found &= wave.is_active(self._source)
         if "dpp8" not in modifiers and not modifiers.get("bound_ctrl"):
             self.writes &= self._found
 

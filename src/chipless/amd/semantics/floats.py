@@ -2,11 +2,12 @@
 
 import math
 
+from chipless.amd.isa.instruction import Operand
 from chipless.amd.semantics.integers import middle
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.table import each, formula, instruction, type_in
 from chipless.amd.semantics.values import BOOL, F16, F32, I16, I32, TYPES, U32, Type, Value
-from chipless.amd.semantics.wave import VCC_HI, VCC_LO, NotModelled
+from chipless.amd.semantics.wave import NotModelled
 
 _ALL = "f16 f32 f64"
 _UNARY = {
@@ -134,5 +135,5 @@ def scale_for_division(step: Step) -> None:
 def finish_division(step: Step) -> None:
     wave = step.wave
     a, b, c = (step.read(index, type_in(step.instruction.name)) for index in range(3))
-    scaled = wave.get(VCC_LO) if wave.mask_type == U32 else wave.get(VCC_LO).join(wave.get(VCC_HI))
+    scaled = step.value(Operand("vcc"), wave.mask_type)
     step.write(a.call("div_fmas", b, c, wave.own_bit(scaled)))

@@ -4,18 +4,14 @@ from chipless.amd.chips import GFX942
 from chipless.amd.semantics.bitwise import ones
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.table import instruction
-from chipless.amd.semantics.values import U32, Value
-from chipless.amd.semantics.wave import NotModelled, Wave
+from chipless.amd.semantics.values import Value
+from chipless.amd.semantics.wave import NotModelled
 
 _QUAD_MODE, _ROTATE_MODE = 0x8000, 0xC000
 
 
 def _every_lane(step: Step, index: int) -> Value:
     return step.words(step.sources[index], every_lane=True)[0]
-
-
-def _is_active(wave: Wave, lane: Value) -> Value:
-    return wave.from_lane(wave.active.to(U32), lane).ne(0)
 
 
 @instruction("v_readfirstlane_b32")
@@ -53,7 +49,7 @@ def permute_rows(step: Step) -> None:
     value = wave.from_lane(_every_lane(step, 0), source)
     if not step["op_sel"] & 1:
         other = 0 if step["op_sel"] & 2 else wave.kept(("v", step.instruction.operands[0].number))
-        value = _is_active(wave, source).choose(value, other)
+        value = wave.is_active(source).choose(value, other)
     step.write(value)
 
 

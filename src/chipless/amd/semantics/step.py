@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from chipless.amd.chips import GFX942
-from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.isa.instruction import SDWA_PRESERVE, SDWA_SEXT, Instruction, Operand, signed
 from chipless.amd.semantics import dpp
 from chipless.amd.semantics.values import F16, F32, F64, I32, U16, U32, U64, Type, Value, bits_of, unsigned, width
 from chipless.amd.semantics.wave import M0, SCC, VECTOR_FILES, NotModelled, Register, Wave
@@ -14,7 +14,6 @@ from chipless.amd.semantics.wave import M0, SCC, VECTOR_FILES, NotModelled, Regi
 _FILES = frozenset({"v", "a", "s", "ttmp", "vcc", "exec", "m0"})
 _FLOATS = {16: F16, 32: F32, 64: F64}
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
-_SDWA_SIGN, _SDWA_PRESERVE = 1, 2
 _OUTPUT_SCALES = {1: 2.0, 2: 4.0, 3: 0.5}
 _RELATIVE_RESULT = 8
 # gfx942's other 16-bit instructions clear the half that they do not write.
@@ -24,7 +23,7 @@ _KEEPS_OTHER_HALF = re.compile(r"v_((mad|fma|div_fixup|min3|max3|med3)_[fiu]|add
 class Step:
     def __init__(self, wave: Wave, instruction: Instruction) -> None:
         self.wave, self.instruction = wave, instruction
-        self.sources = instruction.operands[instruction.results :]
+        self.sources = instruction.sources
         self._writes: list[tuple[Register, Value, Value | None]] = []
 
     def __getitem__(self, modifier: str) -> int:
@@ -145,8 +144,8 @@ class Step:
 
     def _write_field(self, operand: Operand, value: Value) -> None:
         offset, size = _SDWA_FIELDS[self["dst_sel"]]
-        word = value.view(I32 if self["dst_unused"] == _SDWA_SIGN else U32).field(0, size).view(U32) << offset
-        if self["dst_unused"] == _SDWA_PRESERVE:
+        word = value.view(I32 if self["dst_unused"] == SDWA_SEXT else U32).field(0, size).view(U32) << offset
+        if self["dst_unused"] == SDWA_PRESERVE:
             word |= self.wave.kept(("v", operand.number)) & ~((1 << size) - 1 << offset)
         self.write_words([word])
 
@@ -159,7 +158,7 @@ def constant_bits(operand: Operand, type: Type) -> int:
     if operand.kind == "literal" and type == F64:
         return operand.number << 32
     if operand.kind == "literal" and type.kind == "i":
-        return (operand.number ^ 1 << 31) - (1 << 31)
+        return signed(operand.number, 32)
     if operand.kind not in ("integer", "literal", "literal64"):
         raise NotModelled(f"the source {operand.kind}")
     return operand.number >> 16 * (operand.high and operand.kind == "literal")

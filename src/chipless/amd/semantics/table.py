@@ -19,7 +19,7 @@ def meaning_of(name: str) -> Meaning | None:
 
 
 def execute(wave: Wave, instruction: Instruction) -> None:
-    steps = [Step(wave, half) for half in (instruction, instruction.partner) if half]
+    steps = [Step(wave, half) for half in instruction.halves]
     for step in steps:
         meaning = meaning_of(step.instruction.name)
         if meaning is None:

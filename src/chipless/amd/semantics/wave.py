@@ -9,7 +9,7 @@ from chipless.amd.chips import Chip
 from chipless.amd.semantics.values import U32, U64, Type, Value, bits_of
 
 Register: TypeAlias = tuple[str, int]
-EXEC_LO, EXEC_HI, VCC_LO, VCC_HI, SCC, M0 = ("exec", 0), ("exec", 1), ("vcc", 0), ("vcc", 1), ("scc", 0), ("m0", 0)
+EXEC_LO, EXEC_HI, VCC_LO, SCC, M0 = ("exec", 0), ("exec", 1), ("vcc", 0), ("scc", 0), ("m0", 0)
 VECTOR_FILES = ("v", "a")
 
 
@@ -56,6 +56,9 @@ class Wave(ABC):
 
     def constant(self, number: float, type: Type = U32) -> Value:
         return self.given("lane").with_bits(bits_of(number, type), type)
+
+    def is_active(self, lane: Value) -> Value:
+        return self.from_lane(self.active.to(U32), lane).ne(0)
 
     @abstractmethod
     def given(self, name: str) -> Value:

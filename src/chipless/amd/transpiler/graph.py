@@ -5,7 +5,7 @@ Lane masks are used only the second way, so their words are dead, and never cost
 """
 
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -144,13 +144,8 @@ class Graph:
 
     def live(self, also: Iterable[Node] = ()) -> dict[Block, list[Node]]:
         """What each block must compute, in an order that works."""
-        found: set[Node] = set()
-        pending = [node for block in self.blocks for node in (*block.effects, block.condition) if node]
-        pending += also
-        while pending:
-            if (node := pending.pop()) not in found:
-                found.add(node)
-                pending += node.inputs()
+        needed = [node for block in self.blocks for node in (*block.effects, block.condition) if node]
+        found = behind([*needed, *also])
         nodes: dict[Block, list[Node]] = {block: [] for block in self.blocks}
         for node in sorted(found, key=lambda node: (node.operation != "phi", node.serial)):
             nodes[node.block].append(node)
@@ -176,6 +171,16 @@ def _is_mask(word: Node) -> bool:
     if word.operation in ("and", "or", "xor"):
         return (any if word.operation == "and" else all)(map(_is_mask, word.operands))
     return word.operation == "ballot"
+
+
+def behind(nodes: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] = Node.inputs) -> set[Node]:
+    """These, and all that they are computed from."""
+    found, pending = set(), list(nodes)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += inputs(node)
+    return found
 
 
 def reachable(starts: Iterable[Block], avoiding: Iterable[Block | None] = ()) -> Iterator[Block]:

@@ -6,6 +6,7 @@ from chipless.amd.binary.contents import Kernel
 from chipless.amd.semantics.values import BOOL, width
 from chipless.amd.transpiler import arithmetic, matrices, transfers
 from chipless.amd.transpiler.graph import Block, Graph, Node, same_values
+from chipless.amd.transpiler.spinning import refuse_spins_apart
 from chipless.amd.transpiler.uniformity import Uniformity
 from chipless.amd.transpiler.writer import IMAGE, Writer, llvm_type
 
@@ -26,11 +27,12 @@ class _Lowering:
         self._same = same_values(self._live)
         self._uniformity, self._out = Uniformity(graph, self._live, self._same), Writer()
         self._uniformity.refuse_barriers_apart()
+        refuse_spins_apart(graph, self._same, self._uniformity)
 
     def function(self, symbol: str) -> Writer:
-        out, fields, metadata = self._out, self._kernel.descriptor, self._kernel.metadata
+        out, fields = self._out, self._kernel.descriptor
         attributes = [
-            f'"amdgpu-flat-work-group-size"="1,{int(metadata.get(".max_flat_workgroup_size", 1024))}"',
+            f'"amdgpu-flat-work-group-size"="1,{self._kernel.largest_block}"',
             f'"amdgpu-lds-size"="{fields["GROUP_SEGMENT_FIXED_SIZE"]}"',
             '"amdgpu-no-implicitarg-ptr" "uniform-work-group-size"="true" convergent nounwind',
         ]
@@ -54,13 +56,10 @@ class _Lowering:
         targets = ", ".join(f"label %{_label(target)}" for target in block.targets)
         if block.trapped:
             out.call("void", "llvm.trap")
-        out.line(
-            f"br {out.typed(block.condition)}, {targets}"
-            if block.condition
-            else f"br {targets}"
-            if targets
-            else "ret void"
-        )
+        if block.condition:
+            out.line(f"br {out.typed(block.condition)}, {targets}")
+        else:
+            out.line(f"br {targets}" if targets else "ret void")
 
     def _prologue(self) -> None:
         out, scratch = self._out, self._kernel.descriptor["PRIVATE_SEGMENT_FIXED_SIZE"]
@@ -148,11 +147,11 @@ class _Lowering:
         return out.value(f"ptrtoint ptr addrspace(4) {pointer} to i64")
 
     def _item_in_group(self) -> str:
-        out, required = self._out, self._kernel.metadata.get(".reqd_workgroup_size")
+        out, required = self._out, self._kernel.required_block
         item = out.call("i32", "llvm.amdgcn.workitem.id.z")
         for axis in (1, 0):
             if required:
-                size = str(int(required[axis]))
+                size = str(required[axis])
             else:
                 packet = out.call("ptr addrspace(4)", "llvm.amdgcn.dispatch.ptr")
                 field = out.value(f"getelementptr i16, ptr addrspace(4) {packet}, i32 {2 + axis}")

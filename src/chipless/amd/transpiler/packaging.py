@@ -4,15 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from chipless.amd.binary import parameters
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.transpiler.writer import IMAGE
 
 _METADATA = re.compile(r"(?s)\t\.amdgpu_metadata\n.*\t\.end_amdgpu_metadata\n")
 _KERNEL = re.compile(r"(?m)^  - (?=\.)")
 _NUMBER = re.compile(r"(?m)^(?:    )?(\.\w+): +(\d+|true|false)$")
-_FROM_THE_ORIGINAL = re.compile(
-    r"\.(args|name|symbol|language.*|kernarg_.*|.*workgroup_size.*|uniform_work_group_size)"
-)
+_FROM_THE_ORIGINAL = re.compile(r"\.(name|symbol|language.*|kernarg_.*|.*workgroup_size.*|uniform_work_group_size)")
 _PLACEHOLDER = re.compile(r"chipless_kernel_\d+_")
 _BYTES_IN_A_LINE = 64
 
@@ -29,13 +28,29 @@ def packaged(assembly: str, original: Binary, kernels: Mapping[str, Kernel]) -> 
     for text in _KERNEL.split(found[0])[1:]:
         name = _PLACEHOLDER.search(text)
         assert name
-        kept = {key: value for key, value in kernels[name[0]].metadata.items() if _FROM_THE_ORIGINAL.fullmatch(key)}
+        kernel = kernels[name[0]]
+        kept = {key: value for key, value in kernel.metadata.items() if _FROM_THE_ORIGINAL.fullmatch(key)}
+        kept[".args"] = parameters.as_metadata(kernel)
         described.append({key: json.loads(value) for key, value in _NUMBER.findall(text)} | kept)
     document = {"amdhsa.kernels": described, "amdhsa.target": "amdgcn-amd-amdhsa--gfx942", "amdhsa.version": [1, 2]}
     code = _PLACEHOLDER.sub(lambda match: kernels[match[0]].name, assembly.replace(found[0], ""))
     has_data = IMAGE in code or any(not symbol.is_function for symbol in original.symbols)
-    metadata = [".amdgpu_metadata", "---", json.dumps(document, indent=1), "...", ".end_amdgpu_metadata", ""]
-    return "\n".join([code, *(_data(original) if has_data else ()), *metadata])
+    metadata = f".amdgpu_metadata\n---\n{_yaml(document)}\n...\n.end_amdgpu_metadata\n"
+    return "\n".join([code, *(_data(original) if has_data else ()), metadata])
+
+
+def _yaml(value: object) -> str:
+    """Without its tag, LLVM takes a name such as "inf" for a number, quoted or not."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(str(key))}: {_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    return json.dumps(value) if isinstance(value, int) else f"!str {json.dumps(str(value))}"
+
+
+def _quoted(symbol: str) -> str:
+    """The compiler's text is bytes, one to a character."""
+    return json.dumps(symbol, ensure_ascii=False).encode().decode("latin-1")
 
 
 def _data(original: Binary) -> Iterator[str]:
@@ -52,6 +67,6 @@ def _data(original: Binary) -> Iterator[str]:
         if place in original.relocations:
             yield f".quad {IMAGE} + {original.relocations[place]}"
         position = place + 8
-    for name, symbol in {json.dumps(each.name): each for each in original.symbols if not each.is_function}.items():
+    for name, symbol in {_quoted(each.name): each for each in original.symbols if not each.is_function}.items():
         yield from (f".globl {name}", f".protected {name}", f".type {name},@object")
         yield from (f".set {name}, {IMAGE} + {symbol.address}", f".size {name}, {symbol.size}")

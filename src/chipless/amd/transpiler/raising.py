@@ -4,18 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, cast
 
 from chipless.amd.binary.contents import Binary, Kernel
-from chipless.amd.isa.banks import banked, banks_after
-from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.semantics import entry, execute
 from chipless.amd.semantics.values import BOOL, U32, U64, Type, Value
 from chipless.amd.semantics.wave import EXEC_HI, EXEC_LO, Access, NotModelled, Product, Register, Wave
 from chipless.amd.transpiler.graph import ON_ENTRY, Block, Graph, Node
+from chipless.amd.transpiler.reading import Code, successors
 from chipless.amd.transpiler.refusal import Refusal
 
 _WORDS = ("lane", "wave", "item_x", "item_y", "item_z", "group_x", "group_y", "group_z")
 _POINTERS = ("kernarg", "dispatch", "queue", "dispatch_id", "image", "src_shared_base")
-_ENDINGS = ("s_endpgm", "s_trap", "s_branch", "s_set_pc_i64")
 
 
 class Transfer(NamedTuple):
@@ -37,46 +35,7 @@ class Facts(NamedTuple):
     """The lane's bit of EXEC where it is certain, by the address of the block and the key in its `exec_writes`."""
 
 
-def read_code(binary: Binary, kernel: Kernel) -> dict[int, list[Instruction]]:
-    """The blocks that can be reached, in reverse post-order."""
-    code: dict[int, Instruction] = {}
-    banks_at: dict[int, int] = {}
-    leaders, pending = {kernel.entry}, [(kernel.entry, 0)]
-    while pending:
-        address, banks = pending.pop()
-        if banks_at.setdefault(address, banks) != banks:
-            raise Refusal(address, "paths reach it with different banks of VGPRs")
-        if address not in code:
-            try:
-                code[address] = banked(decode(binary.chip, binary.image, address), banks)
-            except Undecodable:
-                raise Refusal(address, "the decoder does not know it") from None
-            if banks and code[address].name.startswith("s_setreg"):
-                raise Refusal(address, "it may change the banks of VGPRs")
-            after = _after(code[address])
-            if not all(0 <= each - kernel.entry < kernel.size for each in after):
-                raise Refusal(address, "it leads out of the kernel")
-            leaders.update(after if "branch" in code[address].name else ())
-            pending += [(each, banks_after(code[address], banks)) for each in after]
-    blocks = {leader: [code[leader]] for leader in leaders}
-    for block in blocks.values():
-        while len(after := _after(block[-1])) == 1 and after[0] not in leaders:
-            block.append(code[after[0]])
-    order, seen, stack = [], {kernel.entry}, [kernel.entry]
-    while stack:
-        unseen = [each for each in _after(blocks[stack[-1]][-1]) if each not in seen]
-        seen.update(unseen[:1])
-        stack += unseen[:1]
-        order += [] if unseen else [stack.pop()]
-    return {leader: blocks[leader] for leader in reversed(order)}
-
-
-def _after(instruction: Instruction) -> list[int]:
-    taken = [instruction.operands[0].number] if "branch" in instruction.name else []
-    return list(dict.fromkeys(taken + [instruction.address + instruction.size] * (instruction.name not in _ENDINGS)))
-
-
-def raise_kernel(binary: Binary, kernel: Kernel, code: dict[int, list[Instruction]], facts: Facts | None) -> Graph:
+def raise_kernel(binary: Binary, kernel: Kernel, code: Code, facts: Facts | None) -> Graph:
     raiser = _Raiser(binary, kernel, facts)
     graph = raiser.graph
     blocks = {address: Block(graph, address) for address in code}
@@ -87,7 +46,7 @@ def raise_kernel(binary: Binary, kernel: Kernel, code: dict[int, list[Instructio
         entry.start(raiser, kernel)
         for address, instructions in code.items():
             block = raiser.enter(blocks[address])
-            block.targets = [blocks[each] for each in _after(instructions[-1])]
+            block.targets = [blocks[each] for each in successors(instructions[-1])]
             for instruction in instructions:
                 raiser.instruction, block.last_address = instruction, instruction.address
                 execute(raiser, instruction)

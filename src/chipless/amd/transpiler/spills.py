@@ -1,19 +1,18 @@
 """Turns SGPRs that were spilled to the lanes of a VGPR back into SGPRs."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 from chipless.amd.chips import GFX1250
 from chipless.amd.isa.instruction import Instruction, Operand
+from chipless.amd.transpiler.reading import Code
 
-Code: TypeAlias = dict[int, list[Instruction]]
 _FIRST_SLOT = 256
 """Past every real SGPR."""
 
 
 def without_spills(code: Code) -> Code:
     """A VGPR that is only ever accessed by fixed lanes is 32 more SGPRs, whether those lanes have work-items or not."""
-    halves = [half for block in code.values() for each in block for half in (each, each.partner) if half]
+    halves = [half for block in code.values() for each in block for half in each.halves]
     if any(each.name.startswith("v_movrel") for each in halves):
         return code
     operands = (operand for each in halves if not _lane_holder(each) for operand in each.operands)

@@ -9,12 +9,13 @@ from chipless.amd import building
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.binary.names import plain_name
 from chipless.amd.chips import GFX942
-from chipless.amd.places import disassembled, line_at
+from chipless.amd.places import disassembled
 from chipless.amd.transpiler import packaging
 from chipless.amd.transpiler.activity import certain_exec_bits
 from chipless.amd.transpiler.idling import Idling
 from chipless.amd.transpiler.lowering import lower
-from chipless.amd.transpiler.raising import Facts, raise_kernel, read_code
+from chipless.amd.transpiler.raising import Facts, raise_kernel
+from chipless.amd.transpiler.reading import read_code
 from chipless.amd.transpiler.refusal import Refusal, Untranslatable
 from chipless.amd.transpiler.spills import without_spills
 from chipless.amd.transpiler.writer import IMAGE
@@ -22,7 +23,7 @@ from chipless.report.text import printable
 from chipless.toolchain import compiler
 
 _COMPILE = [
-    *("clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={GFX942.name}", "-nogpulib", "-w", "-fPIC"),
+    *(*building.clang_for(GFX942), "-w", "-fPIC"),
     # The original's compiler has already contracted, unrolled and combined atomics as far as its author allowed.
     *("-O2", "-ffp-contract=off", "-fno-unroll-loops", "-mllvm", "-amdgpu-atomic-optimizer-strategy=None"),
     *("-S", "-x", "ir", "-", "-o", "-"),
@@ -32,11 +33,11 @@ _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII)
 
 def translate(binary: Binary) -> bytes:
     kernels = {packaging.placeholder(number): kernel for number, kernel in enumerate(binary.kernels.values())}
-    assembly = compiler.run(_COMPILE, module(binary, kernels))
+    assembly = compiler.run(_COMPILE, _module(binary, kernels))
     return building.assemble(packaging.packaged(assembly, binary, kernels), GFX942)
 
 
-def module(binary: Binary, kernels: dict[str, Kernel]) -> str:
+def _module(binary: Binary, kernels: dict[str, Kernel]) -> str:
     lines, refusals = [f"@{IMAGE} = external hidden addrspace(1) global [0 x i8], align 4096"], []
     for symbol, kernel in kernels.items():
         try:
@@ -58,7 +59,7 @@ def _function(binary: Binary, kernel: Kernel, symbol: str) -> list[str]:
     code = without_spills(read_code(binary, kernel))
     first = raise_kernel(binary, kernel, code, None)
     idling = Idling(first)
-    if math.prod(kernel.metadata.get(".reqd_workgroup_size", [1])) % binary.chip.lanes:
+    if math.prod(kernel.required_block or [1]) % binary.chip.lanes:
         idling.refuse_ghost_lanes()
     lane_branches = idling.lane_branches()
     facts = Facts(lane_branches, certain_exec_bits(first, lane_branches))
@@ -68,5 +69,5 @@ def _function(binary: Binary, kernel: Kernel, symbol: str) -> list[str]:
 def _explained(binary: Binary, refusal: Refusal) -> str:
     if refusal.address is None:
         return str(refusal)
-    line = line_at(binary, refusal.address)
+    line = binary.lines.at(refusal.address)
     return f"{disassembled(binary, refusal.address)} at {refusal.address:#x}{f' ({line})' if line else ''}: {refusal}"
