@@ -82,8 +82,8 @@ operands = vars(random_operands(300, 256, 512, 8))  # Enough work to start threa
 results = [svdquant.gemm_w4a4(**operands, backend=backend) for backend in ("cpu", "reference")]
 np.testing.assert_allclose(*results, atol=0.01)
 try:
-    from chipless.svdquant import load
-except ImportError as error:
+    svdquant.load
+except AttributeError as error:
     print(error)
 sys.exit(main(["svdquant", "quantize", "model", "--calibration", "text", "-o", "out"]))
 """

@@ -8,20 +8,18 @@ HAS_TORCH = importlib.util.find_spec("torch") is not None
 TORCH_NAMES = ("LayerResult", "Linear", "from_nunchaku", "load", "quantize", "save")
 
 
-class MissingPackage(Error, ImportError):
-    """As an ImportError, it keeps its message in `from chipless.svdquant import load`."""
-
-
 def require(what: str, *packages: str, extra: str = "torch") -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
-            raise MissingPackage(
-                f"{what} needs {package}, which is not installed. Install chipless with its [{extra}] extra"
-            )
+            raise Error(_missing(what, package, extra))
 
 
 def explain_absent(name: str) -> None:
-    """The package's `__getattr__` where there is no PyTorch."""
+    """The package's `__getattr__` where there is no PyTorch. `hasattr` needs an AttributeError."""
     if name in TORCH_NAMES:
-        require(f"svdquant.{name}", "torch")
+        raise AttributeError(_missing(f"svdquant.{name}", "torch", "torch"))
     raise AttributeError(f"module 'chipless.svdquant' has no attribute {name!r}")
+
+
+def _missing(what: str, package: str, extra: str) -> str:
+    return f"{what} needs {package}, which is not installed. Install chipless with its [{extra}] extra"
