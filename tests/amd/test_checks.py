@@ -216,9 +216,6 @@ FLOATS = np.zeros(64, np.float32)
         ((FLOATS, 0, 2.0, 64), {}, "out is a pointer"),
         ((FLOATS[::2], FLOATS, 2.0, 64), {}, "x is not contiguous"),
         ((FLOATS.astype(">f4"), FLOATS, 2.0, 64), {}, "byte order"),
-        ((np.zeros(64), FLOATS, 2.0, 64), {}, "x points to float32, but the array passed holds float64"),
-        ((np.arange(64), FLOATS, 2.0, 64), {}, "x points to float32, but the array passed holds int64"),
-        ((FLOATS, FLOATS.astype("f2"), 2.0, 64), {}, "out points to float32, but the array passed holds float16"),
         ((FLOATS, FLOATS, FLOATS, 64), {}, "factor"),
         ((FLOATS, FLOATS, "2", 64), {}, "factor"),
         ((FLOATS, FLOATS, 2.0, 1.5), {}, "n "),
@@ -248,8 +245,16 @@ def test_bad_input_is_a_clear_error(chip, arguments, options, words):
 @pytest.mark.parametrize("raw", [np.uint8, np.int16, np.uint32])
 def test_an_array_may_be_passed_as_its_raw_bits(chip, raw):
     x, out = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
-    built(chip, True).launch("scale", x.view(raw), out, 2.0, 64, grid=1, block=64)
+    assert built(chip, True).launch("scale", x.view(raw), out, 2.0, 64, grid=1, block=64).findings == []
     np.testing.assert_array_equal(out, 2 * x)
+
+
+@pytest.mark.parametrize("wrong", ["float64", "int64", "float16"])
+def test_an_array_of_a_type_that_is_likely_a_slip_warns(chip, wrong):
+    report = built(chip, True).launch("scale", np.zeros(128, wrong), FLOATS.copy(), 2.0, 64, grid=1, block=64)
+    assert [(each.rule, each.severity, each.message) for each in report.findings] == [
+        ("amd/array-type", "warning", f"x points to float32, but the array passed holds {wrong}")
+    ]
 
 
 def test_a_kernel_s_own_limits_and_name_are_checked(chip):

@@ -1,5 +1,4 @@
 import os
-import re
 
 import numpy as np
 import pytest
@@ -69,8 +68,7 @@ def test_a_kernel_with_a_plain_symbol_keeps_its_parameters_names_and_types(hip):
     result = amd.transpile(hip('extern "C" __global__ void fill(float* x, float inf) { x[threadIdx.x] = inf; }'))
     result.launch("fill", x := np.zeros(2, np.float32), 3, grid=1, block=2)
     assert x.tolist() == [3, 3]
-    with pytest.raises(InputError, match="x points to float32"):
-        result.launch("fill", np.zeros(2), 3, grid=1, block=2)
+    assert "x points to float32" in str(result.launch("fill", np.zeros(2), 3, grid=1, block=2))
     with pytest.raises(InputError, match="watch= needs a line table"):
         result.launch("fill", x, 3, grid=1, block=2, watch=["kernel.hip:1"])
 
@@ -224,14 +222,17 @@ KERNEL(set_earlier, atomicExch(&word, 7); __syncthreads(); if (t < 32) while (!L
 """
 
 
-def test_a_loop_that_may_wait_for_the_other_half_of_its_wave_is_refused(hip):
-    with pytest.raises(amd.Untranslatable) as refusal:
-        amd.transpile(hip(LOOPS_ON_LDS, defines={"WAITS": 1}))
-    named = re.findall(r"cannot transpile (\w+): s_\w*branch.* may wait for ever", str(refusal.value))
-    assert named == ["flag", "sleep", "lock", "plain"]
+def test_a_loop_that_may_wait_for_the_other_half_of_its_wave_warns(hip, tmp_path, capsys):
+    code = hip(LOOPS_ON_LDS, defines={"WAITS": 1})
+    with pytest.warns(RuntimeWarning, match=r"s_\w*branch.* may wait for ever") as warned:
+        amd.transpile(code)
+    assert [str(each.message).partition(":")[0] for each in warned] == ["flag", "sleep", "lock", "plain"]
+    code.save(tmp_path / "in.hsaco")
+    assert main(["amd", "transpile", str(tmp_path / "in.hsaco"), "-o", str(tmp_path / "out.hsaco")]) == 0
+    assert capsys.readouterr().err.startswith("warning: flag: s_")
 
 
-def test_a_loop_on_lds_that_ends_without_the_other_half_is_not(hip):
+def test_a_loop_on_lds_that_ends_without_the_other_half_does_not(hip):
     result, total = amd.transpile(hip(LOOPS_ON_LDS, defines={"WAITS": 0})), sum(range(64))
     sums = {"retry": total, "reload": total, "queue": 228, "patience": 64, "together": 7, "set_earlier": 7}
     for name, expected in sums.items():

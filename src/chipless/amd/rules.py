@@ -82,3 +82,12 @@ UNSUPPORTED = Rule(
     Documented("chipless refuses what it does not model"),
     why="The instruction or mode may be valid on the chip, but the emulator lacks it. The launch stops there.",
 )
+ARRAY_TYPE = Rule(
+    "amd/array-type",
+    Kind.BAD_CONFIG,
+    Documented("the kernel's own signature"),
+    why="An array is passed as its bytes. This one holds floats of another type than the pointer's, or NumPy's default "
+    "float64 or int64 where the pointer is to numbers of 16 or 32 bits.",
+    on_silicon="Meaningless numbers.",
+    doubt="A kernel may mean to reinterpret the bytes, as one that only copies them does.",
+)

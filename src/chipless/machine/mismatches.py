@@ -96,7 +96,7 @@ def _places(wrong: Array) -> Iterator[str]:
     for axis, name in enumerate(names):
         hit = np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).max(axis=1)
         if not hit.all():
-            yield f"only in {name} {_periodic(hit) or _ranges(hit)}"
+            yield f"only in {name if hit.sum() > 1 else _singular(name)} {_periodic(hit) or _ranges(hit)}"
     for side in _TILE_SIDES if wrong.ndim > 1 else ():
         rows, columns = wrong.shape[-2:]
         if rows % side == columns % side == 0:
@@ -105,6 +105,10 @@ def _places(wrong: Array) -> Iterator[str]:
                 tiles = [f"({row}, {column})" for row, column in np.argwhere(shares).tolist()]
                 yield f"in {len(tiles)} of the {shares.size} whole {side}x{side} tiles: {_listed(tiles)}"
                 return
+
+
+def _singular(name: str) -> str:
+    return name.replace("indices", "index").removesuffix("s")
 
 
 def _periodic(hit: Array) -> str | None:

@@ -3,7 +3,6 @@
 import bisect
 import functools
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from chipless.report.files import source_lines
 from chipless.report.findings import Location
+from chipless.toolchain.line_programs import files_of, sequences
 
 
 class Line(NamedTuple):
@@ -41,22 +41,13 @@ def write_table(library: Path, path: Path) -> None:
         dwarf: Any = ELFFile(file).get_dwarf_info()
     (unit,) = dwarf.iter_CUs()
     program = dwarf.line_program_for_CU(unit)
-    folders = [unit.get_top_DIE().attributes["DW_AT_comp_dir"].value, *program["include_directory"]]
-    files = [
-        os.path.normpath(Path(*map(os.fsdecode, (folders[0], folders[entry.dir_index], entry.name))))
-        for entry in program["file_entry"]
-    ]
+    files = files_of(program, unit.get_top_DIE().attributes["DW_AT_comp_dir"].value)
     rows: list[tuple[int, int, int]] = []
-    sequence: list[tuple[int, int, int]] = []
-    for entry in program.get_entries():
-        if state := entry.state:
-            if state.end_sequence or state.line:
-                sequence.append((state.address, state.file - 1, 0 if state.end_sequence else state.line))
-            if state.end_sequence:
-                rows += sequence if sequence[0][0] else []  # The linker moves a discarded function to address 0.
-                sequence = []
+    for states, end in sequences(program):
+        rows += [(state.address, state.file - 1, state.line) for state in states if state.line]
+        rows.append((end, 0, 0))
     rows.sort(key=lambda row: (row[0], row[2] != 0))
-    path.write_text(json.dumps({"files": files, "rows": rows}))
+    path.write_text(json.dumps({"files": list(map(str, files.values())), "rows": rows}))
 
 
 class SourceMap:

@@ -5,13 +5,13 @@ A kernel runs without either, so debug information that cannot be read counts as
 
 import bisect
 import io
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from chipless.amd.binary.mangling import SCALAR_CLASSES, pointer_to
+from chipless.toolchain.line_programs import files_of, sequences
 from chipless.toolchain.lines import Line
 
 NO_LINE = Line(Path(), 0)
@@ -102,12 +102,12 @@ def _read_lines(dwarf: Any) -> dict[int, Line]:
     if not dwarf.has_debug_info:
         # Assembly with only .file and .loc has no unit that leads to its table, and pyelftools no public way to it.
         program = dwarf._parse_line_program_at_offset(0, dwarf.structs)
-        return dict(sorted(_program_rows(program, _files(program, b"")).items()))
+        return dict(sorted(_program_rows(program, files_of(program, b"")).items()))
     rows: dict[int, Line] = {}
     for unit in dwarf.iter_CUs():
         if program := dwarf.line_program_for_CU(unit):
             home = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-            files = _files(program, home.value if home else b"")
+            files = files_of(program, home.value if home else b"")
             libraries = {file for file in files.values() if _LIBRARY.search(str(file))}
             own = _program_rows(program, files)
             if any(line.file in libraries for line in own.values()):
@@ -116,27 +116,11 @@ def _read_lines(dwarf: Any) -> dict[int, Line]:
     return dict(sorted(rows.items()))
 
 
-def _files(program: Any, home: bytes) -> dict[int, Path]:
-    """DWARF 5 numbers files and folders from 0. Before it, files began at 1 and folder 0 was implied."""
-    old = program["version"] < 5
-    folders = [home] * old + list(program["include_directory"])
-    return {
-        index: Path(os.path.normpath(Path(*map(os.fsdecode, (home, folders[entry.dir_index], entry.name)))))
-        for index, entry in enumerate(program["file_entry"], start=int(old))
-    }
-
-
 def _program_rows(program: Any, files: dict[int, Path]) -> dict[int, Line]:
     rows: dict[int, Line] = {}
-    sequence: dict[int, Line] = {}
-    for state in (entry.state for entry in program.get_entries() if entry.state):
-        if not state.end_sequence:
-            sequence[state.address] = Line(files[state.file], state.line) if state.line else NO_LINE
-            continue
-        if sequence and min(sequence):  # The linker moves a discarded function to address 0.
-            rows |= sequence
-            rows.setdefault(state.address, NO_LINE)
-        sequence = {}
+    for states, end in sequences(program):
+        rows |= {state.address: Line(files[state.file], state.line) if state.line else NO_LINE for state in states}
+        rows.setdefault(end, NO_LINE)
     return rows
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from chipless.amd import rules
 from chipless.amd.binary.contents import Argument, Kernel
 from chipless.amd.binary.names import plain_name
-from chipless.amd.semantics.values import F64, I64, Type
+from chipless.amd.semantics.values import F64, I64
 from chipless.machine.arguments import describe, number, struct
 from chipless.machine.arrays import require_usable
 from chipless.machine.layouts import Array
-from chipless.report import InputError
+from chipless.report import Finding, InputError
 from chipless.report.text import counted, printable
 
 
@@ -35,11 +36,23 @@ class Binding:
         self._addresses, self._next = addresses, 0
         return [(argument.offset, self._bytes(name, argument, value)) for name, argument, value in self._given]
 
+    def findings(self) -> list[Finding]:
+        """Kernels often reinterpret their bytes. So only another kind of float counts, and NumPy's default types."""
+        found = []
+        for name, argument, value in self._given:
+            if argument.kind != "global_buffer" or not argument.type or value is None:
+                continue
+            element, given = np.dtype(argument.type.removesuffix("*")), value.dtype
+            other_float = element != given and all("float" in each.name for each in (element, given))
+            if other_float or (given in (I64, F64) and 1 < element.itemsize < given.itemsize):
+                message = f"{name} points to {element}, but the array passed holds {given}"
+                fix = f"convert it with .astype, or pass .view('{element}') if these are the bytes that you mean."
+                found.append(rules.ARRAY_TYPE.finding(message, fix))
+        return found
+
     def _bytes(self, name: str, argument: Argument, value: Any) -> bytes:
         if argument.kind == "global_buffer":
             packed = np.uint64(self._pointer(name, value)).tobytes()
-            if argument.type and value is not None:
-                _check_elements(name, np.dtype(argument.type.removesuffix("*")), value.dtype)
         elif argument.kind != "by_value":
             raise InputError(f"{name} is of the kind {printable(argument.kind)}, which is not modelled")
         elif argument.type:
@@ -73,11 +86,3 @@ class Binding:
             return 0
         self._next += 1
         return self._addresses[self._next - 1]
-
-
-def _check_elements(name: str, element: Type, given: Type) -> None:
-    """Kernels often reinterpret their bytes. So only another kind of float is refused, and NumPy's default types."""
-    both_floats = all("float" in each.name for each in (element, given))
-    if (both_floats and element != given) or (given in (I64, F64) and 1 < element.itemsize < given.itemsize):
-        fix = f"Convert it with .astype, or pass .view('{element}') if these are the bytes you mean"
-        raise InputError(f"{name} points to {element}, but the array passed holds {given}. {fix}")

@@ -20,7 +20,7 @@ from chipless.report.memory_use import MemoryMap, Writers
 
 _BATCH = 1 << 16, 16 << 20
 """The lanes that run at once, and their bytes of LDS and scratch."""
-_LARGE_BATCH = 1 << 20, 64 << 20
+LARGE_BATCH = 1 << 20, 64 << 20
 """The same, for workgroups that wait for each other."""
 _MOST_SCRATCH = 1 << 18
 _LARGEST_KERNARG = 1 << 20
@@ -57,7 +57,7 @@ class Dispatch:
                 f"the kernel needs {self._scratch} bytes of scratch for each lane. The most is {_MOST_SCRATCH}"
             )
         group_lanes = self.waves_per_group * lanes
-        most_lanes, most_bytes = _LARGE_BATCH if together else _BATCH
+        most_lanes, most_bytes = LARGE_BATCH if together else _BATCH
         by_memory = most_bytes // max(1, self._lds + self._scratch * group_lanes)
         self.groups_at_once = max(1, min(most_lanes // group_lanes, by_memory))
         self.ordering = Ordering(self.groups, self.waves_per_group)

@@ -38,8 +38,9 @@ def launch(
 ) -> Launched:
     hints, seconds, started = Hints(), launching.seconds(timeout), time.monotonic()
     watch = list(watch) if isinstance(watch, Iterator) else watch
+    binding = Binding(kernel, arguments)
     while True:
-        dispatch = Dispatch(binary, kernel, geometry, Binding(kernel, arguments), hints.together)
+        dispatch = Dispatch(binary, kernel, geometry, binding, hints.together)
         context = Context(dispatch, Watching(dispatch, watch), hints)
         runner = Runner(context, seconds, started, progress := Progress())
         try:
@@ -49,7 +50,7 @@ def launch(
         except Restart as restart:
             hints = restart.hints
     approximate = sorted({each.name for each in runner.decoded.values() if _APPROXIMATE.match(each.name)})
-    findings = context.diagnosis.findings()
+    findings = context.diagnosis.findings() + binding.findings()
     report = Report(
         findings=findings, watched=context.watching.watcher.writes, approximate=approximate, memories=dispatch.lds_map()
     )

@@ -6,13 +6,15 @@ from chipless.amd.binary.contents import Kernel
 from chipless.amd.semantics.values import BOOL, width
 from chipless.amd.transpiler import arithmetic, matrices, transfers
 from chipless.amd.transpiler.graph import Block, Graph, Node, same_values
-from chipless.amd.transpiler.spinning import refuse_spins_apart
+from chipless.amd.transpiler.spinning import spins_apart
 from chipless.amd.transpiler.uniformity import Uniformity
 from chipless.amd.transpiler.writer import IMAGE, Writer, llvm_type
 
 
-def lower(kernel: Kernel, graph: Graph, symbol: str) -> Writer:
-    return _Lowering(kernel, graph).function(symbol)
+def lower(kernel: Kernel, graph: Graph, symbol: str) -> tuple[list[str], list[int]]:
+    """The lines of IR, and the addresses of the loops that may now wait for ever."""
+    lowering = _Lowering(kernel, graph)
+    return lowering.function(symbol).lines, lowering.spins
 
 
 class _Lowering:
@@ -27,7 +29,7 @@ class _Lowering:
         self._same = same_values(self._live)
         self._uniformity, self._out = Uniformity(graph, self._live, self._same), Writer()
         self._uniformity.refuse_barriers_apart()
-        refuse_spins_apart(graph, self._same, self._uniformity)
+        self.spins = list(spins_apart(graph, self._same, self._uniformity))
 
     def function(self, symbol: str) -> Writer:
         out, fields = self._out, self._kernel.descriptor

@@ -1,14 +1,13 @@
-"""Refuses a loop in which one half of a wave may wait for the other to write LDS.
+"""Finds the loops in which one half of a wave may wait for the other to write LDS.
 
-The halves take turns, so the writer would never run. A wait on global memory is let through, since that is how
-workgroups wait for each other.
+The halves take turns, so the writer would never run. Which wave writes is not known, so such a loop may be harmless. A
+wait on global memory does not count, since that is how workgroups wait for each other.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator
 
 from chipless.amd.transpiler.graph import LOGIC, Block, Graph, Node, behind
-from chipless.amd.transpiler.refusal import Refusal
 from chipless.amd.transpiler.uniformity import Uniformity
 
 _PASS_ON = ("phi", "select", "ballot", "any", "own_bit", *LOGIC)
@@ -19,13 +18,13 @@ _ENABLE, _DATA = 3, 4
 """Places among a memory node's operands."""
 
 
-def refuse_spins_apart(graph: Graph, same: dict[Node, Node], uniformity: Uniformity) -> None:
+def spins_apart(graph: Graph, same: dict[Node, Node], uniformity: Uniformity) -> Iterator[int]:
+    """The address of each one's branch."""
     for latch, blocks in _loops(graph):
         waits_apart = uniformity.reached_apart(latch) and _Loop(blocks, same).spins_on_lds()
         # LLVM chooses which half goes first, so a write that comes before the loop is no safer than one after it.
         if waits_apart and any(_writes_lds(node) for node in _between_barriers(latch) if node.block not in blocks):
-            reason = "this loop may wait for ever on a write to LDS by the wave that shares its gfx942 wave"
-            raise Refusal(latch.last_address, reason)
+            yield latch.last_address
 
 
 def _loops(graph: Graph) -> Iterator[tuple[Block, set[Block]]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 
 import numpy as np
 
@@ -29,6 +30,8 @@ _COMPILE = [
     *("-S", "-x", "ir", "-", "-o", "-"),
 ]
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII)
+_SPIN = "this loop may wait for ever, if the wave that ends it by writing LDS shares its gfx942 wave"
+_TO_THE_CALLER = 5
 
 
 def translate(binary: Binary) -> bytes:
@@ -63,11 +66,17 @@ def _function(binary: Binary, kernel: Kernel, symbol: str) -> list[str]:
         idling.refuse_ghost_lanes()
     lane_branches = idling.lane_branches()
     facts = Facts(lane_branches, certain_exec_bits(first, lane_branches))
-    return lower(kernel, raise_kernel(binary, kernel, code, facts), symbol).lines
+    lines, spins = lower(kernel, raise_kernel(binary, kernel, code, facts), symbol)
+    for address in spins:
+        warning = printable(f"{plain_name(kernel.name)}: {_place(binary, address)}: {_SPIN}")
+        warnings.warn(warning, RuntimeWarning, stacklevel=_TO_THE_CALLER)
+    return lines
 
 
 def _explained(binary: Binary, refusal: Refusal) -> str:
-    if refusal.address is None:
-        return str(refusal)
-    line = binary.lines.at(refusal.address)
-    return f"{disassembled(binary, refusal.address)} at {refusal.address:#x}{f' ({line})' if line else ''}: {refusal}"
+    return str(refusal) if refusal.address is None else f"{_place(binary, refusal.address)}: {refusal}"
+
+
+def _place(binary: Binary, address: int) -> str:
+    line = binary.lines.at(address)
+    return f"{disassembled(binary, address)} at {address:#x}{f' ({line})' if line else ''}"
