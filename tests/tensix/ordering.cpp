@@ -5,7 +5,8 @@ enum Case {
     PLAIN_FLAG, INLINE_FLAG, FLAG_INSIDE_DATA, SPIN, FLUSH_THEN_OTHER_NOC, BARRIER_THEN_OTHER_NOC, FLAG_TO_A_THIRD_CORE,
     THROUGH_DRAM, DRAM_FLUSHED_ONLY, READ_BACK, CREDITS, CREDITS_ONE_SHORT, TRANSACTIONS, WRONG_TRANSACTION,
     SCALAR_BEFORE_BARRIER, ANSWERED, TWO_WRITERS, SPIN_FOR_EVER, LONG_SCAN, POLLED_RING, NULL_STORE, DIVIDE, LOOP,
-    UNSET_BRANCH, ODD_ADDRESS, FAILED_ASSERT, LOGICAL_SIGNAL, WRAPPED_MULTICAST,
+    UNSET_BRANCH, ODD_ADDRESS, FAILED_ASSERT, LOGICAL_SIGNAL, WRAPPED_MULTICAST, SET_UNCREATED, SET_CREATED_ELSEWHERE,
+    LATE_RESET, RESET_IN_TIME, PUSH_PAST_THE_END,
 };
 enum Core { A, B, C };
 
@@ -21,6 +22,8 @@ void fetch(uint64_t from, uint32_t to) { noc_async_read(from, to, 64); }  // @fe
 void use(uint32_t from) { ASSERT(reinterpret_cast<uint32_t*>(from)[7] == 8); }  // @use
 void announce(uint8_t noc = 0) { *word(other) = 1, noc_semaphore_set_remote(other, at(B, flag), noc); }
 void await(uint32_t address = flag) { noc_semaphore_wait(word(address), 1); }  // @wait
+void reset() { noc_semaphore_set(word(flag), 0); }  // @reset
+void dawdle() { for (int i = 0; i < 3; ++i) ASSERT(*word(other) == 0); }  // Other threads run while this one polls.
 
 void sender() {
     if (which < SPIN_FOR_EVER) fill();
@@ -59,6 +62,16 @@ void sender() {
         case LOGICAL_SIGNAL: return noc_semaphore_inc(get_noc_addr(2, 1, flag), 1);  // @stray
         case WRAPPED_MULTICAST:
             return *word(other) = 1, noc_semaphore_set_multicast(other, get_noc_multicast_addr(9, 2, 3, 2, flag), 4);
+        case SET_UNCREATED: return noc_semaphore_set(word(get_semaphore(3)), 1);  // @set
+        case SET_CREATED_ELSEWHERE: return noc_semaphore_set(word(get_semaphore(2)), 1);
+        case LATE_RESET:
+        case RESET_IN_TIME: return await(), noc_inline_dw_write(at(B, flag), 1);  // @go
+        case PUSH_PAST_THE_END:
+            *word(get_write_ptr(2)) = 1, noc_async_write(get_write_ptr(2), dram, 4);
+            for (int i = 0; i < 2; ++i) {
+                cb_reserve_back(1, 2), *word(get_write_ptr(1) + 64) = i, cb_push_back(1, 2);  // @push
+                cb_wait_front(1, 2), cb_pop_front(1, 2);
+            }
     }
 }
 
@@ -84,6 +97,8 @@ void receiver() {
         case TWO_WRITERS: return fill(), send(dram);
         case LOGICAL_SIGNAL:
         case WRAPPED_MULTICAST: return await();
+        case RESET_IN_TIME: return reset(), noc_semaphore_inc(at(A, flag), 1), dawdle(), await();
+        case LATE_RESET: return noc_semaphore_inc(at(A, flag), 1), dawdle(), reset(), await();
     }
 }
 

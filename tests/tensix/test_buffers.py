@@ -81,6 +81,8 @@ def test_what_nothing_wrote_reads_as_nan_and_is_found_when_a_later_run_uses_it(s
         "tensix/uninitialized-output"
     ]
     assert np.isnan(out.numpy()).all()
+    with pytest.raises(chipless.Mismatch, match="all of the wrong values are never written"):
+        chipless.assert_close(out, np.ones((32, 32)))
 
 
 @given(

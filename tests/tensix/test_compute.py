@@ -69,6 +69,12 @@ CASES = {
     "sfpu without mask": f"sfpu_reduce_init<MIN, DataFormat::Float32>(); {SFPU_MIN}",
     "sfpu without init": "sfpu_reduce_init<MAX, DataFormat::Float32>(); "
     f"PACK(llk_pack_reduce_mask_config<REDUCE_COL>()); {SFPU_MIN}",
+    "zeros": "RESULT()",
+    "zeros beside a result": "copy_init(a); RESULT(copy_tile(a, 0, 0))",
+    "wrong tile": "copy_init(a); IN_DST(copy_tile(a, 0, 0)); EACH pack_tile(1, out); tile_regs_release()",
+    "sfpu on a blank": "copy_init(a), abs_tile_init(); RESULT(copy_block(a, 0, 0, 3); EACH abs_tile(i))",
+    "sfpu after a fill": "fill_tile_init(), abs_tile_init(); RESULT(EACH fill_tile(i, -2.0f), abs_tile(i))",
+    "mask left on": f"reduce_init<SUM, REDUCE_ROW>(a, b, out); {COPY};\n{COPY}",
     "add twice": "add_init(a, b); RESULT(EACH add_tiles(a, b, i, i, i), add_tiles(a, b, i, i, i))",
     "add into dst": "add_init(a, b, true); RESULT(EACH add_tiles(a, b, i, i, i), add_tiles(a, b, i, i, i))",
     "matmul by tile": "MATMUL(0); RESULT(EACH for (uint32_t k = 0; k < 2; ++k) "
@@ -249,6 +255,22 @@ def test_the_rest_of_a_tile_that_the_sfpu_reduced_is_undefined(run):
 
 def test_a_reduction_on_the_sfpu_needs_the_init_of_its_own_kind(run):
     run("sfpu without init", rules=["tensix/missing-init"])
+
+
+def test_an_untouched_tile_packs_as_zeros_and_warns_only_if_the_result_is_left_behind(run):
+    assert not run("zeros").any()
+    assert np.array_equal(run("zeros beside a result"), [A[0], *0 * A[1:]])
+    assert not run("wrong tile", rules=["tensix/dst-unwritten"]).any()
+
+
+def test_an_untouched_tile_is_undefined_to_the_sfpu(run):
+    result = run("sfpu on a blank", rules=["tensix/uninitialized-output"])
+    np.testing.assert_array_equal(result, [*np.abs(A[:3]), np.full((32, 32), np.nan)])
+    assert (run("sfpu after a fill") == 2).all()
+
+
+def test_a_missing_reduce_uninit_is_one_finding_however_many_packs_follow(run):
+    run("mask left on", rules=["tensix/reduce-uninit"])
 
 
 @pytest.mark.parametrize("case", ["transpose", "transpose in dst"])

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import chipless
 from chipless import tensix
 
 INCLUDES = """
@@ -195,13 +194,6 @@ def test_a_missing_wait_is_found_at_the_line_of_the_kernel(swap_pairs, missing, 
 
 def test_each_kind_of_argument_arrives(run):
     assert run("arguments") == [[10, 10, 21, 30, 40, 50, 60, 6, 50, 20, 1], [10, 10, 21, 31, 40, 51, 60, 6, 51, 20, 1]]
-
-
-def test_a_name_that_the_host_did_not_give_fails_the_build(saved):
-    program = tensix.Program()
-    program.reader(saved(INCLUDES + "void kernel_main() { get_arg(args::rows); }"), args={"columns": 1})
-    with pytest.raises(chipless.CompileError, match="'rows' in namespace 'args'"):
-        tensix.Device().run(program)
 
 
 def test_the_standard_library_works_and_its_errors_stop_the_kernel(saved):

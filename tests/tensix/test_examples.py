@@ -56,6 +56,7 @@ EXPECTED = {
     "stale_unpack_format": ("stale-format", "mul_tiles_bcast_cols", "reconfig_data_format_srcb(ONES)"),
     "stale_pack_format": ("stale-format", "pack_tile", "compute_kernel_hw_startup"),
 }
+MESSAGES = {"waits_in_a_cycle": "a cycle: pack -> unpack -> math -> pack", "no_push": "but pack has ended"}
 ROUNDED = {"block_matmul_of_any_shape", "convolution", "softmax"}
 
 
@@ -71,14 +72,10 @@ def test_each_buggy_twin_gives_one_finding_at_its_lines(name):
     (finding,) = examples.run(name)[0].findings
     rule, *sources = EXPECTED[name]
     assert finding.rule == f"tensix/{rule}"
+    assert name not in MESSAGES or MESSAGES[name] in finding.message
     assert len(finding.locations) >= len(sources)
     for location, source in zip(finding.locations, sources, strict=False):
         assert source in location.source
-
-
-def test_a_deadlock_names_its_cycle_or_the_producer_that_ended():
-    assert "a cycle: pack -> unpack -> math -> pack" in examples.run("waits_in_a_cycle")[0].findings[0].message
-    assert "but pack has ended" in examples.run("no_push")[0].findings[0].message
 
 
 def test_watch_follows_a_tile_from_its_read_through_dst_to_dram():

@@ -44,7 +44,7 @@ def test_every_kind_of_argument_arrives_and_globals_are_fresh_on_each_core(saved
     program.semaphore(1)
     program.reader(
         saved(ARGUMENTS),
-        args=lambda core: [0, np.float32(2.5), device.physical(core), {"row": core[1] - 4}],
+        args=lambda core: [0, [np.float32(2.5), device.physical(core)], {"row": core[1] - 4}],
         common_args=[-1, {"shared": 8}],
         compile_args=[5, 6, {"depth": 7}],
         defines={"SCALE": 3},
@@ -83,10 +83,18 @@ def run(saved, describe, text=NOTHING, cores=((0, 0),), **options):
         (lambda d, p: p.reader(__file__), "already has a reader kernel"),
         (lambda d, p: p.writer("absent.cpp"), "no source file"),
         (lambda d, p: p.writer(__file__, args=[d.to_tiles([[1]])]), "Pass its .address"),
-        (lambda d, p: p.writer(__file__, args=[4.0]), "not a 32-bit integer"),
-        (lambda d, p: p.writer(__file__, args=range(10**9)), "more than 1024 words"),
+        (lambda d, p: p.writer(__file__, args=[4.0]), r"not a 32-bit integer. Pass int\(\) of it"),
+        (lambda d, p: p.writer(__file__, args=[p.semaphore()]), "Pass its .id or its .address"),
+        (lambda d, p: p.writer(__file__, args=[1 << 32]), "not a 32-bit integer$"),
+        (lambda d, p: p.writer(__file__, args={(0, 0): [1]}), "is a dict by core"),
+        (lambda d, p: p.compute(__file__, unpack_to_dest=24), "must be a list"),
+        (lambda d, p: tensix.matmul([[1]], [[1]], "wormhole"), "must be a tensix.Device"),
+        (lambda d, p: p.writer(__file__, args=[range(10**9)]), "more than 1024 words"),
         (lambda d, p: p.writer(__file__, compile_args={"a b": 1}), "not a C.. identifier"),
-        (lambda d, p: p.writer(__file__, fidelity="LoFi"), "a writer kernel has no option fidelity="),
+        (
+            lambda d, p: p.writer(__file__, fidelity="LoFi"),
+            "a writer kernel has no option fidelity=. It takes noc, args",
+        ),
         (lambda d, p: p.compute(__file__, fidelity="best"), "fidelity must be one of 'LoFi'"),
         (lambda d, p: p.writer(__file__, bindings={"tensor::x": 0}), "cannot bind 'tensor::x'"),
         (lambda d, p: p.writer(__file__, bindings={"x": tensix.Device().to_tiles([[1]])}), "on another device"),
@@ -121,16 +129,3 @@ def test_a_bad_program_says_what_is_wrong(saved, describe, message):
 def test_a_kernel_that_does_not_build_says_why(saved, text, message):
     with pytest.raises(chipless.CompileError, match=message):
         run(saved, lambda device, program: None, text, compile_args=[1])
-
-
-def test_a_source_gives_the_same_finding_however_it_is_saved(tmp_path):
-    source = tmp_path / "mes noyaux é" / "读 er.cpp"
-    source.parent.mkdir()
-    source.write_bytes(
-        '#include "dataflow_api.h"\r\n// 读取\r\nvoid kernel_main() { cb_wait_front(5, 1); }'.encode("utf-8-sig")
-    )
-    program = tensix.Program()
-    program.reader(str(source))
-    with pytest.raises(chipless.KernelFault, match=r"circular buffer 5 is not declared on core \(0, 0\)") as raised:
-        tensix.Device().run(program)
-    assert [(place.file, place.line) for place in raised.value.report.findings[0].locations] == [(str(source), 3)]

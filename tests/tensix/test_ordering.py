@@ -19,6 +19,7 @@ def run():
     def launch(case, cores=CORES, **options):
         device, program = tensix.Device(), tensix.Program(cores)
         program.circular_buffer(0, pages=1), program.semaphore(0), program.semaphore(0)
+        program.circular_buffer(1, 3, page_size=64), program.circular_buffer(2, 1), program.semaphore(cores=CORES[2:])
         places, scratch = [device.physical(core) for core in CORES], device.to_pages(np.zeros(16, np.uint32))
         program.reader(SOURCE, args=lambda core: [CASES.index(case), CORES.index(core), scratch.address, *places])
         return device.run(program, check=False, **options)
@@ -31,7 +32,7 @@ def run():
     "case",
     [
         *("PLAIN_FLAG", "INLINE_FLAG", "FLAG_INSIDE_DATA", "SPIN", "BARRIER_THEN_OTHER_NOC", "THROUGH_DRAM", "CREDITS"),
-        *("TRANSACTIONS", "ANSWERED", "LONG_SCAN", "WRAPPED_MULTICAST"),
+        *("TRANSACTIONS", "ANSWERED", "LONG_SCAN", "WRAPPED_MULTICAST", "SET_CREATED_ELSEWHERE", "RESET_IN_TIME"),
     ],
 )
 def test_a_legal_order_raises_no_alarm_whichever_core_runs_first(run, case, cores):
@@ -52,6 +53,9 @@ def test_a_legal_order_raises_no_alarm_whichever_core_runs_first(run, case, core
         ("SPIN_FOR_EVER", ("deadlock", "spin")),
         ("POLLED_RING", ("deadlock", "poll")),
         ("LOGICAL_SIGNAL", ("deadlock", "wait", "stray")),
+        ("LATE_RESET", ("deadlock", "wait", "go", "reset")),
+        ("SET_UNCREATED", ("semaphore-undeclared", "set")),
+        ("PUSH_PAST_THE_END", ("cb-wrap", "push")),
         ("NULL_STORE", ("l1-out-of-bounds", "null")),
         ("UNSET_BRANCH", ("uninitialized-decision", "branch", "branch")),
         ("ODD_ADDRESS", ("scalar-misaligned", "odd")),

@@ -1,7 +1,7 @@
 """A kernel's lists of 32-bit arguments, positional and named."""
 
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -30,13 +30,15 @@ def parse(role: str, given: Any) -> Arguments:
     """Nested lists are spliced in, so that `accessor_args` and coordinates need no unpacking."""
     if not isinstance(given, Iterable) or isinstance(given, str):
         raise InputError(f"{role} must be a list or a dict of integers, not {given!r}")
+    if isinstance(given, Mapping) and any(isinstance(key, tuple) for key in given):
+        raise InputError(
+            f"{role} is a dict by core. Only args= may differ by core, as in args=lambda core: table[core]"
+        )
     words: list[int] = []
     named: dict[str, int] = {}
-    for item in [given] if isinstance(given, Mapping) else given:
+    for item in _flattened([given] if isinstance(given, Mapping) else given):
         if isinstance(item, Mapping):
             named |= {identifier(role, name): _word(role, value) for name, value in item.items()}
-        elif isinstance(item, list | tuple | range) or np.ndim(item):
-            words += (_word(role, value) for value in item)
         else:
             words.append(_word(role, item))
         if len(words) > MEMORY_MAP.argument_words:
@@ -50,10 +52,25 @@ def identifier(role: str, name: Any) -> str:
     return name
 
 
+def _flattened(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, list | tuple | range) or np.ndim(item):
+            yield from _flattened(item)
+        else:
+            yield item
+
+
 def _word(role: str, value: Any) -> int:
     if isinstance(value, np.float32):
         return int(value.view(np.uint32))
     if not isinstance(value, numbers.Integral | np.bool_) or not -(1 << 31) <= int(value) < 1 << 32:
-        hint = "Pass its .address" if hasattr(value, "address") else "Pass a float as np.float32, for its bits"
-        raise InputError(f"{role} holds {value!r}, which is not a 32-bit integer. {hint}")
+        raise InputError(f"{role} holds {value!r}, which is not a 32-bit integer{_hint(value)}")
     return int(value) % (1 << 32)
+
+
+def _hint(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return ". Pass int() of it, or np.float32() of it for a float's bits"
+    # A semaphore, a buffer or a circular buffer.
+    fields = [f".{name}" for name in ("id", "address", "index") if isinstance(getattr(value, name, None), int)]
+    return f". Pass its {' or its '.join(fields)}" if fields else ""

@@ -42,8 +42,12 @@ def matmul(
     if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
         raise InputError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
     device = device or Device()
-    buffers = device.to_tiles(left), device.to_tiles(right), device.empty_tiles((len(left), right.shape[1]))
+    if not isinstance(device, Device):
+        raise InputError(f"device must be a tensix.Device, not {device!r}")
+    buffers = [device.to_tiles(left)]
     try:
+        buffers.append(device.to_tiles(right))
+        buffers.append(device.empty_tiles((len(left), right.shape[1])))
         device.run(program(device, *buffers, grid=grid, fidelity=fidelity), check="strict", timeout=None)
         return buffers[-1].numpy()
     finally:

@@ -48,10 +48,14 @@ class Buffer:
     def numpy(self) -> Array:
         """A copy of the tensor, without padding. Floats come as float32, and what nothing has written as NaN."""
         segment, paging = self._contents(), self._paging
-        values = paging.format.decode(paging.from_banks(segment.data))
-        if segment.unwritten is not None and not paging.format.is_integer:
-            values[paging.format.by_element(paging.from_banks(segment.unwritten))] = np.nan
-        return paging.from_pages(values)
+        values = paging.from_pages(paging.format.decode(paging.from_banks(segment.data)))
+        if segment.unwritten is None:
+            return values
+        # An array of this kind lets `assert_close` tell what was never written from a NaN that was computed.
+        marked, unwritten = poison.empty(self.shape, values.dtype), paging.from_banks(segment.unwritten)
+        marked[...] = values
+        poison.mark_unwritten(marked, paging.from_pages(paging.format.by_element(unwritten)).repeat(values.itemsize))
+        return marked
 
     def free(self) -> None:
         """Give the memory back to the device. Until then, every run carries the buffer along."""

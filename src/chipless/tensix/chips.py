@@ -58,6 +58,13 @@ class MemoryMap:
     first_dram_buffer: int = 4 << 20
     evidence: Evidence = _OUR_OWN
 
+    def semaphore_address(self, number: int) -> int:
+        return self.semaphores + number * L1_ALIGNMENT
+
+    def semaphore_at(self, address: int) -> int | None:
+        number, offset = divmod(address - self.semaphores, L1_ALIGNMENT)
+        return number if 0 <= number < SEMAPHORES and not offset else None
+
 
 MEMORY_MAP = MemoryMap()
 

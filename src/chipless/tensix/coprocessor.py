@@ -14,6 +14,7 @@ from chipless.tensix.chips import DST_TILES, SOURCE_BANKS, TILE, Role
 from chipless.tensix.formats import F32
 from chipless.tensix.program import ComputeSettings
 from chipless.tensix.waiting import Channel, Event
+from chipless.toolchain.lines import Site
 
 
 class Mode(IntEnum):
@@ -82,7 +83,9 @@ class Section:
         self._values = np.zeros((tiles, TILE, TILE), F32)
         self._origins = np.zeros((tiles, TILE, TILE), np.uint32)
         self._any_undefined = False
-        self.written = [False] * tiles
+        self.written: list[Site | None] = [None] * tiles
+        """Where math last wrote each tile."""
+        self.packed: dict[int, Site] = {}
         self.reduced = False
 
     def read(self, first: int, count: int = 1) -> Data:
@@ -93,10 +96,10 @@ class Section:
         origins = self._origins[first : first + count] if self._any_undefined else None
         return Data(self._values[first : first + count], origins if origins is not None and origins.any() else None)
 
-    def write(self, first: int, data: Data) -> None:
+    def write(self, first: int, data: Data, site: Site) -> None:
         count = len(data.values)
         self.read(first, count).values[...] = data.values
-        self.written[first : first + count] = [True] * count
+        self.written[first : first + count] = [site] * count
         if data.origins is not None or self._any_undefined:
             self._origins[first : first + count] = 0 if data.origins is None else data.origins
             self._any_undefined = True
@@ -106,7 +109,7 @@ class Section:
         if self._any_undefined:
             self._origins.fill(0)
         self._any_undefined = self.reduced = False
-        self.written = [False] * len(self.written)
+        self.written, self.packed = [None] * len(self.written), {}
 
 
 def overlaid(tiles: Data, part: Any, data: Data) -> Data:

@@ -10,7 +10,7 @@ from chipless.machine.faults import Fault
 from chipless.machine.scalars import BYTE
 from chipless.report.memory_use import Span
 from chipless.tensix import rules
-from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, WORD, Coordinates, Role
+from chipless.tensix.chips import MEMORY_MAP, WORD, Coordinates, Role
 from chipless.tensix.coprocessor import Coprocessor
 from chipless.tensix.memories import L1
 from chipless.tensix.plan import CorePlan
@@ -61,9 +61,9 @@ class Core:
         self.launch.memory.preload(self.l1.window, address, Segment(np.array(words, np.uint32).view(BYTE), None))
 
     def _regions(self) -> list[Span]:
-        first = MEMORY_MAP.semaphores
-        regions = [Span(first, first + SEMAPHORES * L1_ALIGNMENT, "the semaphores")]
-        regions.append(Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"))
+        regions = [Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments")]
+        if count := self.launch.job.plan.semaphores:
+            regions.append(Span(MEMORY_MAP.semaphores, MEMORY_MAP.semaphore_address(count), "the semaphores"))
         for index in self.shards:
             allocation = self.launch.job.allocations[index]
             regions.append(Span(allocation.address, allocation.address + allocation.paging.bank_bytes, allocation.name))

@@ -42,6 +42,10 @@ class L1:
         elif region := (writing or base is not None) and self.region_at(address if base is None else base):
             if address + size > region.stop:
                 problem = f"{counted(address + size - region.stop, 'byte')} past the end of {region.label}"
+        elif writing and (number := MEMORY_MAP.semaphore_at(address)) is not None:
+            message = f"semaphore {number} is written, but the program does not create it"
+            fix = "call program.semaphore() once for each semaphore, and pass the kernel the .id of each."
+            raise Fault(rules.SEMAPHORE_UNDECLARED, message, fix, address=address, cause=("undeclared", number))
         elif writing and address < MEMORY_MAP.first_free:
             problem = "which belongs to the firmware"
         if problem:

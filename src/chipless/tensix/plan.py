@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     grid: Grid
     cores: dict[Coordinates, CorePlan]
     builds: list[Build]
+    semaphores: int
+    """How many every core has room for. Documented in tt-metal's finalize_sems."""
 
 
 def plan(program: Program, grid: Grid, buffers: list[Buffer]) -> Plan:
@@ -72,7 +74,8 @@ def plan(program: Program, grid: Grid, buffers: list[Buffer]) -> Plan:
                 cores[core].threads[role] = ThreadPlan(len(recipes), tables, corner, kernel.noc, kernel.compute)
             recipes.append((kernel.source, role, grid.chip, header))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return Plan(grid, dict(cores), list(pool.map(lambda recipe: build(*recipe), recipes)))
+        builds = list(pool.map(lambda recipe: build(*recipe), recipes))
+    return Plan(grid, dict(cores), builds, len({semaphore.id for semaphore, _, _ in program._semaphores}))
 
 
 def _place(ring: DeclaredRing, grid: Grid, cores: dict[Coordinates, CorePlan], buffers: list[Buffer]) -> None:

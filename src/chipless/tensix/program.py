@@ -9,12 +9,14 @@ from chipless.report import InputError
 from chipless.report.errors import choice
 from chipless.tensix.arguments import Arguments, ArgumentsByCore, parse
 from chipless.tensix.buffers import Buffer
-from chipless.tensix.chips import COMPUTE_ROLES, L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, Coordinates, Role
+from chipless.tensix.chips import COMPUTE_ROLES, MEMORY_MAP, SEMAPHORES, Coordinates, Role
 from chipless.tensix.formats import FORMATS
 from chipless.tensix.grid import core_list
 from chipless.toolchain.recipes import Folders, PathLike, Source
 
 _PHASES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
+_COMPUTE_OPTIONS = "fidelity, fp32_dest, full_sync, unpack_to_dest"
+_OPTIONS = "args, common_args, compile_args, bindings, defines, include and cores"
 
 Cores = Iterable[Coordinates] | None
 
@@ -111,16 +113,16 @@ class Program:
         if len(taken) == SEMAPHORES:
             raise InputError(f"a core has at most {SEMAPHORES} semaphores")
         number = min(set(range(SEMAPHORES)) - taken)
-        semaphore = Semaphore(number, MEMORY_MAP.semaphores + number * L1_ALIGNMENT)
+        semaphore = Semaphore(number, MEMORY_MAP.semaphore_address(number))
         self._semaphores.append((semaphore, _whole("a semaphore's initial value", initial, 0), where))
         return semaphore
 
     def reader(self, source: PathLike, *, noc: int = 0, **options: Any) -> None:
-        """The data-movement kernel on RISCV_1. It takes the options of `compute`, up to `cores`."""
+        """The data-movement kernel on RISCV_1. Its `options` are those of `compute`."""
         self._add((Role.READER,), source, noc, ComputeSettings(), **options)
 
     def writer(self, source: PathLike, *, noc: int = 1, **options: Any) -> None:
-        """The data-movement kernel on RISCV_0. It takes the options of `compute`, up to `cores`."""
+        """The data-movement kernel on RISCV_0. Its `options` are those of `compute`."""
         self._add((Role.WRITER,), source, noc, ComputeSettings(), **options)
 
     def compute(
@@ -139,6 +141,8 @@ class Program:
         may hold a dict of named ones, or be one. `args` may be a function of the logical core.
         `unpack_to_dest` lists the float32 circular buffers that reach DST whole, rather than through SrcA.
         """
+        if not isinstance(unpack_to_dest, Iterable):
+            raise InputError(f"unpack_to_dest must be a list of circular buffers' indices, not {unpack_to_dest!r}")
         direct = frozenset(_whole("an index in unpack_to_dest", index, 0) for index in unpack_to_dest)
         spelling = next((name for name in _PHASES if name.lower() == str(fidelity).lower()), fidelity)
         settings = ComputeSettings(choice("fidelity", spelling, _PHASES), bool(fp32_dest), bool(full_sync), direct)
@@ -163,7 +167,8 @@ class Program:
     ) -> None:
         kind = "compute" if len(roles) > 1 else roles[0].value
         if unknown:
-            raise InputError(f"a {kind} kernel has no option {next(iter(unknown))}=")
+            known = f"{_COMPUTE_OPTIONS if kind == 'compute' else 'noc'}, {_OPTIONS}"
+            raise InputError(f"a {kind} kernel has no option {next(iter(unknown))}=. It takes {known}")
         if noc not in (0, 1):
             raise InputError(f"noc must be 0 or 1, not {noc!r}")
         if not isinstance(bindings or {}, Mapping):

@@ -123,9 +123,10 @@ CB_UNDECLARED = Rule(
 SEMAPHORE_UNDECLARED = Rule(
     "tensix/semaphore-undeclared",
     Kind.UNINITIALIZED,
-    Documented("tt-metal, CreateSemaphore"),
-    why="A word that nothing has set is incremented.",
-    on_silicon="It counts on from whatever the last program left there.",
+    Documented("tt-metal, CreateSemaphore and finalize_sems"),
+    why="A word that nothing has set is incremented, or a semaphore is written that the program has on no core. "
+    "tt-metal leaves room only for those that the host created.",
+    on_silicon="It counts on from whatever the last program left there, or other launch data is overwritten.",
 )
 MISSING_ARGUMENT = Rule(
     "tensix/missing-argument",
@@ -215,6 +216,14 @@ DST_CAPACITY = Rule(
     why="Math and pack each work on one half of DST: 8 tiles, or 4 with fp32_dest. full_sync doubles that.",
     on_silicon="The half that is being packed is overwritten.",
 )
+DST_UNWRITTEN = Rule(
+    "tensix/dst-unwritten",
+    Kind.UNINITIALIZED,
+    Documented("tt-isa-documentation, ZEROACC.md"),
+    why="Between an acquire and its release, math wrote some tiles of DST and pack took only others.",
+    on_silicon="The packer reads such a tile as zeros, and the result is lost.",
+    doubt="The kernel may want a tile of zeros.",
+)
 MISSING_INIT = Rule(
     "tensix/missing-init",
     Kind.STALE_STATE,
@@ -250,8 +259,9 @@ STALE_FORMAT = Rule(
 UNINITIALIZED_OUTPUT = Rule(
     "tensix/uninitialized-output",
     Kind.UNINITIALIZED,
-    Documented("tt-metal clears neither L1 nor a new buffer"),
-    why="A value computed from never-written memory was left in a tensor. Padding beyond its shape is fine.",
+    Documented("tt-metal clears neither L1 nor a new buffer; tt-isa-documentation, ZEROACC.md"),
+    why="A value computed from never-written memory was left in a tensor. Padding beyond its shape is fine. A tile of "
+    "DST that nothing has written is zero to the packer and the matrix unit, but undefined to the SFPU.",
     on_silicon="Values that look stable, until another program runs first.",
 )
 UNINITIALIZED_DECISION = Rule(

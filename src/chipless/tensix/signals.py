@@ -31,6 +31,7 @@ class SignalWord:
     """The latest signal that came over the NoC."""
     lost: Event | None = None
     """The latest of those that was overwritten before any thread had seen it."""
+    lost_to: Event | None = None
     awaited: bool = False
     unseen: deque[Arrival] = field(default_factory=deque)
     unseen_gain: int = 0
@@ -54,7 +55,7 @@ class Signals:
         word = self.words[address]
         if arrival.added is None:
             if word.unseen and word.unseen[-1].event is word.received:
-                word.lost = word.received
+                word.lost, word.lost_to = word.received, arrival.event
             word.unseen.clear()
             word.unseen_gain, word.seen = 0, None
         word.unseen.append(arrival)

@@ -1,7 +1,7 @@
 """How threads wait for each other."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from chipless.machine.clocks import Clock
@@ -30,6 +30,8 @@ class Need(NamedTuple):
     """With no provider, how far such a wait tends to be from the cause."""
     is_cause: bool = False
     """Whether the clues show the mistake itself."""
+    race: Hashable = None
+    """The cause of a race that the clues and the fix tell in full."""
 
 
 Explain = Callable[[], Need]

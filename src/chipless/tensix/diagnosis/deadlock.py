@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from chipless.machine.log import Story, actor, locate
 from chipless.report.findings import Location
 from chipless.tensix import rules
-from chipless.tensix.chips import L1_ALIGNMENT, MEMORY_MAP, SEMAPHORES, Role
+from chipless.tensix.chips import MEMORY_MAP, Role
+from chipless.tensix.diagnosis.races import RESET_FIX, cause_between
 from chipless.tensix.risc import Risc
 from chipless.tensix.waiting import Need
 
@@ -28,6 +29,7 @@ def report_deadlock(launch: "Launch") -> None:
         provider = needs[thread].provider
         locations.append(replace(here, waits_for=actor(provider.engine) if provider else "whoever should signal"))
         locations += needs[thread].clues if thread is culprit else []
+    launch.log.withdraw(rules.RACE, needs[culprit].race)
     story = _story(culprit, needs, locations)
     for one_of_a_core in {thread.core: thread for thread in needs}.values():
         launch.log.add(rules.DEADLOCK, None, one_of_a_core.engine, story.itself)
@@ -49,13 +51,18 @@ def _never_pushed(needs: dict[Risc, Need]) -> dict[Risc, Need]:
 def word_need(thread: Risc, address: int, condition: str) -> Need:
     """A semaphore has no one provider, so the clues are who last changed it, and where like signals went."""
     core, value = thread.core, thread.core.l1.word(address)
-    number, remainder = divmod(address - MEMORY_MAP.semaphores, L1_ALIGNMENT)
-    name = f"semaphore {number}" if 0 <= number < SEMAPHORES and not remainder else f"the word at L1 {address:#x}"
+    number = MEMORY_MAP.semaphore_at(address)
+    name = f"the word at L1 {address:#x}" if number is None else f"semaphore {number}"
     if value == core.l1.POISON:
         fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
         return Need(f"{name} {condition}, but nothing has ever set it", None, fix, rank=-1)
     what = f"{name} {condition}, and it is {value}"
     word = core.signals.words[address]
+    if word.lost and word.lost_to:
+        race = cause_between(word.lost.site, word.lost_to.site)
+        if thread.launch.log.has(rules.RACE, race):
+            clues = [word.lost.locate("a signal from here was lost"), word.lost_to.locate("this overwrote it")]
+            return Need(what, None, RESET_FIX, clues, is_cause=True, race=race)
     if (latest := word.latest) and latest.thread is not thread:
         fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
         return Need(what, None, fix, [latest.locate(f"{latest.thread.name} last changed it here")], rank=-1)

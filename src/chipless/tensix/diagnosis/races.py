@@ -24,7 +24,7 @@ _UNAWAITED = {
     Stage.FETCH: rules.SOURCE_OVERWRITTEN,
     Stage.LAND: rules.WRITE_NOT_LANDED,
 }
-_RESET_FIX = (
+RESET_FIX = (
     "a signal can be lost here. Reset a semaphore only after waiting for every signal of the round,\n"
     "and before telling anyone to send the next."
 )
@@ -120,7 +120,7 @@ class Races:
         """The fix, and any other place that it speaks of."""
         first, second = race.first, race.second
         if {first.site, second.site} & self.counts or {first.site, second.site} <= self.signals:
-            return _RESET_FIX, []
+            return RESET_FIX, []
         if (rings := self._rings_at(race)) and first.engine.core is second.engine.core:
             return _RING_FIX.format(index=rings[0].index), []
         core, write = self._launch.cores_by_memory.get(race.window.history), first if first.wrote else second
@@ -135,9 +135,7 @@ class Races:
     ) -> None:
         first, second, window, address = race
         core, rings = self._launch.cores_by_memory.get(window.history), self._rings_at(race)
-        if cause is None:
-            # Either side may come first, and a ring's producer and consumer meet both ways round.
-            cause = frozenset((first.site.own_lines, second.site.own_lines))
+        cause = cause or cause_between(first.site, second.site)
         self._in_rings[rule, cause].update(rings)
 
         def tell() -> Story:
@@ -176,6 +174,11 @@ class Races:
         if access.site in self.counts:
             return "increments", "incrementing"
         return ("writes", "writing") if access.wrote else ("reads", "reading")
+
+
+def cause_between(first: Site, second: Site) -> Hashable:
+    """Either side may come first, and a ring's producer and consumer meet both ways round."""
+    return frozenset((first.own_lines, second.own_lines))
 
 
 def _follows(write: Lane, later: Lane, access: Access) -> bool:

@@ -93,6 +93,8 @@ def _sized(thread: Risc, index: int, pages: int) -> Ring:
 
 def _require_contiguous(thread: Risc, ring: Ring, pages: int, pointer: int) -> None:
     if ring.address <= pointer < ring.limit < pointer + pages * ring.page_size:
+        for overrun in thread.core.rings_at(ring.limit, pointer + pages * ring.page_size - ring.limit):
+            overrun.misused = True
         first = (pointer - ring.address) // ring.page_size
         message = f"{thread.call.name} of {pages} pages starts at page {first} of {ring.name}, which has {ring.pages}"
         fix = f"make its size a multiple of {pages} pages, so that no call crosses the end."

@@ -2,6 +2,7 @@
 
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
+from chipless.machine.log import locate
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
@@ -44,7 +45,9 @@ def tile_regs_wait(thread: Risc) -> Steps:
 def tile_regs_release(thread: Risc) -> Steps:
     """Pack clears what it gives back, so a sum in DST starts from zero."""
     unit = thread.core.coprocessor
-    (yield from packs_section(thread)).clear()
+    section = yield from packs_section(thread)
+    _check_packed(thread, section)
+    section.clear()
     unit.committed.items.popleft()
     unit.released.put(thread, None)
     unit.packer.holds_dst = False
@@ -65,7 +68,7 @@ def store(thread: Risc, section: Section, first: int, tiles: Data, *, rounds: bo
     """Assumed: a 16-bit DST rounds to nearest, once for each operation."""
     if rounds and not thread.core.coprocessor.settings.fp32_dest:
         tiles = tiles._replace(values=tiles.values.astype(BFLOAT16).astype(F32))
-    section.write(first, tiles)
+    section.write(first, tiles, thread.call.site)
     if watcher := thread.launch.memory.watcher:
         watcher.record(thread.call.site, thread.core.name, "DST", first, tiles.values)
 
@@ -86,3 +89,15 @@ def packs_section(thread: Risc) -> Eventually[Section]:
         thread.warn(Fault(rules.DST_PROTOCOL, "pack uses DST without having waited for math", fix))
         yield from tile_regs_wait(thread)
     return unit.committed.items[0][0]
+
+
+def _check_packed(thread: Risc, section: Section) -> None:
+    """Kernels do pack untouched tiles for their zeros. It shows a wrong index only if no result is packed as well."""
+    if not section.packed or any(section.written[tile] for tile in section.packed):
+        return
+    if written := {tile: site for tile, site in enumerate(section.written) if site}:
+        taken, meant = min(section.packed), min(written)
+        clue = locate(thread.core.threads[Role.MATH].engine, written[meant], f"math wrote tile {meant} here")
+        message = f"DST tile {taken} is packed, which nothing wrote, and tile {meant} is not"
+        fault = Fault(rules.DST_UNWRITTEN, message, "give the operation and the pack the same DST index.", also=[clue])
+        fault.report(thread.launch.log, thread.engine, section.packed[taken])

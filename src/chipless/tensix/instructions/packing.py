@@ -76,13 +76,15 @@ def pack_rows(
 
 def _leaving(thread: Risc, section: Section, first: int, count: int) -> Data:
     data, mask = section.read(first, count), thread.core.coprocessor.packer.reduce_mask
+    section.packed |= dict.fromkeys(range(first, first + count), thread.call.site)
     if not mask:
         return data
     shape, event = mask
     if not section.reduced:
         message = "a tile that is no reduction is packed under the mask of reduce_init"
         fix = "call reduce_uninit after the last reduction is packed."
-        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=[event.locate("the mask was set here")]))
+        also = [event.locate("the mask was set here")]
+        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=also, cause=event.site.place))
     kept = np.zeros((1, TILE, TILE), bool)
     kept[REDUCED_PART[shape]] = True
     return data.move(lambda each: np.where(kept, each, each.dtype.type(0)))

@@ -56,7 +56,8 @@ class Printer:
         if stream.fields is not None:
             stream.fields.append(value)
             return
-        *whole, stream.line = (stream.line + _styled(value, stream.style))[:_LONGEST_LINE].split("\n")
+        text = stream.line + _styled(value, stream.style)
+        *whole, stream.line = (line[:_LONGEST_LINE] for line in text.split("\n"))
         for line in whole:
             self._add(thread, line)
 

@@ -13,8 +13,8 @@ from chipless.machine.memory import Access, Origin
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE
-from chipless.tensix.coprocessor import REDUCED_PART, Pool, Reduce, overlaid
-from chipless.tensix.diagnosis.origins import SFPU_SCRATCH
+from chipless.tensix.coprocessor import REDUCED_PART, Pool, Reduce, Section, overlaid
+from chipless.tensix.diagnosis.origins import SFPU_SCRATCH, UNWRITTEN_DST
 from chipless.tensix.formats import BFLOAT16_MANTISSA_BITS, BY_CODE, F32, Format, truncated
 from chipless.tensix.instructions import dst
 from chipless.tensix.instructions.inits import call_first
@@ -57,7 +57,7 @@ def sfpu(
     _check_init(thread, function)
 
     section = yield from dst.maths_section(thread)
-    inputs = [section.read(tile) for tile in (tile_0, tile_1, tile_2)[: function.inputs]]
+    inputs = [_operand(thread, section, tile) for tile in (tile_0, tile_1, tile_2)[: function.inputs]]
     words = np.array([parameter_0, parameter_1, parameter_2], np.uint32).view(F32)
     tiles = [_read(takes, each.values) for each in inputs]
     scalars = [_read(_kind(kind, source), word) for kind, word in zip(function.parameters, words, strict=False)]
@@ -87,7 +87,7 @@ def sfpu_reduce(thread: Risc, pool: Word, format_code: Word, of_columns: Word, t
         thread.warn(Fault(rules.MISSING_INIT, f"sfpu_reduce runs without {init}", call_first(thread, init)))
 
     section = yield from dst.maths_section(thread)
-    held = section.read(tile)
+    held = _operand(thread, section, tile)
     lines = held.move(lambda each: each[0].T if of_columns else each[0])
     result = lines.reduce(lambda each: _written(kind, _POOLS[pool](_read(kind, each), axis=-1)))
     if kind is Number.FLOAT and not unit.settings.fp32_dest:
@@ -95,6 +95,12 @@ def sfpu_reduce(thread: Risc, pool: Word, format_code: Word, of_columns: Word, t
     scratch, part = _undefined(thread, held, SFPU_SCRATCH, tile), REDUCED_PART[Reduce.COL if of_columns else Reduce.ROW]
     section.reduced = True
     dst.store(thread, section, tile, overlaid(scratch, part, result), rounds=False)
+
+
+def _operand(thread: Risc, section: Section, tile: int) -> Data:
+    """Unlike the matrix unit, the SFPU does not read a released tile as zeros. Documented in ZEROACC.md."""
+    held = section.read(tile)
+    return held if section.written[tile] else _undefined(thread, held, UNWRITTEN_DST, tile)
 
 
 def _undefined(thread: Risc, held: Data, why: str, tile: int) -> Data:
