@@ -5,12 +5,14 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+import tensix_catalogue
+
 from chipless.amd import semantics
 from chipless.amd.chips import CHIPS
 from chipless.amd.isa import opcodes
 from chipless.ascend.instructions import INTRINSICS
 from chipless.cli.explain import all_rules
-from chipless.tensix import catalogue, sfpu_functions
+from chipless.tensix import sfpu_functions
 
 NOTICE = "<!-- Written by docs/generate.py. Change the declarations, then run `make docs`. -->"
 
@@ -87,7 +89,7 @@ TENSIX_REFUSED_MODES = [
 
 
 def tensix_api():
-    functions, methods = catalogue.provided()
+    functions, methods = tensix_catalogue.provided()
     lines = [
         "# Tensix API",
         "",
@@ -178,7 +180,7 @@ def limits():
     }
     kept = {
         "Findings of a launch, besides one of every rule": of("machine.log").MOST_FINDINGS,
-        "Printed lines": of("tensix.instructions.printing").MOST_LINES,
+        "Printed lines": of("machine.transcript").MOST_LINES,
         "Spans of a timeline": of("machine.timeline_summary").MOST_SPANS,
     }
     return [

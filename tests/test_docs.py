@@ -32,7 +32,9 @@ def test_the_code_on_a_page_runs_with_its_own_assertions(page, tmp_path, monkeyp
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for source in blocks(page, "cpp"):
         Path(source.split()[1]).write_text(source, encoding="utf-8")
-    exec("\n".join(blocks(page, "python")), {})
+    exec("\n".join(blocks(page, "python")), defined := {})
+    for test in (value for name, value in defined.items() if name.startswith("test_")):
+        test()
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for commands in blocks(page, "sh"):
         if not commands.startswith("make "):  # CI itself runs those.

@@ -18,6 +18,7 @@ from chipless.machine.faults import Fault
 from chipless.machine.memory import OutOfBounds, Window
 from chipless.machine.scheduler import Queue, Signal, Steps, Token, Wait
 from chipless.toolchain.lines import Site
+from chipless.toolchain.values import Value
 
 if TYPE_CHECKING:
     from chipless.ascend.launch import Launch
@@ -72,6 +73,8 @@ class Core:
         self.modes = Modes.at_entry(mask_known=not mixed)
         self.flags = Flags(launch.scheduler, launch.races.events_used)
         self.tensors = Tensors()
+        self.to_print: list[Value | str] = []
+        """The arguments of the printf that is being made."""
         self.pipes: dict[Pipe, PipeUnit] = {}
         self.ascendc_index: tuple[int, Site] | None = None
         """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""

@@ -13,7 +13,6 @@ from chipless.ascend.flags import CrossCore
 from chipless.ascend.instructions import INTRINSICS
 from chipless.ascend.overruns import Overruns
 from chipless.ascend.polling import PolledWords
-from chipless.ascend.printer import Printer
 from chipless.ascend.timing.recording import Recorder
 from chipless.machine.arrays import Placement, Segment
 from chipless.machine.calls import Decoder
@@ -52,7 +51,6 @@ class Launch(Simulation):
         self.overruns = Overruns() if job.survives_overruns else None
         self.cross_core = CrossCore(self)
         self.polled_words = PolledWords()
-        self.printer = Printer()
         self.recorder = Recorder(self)
         self.running: dict[int, Block] = {}
         self.decoders = {
@@ -79,7 +77,6 @@ class Launch(Simulation):
         for core in self.running[0].cores if 0 in self.running else ():
             core.map_memories()
         report = self.report()
-        report.printed = self.printer.finish()
         report.timing = None if self.running or self.cut_short or not self.job.timed else self.recorder.estimate()
         return report, self.outputs.written_segments()
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from chipless.ascend import rules
 from chipless.ascend.chips import FRACTAL_ROWS, L0C
 from chipless.machine.faults import Fault
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.scheduler import Scheduler, Signal, Token, Wait
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ class UnitSignal(Signal):
 
 def units_of(address: int, rows: int, columns: int, column_rows: int) -> list[int]:
     """That an instruction takes whole fractals, even with fewer rows, is assumed."""
-    size = -(-rows // FRACTAL_ROWS) * FRACTAL_ROWS * _ROW
-    starts = (address + column * column_rows * _ROW for column in range(-(-columns // FRACTAL_ROWS)))
+    size = round_up(rows, FRACTAL_ROWS) * _ROW
+    starts = (address + column * column_rows * _ROW for column in range(ceil_div(columns, FRACTAL_ROWS)))
     return [unit for start in starts for unit in range(start // _UNIT, min(start + size, L0C.size) // _UNIT)]
 
 

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from chipless.cli.output import print_report
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.report import Report
 
@@ -135,7 +136,7 @@ def _amd() -> _Demo:
     file, tile = "matmul.hip", 16
 
     def launch(code: amd.CodeObject) -> tuple[Array, Report]:
-        c, grid = empty((m, n), np.float32), (-(-n // tile), -(-m // tile))
+        c, grid = empty((m, n), np.float32), (ceil_div(n, tile), ceil_div(m, tile))
         return c, code.launch("matmul", a, b, c, m, n, k, grid=grid, block=(tile, tile), check=False)
 
     def run_on_both(folder: Path) -> tuple[Array, Report]:

@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from chipless.machine.integers import ceil_div, round_up
 from chipless.report.errors import InputError
 
 # A NaN as float16, bfloat16, float32 and float64, and an unlikely integer.
@@ -26,13 +27,13 @@ def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = np.
         raise InputError(f"cannot make an array of shape {shape!r} and type {dtype!r}: {error}") from None
     if model.dtype.hasobject:
         raise InputError("an array for a kernel cannot hold Python objects")
-    storage = _Poisoned(filled(model.nbytes + -model.nbytes % _PATTERN.size).data)
+    storage = _Poisoned(filled(round_up(model.nbytes, _PATTERN.size)).data)
     storage.unwritten = np.ones(len(storage), bool)
     return np.ndarray(model.shape, model.dtype, storage)
 
 
 def filled(size: int) -> NDArray[np.uint8]:
-    return np.full(-(-size // _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
+    return np.full(ceil_div(size, _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
 
 
 def unwritten_bytes(array: NDArray[Any]) -> NDArray[np.bool_] | None:
@@ -40,7 +41,7 @@ def unwritten_bytes(array: NDArray[Any]) -> NDArray[np.bool_] | None:
     if not (found := _locate(array)):
         return None
     storage, span = found
-    start, stop = span.start - span.start % _PATTERN.size, span.stop + -span.stop % _PATTERN.size
+    start, stop = span.start - span.start % _PATTERN.size, round_up(span.stop, _PATTERN.size)
     unwritten = storage.unwritten[start:stop]
     changed = unwritten & (np.frombuffer(storage, np.uint8)[start:stop] != filled(stop - start))
     # The host's writes show only as changes to the pattern. A small integer can match it by chance, so for those a

@@ -15,6 +15,7 @@ from chipless.machine.log import FindingLog
 from chipless.machine.memory import MemorySystem, Race
 from chipless.machine.scheduler import Scheduler
 from chipless.machine.shadow import Shadow
+from chipless.machine.transcript import Transcript
 from chipless.machine.watch import Watcher
 from chipless.report import Report
 from chipless.report.memory_use import MemoryMap
@@ -39,6 +40,7 @@ class Simulation:
         self.scheduler = Scheduler()
         self.times = itertools.count(1)
         self.memory = MemorySystem(Shadow(options.libraries.shadow), self.runtime.sites, on_race)
+        self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
         self._calls_made, self._next_word = 0, 0.0
         self.cut_short = False
@@ -81,8 +83,8 @@ class Simulation:
         stops.report_crash(self.log, engine, site, thread)
 
     def report(self) -> Report:
-        watcher = self.memory.watcher
-        return Report(findings=self.log.findings(), watched=watcher.writes if watcher else {}, memories=self.memories)
+        watched, printed = self.memory.watcher.writes if self.memory.watcher else {}, self.transcript.finish()
+        return Report(findings=self.log.findings(), watched=watched, printed=printed, memories=self.memories)
 
     def _run_out_of_time(self, engine: Engine, site: Site) -> None:
         stops.report_timeout(self.log, engine, site, self._options.timeout or 0)

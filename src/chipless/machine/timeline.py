@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chipless.machine.clocks import Engine
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Layout
 from chipless.machine.memory import Window
 from chipless.toolchain import native
@@ -119,7 +120,7 @@ class Timeline:
             return
         if window.history not in self._memory_at:
             self._memory_at[window.history] = self._memory_size
-            self._memory_size += window.data.size + -window.data.size % 4096
+            self._memory_size += round_up(window.data.size, 4096)
         if layout.footprint not in self._footprint_at:
             self._footprint_at[layout.footprint] = len(self._footprints)
             self._footprints.frombytes(layout.footprint)
@@ -134,7 +135,7 @@ class Timeline:
         if not 0 < self.count < MOST_OPERATIONS:
             return None
         cores: dict[int, int] = {}
-        edges, line_count = len(self._edges) // 2, -(-self._memory_size // fabric.line)
+        edges, line_count = len(self._edges) // 2, ceil_div(self._memory_size, fabric.line)
         operations = np.frombuffer(self._operations, _OPERATION)
         times, lines = np.zeros(self.count, _TIMES), np.zeros(line_count + 1, _LINE)
         tables = (

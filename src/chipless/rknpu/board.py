@@ -10,10 +10,11 @@ from os import PathLike
 
 import numpy as np
 
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.report import Error, InputError
 from chipless.rknpu import commands, ioctls
-from chipless.rknpu.chip import PAGE, aligned
+from chipless.rknpu.chip import PAGE
 from chipless.rknpu.ioctls import Call
 from chipless.rknpu.registers import BUFFER_ADDRESSES
 from chipless.rknpu.stream import Stream
@@ -84,7 +85,7 @@ class _Board:
 
     def allocate(self, size: int, flags: int = 0) -> tuple[mmap.mmap, ioctls.Create]:
         """Uncached, so that it needs no MEM_SYNC."""
-        created = ioctls.Create(flags=flags, size=aligned(size, PAGE))
+        created = ioctls.Create(flags=flags, size=round_up(size, PAGE))
         self.call(Call.MEM_CREATE, created)
         self._stack.callback(self.call, Call.MEM_DESTROY, ioctls.Handle(created.handle, value=created.obj_addr))
         self.call(Call.MEM_MAP, place := ioctls.Handle(created.handle))

@@ -8,12 +8,13 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Report
 from chipless.report.report import Check
 from chipless.report.rules import Severity
 from chipless.rknpu import activations, board, patterns, running, tensor
-from chipless.rknpu.chip import ATOM, FP16, FP32, INT8, INT16, INT32, MOST_TASKS, PAGE, Operation, Precision, aligned
+from chipless.rknpu.chip import ATOM, FP16, FP32, INT8, INT16, INT32, MOST_TASKS, PAGE, Operation, Precision
 from chipless.rknpu.layouts import checked_array, pack_features, pack_weights, precision_of, unpack_features
 from chipless.rknpu.memory import Memory
 from chipless.rknpu.patterns import MOST_ROWS, Fields
@@ -186,15 +187,15 @@ class Chain:
 
     def _buffer(self, size: int) -> int:
         """Buffers go downwards, as the driver's do. A free page between them exposes an overrun."""
-        address = self._lowest - aligned(size, PAGE) - PAGE
+        address = self._lowest - round_up(size, PAGE) - PAGE
         if _TOP - address > MOST_BYTES:
             raise InputError(f"the chain would need more than {MOST_BYTES >> 20} MB of DMA memory")
         self._lowest, self.buffers[address] = address, np.zeros(size, np.uint8)
         return address
 
     def _allocate(self, rows: int, columns: int, precision: Precision) -> Tensor:
-        dtype, padded = np.dtype(precision.dtype), aligned(rows, _ROW_BLOCK)
-        address = self._buffer(padded * aligned(columns, _COLUMN_BLOCK) * dtype.itemsize)
+        dtype, padded = np.dtype(precision.dtype), round_up(rows, _ROW_BLOCK)
+        address = self._buffer(padded * round_up(columns, _COLUMN_BLOCK) * dtype.itemsize)
         self._tensors.add(placed := Tensor(address, (rows, columns), dtype, padded))
         return placed
 
@@ -206,7 +207,7 @@ class Chain:
         return out
 
     def _constant(self, values: Array) -> int:
-        address = self._buffer(aligned(values.nbytes, ATOM))
+        address = self._buffer(round_up(values.nbytes, ATOM))
         self.buffers[address][: values.nbytes] = values.view(np.uint8)
         return address
 
@@ -330,7 +331,7 @@ def attention(q: ArrayLike, k: ArrayLike, v: ArrayLike) -> Chain:
 
     # A logit near 30 is only good to 1/128 in fp16, which is too coarse for exp. So the row's maximum is put beside q
     # as one more column, and a second matmul subtracts it inside the fp32 accumulator, with a weight of -1.
-    chain, beside = Chain(), aligned(depth, FP16.kernels)
+    chain, beside = Chain(), round_up(depth, FP16.kernels)
     extended = chain.input(np.pad(queries, [(0, 0), (0, beside + 1 - depth)]))
     weights = np.pad(keys.T, [(0, beside + 1 - depth), (0, 0)])
     weights[beside] = -1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from chipless.machine.integers import ceil_div
 from chipless.rknpu import commands, cubes, rules, stages
 from chipless.rknpu.chip import (
     ATOM,
@@ -17,7 +18,6 @@ from chipless.rknpu.chip import (
     TO_MEMORY,
     TO_PPU,
     Unit,
-    blocks,
 )
 from chipless.rknpu.faults import Fault, at, at_enable, place, setting
 from chipless.rknpu.registers import REGISTERS, label
@@ -143,8 +143,8 @@ def _convolution(state: State) -> Iterator[Fault]:
         if state.has(name := "WEIGHT_BYTES_PER_KERNEL") and state[name] < kernel:
             places, fix = [at(state, name), at(state, "DATAIN_CHANNEL")], f"set {setting(state, {name: kernel})}."
             yield Fault(rules.KERNEL_BYTES, f"{name} is less than the bytes of one kernel", places, fix)
-    groups = blocks(kernels, precision.kernels)
-    if blocks(state["DATAOUT_CHANNEL"] + 1, precision.kernels) != groups:
+    groups = ceil_div(kernels, precision.kernels)
+    if ceil_div(state["DATAOUT_CHANNEL"] + 1, precision.kernels) != groups:
         last = groups * precision.kernels - 1
         yield from _size_is(state, "DATAOUT_CHANNEL", last, "the kernels, in whole groups, less one", "WEIGHT_KERNELS")
 
@@ -160,22 +160,22 @@ def _cbuf(state: State) -> Iterator[Fault]:
     rows = cube.height
     if state["WEIGHT_BYTES"] <= weights * CBUF_BANK_BYTES:
         rows = min(rows, state["WEIGHT_HEIGHT"])
-    needed = max(blocks(rows * row, CBUF_BANK_BYTES), 1)
+    needed = max(ceil_div(rows * row, CBUF_BANK_BYTES), 1)
     if needed > data or data + weights > CBUF_BANKS or not weights:
         message = f"{data} data banks and {weights} weight banks do not share CBUF's {CBUF_BANKS}"
         if needed > data:
             message = f"the input needs {needed} banks of CBUF, and DATA_BANK gives it {data}"
         fix = f"split the input into tasks of at most {(CBUF_BANKS - 1) * CBUF_BANK_BYTES // max(row, 1)} rows."
-        if (whole := max(blocks(cube.height * row, CBUF_BANK_BYTES), 1)) < CBUF_BANKS:
+        if (whole := max(ceil_div(cube.height * row, CBUF_BANK_BYTES), 1)) < CBUF_BANKS:
             fix = f"set {setting(state, {'DATA_BANK': whole, 'WEIGHT_BANK': CBUF_BANKS - whole})}."
         yield Fault(rules.CBUF_OVERFLOW, message, [at(state, "DATA_BANK"), at(state, "DATAIN_HEIGHT")], fix)
         return
-    entries = blocks(row, CBUF_ENTRY_BYTES)
+    entries = ceil_div(row, CBUF_ENTRY_BYTES)
     if not packed and 0 < state["DATA_ENTRIES"] < entries:
         yield from _size_is(state, "DATA_ENTRIES", entries, "enough for one row", "DATAIN_WIDTH", "DATAIN_CHANNEL")
     group = min(state["WEIGHT_KERNELS"], cube.precision.kernels) * state["WEIGHT_BYTES_PER_KERNEL"]
     if group > weights * CBUF_BANK_BYTES:
-        message = f"a group of kernels needs {blocks(group, CBUF_BANK_BYTES)} banks of CBUF, and has {weights}"
+        message = f"a group of kernels needs {ceil_div(group, CBUF_BANK_BYTES)} banks of CBUF, and has {weights}"
         fix = "give the task fewer rows and more weight banks, or split its input channels."
         yield Fault(rules.WEIGHT_BANKS, message, [at(state, "WEIGHT_BANK")], fix)
 
@@ -244,7 +244,7 @@ def _output(state: State) -> Iterator[Fault]:
     cube, group = cubes.result(state), cubes.surfaces_per_group(state)
     for axis in () if cubes.writes_part(state) else ("WIDTH", "HEIGHT"):
         yield from _same_size(state, f"{axis}_WDMA", f"DPU_{axis}")
-    if blocks(state["CHANNEL_WDMA"] + 1, cube.precision.lanes) != cube.surfaces:
+    if ceil_div(state["CHANNEL_WDMA"] + 1, cube.precision.lanes) != cube.surfaces:
         yield from _same_size(state, "CHANNEL_WDMA", "DPU_CHANNEL")
     # Rows of channels have a surface stride of one atom, and their line gap skips the other surfaces.
     in_rows = cube.surface == 1 and cube.width == 1 and (cube.height > 1 or cube.line > 1)

@@ -93,11 +93,3 @@ PRECISIONS = INT8, INT16, FP16, BF16, INT32, FP32, INT4, TF32 = (
     Precision(6, "int4", 4, False, None),
     Precision(7, "tf32", 32, True, None),
 )
-
-
-def blocks(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def aligned(count: int, size: int) -> int:
-    return blocks(count, size) * size

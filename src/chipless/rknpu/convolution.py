@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chipless.machine.integers import signed
 from chipless.machine.layouts import Array
 from chipless.rknpu import cubes, rules
 from chipless.rknpu.arithmetic import shifted
@@ -12,7 +13,6 @@ from chipless.rknpu.chip import ATOM, DEPTHWISE, FP16, INT8, INT16
 from chipless.rknpu.faults import Fault, at, refuse_modes, setting, unsupported
 from chipless.rknpu.layouts import unpacked_weights
 from chipless.rknpu.memory import Memory, element, within_limit
-from chipless.rknpu.registers import signed
 from chipless.rknpu.state import State
 
 _MODES = {

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from chipless.rknpu.chip import ATOM, DEPTHWISE, FP16, FP32, INT8, INT16, INT32, Precision, Unit, blocks
+from chipless.machine.integers import ceil_div
+from chipless.rknpu.chip import ATOM, DEPTHWISE, FP16, FP32, INT8, INT16, INT32, Precision, Unit
 from chipless.rknpu.registers import FIELDS
 from chipless.rknpu.state import State
 
@@ -38,7 +39,7 @@ class Cube:
 
     @property
     def surfaces(self) -> int:
-        return blocks(self.channels, self.precision.lanes)
+        return ceil_div(self.channels, self.precision.lanes)
 
     def surface_offsets(self) -> NDArray[np.int64]:
         groups, within = np.divmod(np.arange(self.surfaces, dtype=np.int64), self.group)
@@ -63,7 +64,7 @@ class Cube:
         return np.asarray(self.address + np.column_stack([firsts, lasts + length]) * ATOM)
 
     def overlaps_itself(self) -> bool:
-        groups = blocks(self.surfaces, self.group)
+        groups = ceil_div(self.surfaces, self.group)
         axes = [(1, self.width), (self.line, self.height), (self.surface, min(self.group, self.surfaces))]
         extent = 1
         for stride, count in sorted(axis for axis in (*axes, (self._step, groups)) if axis[1] > 1):
@@ -172,7 +173,7 @@ def surfaces_per_group(state: State) -> int:
     """The output surfaces that one group of kernels, or one input surface, fills. The SIZE_E fields must match it."""
     given = state.precision("DPU_IN_PRECISION")
     channels = given.lanes if is_flying(state) else given.kernels * (2 if is_depthwise(state) else 1)
-    return blocks(channels, state.precision("OUT_PRECISION").lanes)
+    return ceil_div(channels, state.precision("OUT_PRECISION").lanes)
 
 
 def rearranges(state: State) -> bool:

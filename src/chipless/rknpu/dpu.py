@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.rknpu import cubes, stages
 from chipless.rknpu.arithmetic import as_float, saturated, shifted
-from chipless.rknpu.chip import CHANNEL_MAXIMUM, FP16, INT8, INT16, INT32, blocks
+from chipless.rknpu.chip import CHANNEL_MAXIMUM, FP16, INT8, INT16, INT32
 from chipless.rknpu.convolution import Accumulated
 from chipless.rknpu.faults import refuse_modes, unsupported
 from chipless.rknpu.lookup import Tables
@@ -150,7 +151,7 @@ class _Run:
         fetched = {use: size for use, size in _OPERAND_BYTES.items() if state[dma] & use}
         record = np.dtype([(str(use), f"<{kind}{size}", _OPERAND_GROUP) for use, size in fetched.items()])
         channels = state["DPU_CHANNEL"] + 1
-        size = blocks(channels, _OPERAND_GROUP) * record.itemsize
+        size = ceil_div(channels, _OPERAND_GROUP) * record.itemsize
         records: Array = self.memory.read_bytes(state, base, state[base], state[base] + size).view(record)
         return self.widened(records[str(step.use)].ravel()[:channels])
 

@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from chipless.machine.integers import round_up
 from chipless.machine.log import FindingLog
 from chipless.report import Report
 from chipless.rknpu import ioctls, rules
-from chipless.rknpu.chip import ADDRESS_SPACE, PAGE, aligned
+from chipless.rknpu.chip import ADDRESS_SPACE, PAGE
 from chipless.rknpu.core import Core
 from chipless.rknpu.faults import Fault
 from chipless.rknpu.fetching import fetch
@@ -141,10 +142,10 @@ class Driver:
         """Give a file the highest free addresses, as the IOMMU's allocator does."""
         try:
             size = os.fstat(file).st_size
-            address = ADDRESS_SPACE - aligned(size, PAGE)
+            address = ADDRESS_SPACE - round_up(size, PAGE)
             for buffer in sorted(self._buffers.values(), key=lambda buffer: -buffer.address):
                 if buffer.address + buffer.data.size > address:
-                    address = buffer.address - aligned(size, PAGE)
+                    address = buffer.address - round_up(size, PAGE)
             if not size or address < _LOWEST:
                 raise OSError(errno.ENOMEM, "no room")
             data = np.frombuffer(mmap.mmap(file, size), np.uint8)
@@ -215,7 +216,7 @@ def _new_file(size: int) -> int:
     if not 0 < size < ADDRESS_SPACE:
         raise OSError(errno.EINVAL, "bad size")
     file = os.memfd_create("rknpu")
-    os.ftruncate(file, aligned(size, PAGE))
+    os.ftruncate(file, round_up(size, PAGE))
     return file
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.machine.mismatches import traceable
 from chipless.report import InputError
-from chipless.rknpu.chip import ATOM, FP16, INT8, INT16, PRECISIONS, WEIGHT_CHANNELS, Precision, aligned
+from chipless.rknpu.chip import ATOM, FP16, INT8, INT16, PRECISIONS, WEIGHT_CHANNELS, Precision
 
 
 def pack_features(values: ArrayLike) -> Array:
@@ -19,7 +20,7 @@ def pack_features(values: ArrayLike) -> Array:
     """
     array = checked_array("features", values, (2, 3))
     lanes, channels = ATOM // array.itemsize, array.shape[-1]
-    padded = np.zeros((array.size // channels, aligned(channels, lanes)), array.dtype)
+    padded = np.zeros((array.size // channels, round_up(channels, lanes)), array.dtype)
     padded[:, :channels] = array.reshape(-1, channels)
     return padded.reshape(len(padded), -1, lanes).swapaxes(0, 1).ravel()
 
@@ -33,7 +34,7 @@ def unpack_features(packed: ArrayLike, shape: Sequence[int], dtype: DTypeLike | 
     precision = precision_of("packed" if dtype is None else "dtype", array.dtype if dtype is None else dtype)
     *extent, channels = sizes.tolist()
     pixels = math.prod(extent)
-    size = pixels * aligned(channels, precision.lanes) * precision.bits // 8
+    size = pixels * round_up(channels, precision.lanes) * precision.bits // 8
     if array.nbytes < size:
         raise InputError(
             f"{precision} features of shape {tuple(shape)} take {size} bytes, and there are {array.nbytes}"
@@ -55,7 +56,7 @@ def pack_weights(weights: ArrayLike) -> Array:
     """
     array = checked_array("weights", weights, (2, 4), (INT8, INT16, FP16))
     kernels, channels = array.shape[:2]
-    padded = np.zeros((kernels, aligned(channels, ATOM // array.itemsize), array[0, 0].size), array.dtype)
+    padded = np.zeros((kernels, round_up(channels, ATOM // array.itemsize), array[0, 0].size), array.dtype)
     padded[:, :channels] = array.reshape(kernels, channels, -1)
     packed = np.empty(padded.size, array.dtype)
     for plain, stored in _blocks(padded, packed):

@@ -4,9 +4,10 @@ import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from chipless.machine.integers import round_up
 from chipless.report import Location
 from chipless.rknpu import commands, rules
-from chipless.rknpu.chip import ATOM, aligned
+from chipless.rknpu.chip import ATOM
 from chipless.rknpu.faults import Fault, place
 from chipless.rknpu.registers import label
 from chipless.rknpu.task import Task, linked, origin, with_origin
@@ -19,7 +20,7 @@ def chained(tasks: Sequence[Task], address: int) -> list[Task]:
     tasks = [linked(task, 0, 0) for task in tasks]
     addresses = [address]
     for task in tasks:
-        addresses.append(addresses[-1] + aligned(len(task.words) * commands.BYTES, ATOM))
+        addresses.append(addresses[-1] + round_up(len(task.words) * commands.BYTES, ATOM))
     for number, following in enumerate(tasks[1:]):
         tasks[number] = linked(tasks[number], addresses[number + 1], commands.fetch_size(len(following.words)))
     return [

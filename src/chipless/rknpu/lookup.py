@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from chipless.machine.integers import signed
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
 from chipless.rknpu.chip import BOTH_TABLES, LUT_ENTRIES
 from chipless.rknpu.faults import Fault, at, refuse_modes, unsupported
-from chipless.rknpu.registers import FIELDS, signed
+from chipless.rknpu.registers import FIELDS
 from chipless.rknpu.state import State
 from chipless.rknpu.task import Task, writes
 

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from chipless.machine import poison
 from chipless.machine.arrays import require_usable
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Location
 from chipless.report.memory_use import Writers
 from chipless.rknpu import rules, stages
-from chipless.rknpu.chip import ADDRESS_SPACE, ATOM, blocks
+from chipless.rknpu.chip import ADDRESS_SPACE, ATOM
 from chipless.rknpu.cubes import Cube
 from chipless.rknpu.faults import Fault, at, unsupported
 from chipless.rknpu.state import State
@@ -103,7 +104,7 @@ class Memory:
         """From the cube's address on, with no strides or padding."""
         data = values.ravel().view(np.uint8)
         self._writable(state, cube, cube.address, cube.address + data.size)[:] = data
-        self._record(state, replace(cube, height=1, width=blocks(data.size, ATOM), channels=1))
+        self._record(state, replace(cube, height=1, width=ceil_div(data.size, ATOM), channels=1))
 
     def writers(self, locate: Callable[[State, Cube], Location]) -> list[tuple[int, Writers]]:
         """For `Report.writers`. The latest write comes first, since the first match counts."""

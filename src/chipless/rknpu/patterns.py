@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError
 from chipless.rknpu import tensor
@@ -25,8 +26,6 @@ from chipless.rknpu.chip import (
     TO_MEMORY,
     Operation,
     Unit,
-    aligned,
-    blocks,
 )
 from chipless.rknpu.cubes import ONE_CHANNEL, PER_CHANNEL, PER_ELEMENT
 from chipless.rknpu.registers import FIELDS, REGISTERS
@@ -58,18 +57,18 @@ _BYPASSED = dict.fromkeys(
 def matmul_rows(a: Tensor) -> int:
     """The most rows for one task, with CBUF room left for a group of kernels."""
     precision = tensor.precision(a)
-    row = aligned(a.shape[1], precision.lanes) * a.dtype.itemsize
-    room = (CBUF_BANKS - blocks(precision.kernels * row, CBUF_BANK_BYTES)) * CBUF_BANK_BYTES
-    return min(room // aligned(row, CBUF_ENTRY_BYTES), MOST_ROWS)
+    row = round_up(a.shape[1], precision.lanes) * a.dtype.itemsize
+    room = (CBUF_BANKS - ceil_div(precision.kernels * row, CBUF_BANK_BYTES)) * CBUF_BANK_BYTES
+    return min(room // round_up(row, CBUF_ENTRY_BYTES), MOST_ROWS)
 
 
 def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool = False) -> Task:
     """A 1x1 convolution over one line of pixels. A `packed` input is one bare column, with no atoms."""
     (rows, depth), kernels, precision = a.shape, out.shape[1], tensor.precision(a)
-    channels = aligned(depth, precision.lanes)
+    channels = round_up(depth, precision.lanes)
     kernel_bytes = channels * a.dtype.itemsize
-    data_banks = blocks(rows * kernel_bytes, CBUF_BANK_BYTES)
-    computed = aligned(kernels, precision.kernels)
+    data_banks = ceil_div(rows * kernel_bytes, CBUF_BANK_BYTES)
+    computed = round_up(kernels, precision.kernels)
     # SURF_STRIDE counts on from the end of the lines that are fetched together: one if packed, or else four.
     fetch = {"LINE_STRIDE": 4 * rows, "SURF_STRIDE": a.padded_rows - 4 * rows}
     if packed:
@@ -93,7 +92,7 @@ def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool
         "WEIGHT_KERNELS": kernels,
         "DATA_BANK": data_banks,
         "WEIGHT_BANK": CBUF_BANKS - data_banks,
-        "DATA_ENTRIES": rows if packed else blocks(rows * kernel_bytes, CBUF_ENTRY_BYTES),
+        "DATA_ENTRIES": rows if packed else ceil_div(rows * kernel_bytes, CBUF_ENTRY_BYTES),
         "DATA_SIGN": 1,
         "CNA_CVT_TYPE": 1,
         "CVT_BYPASS": 1,
@@ -118,7 +117,7 @@ def matmul(a: Tensor, weights: int, out: Tensor, fields: Fields, *, packed: bool
 def stream_through(x: Tensor, out: Tensor, fields: Fields) -> Task:
     """The DPU alone, on data from memory. With no `fields` it is a copy."""
     precision, rows = tensor.precision(x), x.shape[0]
-    channels = aligned(x.shape[1], precision.lanes)
+    channels = round_up(x.shape[1], precision.lanes)
     rdma = {
         "DPU_FLYING_MODE": 1,
         "DPU_RDMA_FLYING_MODE": 1,
@@ -231,7 +230,7 @@ def lookup() -> Fields:
 
 def _dpu(x: Tensor, out: Tensor, channels: int, channels_per_group: int) -> dict[str, int]:
     given, written = tensor.precision(x), tensor.precision(out)
-    group = blocks(channels_per_group, written.lanes)
+    group = ceil_div(channels_per_group, written.lanes)
     return _BYPASSED | {
         "DPU_BURST_LEN": _LONG_BURST,
         "OUTPUT_MODE": TO_MEMORY,

@@ -121,10 +121,6 @@ def label(address: int) -> str:
     return f"{name_of(address)} ({address:#06x})"
 
 
-def signed(value: int, bits: int) -> int:
-    return (value & (1 << bits) - 1) - ((value >> bits - 1 & 1) << bits)
-
-
 def shown(field: Field, value: int) -> str:
     """Sizes read best in decimal, and addresses in hex."""
     return f"{value:#x}" if value > 0xFFFF or field.address in BUFFER_ADDRESSES else str(value)

@@ -7,9 +7,10 @@ a unit in full twice, and after that only what differs from the task before last
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from chipless.machine.integers import signed
 from chipless.rknpu import commands
 from chipless.rknpu.chip import PRECISIONS, Precision, Unit
-from chipless.rknpu.registers import FIELDS, REGISTERS, signed
+from chipless.rknpu.registers import FIELDS, REGISTERS
 from chipless.rknpu.task import Task, writes
 
 _POINTERS = {unit: FIELDS[f"{name}_POINTER"].address for name, unit in Unit.__members__.items()}

@@ -8,11 +8,12 @@ import numpy as np
 
 from chipless import ascend
 from chipless.ascend.chips import CHIPS, FRACTAL_ROWS
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.machine.poison import empty
 from chipless.report import InputError, Report
 from chipless.report.report import Check
-from chipless.svdquant.operands import K_BLOCK, Activations, Operands, Quantized, levels, round_up
+from chipless.svdquant.operands import K_BLOCK, Activations, Operands, Quantized, levels
 from chipless.svdquant.reference import unpack_nibbles
 
 SOURCE = Path(__file__).with_name("gemm_w4a4.cpp")
@@ -74,7 +75,7 @@ def launch(operands: Operands, source: Path, check: Check) -> tuple[Array, Repor
 
 
 def blocks_for(operands: Operands) -> int:
-    tiles = -(-operands.m // TILE_ROWS) * -(-operands.n // TILE_COLUMNS)
+    tiles = ceil_div(operands.m, TILE_ROWS) * ceil_div(operands.n, TILE_COLUMNS)
     return max(1, min(tiles, CHIP.cube_cores))
 
 

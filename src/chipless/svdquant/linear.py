@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from chipless.machine.integers import round_up
 from chipless.report import InputError
 from chipless.svdquant import torch_ops
 from chipless.svdquant.backends import check_backend
 from chipless.svdquant.cpu import packing
-from chipless.svdquant.operands import K_BLOCK, check_contract, check_matrices, check_shift, round_up
+from chipless.svdquant.operands import K_BLOCK, check_contract, check_matrices, check_shift
 from chipless.svdquant.reference import unpack_nibbles
 from chipless.svdquant.tensors import to_array, to_tensor
 

@@ -38,10 +38,6 @@ _CONTRACT = {
 }
 
 
-def round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
-
-
 def type_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 

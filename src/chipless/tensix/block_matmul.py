@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.report import InputError
 from chipless.tensix import tiles
@@ -29,9 +30,9 @@ class _Axis(NamedTuple):
 
     @staticmethod
     def of(tiles: int, most_cores: int) -> "_Axis":
-        rounds = -(-tiles // (most_cores * _LARGEST_BLOCK))
-        block = -(-tiles // (most_cores * rounds))
-        return _Axis(-(-tiles // (block * rounds)), block, rounds)
+        rounds = ceil_div(tiles, most_cores * _LARGEST_BLOCK)
+        block = ceil_div(tiles, most_cores * rounds)
+        return _Axis(ceil_div(tiles, block * rounds), block, rounds)
 
 
 def matmul(
@@ -71,8 +72,8 @@ def program(
         raise InputError(f"grid is the number of cores along x and along y, not {grid!r}")
     (_, m, k), (_, _, n) = tiles.tile_counts(left.shape), tiles.tile_counts(right.shape)
     across, down = _Axis.of(n, most[0]), _Axis.of(m, most[1])
-    steps = -(-k // _DEEPEST_STEP)
-    depth = -(-k // steps)
+    steps = ceil_div(k, _DEEPEST_STEP)
+    depth = ceil_div(k, steps)
     built = Program([(x, y) for y in range(down.cores) for x in range(across.cores)])
     built.circular_buffer(_LEFT, pages=2 * down.block * depth)
     built.circular_buffer(_RIGHT, pages=2 * depth * across.block)

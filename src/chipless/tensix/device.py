@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from numpy.typing import ArrayLike
 
 from chipless.machine import launching
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Report
 from chipless.report.errors import choice
@@ -156,9 +157,9 @@ class Device:
         taken = sorted(
             (each.address, each._paging.bank_bytes) for each in self._live() if each._paging.in_dram == in_dram
         )
-        starts = [low, *(address + used + gap + -used % chip.dram_alignment for address, used in taken)]
+        starts = [low, *(address + round_up(used, chip.dram_alignment) + gap for address, used in taken)]
         stops = [*(address - gap for address, _ in taken), high]
-        holes, padded = list(zip(starts, stops, strict=True)), size + -size % chip.dram_alignment
+        holes, padded = list(zip(starts, stops, strict=True)), round_up(size, chip.dram_alignment)
         for start, stop in holes if in_dram else reversed(holes):
             if stop - start >= padded:
                 return start if in_dram else stop - padded

@@ -1,5 +1,6 @@
 """One run of a program, inside its worker process."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from chipless.machine.calls import Decoder
@@ -14,7 +15,7 @@ from chipless.tensix.diagnosis.exits import report_unfinished
 from chipless.tensix.diagnosis.outputs import report_undefined, written_segments
 from chipless.tensix.diagnosis.races import Races
 from chipless.tensix.instructions import DEVICE_CALLS
-from chipless.tensix.instructions.printing import Printer
+from chipless.tensix.instructions.printing import PrintState
 from chipless.tensix.lanes import Lane
 from chipless.tensix.memories import Dram
 from chipless.tensix.plan import CorePlan, Plan
@@ -42,7 +43,7 @@ class Launch(Simulation):
         self.lanes: dict[int, Lane] = {}
         self.cores: dict[Coordinates, Core] = {}
         self.cores_by_memory: dict[int, Core] = {}
-        self.printer = Printer()
+        self.print_states: dict[Risc, PrintState] = defaultdict(PrintState)
         self.spins = 0
         """Polls that repeated an earlier one, since any thread last did something else."""
         self._programs = [Program(self.runtime, image, ownership, []) for image, ownership in job.plan.builds]
@@ -75,5 +76,4 @@ class Launch(Simulation):
         report.watched = {
             line: [as_numbers(self, write) for write in writes] for line, writes in report.watched.items()
         }
-        report.printed = self.printer.finish()
         return report, written_segments(self)

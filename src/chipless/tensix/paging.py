@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError
 from chipless.tensix import tiles
@@ -52,7 +53,7 @@ class Paging:
 
         self.pages = math.prod(self._in_pages)
         self.page_size = stored.tile_bytes if tiled else self._page[1] * stored.dtype.itemsize
-        self.pitch = self.page_size + -self.page_size % (grid.chip.dram_alignment if in_dram else L1_ALIGNMENT)
+        self.pitch = round_up(self.page_size, grid.chip.dram_alignment if in_dram else L1_ALIGNMENT)
         rounds, left_over = divmod(math.prod(self._in_shards), len(self.banks))
         shard_bytes = math.prod(self._shard_in_pages) * self.pitch
         self.used_bytes = tuple((rounds + (bank < left_over)) * shard_bytes for bank in range(len(self.banks)))
@@ -116,7 +117,7 @@ def _banks(grid: Grid, shard: Shard | None, *, in_dram: bool) -> tuple[Coordinat
 def _block(shard: Shard, matrix: Extent, banks: int, step: int) -> Extent:
     """The elements of one shard."""
     if shard.shape is None:
-        return -(-matrix[0] // (step * banks)) * step, matrix[1]
+        return ceil_div(matrix[0], step * banks) * step, matrix[1]
     shape = tiles.checked_shape(shard.shape)
     if len(shape) != 2 or shape[0] % step or shape[1] % step:
         raise InputError(f"a shard's shape is (rows, columns), in multiples of {step} here, not {shard.shape!r}")
@@ -124,4 +125,4 @@ def _block(shard: Shard, matrix: Extent, banks: int, step: int) -> Extent:
 
 
 def _covering(whole: Extent, part: Extent) -> Extent:
-    return -(-whole[0] // part[0]), -(-whole[1] // part[1])
+    return ceil_div(whole[0], part[0]), ceil_div(whole[1], part[1])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.machine.scalars import BYTE
 from chipless.report import InputError
@@ -42,7 +43,7 @@ def untilize(tiles: ArrayLike, shape: Sequence[int], format: str | None = None) 
 def tile_counts(shape: tuple[int, ...]) -> tuple[int, int, int]:
     """How many matrices there are, and how many tiles down and across each."""
     *batch, rows, columns = (1, *shape)
-    return math.prod(batch), -(-rows // TILE), -(-columns // TILE)
+    return math.prod(batch), ceil_div(rows, TILE), ceil_div(columns, TILE)
 
 
 def to_tiles(x: Array) -> Array:

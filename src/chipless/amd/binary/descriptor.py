@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from chipless.amd.chips import CHIPS, GFX942, GFX1250, Chip
-from chipless.amd.isa.instruction import signed
+from chipless.machine.integers import signed
 
 SIZE = 64
 

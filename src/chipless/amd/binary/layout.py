@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from chipless.machine.integers import round_up
 from chipless.report.errors import InputError
 
 MAGIC = b"\x7fELF"
@@ -134,9 +135,9 @@ class Elf(Reader):
             while at + _NOTE.size <= segment.offset + segment.file_size:
                 owner_size, size, kind = self.unpack(_NOTE, at, "a note")
                 owner = bytes(self.part(at + _NOTE.size, owner_size, "a note")).rstrip(b"\0")
-                at += _NOTE.size + owner_size + -owner_size % 4
+                at += _NOTE.size + round_up(owner_size, 4)
                 yield owner, kind, self.part(at, size, "a note")
-                at += size + -size % 4
+                at += round_up(size, 4)
 
     def _rows(self, shape: struct.Struct, offset: int, count: int, what: str) -> Iterator[tuple[Any, ...]]:
         return shape.iter_unpack(self.part(offset, count * shape.size, what))

@@ -12,6 +12,7 @@ from chipless.amd.emulator.lanes import POISON, Lanes, Origin
 from chipless.amd.emulator.memory import Outcome, Request
 from chipless.amd.semantics.values import U32, U64
 from chipless.amd.semantics.wave import Access
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def access_memory(cohort: "Cohort", access: Access, action: str, words: Sequence
     if atomic or access.enabled is None:
         addresses = _aligned(cohort, addresses, enabled, access.size if atomic else min(access.size, 4))
 
-    count = -(-access.size // 4)
+    count = ceil_div(access.size, 4)
     data = np.full((max(count, len(words)), *shape), POISON, U32)
     undefined = np.zeros(data.shape, U32)
     for index, word in enumerate(words):

@@ -13,10 +13,11 @@ from chipless.amd.emulator.dispatch import Dispatch
 from chipless.amd.emulator.lanes import Origin
 from chipless.amd.emulator.memory import Conflict, Owner
 from chipless.amd.isa import printing
-from chipless.amd.isa.instruction import Operand, signed
+from chipless.amd.isa.instruction import Operand
 from chipless.amd.places import line_or_address, locate
 from chipless.amd.semantics.wave import Register
 from chipless.machine import stops
+from chipless.machine.integers import signed
 from chipless.machine.layouts import Array
 from chipless.machine.log import FindingLog, Story
 from chipless.report import Finding, Location

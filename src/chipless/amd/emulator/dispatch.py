@@ -14,6 +14,7 @@ from chipless.amd.emulator.ordering import Ordering
 from chipless.amd.places import locate
 from chipless.amd.semantics.values import U8, U32
 from chipless.machine import arrays
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError, Location
 from chipless.report.memory_use import MemoryMap, Writers
@@ -48,7 +49,7 @@ class Dispatch:
         self.binary, self.kernel, self.geometry, self._binding = binary, kernel, geometry, binding
         self.arrays = binding.arrays
         fields, lanes = kernel.descriptor, binary.chip.lanes
-        self.groups, self.waves_per_group = math.prod(geometry.grid), -(-math.prod(geometry.block) // lanes)
+        self.groups, self.waves_per_group = math.prod(geometry.grid), ceil_div(math.prod(geometry.block), lanes)
         self.has_partial_waves = math.prod(geometry.block) % lanes != 0
         self._lds = fields["GROUP_SEGMENT_FIXED_SIZE"] + geometry.shared_bytes
         self._scratch = fields["PRIVATE_SEGMENT_FIXED_SIZE"] + _DYNAMIC_STACK * fields["USES_DYNAMIC_STACK"]
@@ -171,7 +172,7 @@ class Dispatch:
         size = max((argument.offset + argument.size for argument in arguments), default=0)
         if size > _LARGEST_KERNARG:
             raise InputError(f"the kernel's arguments fill {size} bytes. The most is {_LARGEST_KERNARG}")
-        region = memory.fresh("the kernel's arguments", Owner.LAUNCH, 1, size + -size % 64)
+        region = memory.fresh("the kernel's arguments", Owner.LAUNCH, 1, round_up(size, 64))
         filled = [(a.offset, np.uint64(hidden[a.kind]).tobytes()[: a.size]) for a in arguments if a.kind in hidden]
         assert region.undefined is not None
         for offset, packed in filled + self._binding.encode(addresses):

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from chipless.amd.binary.contents import Kernel
 from chipless.amd.chips import GFX1250, Chip
+from chipless.machine.integers import round_up
 from chipless.report import InputError
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -32,7 +33,7 @@ class Geometry:
             raise InputError(f"a block of {items} work-items is more than the {largest} that this kernel allows")
         if kernel.required_block not in (None, geometry.block):
             raise InputError(f"this kernel needs block={kernel.required_block}, not {geometry.block}")
-        if math.prod(geometry.grid) * (items + -items % chip.lanes) > MOST_WORK_ITEMS:
+        if math.prod(geometry.grid) * round_up(items, chip.lanes) > MOST_WORK_ITEMS:
             raise InputError(
                 f"the launch has more than {MOST_WORK_ITEMS:,} lanes. grid counts workgroups, not work-items"
             )

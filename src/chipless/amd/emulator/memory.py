@@ -10,6 +10,7 @@ import numpy as np
 
 from chipless.amd.emulator.library import library
 from chipless.amd.semantics.values import U8, U32, U64, Type
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.report import Location
 from chipless.report.memory_use import Writers
@@ -114,7 +115,7 @@ def index_of(addresses: Array) -> Array:
 
 
 def fresh(name: str, owner: Owner, owners: int, size: int) -> Region:
-    data = np.zeros((owners, size + -size % 16), U8)
+    data = np.zeros((owners, round_up(size, 16)), U8)
     return Region(name, data, size, ~data, owner)
 
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from chipless.amd.chips import GFX1250, Chip
 from chipless.amd.isa.formats import Format, candidates
-from chipless.amd.isa.instruction import Instruction, Operand, signed
+from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.opcodes import Form, Slot, lookup
 from chipless.amd.isa.operands import BadOperand, operand
 from chipless.amd.isa.shapes import shaped
 from chipless.amd.isa.spelling import RELATIVE
+from chipless.machine.integers import signed
 from chipless.report import InputError
 
 _LONGEST = 12

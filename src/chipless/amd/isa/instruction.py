@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from chipless.machine.integers import ceil_div
+
 VECTOR_MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "BUFFER")
 SDWA_DWORD = 6
 """The value of dst_sel or src0_sel that picks the whole register."""
@@ -32,7 +34,7 @@ class Operand:
 
     @property
     def registers(self) -> range:
-        return range(self.number, self.number + -(-self.bits // 32))
+        return range(self.number, self.number + ceil_div(self.bits, 32))
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,3 @@ class Instruction:
         """Where it goes, if it is a branch to a fixed place."""
         is_branch = self.encoding == "SOPP" and self.name.startswith(("s_branch", "s_cbranch"))
         return self.operands[-1].number if is_branch and self.operands else None
-
-
-def signed(value: int, bits: int) -> int:
-    return value - (value >> bits - 1 << bits)

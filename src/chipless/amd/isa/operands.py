@@ -7,6 +7,7 @@ from functools import lru_cache
 from chipless.amd.chips import CHIPS, GFX942, GFX1250
 from chipless.amd.isa.instruction import Operand
 from chipless.amd.isa.opcodes import Slot
+from chipless.machine.integers import ceil_div
 
 FIRST_VGPR, VGPRS = 256, 256
 LITERAL, LITERAL64 = 255, 254
@@ -49,7 +50,7 @@ def _vector(chip: str, slot: Slot, number: int, flags: frozenset[str]) -> tuple[
     if not {"v", "a"} & set(slot.accepts):
         raise BadOperand(f"{slot.name} cannot be a vector register")
     # On gfx1250 a run may go on into the next 256.
-    if number + -(-slot.bits // 32) > VGPRS and chip == GFX942.name:
+    if number + ceil_div(slot.bits, 32) > VGPRS and chip == GFX942.name:
         raise BadOperand(f"{slot.name} runs past the last vector register")
     if slot.bits > 32 and number % 2 and not slot.odd:
         raise BadOperand(f"{slot.name} must start at an even register")
@@ -57,7 +58,7 @@ def _vector(chip: str, slot: Slot, number: int, flags: frozenset[str]) -> tuple[
 
 
 def _scalar(chip: str, slot: Slot, code: int) -> tuple[str, int]:
-    count = -(-slot.bits // 32)
+    count = ceil_div(slot.bits, 32)
     if "s" not in slot.accepts:
         raise BadOperand(f"{slot.name} cannot be a scalar register")
     for kind, codes in (("s", range(CHIPS[chip].sgprs)), ("ttmp", _TTMPS)):

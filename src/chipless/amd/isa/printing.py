@@ -6,9 +6,10 @@ from dataclasses import replace
 from chipless.amd.chips import GFX942, Chip
 from chipless.amd.isa import spelling
 from chipless.amd.isa.decoder import SCALE_PREFIXES
-from chipless.amd.isa.instruction import RESULT_OP_SEL, Instruction, Operand, signed
+from chipless.amd.isa.instruction import RESULT_OP_SEL, Instruction, Operand
 from chipless.amd.isa.opcodes import Form, Slot, form_named
 from chipless.amd.isa.operands import INLINE_FLOATS
+from chipless.machine.integers import signed
 
 _VARIANTS = {"dpp_ctrl": ".dpp", "dpp8": ".dpp8", "src0_sel": ".sdwa"}
 _FLAGS = {"clamp", "gds", "glc", "sc0", "sc1", "nt", "nv", "lds", "tfe", "offen", "idxen", "scale_offset"}

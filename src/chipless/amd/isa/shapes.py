@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import cache
 
 from chipless.amd.chips import GFX942, Chip
-from chipless.amd.isa.instruction import SDWA_DWORD, SDWA_PRESERVE, Operand, signed
+from chipless.amd.isa.instruction import SDWA_DWORD, SDWA_PRESERVE, Operand
 from chipless.amd.isa.opcodes import Form, Slot
 from chipless.amd.isa.operands import BadOperand, operand
 from chipless.amd.isa.spelling import dpp_control
+from chipless.machine.integers import signed
 
 Shape = tuple[Sequence[Slot | Operand], int]
 Modifiers = dict[str, int]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.isa.decoder import Undecodable, decode
-from chipless.amd.isa.instruction import Instruction, signed
+from chipless.amd.isa.instruction import Instruction
+from chipless.machine.integers import signed
 
 _ENDS = ("s_endpgm", "s_code_end", "s_rfe")
 _JUMPS = ("s_setpc_b64", "s_set_pc_i64")

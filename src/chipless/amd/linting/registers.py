@@ -10,6 +10,7 @@ from chipless.amd.isa.banks import banked, banks_after
 from chipless.amd.linting import rules
 from chipless.amd.linting.flow import Flow
 from chipless.amd.places import locate
+from chipless.machine.integers import round_up
 from chipless.report import Finding, Location
 from chipless.report.rules import Rule
 
@@ -63,7 +64,7 @@ def check_registers(binary: Binary, kernel: Kernel, flow: Flow) -> Iterator[Find
             first = locate(binary, stray[0].address, f"this uses {kind}{stray[0].last}", f"{kind}{stray[0].last}")
             yield rule.finding(message, fix, first, descriptor_place(kernel, field), count=len(stray))
 
-    least_split = -(-used["v"] // ACCUM_GRANULE) * ACCUM_GRANULE
+    least_split = round_up(used["v"], ACCUM_GRANULE)
     total = max(split, least_split) + used["a"] if used["a"] else used["v"]
     more_vgprs = f"Set .amdhsa_next_free_vgpr to at least {total}"
     later_split = f".amdhsa_accum_offset to at least {least_split}"

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from chipless.amd.chips import GFX942
-from chipless.amd.isa.instruction import SDWA_PRESERVE, SDWA_SEXT, Instruction, Operand, signed
+from chipless.amd.isa.instruction import SDWA_PRESERVE, SDWA_SEXT, Instruction, Operand
 from chipless.amd.semantics import dpp
 from chipless.amd.semantics.values import F16, F32, F64, I32, U16, U32, U64, Type, Value, bits_of, unsigned, width
 from chipless.amd.semantics.wave import M0, SCC, VECTOR_FILES, NotModelled, Register, Wave
+from chipless.machine.integers import signed
 
 _FILES = frozenset({"v", "a", "s", "ttmp", "vcc", "exec", "m0"})
 _FLOATS = {16: F16, 32: F32, 64: F64}

@@ -11,6 +11,7 @@ from chipless.amd.semantics.wave import EXEC_HI, EXEC_LO, Access, NotModelled, P
 from chipless.amd.transpiler.graph import ON_ENTRY, Block, Graph, Node
 from chipless.amd.transpiler.reading import Code, successors
 from chipless.amd.transpiler.refusal import Refusal
+from chipless.machine.integers import ceil_div
 
 _WORDS = ("lane", "wave", "item_x", "item_y", "item_z", "group_x", "group_y", "group_z")
 _POINTERS = ("kernarg", "dispatch", "queue", "dispatch_id", "image", "src_shared_base")
@@ -157,7 +158,7 @@ class _Raiser(Wave):
         node = self._effect("memory", [access.base, access.offset, limit, enabled, *words], detail)
         if action == "load" and not access.coherent:
             self._block.effects.pop()  # It stays in its place, but only if it is used.
-        return self._words(node, -(-access.size // 4))
+        return self._words(node, ceil_div(access.size, 4))
 
     def _effect(self, operation: str, operands: Sequence[Value] = (), detail: Any = None, type: Type = U32) -> Node:
         self._block.effects.append(Node(self._block, operation, type, tuple(map(_node, operands)), detail))

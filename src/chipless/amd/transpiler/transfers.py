@@ -3,6 +3,7 @@
 from chipless.amd.transpiler.graph import Node
 from chipless.amd.transpiler.raising import Transfer
 from chipless.amd.transpiler.writer import Writer
+from chipless.machine.integers import ceil_div
 
 _SPACES = {"flat": 0, "global": 1, "constant": 1, "lds": 3, "scratch": 5}
 _ARGUMENTS = 4
@@ -27,7 +28,7 @@ _AS_ONE_INSTRUCTION = (
 
 def transfer(out: Writer, node: Node, reads_arguments: bool) -> None:
     detail: Transfer = node.detail
-    enabled, count = node.operands[3], -(-detail.size // 4)
+    enabled, count = node.operands[3], ceil_div(detail.size, 4)
     type = f"i{8 * detail.size}" if detail.size <= 4 else f"<{count} x i32>"
     if detail.space not in ("constant", "scratch"):
         # Lanes of a wave may talk through memory with no barrier. This keeps the order, and costs no instruction.
@@ -45,7 +46,7 @@ def transfer(out: Writer, node: Node, reads_arguments: bool) -> None:
 
 def _access(out: Writer, node: Node, type: str, space: int) -> str:
     detail: Transfer = node.detail
-    words, count = node.operands[4:], -(-detail.size // 4)
+    words, count = node.operands[4:], ceil_div(detail.size, 4)
     data = [_packed(out, words[start : start + count], type) for start in range(0, len(words), count)]
     action, _, element = detail.action.partition(" ")
     whole = type

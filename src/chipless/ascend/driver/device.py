@@ -18,6 +18,7 @@ from chipless.ascend.kernel import MOST_BLOCKS
 from chipless.ascend.launch import Job, run
 from chipless.machine import launching
 from chipless.machine.arrays import Placement, Segment
+from chipless.machine.integers import round_up
 from chipless.report import Error, InputError
 from chipless.report.report import passes
 from chipless.report.text import printable
@@ -58,7 +59,7 @@ class Device:
         """
         if not 0 < size < MOST_BYTES:
             raise InputError(f"cannot allocate {size} bytes")
-        whole = size + -size % BLOCK + BLOCK * padded
+        whole = round_up(size, BLOCK) + BLOCK * padded
         if len(self._free) <= _QUARANTINE:
             self._free.insert(0, len(self._allocations))
             self._allocations.append(None)

@@ -14,6 +14,7 @@ from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array, Layout, strided
 from chipless.machine.scalars import BYTE
 
@@ -76,7 +77,7 @@ def copy_in_padded(
     if not bursts or not size:
         return
     rows = step.read(src, in_bursts(dtype, bursts, size, size + src_gap_bytes))
-    padded = _whole_blocks(size + (left_padding + right_padding) * dtype.itemsize)
+    padded = round_up(size + (left_padding + right_padding) * dtype.itemsize, BLOCK)
     if padded > size:
         rows = _pad(step, dst, rows, left_padding, padded // dtype.itemsize, asked=bool(left_padding or right_padding))
     step.write(dst, in_bursts(dtype, bursts, padded, padded + dst_gap * BLOCK), rows)
@@ -92,7 +93,7 @@ def copy_out_unpadded(
         raise unsupported(f"{step.call.name} with padding")
     if bursts and size:
         dtype = src.dtype if size % src.dtype.itemsize == 0 else BYTE
-        _copy(step, dst, src, dtype, bursts, size, size + dst_gap_bytes, _whole_blocks(size) + src_gap * BLOCK)
+        _copy(step, dst, src, dtype, bursts, size, size + dst_gap_bytes, round_up(size, BLOCK) + src_gap * BLOCK)
 
 
 @instruction(Pipe.MTE2, *(f"copy_gm_to_cbuf_multi_nd2nz_{width}" for width in ("b8", "b16", "b32s")))
@@ -147,10 +148,6 @@ def _copy(
 def in_bursts(dtype: np.dtype[Any], count: int, size: int, pitch: int) -> Layout:
     """The size and the pitch count bytes."""
     return strided(dtype, (count, pitch), (size // dtype.itemsize, dtype.itemsize))
-
-
-def _whole_blocks(size: int) -> int:
-    return size + -size % BLOCK
 
 
 def _element(step: Step, pointer: Pointer) -> np.dtype[Any]:

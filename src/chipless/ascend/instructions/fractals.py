@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS
+from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Layout, strided
 
 
 def fractals_for(count: int, per_fractal: int = FRACTAL_ROWS) -> int:
-    return -(-count // per_fractal)
+    return ceil_div(count, per_fractal)
 
 
 def left_matrix(dtype: np.dtype[Any], m: int, k: int, k_pitch: int | None = None) -> Layout:

@@ -12,6 +12,7 @@ from chipless.ascend.instructions.mask_scopes import RESET_MASK, check_mask_is_o
 from chipless.ascend.modes import COUNT_MODE, FULL_MASK
 from chipless.ascend.step import Step
 from chipless.machine.faults import Fault
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array, Layout, Scattered, contiguous, strided
 
 # Ten times what UB holds. A count beyond it is a bit mask that was read as a count.
@@ -110,7 +111,7 @@ def _by_bits(mask: int, repeats: int, width: int) -> Lanes:
 
 @functools.lru_cache(maxsize=1024)
 def _by_count(count: int, width: int) -> Lanes:
-    return Lanes((np.arange(count + -count % width) < count).reshape(-1, width))
+    return Lanes((np.arange(round_up(count, width)) < count).reshape(-1, width))
 
 
 @functools.lru_cache(maxsize=256)

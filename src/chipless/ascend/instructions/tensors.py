@@ -65,12 +65,12 @@ def ascendc_rounded_down(step: Step, size: u64, unit: u32) -> None:
 @instruction(None)
 def ascendc_unmodelled(step: Step) -> None:
     fix = "the kernel may well be right. To run it here, use only what docs/ascendc.md lists."
-    raise unsupported(step.core.launch.printer.take_text(step.core.name), fix)
+    raise unsupported(step.core.launch.transcript.take_spelt(step.core.name), fix)
 
 
 @instruction(None)
 def ascendc_reject(step: Step) -> None:
-    problem, _, fix = step.core.launch.printer.take_text(step.core.name).partition("\n")
+    problem, _, fix = step.core.launch.transcript.take_spelt(step.core.name).partition("\n")
     raise Fault(rules.PARAMETER_RANGE, problem, fix)
 
 

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
 from chipless.svdquant.cpu.library import TYPES
-from chipless.svdquant.operands import K_BLOCK, round_up
+from chipless.svdquant.operands import K_BLOCK
 
 _PANEL, _RANK_UNIT, _LINE = 64, 32, 64
 _HEADER = struct.Struct("10q2if")

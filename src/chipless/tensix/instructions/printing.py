@@ -14,8 +14,6 @@ from chipless.tensix.instructions.registry import Word, instruction
 from chipless.tensix.risc import POLLS, Risc
 from chipless.tensix.tiles import from_faces
 
-MOST_LINES = 100_000
-_LONGEST_LINE = 1 << 16
 _FIELD = re.compile(r"\{\{|\}\}|\{(\d*)(?::([^{}]*))?\}")
 
 
@@ -29,60 +27,25 @@ class Style(IntEnum):
 
 
 @dataclass
-class _Stream:
-    line: str = ""
-    text: bytes = b""
-    """A string that is still being spelt out."""
+class PrintState:
     fields: list[Any] | None = None
     """The arguments so far, while a format string waits for them."""
     style: dict[int, int] = field(default_factory=lambda: {Style.BASE: 10, Style.PRECISION: 6})
 
 
-class Printer:
-    def __init__(self) -> None:
-        self._lines: list[str] = []
-        self._streams: dict[Risc, _Stream] = {}
-
-    def stream(self, thread: Risc) -> _Stream:
-        return self._streams.setdefault(thread, _Stream())
-
-    def take_back(self, thread: Risc) -> str:
-        stream = self.stream(thread)
-        text, stream.text = stream.text, b""
-        return text.decode(errors="replace")
-
-    def put(self, thread: Risc, value: Any) -> None:
-        stream = self.stream(thread)
-        if stream.fields is not None:
-            stream.fields.append(value)
-            return
-        text = stream.line + _styled(value, stream.style)
-        *whole, stream.line = (line[:_LONGEST_LINE] for line in text.split("\n"))
-        for line in whole:
-            self._add(thread, line)
-
-    def finish(self) -> list[str]:
-        for thread, stream in self._streams.items():
-            if stream.line:
-                self._add(thread, stream.line)
-        return self._lines
-
-    def _add(self, thread: Risc, line: str) -> None:
-        if len(self._lines) < MOST_LINES:
-            self._lines.append(f"{thread.core.name} {thread.role}: {line}")
-        elif len(self._lines) == MOST_LINES:
-            self._lines.append(f"(only the first {MOST_LINES} lines are kept)")
+def take_spelt(thread: Risc) -> str:
+    return thread.launch.transcript.take_spelt(_speaker(thread))
 
 
 @instruction(POLLS)
 def spell(thread: Risc, characters: Word) -> None:
-    thread.launch.printer.stream(thread).text += characters.to_bytes(8, "little").rstrip(b"\0")
+    thread.launch.transcript.spell(_speaker(thread), characters)
 
 
 @instruction(POLLS)
 def print_text(thread: Risc, is_literal: Word) -> None:
     """With `is_literal`, the text is a string literal as the source has it."""
-    text = thread.launch.printer.take_back(thread)
+    text = take_spelt(thread)
     if is_literal:
         escaped = "".join(re.findall(r'"((?:[^"\\]|\\.)*)"', text))
         text = (
@@ -90,31 +53,31 @@ def print_text(thread: Risc, is_literal: Word) -> None:
             .encode("latin-1", "replace")
             .decode(errors="replace")
         )
-    thread.launch.printer.put(thread, text)
+    _put(thread, text)
 
 
 @instruction(POLLS)
 def print_number(thread: Risc, value: Scalar) -> None:
     number = value.number()
-    thread.launch.printer.put(thread, int(number) if number.dtype.kind in "iub" else float(number))
+    _put(thread, int(number) if number.dtype.kind in "iub" else float(number))
 
 
 @instruction(POLLS)
 def print_style(thread: Risc, style: Word, value: Word) -> None:
-    thread.launch.printer.stream(thread).style[style] = value
+    thread.launch.print_states[thread].style[style] = value
 
 
 @instruction(POLLS)
 def print_fields(thread: Risc) -> None:
-    thread.launch.printer.stream(thread).fields = []
+    thread.launch.print_states[thread].fields = []
 
 
 @instruction(POLLS)
 def print_formatted(thread: Risc) -> None:
     """The first of the fields is the format string."""
-    stream = thread.launch.printer.stream(thread)
-    template, *fields = stream.fields or [""]
-    stream.fields, in_turn = None, iter(range(len(str(template))))
+    state = thread.launch.print_states[thread]
+    template, *fields = state.fields or [""]
+    state.fields, in_turn = None, iter(range(len(str(template))))
 
     def fill(match: re.Match[str]) -> str:
         if match[1] is None:
@@ -125,7 +88,7 @@ def print_formatted(thread: Risc) -> None:
         except (IndexError, ValueError):
             return match[0]
 
-    thread.launch.printer.put(thread, _FIELD.sub(fill, str(template)))
+    _put(thread, _FIELD.sub(fill, str(template)))
 
 
 @instruction(POLLS)
@@ -139,7 +102,19 @@ def print_tile(
     values = stored.decode(l1.window.data[address : address + stored.tile_bytes])
     tile = (from_faces(values) if has_faces else values).reshape(TILE, TILE)
     part = np.asarray(tile[row : row_end : row_step or 1, column : column_end : column_step or 1])
-    thread.launch.printer.put(thread, "".join(" ".join(f"{each:g}" for each in line) + "\n" for line in part.tolist()))
+    _put(thread, "".join(" ".join(f"{each:g}" for each in line) + "\n" for line in part.tolist()))
+
+
+def _speaker(thread: Risc) -> str:
+    return f"{thread.core.name} {thread.role}"
+
+
+def _put(thread: Risc, value: Any) -> None:
+    state = thread.launch.print_states[thread]
+    if state.fields is None:
+        thread.launch.transcript.put(_speaker(thread), _styled(value, state.style))
+    else:
+        state.fields.append(value)
 
 
 def _styled(value: Any, style: dict[int, int]) -> str:

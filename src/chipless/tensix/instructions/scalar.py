@@ -10,6 +10,7 @@ from chipless.tensix import rules
 from chipless.tensix.arguments import Table
 from chipless.tensix.chips import WORD, Role
 from chipless.tensix.diagnosis.deadlock import word_need
+from chipless.tensix.instructions.printing import take_spelt
 from chipless.tensix.instructions.registry import (
     Word,
     instruction,
@@ -98,7 +99,7 @@ def mailbox_read(thread: Risc, sender: Word) -> Eventually[int]:
 @instruction(None)
 def refuse(thread: Risc) -> None:
     """Refuse what the thread has just spelt out, as it would for printing."""
-    raise unsupported(thread.launch.printer.take_back(thread))
+    raise unsupported(take_spelt(thread))
 
 
 def _mailbox_owner(thread_id: int) -> Role:
