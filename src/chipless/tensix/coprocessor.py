@@ -114,8 +114,7 @@ class Section:
 
 def overlaid(tiles: Data, part: Any, data: Data) -> Data:
     """A copy of the tiles, with `data` in the part that this NumPy index selects."""
-    values = tiles.values.copy()
-    origins = np.zeros(values.shape, np.uint32) if tiles.origins is None else tiles.origins.copy()
+    values, origins = tiles.values.copy(), tiles.all_origins().copy()
     values[part], origins[part] = data.values, 0 if data.origins is None else data.origins
     return Data(values, origins if origins.any() else None)
 

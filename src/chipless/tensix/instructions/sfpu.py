@@ -148,7 +148,7 @@ def _written(kind: Number, values: Array) -> Array:
 def _origins(function: Function, tiles: list[Array], inputs: list[Data]) -> Array | None:
     if all(each.origins is None for each in inputs):
         return None
-    marks = [np.zeros(_SHAPE, np.uint32) if each.origins is None else each.origins for each in inputs]
+    marks = [each.all_origins() for each in inputs]
     origins = function.defined_by(tiles, marks) if function.defined_by else functools.reduce(np.maximum, marks)
     return origins if origins.any() else None
 
