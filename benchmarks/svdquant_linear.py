@@ -14,19 +14,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
+from svdquant_layers import SHAPES, ours
 
-from chipless import svdquant
 from chipless.svdquant.cpu.library import instruction_set
-from chipless.svdquant.operands import K_BLOCK, random_operands
-
-SHAPES = [(256, 3072, 3072), (1024, 3072, 12288), (1, 4096, 4096)]
-RANK = 32
-
-
-def ours(k, n):
-    operands = random_operands(1, n, k, RANK)
-    wgt, wscales, up, bias = map(torch.from_numpy, (operands.wgt, operands.wscales, operands.lora_up, operands.bias))
-    return svdquant.Linear(wgt, wscales, (torch.randn(k, RANK) / k**0.5).half(), up, (torch.rand(k) + 0.5).half(), bias)
+from chipless.svdquant.operands import K_BLOCK
 
 
 def dynamic_int8(layer):
@@ -87,4 +78,4 @@ def main(budget):
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 10)
+    main(float(sys.argv[1]) if sys.argv[1:] else 30)
