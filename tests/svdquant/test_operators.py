@@ -1,4 +1,4 @@
-"""Every back end against the definitions. test_triton.py runs this file again, in Triton's interpreter."""
+"""Every back end against the definitions. With no GPU, test_triton.py runs this again in Triton's interpreter."""
 
 import os
 
@@ -9,18 +9,49 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from svdquant.definitions import assert_product, assert_quantized, gemm_operands, quantize_inputs, random_layer
 
-from chipless.svdquant import gemm_w4a4, quantize_w4a4_act_fuse_lora
+from chipless import svdquant
+from chipless.svdquant.tensors import to_array, to_tensor
 
 BACKENDS = ["triton"] if os.environ.get("TRITON_INTERPRET") else ["reference", "ascend-model", "cpu"]
+ON_GPU = torch.cuda.is_available() and "triton" not in BACKENDS
+BACKENDS += ["triton"] * ON_GPU
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 
 halves = st.sampled_from(["float16", "bfloat16"])
 rows = st.one_of(st.integers(1, 20), st.integers(1, 270))
 
 
+def device_for(backend):
+    return "cuda" if ON_GPU and backend == "triton" else "cpu"
+
+
+def on_its_device(operator):
+    """The first operand decides where an operator runs."""
+
+    def call(*, backend, **operands):
+        if device_for(backend) == "cpu":
+            return operator(**operands, backend=backend)
+        first = "x" if "x" in operands else "act"
+        results = operator(**operands | {first: to_tensor(operands[first]).cuda()}, backend=backend)
+        return tuple(map(to_array, results)) if isinstance(results, tuple) else to_array(results)
+
+    return call
+
+
+gemm_w4a4, quantize_w4a4_act_fuse_lora = map(on_its_device, (svdquant.gemm_w4a4, svdquant.quantize_w4a4_act_fuse_lora))
+
+
 @pytest.mark.parametrize(
     "shape",
-    [(130, 256, 2048, 32), (700, 1040, 64, 128), (0, 16, 64, 4), (3, 16, 0, 0), (20, 16, 0, 3), (3, 0, 64, 2)],
+    [
+        (130, 256, 2048, 32),
+        (2, 48, 1216, 32),
+        (700, 1040, 64, 128),
+        (0, 16, 64, 4),
+        (3, 16, 0, 0),
+        (20, 16, 0, 3),
+        (3, 0, 64, 2),
+    ],
     ids=str,
 )
 def test_the_product_at_large_and_empty_sizes(backend, shape):
@@ -79,15 +110,16 @@ def test_a_padded_layer_gives_the_product_of_its_quantized_input(backend, option
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     x = torch.randn(2, 7, 100, generator=torch.Generator().manual_seed(0)).half()
     padded = np.pad(x.view(14, 100).numpy(), [(0, 0), (0, 28)])
-    quantized = quantize_w4a4_act_fuse_lora(
+    quantized = svdquant.quantize_w4a4_act_fuse_lora(
         padded, arrays.pop("lora_down"), arrays.pop("smooth"), "reference", **options
     )
     operands = arrays | dict(zip(["act", "ascales", "lora_act_in"], quantized, strict=True))
-    assert_product(layer(x).view(14, 37).numpy(), operands | {"act_unsigned": bool(options)})
+    y = layer.to(device_for(backend))(x.to(device_for(backend)))
+    assert_product(to_array(y.view(14, 37)), operands | {"act_unsigned": bool(options)})
 
 
 def test_a_nan_spoils_its_own_row_and_no_other(backend):
-    x = torch.ones(3, 128)
+    x = torch.ones(3, 128, device=device_for(backend))
     x[1, 70] = torch.nan
-    spoiled = random_layer(128, 16, 0, backend=backend)[0](x).isnan()
+    spoiled = random_layer(128, 16, 0, backend=backend)[0].to(x.device)(x).isnan()
     assert spoiled.sum(dim=1).tolist() == [0, 16, 0]

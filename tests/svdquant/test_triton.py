@@ -16,14 +16,20 @@ import chipless
 from chipless import amd
 from chipless.svdquant import backends, triton_backend
 from chipless.svdquant.operands import Activations, Operands
-from chipless.svdquant.tensors import empty_results, to_array, to_tensor
+from chipless.svdquant.tensors import to_array, to_tensor
 
 TARGETS = {
     "sm_90": GPUTarget("cuda", 90, 32),
     "gfx942": GPUTarget("hip", "gfx942", 64),
     "gfx1250": GPUTarget("hip", "gfx1250", 32),
 }
-POINTERS = {torch.uint8: "*u8", torch.float16: "*fp16", torch.bfloat16: "*bf16", torch.float32: "*fp32"}
+POINTERS = {
+    torch.uint8: "*u8",
+    torch.int8: "*i8",
+    torch.float16: "*fp16",
+    torch.bfloat16: "*bf16",
+    torch.float32: "*fp32",
+}
 CASES = {"one-fp16": (1, "float16", False), "many-bf16-unsigned": (70, "bfloat16", True)}
 
 
@@ -32,16 +38,15 @@ def triton_cache(run_folder, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(run_folder / "triton"))
 
 
-def gemm_launch(m, half, unsigned):
+def gemm_launches(m, half, unsigned):
     operands = gemm_operands(m, 80, 128, 20, half, unsigned, wcscales=unsigned)
     tensors = backends.converted(Operands(**operands), np.ndarray, to_tensor)
-    return triton_backend.gemm_launch(tensors, tensors.lora_up.new_empty(m, 80)), operands
+    return triton_backend.gemm_launches(tensors, tensors.lora_up.new_empty(m, 80)), operands
 
 
 def quantize_launch(m, half, unsigned):
     inputs = quantize_inputs(m, 128, 40, half, unsigned, smooth=unsigned)
-    tensors = backends.converted(Activations(**inputs), np.ndarray, to_tensor)
-    return triton_backend.quantize_launch(tensors, empty_results(tensors)), inputs
+    return triton_backend.quantize_launch(backends.converted(Activations(**inputs), np.ndarray, to_tensor)), inputs
 
 
 def is_constant(argument):
@@ -75,7 +80,7 @@ def run_on_gfx942(launch, outputs, folder):
         kernel.name,
         *(value for value in arguments if not is_constant(value)),
         *(None, None),  # Triton adds pointers to global and profiling scratch.
-        grid=(*launch.grid, 1),
+        grid=launch.grid,
         block=(64 * kernel.metadata.num_warps, 1, 1),
         shared_bytes=kernel.metadata.shared,
     )
@@ -108,19 +113,23 @@ def test_the_interpreter_passes_the_tests_of_every_back_end():
     ("target", "text", "binary", "matrix_instruction"),
     [("sm_90", "ptx", "cubin", ".s32.s8.s8"), ("gfx1250", "amdgcn", "hsaco", "v_wmma_i32")],
 )
-def test_both_kernels_compile_and_the_product_uses_the_matrix_unit(case, target, text, binary, matrix_instruction):
-    product, quantizing = (compiled(make(*CASES[case])[0], target) for make in (gemm_launch, quantize_launch))
-    assert product.asm[binary][:4] == quantizing.asm[binary][:4] == b"\x7fELF"
-    assert matrix_instruction in product.asm[text]
+def test_the_kernels_compile_and_the_product_uses_the_matrix_unit(case, target, text, binary, matrix_instruction):
+    launches = [quantize_launch(*CASES[case])[0], *gemm_launches(*CASES[case])[0]]
+    kernels = [compiled(launch, target) for launch in launches]
+    assert {kernel.asm[binary][:4] for kernel in kernels} == {b"\x7fELF"}
+    assert matrix_instruction in kernels[-1].asm[text]
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_gfx942_product_runs_clean_and_right(case, tmp_path):
-    launch, operands = gemm_launch(*CASES[case])
-    assert_product(*run_on_gfx942(launch, slice(8, 9), tmp_path), operands)
+    (*expansions, product), operands = gemm_launches(*CASES[case])
+    for launch in expansions:
+        launch.arguments[1].copy_(to_tensor(*run_on_gfx942(launch, slice(1, 2), tmp_path)))
+    assert_product(*run_on_gfx942(product, slice(8, 9), tmp_path), operands)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_gfx942_quantizer_runs_clean_and_right(case, tmp_path):
     launch, inputs = quantize_launch(*CASES[case])
-    assert_quantized(run_on_gfx942(launch, slice(3, 6), tmp_path), **inputs)
+    act, ascales, shares = run_on_gfx942(launch, slice(3, 6), tmp_path)
+    assert_quantized((act, ascales, shares.sum(axis=0)), **inputs)
