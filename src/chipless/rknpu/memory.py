@@ -90,11 +90,13 @@ class Memory:
 
     def read(self, state: State, cube: Cube) -> Array:
         """By row, column and channel."""
-        atoms = self.read_bytes(state, cube.base, *cube.span()).view(_ATOM)
-        return atoms.take(_places(state, cube)).view(element(state, cube))[:, :, : cube.channels]
+        start, end = cube.span()
+        atoms = self.read_bytes(state, cube.base, start, end).view(_ATOM)
+        return atoms.take(_places(state, cube, start)).view(element(state, cube))[:, :, : cube.channels]
 
     def write(self, state: State, cube: Cube, values: Array) -> None:
-        atoms, places = self._writable(state, cube, *cube.span()).view(_ATOM), _places(state, cube)
+        start, end = cube.span()
+        atoms, places = self._writable(state, cube, start, end).view(_ATOM), _places(state, cube, start)
         whole = np.zeros((cube.height, cube.width, cube.surfaces * cube.precision.lanes), element(state, cube))
         whole[:, :, : cube.channels] = values
         atoms[places] = whole.view(_ATOM)
@@ -145,10 +147,10 @@ class Memory:
         return unwritten is not None and bool(unwritten.size and unwritten.all())
 
 
-def _places(state: State, cube: Cube) -> Array:
-    """Where each atom is in the cube's span."""
+def _places(state: State, cube: Cube, start: int) -> Array:
+    """Where each atom is, counted from the start of the cube's span."""
     within_limit(state, cube.base, cube.height * cube.width * cube.surfaces * cube.precision.lanes)
-    return cube.atoms() + (cube.address - cube.span()[0]) // ATOM
+    return cube.atoms() + (cube.address - start) // ATOM
 
 
 def element(state: State, cube: Cube) -> np.dtype[np.generic]:

@@ -107,11 +107,13 @@ def _read(step: Step, pointer: Pointer, size: int) -> Data:
 
 def _write(step: Step, pointer: Pointer, data: Data) -> None:
     core, layout = step.core, contiguous(data.values.dtype, data.values.size)
-    word = Word(*step.resolve(pointer, alignment=1), data.values.nbytes)
+    if pointer.space is not GM:  # No other core can poll it.
+        core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
+        return
+    word = Word(*step.resolve(pointer), data.values.nbytes)
     before = word.held()
-    core.scalar_step(step.call, storing=True).write(pointer, layout, data, alignment=1)
-    if pointer.space is GM:
-        core.launch.polled_words.stored(word, before, core.scalar_token(step.call.site))
+    core.scalar_step(step.call, storing=True).write(pointer, layout, data)
+    core.launch.polled_words.stored(word, before, core.scalar_token(step.call.site))
 
 
 def _poll(step: Step, pointer: Pointer, size: int) -> Steps:

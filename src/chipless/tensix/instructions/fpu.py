@@ -205,6 +205,6 @@ def _at_fidelity(thread: Risc, multiply: Multiply, a: Array, b: Array) -> Array:
     phases, whole_a = thread.core.coprocessor.settings.phases, truncated(a, _WHOLE_OF_A)
     if phases == 4:
         return multiply(whole_a, b)
-    high_a, high_b = truncated(a, _HIGH_OF_A), truncated(b, _HIGH_OF_B)
-    result = multiply(whole_a if phases > 1 else high_a, high_b)
-    return result + multiply(high_a, np.nan_to_num(b - high_b)) if phases == 3 else result
+    high_b = truncated(b, _HIGH_OF_B)
+    result = multiply(whole_a if phases > 1 else truncated(a, _HIGH_OF_A), high_b)
+    return result + multiply(truncated(a, _HIGH_OF_A), np.nan_to_num(b - high_b)) if phases == 3 else result
