@@ -183,12 +183,14 @@ def behind(nodes: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] = Nod
     return found
 
 
-def reachable(starts: Iterable[Block], avoiding: Iterable[Block | None] = ()) -> Iterator[Block]:
+def reachable(
+    starts: Iterable[Block], avoiding: Iterable[Block | None] = (), *, backwards: bool = False
+) -> Iterator[Block]:
     seen, pending = set(avoiding), list(starts)
     while pending:
         if (block := pending.pop()) not in seen:
             seen.add(block)
-            pending += block.targets
+            pending += block.sources if backwards else block.targets
             yield block
 
 

@@ -7,7 +7,7 @@ wait on global memory does not count, since that is how workgroups wait for each
 import itertools
 from collections.abc import Iterable, Iterator
 
-from chipless.amd.transpiler.graph import LOGIC, Block, Graph, Node, behind
+from chipless.amd.transpiler.graph import LOGIC, Block, Graph, Node, behind, reachable
 from chipless.amd.transpiler.uniformity import Uniformity
 
 _PASS_ON = ("phi", "select", "ballot", "any", "own_bit", *LOGIC)
@@ -32,12 +32,7 @@ def _loops(graph: Graph) -> Iterator[tuple[Block, set[Block]]]:
     places = {block: place for place, block in enumerate(graph.blocks)}
     for latch in graph.blocks:
         for head in (target for target in latch.targets if places[target] <= places[latch]):
-            blocks, pending = {head}, [latch]
-            while pending:
-                if (block := pending.pop()) not in blocks:
-                    blocks.add(block)
-                    pending += block.sources
-            yield latch, blocks
+            yield latch, {head, *reachable([latch], avoiding=[head], backwards=True)}
 
 
 def _between_barriers(start: Block) -> Iterator[Node]:

@@ -8,13 +8,12 @@ from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, UB, Pipe
 from chipless.ascend.instructions.atomics import atomic_type, write_out
 from chipless.ascend.instructions.bytewise import COPY
-from chipless.ascend.instructions.fractals import fractals_for
 from chipless.ascend.instructions.parameters import L1, Bursts, Gm, Length, Ub, Within, u8, u16, u32
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
-from chipless.machine.integers import round_up
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array, Layout, strided
 from chipless.machine.scalars import BYTE
 
@@ -119,7 +118,7 @@ def copy_in_as_fractals(
         dtype,
         (matrices, dst_matrix_stride * size),
         (rows, dst_row_stride * BLOCK),
-        (fractals_for(columns, per_block), dst_column_stride * BLOCK),
+        (ceil_div(columns, per_block), dst_column_stride * BLOCK),
         (per_block, size),
     )
     step.write(dst, layout, data.reshape(*layout.shape))

@@ -5,7 +5,7 @@ from typing import Annotated
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, FRACTAL_ROWS, GM, Pipe
 from chipless.ascend.instructions.atomics import write_out
-from chipless.ascend.instructions.fractals import fractals_for, result_matrix
+from chipless.ascend.instructions.fractals import result_matrix
 from chipless.ascend.instructions.operands import F32
 from chipless.ascend.instructions.parameters import (
     L0C,
@@ -25,6 +25,7 @@ from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.ascend.unit_flags import units_of
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import strided
 from chipless.machine.scheduler import Wait
 
@@ -90,7 +91,7 @@ def _write_columns(step: Step, dst: Pointer, matrix: Data, n: int, pitch: int, *
     size, rows = dst.dtype.itemsize, len(matrix.values)
     width = BLOCK // size if split or size == 1 else FRACTAL_ROWS
     unit = min(width, FRACTAL_ROWS)
-    columns, odd = divmod(fractals_for(n, unit) * unit, width)
+    columns, odd = divmod(round_up(n, unit), width)
 
     def write(first: int, count: int, across: int) -> None:
         layout = strided(dst.dtype, (rows, across * size), (count, pitch), (across, size))

@@ -7,7 +7,7 @@ import numpy as np
 
 from chipless.ascend.chips import BIAS_TABLE, FRACTAL_ROWS, Pipe
 from chipless.ascend.instructions.conversions import unpack_nibbles
-from chipless.ascend.instructions.fractals import fractals_for, left_matrix, result_matrix, right_matrix
+from chipless.ascend.instructions.fractals import left_matrix, result_matrix, right_matrix
 from chipless.ascend.instructions.operands import F16, F32, I32, require_types
 from chipless.ascend.instructions.parameters import L0A, L0B, L0C, Switch, Within, u8, u32
 from chipless.ascend.instructions.registry import instruction
@@ -15,6 +15,7 @@ from chipless.ascend.modes import HF32, HF32_TIES_AWAY
 from chipless.ascend.step import Pointer, Step
 from chipless.ascend.unit_flags import units_of
 from chipless.machine.data import Data, elementwise, product
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array, contiguous
 from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Wait
@@ -49,8 +50,8 @@ def mad(
     require_types(step, [I32 if packed else _ACCUMULATORS[a.dtype]], c)
     if not (m and k and n):
         return None
-    dtype, stored_k = (BYTE, fractals_for(k, 2)) if packed else (a.dtype, k)
-    column_rows = fractals_for(m) * FRACTAL_ROWS
+    dtype, stored_k = (BYTE, ceil_div(k, 2)) if packed else (a.dtype, k)
+    column_rows = round_up(m, FRACTAL_ROWS)
     rows = 1 if m == 1 else column_rows
     units = units_of(c.address, m, n, column_rows) if unit_flag else []
     if unit_flag and (wait := step.core.unit_flags.await_turn(step, unit_flag, units, writing=True)):
@@ -62,11 +63,11 @@ def mad(
             data = elementwise(lambda values: _to_hf32(values, step.modes.control & HF32_TIES_AWAY), data)
         return (unpack_nibbles(data) if packed else data).move(lambda array: array[:, :k])
 
-    k_pitch = fractals_for(k) * FRACTAL_ROWS if align_k_to_16 and dtype == F32 else None
+    k_pitch = round_up(k, FRACTAL_ROWS) if align_k_to_16 and dtype == F32 else None
     left = matrix(
         step.read(a, contiguous(dtype, stored_k) if m == 1 else left_matrix(dtype, m, stored_k, k_pitch)), rows
     )
-    right = matrix(step.read(b, right_matrix(dtype, n, stored_k)), fractals_for(n) * FRACTAL_ROWS)
+    right = matrix(step.read(b, right_matrix(dtype, n, stored_k)), round_up(n, FRACTAL_ROWS))
     layout = result_matrix(c.dtype, rows, n, column_rows)
     result = product(_multiply_integers if c.dtype == I32 else _multiply_floats, left, right).reshape(*layout.shape)
     if not from_zero:

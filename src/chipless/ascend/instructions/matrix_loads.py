@@ -5,7 +5,7 @@ import numpy as np
 from chipless.ascend import chips, rules
 from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, Pipe
 from chipless.ascend.instructions.copies import in_bursts
-from chipless.ascend.instructions.fractals import fractals_for, left_matrix, right_matrix
+from chipless.ascend.instructions.fractals import left_matrix, right_matrix
 from chipless.ascend.instructions.operands import F16, U16, U32
 from chipless.ascend.instructions.parameters import (
     L1,
@@ -26,6 +26,7 @@ from chipless.ascend.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array, strided
 from chipless.toolchain.values import BFLOAT16
 
@@ -121,10 +122,10 @@ def img2col(
         message = f"{step.call.name} starts at ({first_row}, {first_column}), outside its {height}x{width} source"
         raise Fault(rules.PARAMETER_RANGE, message, "check the start against set_fmatrix and the channel count.")
     first_block = first_column // per_block
-    blocks = range(first_block, first_block + fractals_for(min(columns, width - first_column), per_block))
+    blocks = range(first_block, first_block + ceil_div(min(columns, width - first_column), per_block))
     matrix = read_patches(step, src._replace(dtype=dtype), down, across, range(height)[first_row:][:rows], blocks)
     if dst.space is chips.L0B or transpose:
-        matrix, rows, columns = matrix.move(_swap_last_axes), columns, fractals_for(rows) * FRACTAL_ROWS
+        matrix, rows, columns = matrix.move(_swap_last_axes), columns, round_up(rows, FRACTAL_ROWS)
     target = (right_matrix if dst.space is chips.L0B else left_matrix)(dtype, rows, columns)
     shape = (target.shape[0] * target.shape[1], target.shape[2] * target.shape[3])
     step.write(dst, target, _grown(step, dst, matrix, shape).reshape(*target.shape))
