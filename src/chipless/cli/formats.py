@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from chipless.cli.registry import all_rules
-from chipless.report import Report, sarif
+from chipless.report import Report
 from chipless.report.files import write_whole
-from chipless.report.page import layout
 
 
 def write_report(report: Report, path: Path, title: str, saved_as: Path | None = None) -> None:
     """`saved_as` is the file that the report was read from."""
     suffix = path.suffix.lower()
     if suffix in (".html", ".htm", ".sarif"):
+        from chipless.report import sarif
+        from chipless.report.page import layout
+
         all_rules()  # These two explain each rule, and a rule is known once its target is imported.
         write_whole(
             path, sarif.render(report, saved_as or path) if suffix == ".sarif" else layout.render(report, title)

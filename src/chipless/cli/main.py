@@ -3,14 +3,14 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cyclopts import App, CycloptsError
 
 from chipless.cli import svdquant
 from chipless.cli.demo import demo
 from chipless.cli.explain import explain
-from chipless.cli.registry import targets
+from chipless.cli.registry import Target, own_targets, targets
 from chipless.cli.run import run
 from chipless.cli.view import view
 from chipless.report import Error
@@ -23,13 +23,22 @@ _INTERRUPTED = 130
 app = App(name="chipless", help="Run accelerator kernels on a CPU, and name each fault.", result_action="return_value")
 for command in (run, demo, explain, svdquant.app, view):
     app.command(command)
-for target in targets().values():
-    if target.commands is not None:
-        app.command(target.commands)
+
+
+def _add_commands(offering: Iterable[Target]) -> None:
+    for target in offering:
+        if target.commands is not None and target.commands.name[0] not in app:
+            app.command(target.commands)
+
+
+_add_commands(own_targets())
 
 
 @entry_point
 def _command(arguments: Sequence[str] | None) -> int:
+    first = (sys.argv[1:] if arguments is None else arguments)[:1]
+    if not first or first[0].startswith("-") or first[0] not in app:  # Only then are other packages searched.
+        _add_commands(targets().values())
     return int(app(arguments, exit_on_error=False) or 0)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.metadata
 import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -28,12 +27,16 @@ class Target:
     demo: Callable[[], int] | None = None
 
 
+def own_targets() -> list[Target]:
+    modules = pkgutil.iter_modules(importlib.import_module(_GROUP).__path__, f"{_GROUP}.")
+    return [importlib.import_module(module.name).TARGET for module in modules]
+
+
 @functools.cache
 def targets() -> dict[str, Target]:
-    modules = pkgutil.iter_modules(importlib.import_module(_GROUP).__path__, f"{_GROUP}.")
-    found: list[Target] = [importlib.import_module(module.name).TARGET for module in modules]
-    found += [entry.load() for entry in importlib.metadata.entry_points(group=_GROUP)]
-    return {target.name: target for target in found}
+    from importlib.metadata import entry_points  # It takes a tenth of a command's start.
+
+    return {target.name: target for target in (*own_targets(), *(entry.load() for entry in entry_points(group=_GROUP)))}
 
 
 def all_rules() -> dict[str, Rule]:

@@ -1,10 +1,9 @@
-"""`chipless svdquant`. The commands import PyTorch themselves, so that the other commands start without it."""
+"""`chipless svdquant`. The commands import PyTorch and rich themselves, so that the others start without them."""
 
 import itertools
 import json
 import math
 import re
-import statistics
 import sys
 import tempfile
 from collections import Counter
@@ -14,8 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Group, Parameter, validators
-from rich.console import Console
-from rich.progress import Progress
 
 from chipless.report import InputError
 from chipless.report.text import counted, printable
@@ -211,6 +208,9 @@ def _named_value(argument: str) -> tuple[str, Any]:
 @contextmanager
 def _showing_progress() -> Iterator[Callable[["LayerResult", int], None]]:
     """A line for each layer, above a bar if there is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     console, numbers = Console(stderr=True), itertools.count(1)
     bar = Progress(
         console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
@@ -232,7 +232,7 @@ def _showing_progress() -> Iterator[Callable[["LayerResult", int], None]]:
 def _summarize(model: Any, results: list["LayerResult"], before: int, after: int, output: Path) -> None:
     errors = "no input was left over to measure their error"
     if measured := [result for result in results if not math.isnan(result.error)]:
-        mean, worst = statistics.fmean(each.error for each in measured), max(measured, key=lambda each: each.error)
+        mean, worst = sum(each.error for each in measured) / len(measured), max(measured, key=lambda each: each.error)
         errors = f"mean error {mean:.2%} on held-out inputs, worst {worst.error:.2%} ({worst.name})"
     print(printable(f"not quantized: {_largest_left(model)}"))
     print(printable(f"{counted(len(results), 'layer')}: {errors}"))

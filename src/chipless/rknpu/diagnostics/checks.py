@@ -54,10 +54,8 @@ def check(state: State) -> Iterator[Fault]:
 
 
 def _commands(state: State) -> Iterator[Fault]:
-    for word in state.task.words[:-1]:
+    for word in commands.strays(state.task.words[:-1])[:1]:  # One misplaced word often garbles all that follow.
         target, address, value = commands.split(word)
-        if target in commands.IDLE or (address in REGISTERS and target == commands.target_of(address)):
-            continue
         where = place(state.number, state.task, address, value, f"the command is {word:#018x}")
         if address in REGISTERS and (proper := commands.target_of(address)):
             message, fix = f"{label(address)} is written with the target {target:#06x}", f"use {proper:#06x}."
@@ -66,7 +64,7 @@ def _commands(state: State) -> Iterator[Fault]:
             fix = "correct its address, or the register that it was meant for stays unset.\n"
             fix += "In a list of 32-bit words, a command's low half comes first."
         yield Fault.at(rules.BAD_COMMAND, message, [where], fix)
-        return  # One misplaced word often garbles all that follow.
+        return
     for address in [each for each in state.borrowed if not _is_idle(state, each)][:1]:
         where = place(state.number, state.task, address, state.word(address), "set only in the other group")
         message = "a task relies on registers that only the unit's other ping-pong group holds"

@@ -58,7 +58,7 @@ class Handoffs:
         if not (state.runs(Unit.DPU) or state.runs(Unit.PPU)):
             return
         cube = cubes.pooling_result(state) if state.runs(Unit.PPU) else cubes.result(state)
-        written = _Written(*cube.span(), cube, state)
+        written = _Written(*cube.span, cube, state)
         typed = _interprets(state) and not cubes.rearranges(state) and state.has(cube.base, "OUT_PRECISION")
         self._previous = written if typed else None
         first = bisect.bisect_right(self._written, written.start, key=lambda each: each.end)

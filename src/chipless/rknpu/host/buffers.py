@@ -77,7 +77,10 @@ class Buffers:
         try:
             status = os.fstat(file)
             address = space.room_for(status.st_size)
-            data = np.frombuffer(mmap.mmap(file, status.st_size), np.uint8)
+            # A file that is imported again keeps its one mapping, so that its two addresses show as the same bytes.
+            same = (each.data for each in self._by_inode.get(status.st_ino, ()) if each.data.size == status.st_size)
+            if (data := next(same, None)) is None:
+                data = np.frombuffer(mmap.mmap(file, status.st_size), np.uint8)
         except OSError:
             os.close(file)
             raise

@@ -12,15 +12,17 @@ import numpy as np
 
 from chipless.machine import ranges
 from chipless.machine.faults import Fault
-from chipless.machine.integers import round_up
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.log import FindingLog, Story
 from chipless.machine.ranges import Ranges
 from chipless.report import Location
 from chipless.rknpu import rules
-from chipless.rknpu.chips import CPU_CACHE_LINE
+from chipless.rknpu.chips import CPU_CACHE_LINE, PAGE
 from chipless.rknpu.model.faults import record
-from chipless.rknpu.model.memory import Bytes
+from chipless.rknpu.model.memory import Bytes, Transfer
 from chipless.runtime.host_lines import HostCall
+
+_PAGES_AT_ONCE = 64
 
 
 class SyncAdvice(NamedTuple):
@@ -34,11 +36,19 @@ class SyncAdvice(NamedTuple):
 class _Cached:
     data: Bytes
     synced: Bytes
-    written: Ranges = field(default_factory=lambda: ranges.NONE)
-    """By the submit that is running."""
     stale: Ranges = field(default_factory=lambda: ranges.NONE)
     """What the NPU has written, and the CPU may still hold as it was before."""
     writer: tuple[Callable[[], Location], SyncAdvice] | None = None
+
+
+@dataclass
+class _InUse:
+    """What the running submit has learnt of a buffer. It compares each page once, before its first access."""
+
+    compared: bytearray
+    """A flag for each page."""
+    dirty: Ranges = field(default_factory=lambda: ranges.NONE)
+    written: list[Ranges] = field(default_factory=list)
 
 
 class Caches:
@@ -47,6 +57,7 @@ class Caches:
     def __init__(self, log: FindingLog) -> None:
         self._log = log
         self._buffers: dict[int, _Cached] = {}
+        self._in_use: dict[int, _InUse] = {}
 
     def __contains__(self, inode: int) -> bool:
         return inode in self._buffers
@@ -75,36 +86,32 @@ class Caches:
             if from_device:
                 cached.stale = ranges.difference(cached.stale, ranges.single(start, stop))
 
-    def npu_access(
-        self,
-        inode: int,
-        address: int,
-        used: Ranges,
-        where: Callable[[], Location],
-        advice: SyncAdvice,
-        *,
-        writing: bool,
-    ) -> None:
-        """Before it happens. The buffer starts at this DMA address."""
-        cached = self._buffers[inode]
-        if len(fresh := ranges.difference(used, cached.written)):
-            start, stop = fresh[0, 0], fresh[-1, 1]
-            differs = cached.data[start:stop] != cached.synced[start:stop]
-            if differs.any() and len(dirty := ranges.intersection(ranges.from_mask(differs) + start, fresh)):
-                message = f"the NPU {'overwrites' if writing else 'reads'} bytes that the CPU wrote and did not sync"
-                place = replace(where(), note=f"the first such byte is at {address + dirty[0, 0]:#x}")
-                record(Fault.at(rules.CACHE_SYNC, message, [place], advice.to_device), self._log)
-                cached.synced[:] = cached.data  # As if the sync were there, so that one cause is reported once.
-        if writing:
-            cached.written, cached.writer = ranges.union(cached.written, used), (where, advice)
+    def npu_access(self, inode: int, transfer: Transfer, advice: SyncAdvice) -> None:
+        """Before it happens."""
+        cached, address = self._buffers[inode], transfer.buffer.address
+        if not (use := self._in_use.get(inode)):
+            use = self._in_use[inode] = _InUse(bytearray(ceil_div(cached.data.size, PAGE)))
+        _compare(cached, use, transfer.span)
+        if len(use.dirty) and len(dirty := ranges.intersection(use.dirty, transfer.offsets())):
+            message = (
+                f"the NPU {'overwrites' if transfer.writes else 'reads'} bytes that the CPU wrote and did not sync"
+            )
+            place = replace(transfer.where(), note=f"the first such byte is at {address + dirty[0, 0]:#x}")
+            record(Fault.at(rules.CACHE_SYNC, message, [place], advice.to_device), self._log)
+            # As if the sync were there, so that one cause is reported once.
+            cached.synced[:], use.dirty = cached.data, ranges.NONE
+        if transfer.writes:
+            use.written.append(transfer.runs() - address)
+            cached.writer = transfer.where, advice
 
     def end_submit(self) -> None:
-        for cached in self._buffers.values():
-            if len(cached.written):
-                start, stop = cached.written[0, 0], cached.written[-1, 1]
-                written = ranges.to_mask(cached.written - start, stop - start)
-                np.copyto(cached.synced[start:stop], cached.data[start:stop], where=written)
-                cached.stale, cached.written = ranges.union(cached.stale, cached.written), ranges.NONE
+        for inode, use in self._in_use.items():
+            if use.written:
+                cached, written = self._buffers[inode], ranges.union(*use.written)
+                for start, stop in written.tolist():
+                    cached.synced[start:stop] = cached.data[start:stop]
+                cached.stale = ranges.union(cached.stale, written)
+        self._in_use.clear()
 
     def cpu_access(self, call: HostCall, inode: int, used: Ranges, *, writing: bool, excused: bool) -> None:
         """It is excused if it has been reported as a race."""
@@ -119,3 +126,13 @@ class Caches:
                 message = "the CPU reads bytes that the NPU wrote, with no sync in between"
                 places = [call.locate("the CPU reads it here"), replace(where(), note="the NPU wrote it")]
                 self._log.add_many(rules.CACHE_SYNC, message, 1, [0], Story(message, places, advice.from_device).itself)
+
+
+def _compare(cached: _Cached, use: _InUse, span: slice) -> None:
+    page, end = span.start // PAGE, ceil_div(span.stop, PAGE)
+    while (first := use.compared.find(0, page, end)) >= 0:
+        page = min(first + _PAGES_AT_ONCE, end)
+        page = page if (known := use.compared.find(1, first, page)) < 0 else known
+        use.compared[first:page], part = b"\1" * (page - first), slice(first * PAGE, page * PAGE)
+        if (differs := cached.data[part] != cached.synced[part]).any():
+            use.dirty = ranges.union(use.dirty, ranges.from_mask(differs) + part.start)

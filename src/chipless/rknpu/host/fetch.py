@@ -19,6 +19,8 @@ from chipless.rknpu.model.task import Origin, Task, from_commands, with_origin
 
 _LONGEST_TASK = 1 << 17
 """PC_DATA_AMOUNT has 16 bits, and counts pairs."""
+_SCANNED = 1 << 11
+"""At a time, so that finding a task's end does not cost as much as all the tasks after it."""
 
 
 def fetch(
@@ -28,7 +30,8 @@ def fetch(
     seen: dict[int, int] = {}
     previous: Task | None = None
     for number, descriptor in enumerate(descriptors):
-        found = replace(origin, layer=layers[descriptor.op_idx] if descriptor.op_idx < len(layers) else None)
+        layer = layers[descriptor.op_idx] if descriptor.op_idx < len(layers) else None
+        found = replace(origin, layer=layer, ends_submit=number + 1 == len(descriptors))
         # The driver starts the PC afresh for each batch that its counter can hold.
         if previous is None or number % MOST_TASKS == 0:
             address = descriptor.regcmd_addr & WORD
@@ -54,7 +57,7 @@ def fetch(
                 crossing = Fault.at(rules.CHAIN_BUFFER, "a link leads into another buffer", [where], fix)
                 task = with_origin(task, caveat=crossing)
         seen[address], previous = number, task
-        yield with_origin(task, ends_submit=True) if number + 1 == len(descriptors) else task
+        yield task
     if previous and descriptors[-1].int_mask != (raised := ioctls.done_interrupt(previous.enable)):
         where = _in_descriptor(origin, len(descriptors) - 1, "int_mask", hex(descriptors[-1].int_mask))
         message = "the driver waits for an interrupt that the last task does not raise"
@@ -86,9 +89,10 @@ def _task_at(memory: Memory, address: int, where: Location, found: Origin) -> Ta
     if data.size < commands.BYTES:
         raise memory.outside(where, "reads", address, address + commands.BYTES)
     words = data[: data.size - data.size % commands.BYTES].view("<u8")
-    for end in np.flatnonzero(words >> 48 == commands.ENABLE).tolist():
-        if commands.is_enable(int(words[end])):
-            return from_commands(words[: end + 1].tolist(), replace(found, address=address))
+    for start in range(0, words.size, _SCANNED):
+        for end in (start + np.flatnonzero(words[start : start + _SCANNED] >> 48 == commands.ENABLE)).tolist():
+            if commands.is_enable(int(words[end])):
+                return from_commands(words[: end + 1].tolist(), replace(found, address=address))
     fix = f"end the task with a command of target {commands.ENABLE:#06x}, or correct the address."
     raise Fault.at(rules.CHAIN_LINK, f"the commands at {address:#x} have no enable command", [where], fix)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from chipless.rknpu.host.core import Core
 from chipless.rknpu.host.ioctls import CORES
 from chipless.rknpu.model import commands
 from chipless.rknpu.model.faults import task_name
-from chipless.rknpu.model.memory import Buffer, Memory
+from chipless.rknpu.model.memory import Buffer, Memory, Transfer
 from chipless.rknpu.model.state import State
 from chipless.rknpu.model.task import Task, origin
 from chipless.runtime import diagnostics
@@ -106,25 +107,22 @@ class _Observer:
         self._buffers = {each.address: each for each in job.space.buffers.values()}
         self._accesses: dict[DmaBuffer, list[tuple[Ranges, Where, Use]]] = defaultdict(list)
 
-    def accessed(self, buffer: Buffer, runs: Callable[[], Ranges], where: Where, *, writing: bool) -> None:
-        whole = self._buffers[buffer.address]
-        if not (cached := whole.inode in self._caches) and not self._keeping:
-            return
-        used = ranges.union(runs()) - whole.address
-        if cached:
-            self._caches.npu_access(whole.inode, whole.address, used, where, self._job.advice.syncs, writing=writing)
+    def accessed(self, transfer: Transfer) -> None:
+        whole = self._buffers[transfer.buffer.address]
+        if whole.inode in self._caches:
+            self._caches.npu_access(whole.inode, transfer, self._job.advice.syncs)
         if self._keeping:
-            self._accesses[whole].append((used, where, Use.WRITE if writing else Use.READ))
+            use = Use.WRITE if transfer.writes else Use.READ
+            self._accesses[whole].append((transfer.offsets(), transfer.where, use))
 
     def fetched(self, memory: Memory, tasks: list[Task]) -> None:
         """The PC reads its commands by DMA too."""
         for number, task in enumerate(tasks):
-            start = task.address or 0
+            start, size = task.address or 0, len(task.words) * commands.BYTES
             if buffer := memory.buffer(start):
-                source = f"{task_name(number, origin(task))}: its commands"
-                where = Location(source=source, engine="PC", task=number, address=start, register="PC_BASE_ADDRESS")
-                words = ranges.single(start, start + len(task.words) * commands.BYTES)
-                self.accessed(buffer, words.copy, lambda where=where: where, writing=False)  # type: ignore[misc]
+                span = slice(start - buffer.address, start - buffer.address + size)
+                runs, where = partial(ranges.single, start, start + size), partial(_at_commands, number, task)
+                self.accessed(Transfer(buffer, span, runs, where, writes=False))
 
     def missed(self, address: int, access: str, where: Location) -> Fault | None:
         if not (allocation := self._job.space.freed_at(address)) or not allocation.freed_by:
@@ -135,6 +133,11 @@ class _Observer:
 
     def footprints(self) -> dict[int, Footprint]:
         return {buffer.handle: _footprint(accesses) for buffer, accesses in self._accesses.items()}
+
+
+def _at_commands(number: int, task: Task) -> Location:
+    source = f"{task_name(number, origin(task))}: its commands"
+    return Location(source=source, engine="PC", task=number, address=task.address, register="PC_BASE_ADDRESS")
 
 
 def _footprint(accesses: list[tuple[Ranges, Where, Use]]) -> Footprint:

@@ -19,6 +19,7 @@ Converted = tuple[Array, tuple[Fault, ...]]
 
 
 def convert(state: State, values: Array, dtype: np.dtype[np.generic]) -> Converted:
+    """It uses `values` up."""
     # The scale is signed: the vendor negates with 0xc000.
     scale, shift, offset = state.signed("OUT_CVT_SCALE"), state["OUT_CVT_SHIFT"], state.signed("OUT_CVT_OFFSET")
     # Programs that pass on a board leave the scale at 0 or 1 where it has no use.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from chipless.machine import floats
 from chipless.machine.faults import Fault
@@ -12,7 +13,7 @@ from chipless.machine.layouts import Array
 from chipless.rknpu import rules
 from chipless.rknpu.chips import ATOM, BF16, DEPTHWISE, FP16, INT4, INT8, INT16, TF32, Precision
 from chipless.rknpu.instructions.arithmetic import requantized, saturated, shifted
-from chipless.rknpu.model import cubes
+from chipless.rknpu.model import cubes, stages
 from chipless.rknpu.model.dma import Dma
 from chipless.rknpu.model.faults import at, refuse_modes, setting, unsupported
 from chipless.rknpu.model.layouts import nibbles, unpacked_weights
@@ -32,12 +33,24 @@ _SIZES = ("DATAIN_WIDTH", "DATAIN_HEIGHT", "DATAIN_CHANNEL", "WEIGHT_WIDTH", "WE
 _DEPTHWISE_BLOCK = 4 * ATOM
 _CONVERTERS = 4
 _MOST_PRODUCTS = 1 << 36
+_EXACT_TERMS = 1 << 10
+"""float32 holds every sum of this many int8 products exactly, and has the fastest matmul."""
+_GATHERED = 1 << 19
+"""How many inputs are laid out for one matmul."""
 
 
 class Accumulated(NamedTuple):
     values: Array
     window_sums: Array
-    """Each window's inputs added up, which the DPU multiplies by the weights' zero point."""
+    """Each window's inputs added up, which the DPU multiplies by the weights' zero point. Zeros if it has none."""
+
+
+class _Weights(NamedTuple):
+    layout: tuple[object, ...]
+    version: object
+    """Of the memory that they came from."""
+    values: Array
+    """By kernel, tap and channel, in the type that the products are made in. Depthwise weights have one kernel."""
 
 
 @dataclass
@@ -45,7 +58,7 @@ class Cbuf:
     """What the last convolution left, for DATA_REUSE and WEIGHT_REUSE."""
 
     features: Array | None = None
-    weights: Array | None = None
+    weights: _Weights | None = None
 
 
 def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
@@ -53,39 +66,58 @@ def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
     cube, precision = cubes.features(state), state.precision("CNA_PROC_PRECISION")
     if not state["DATA_REUSE"]:
         cbuf.features = _converted(state, _features(state, dma, cube), precision)
-    if not state["WEIGHT_REUSE"]:
-        cbuf.weights = dma.read_bytes("DECOMPRESS_ADDR0", state["WEIGHT_BYTES"], precision.dtype).copy()
-    features = _held(state, "DATA_REUSE", cbuf.features, (cube.height, cube.width, cube.channels))
-    stored = _held(state, "WEIGHT_REUSE", cbuf.weights, (state["WEIGHT_BYTES"],))
-
-    # float64 holds every sum of int16 products exactly, and has a fast matmul.
-    wide = np.float32 if precision.floating else np.float64
-    depthwise = cubes.is_depthwise(state)
-    weights = _weights(state, stored, precision)[..., : cube.channels, :]
-    if precision is TF32:  # rocket-userspace's results on a board match truncation.
-        features, weights = (floats.truncated(each, floats.TF32_MANTISSA_BITS) for each in (features, weights))
+    weights = _weights(state, dma, cbuf, precision)[..., : cube.channels]
+    if cbuf.features is None or cbuf.features.shape != (cube.height, cube.width, cube.channels):
+        raise _not_held(state, "DATA_REUSE", loaded=cbuf.features is not None)
     shape = state["DATAOUT_HEIGHT"] + 1, state["CORE_DATAOUT_WIDTH"] + 1, state["DATAOUT_CHANNEL"] + 1
     within_limit(state, "DATAOUT_HEIGHT", shape[0] * shape[1] * max(shape[2], cube.channels))
     if shape[0] * shape[1] * weights.size > _MOST_PRODUCTS:
         raise unsupported(state, "DATAOUT_HEIGHT", f"a task of more than {_MOST_PRODUCTS} products")
-    used = min(len(weights), shape[2])
-    values = np.zeros(shape, wide)
-    sums = np.zeros(shape if depthwise else (*shape[:2], 1), wide)
-    for tap, window in enumerate(_windows(state, features.astype(wide), shape)):
-        factors = weights[:used, ..., tap].astype(wide)
-        if depthwise:
-            values[..., :used] += window[..., :used] * factors
-            sums[..., :used] += window[..., :used]
-        else:
-            values[..., :used] += (window.reshape(-1, cube.channels) @ factors.T).reshape(*shape[:2], used)
-            sums += window.sum(-1, keepdims=True)
-    if precision.floating:
-        return Accumulated(values, sums)
-    return Accumulated(clipped(state, values.astype(np.int64)), sums.astype(np.int64))
+    windows = _windows(state, _operands(cbuf.features.astype(weights.dtype), precision), shape)
+    depthwise, dtype = cubes.is_depthwise(state), np.float32 if precision.floating else np.int64
+    values, sums = np.zeros(shape, dtype), np.zeros(shape if depthwise else (*shape[:2], 1), dtype)
+    summed = any(step.action == "zero point" for step in stages.steps(state))
+    if depthwise:
+        _by_channel(windows[..., : shape[2]], weights[0, :, : shape[2]], values, sums if summed else None)
+    else:
+        terms = _EXACT_TERMS if precision in (INT4, INT8) else weights[0].size
+        _by_kernel(windows, weights[: shape[2]], terms, values, sums if summed else None)
+    return Accumulated(values if precision.floating else clipped(state, values), sums)
+
+
+def _by_kernel(windows: Array, weights: Array, terms: int, values: Array, sums: Array | None) -> None:
+    """As a matmul of each window's inputs, a few rows and `terms` products at a time."""
+    factors = weights.reshape(len(weights), -1)
+    rows = max(_GATHERED // windows[0].size, 1)
+    for top in range(0, len(windows), rows):
+        inputs = np.ascontiguousarray(windows[top : top + rows]).reshape(-1, factors.shape[1])
+        total = values[top : top + rows].reshape(len(inputs), -1)[:, : len(factors)]
+        for start in range(0, factors.shape[1], terms):
+            part = inputs[:, start : start + terms]
+            total += (part @ factors[:, start : start + terms].T).astype(total.dtype, copy=False)
+            if sums is not None:
+                sums[top : top + rows].reshape(-1)[...] += (part @ np.ones(part.shape[1], part.dtype)).astype(
+                    sums.dtype
+                )
+
+
+def _by_channel(windows: Array, weights: Array, values: Array, sums: Array | None) -> None:
+    taps = [windows[:, :, row, column] for row, column in np.ndindex(windows.shape[2:4])]
+    total, used = np.zeros_like(taps[0], order="C"), windows.shape[-1]
+    for tap, factors in zip(taps, weights, strict=True):
+        total += tap * factors
+    values[..., :used] = total
+    if sums is not None:
+        sums[..., :used] = sum(taps)
+
+
+def _operands(values: Array, precision: Precision) -> Array:
+    """rocket-userspace's results on a board match truncation to tf32."""
+    return floats.truncated(values, floats.TF32_MANTISSA_BITS) if precision is TF32 else values
 
 
 def clipped(state: State, values: Array) -> Array:
-    """Without the bits that CLIP_TRUNCATE drops. Mesa's layers show that the zero point's term loses them too."""
+    """Drop CLIP_TRUNCATE's bits, in place. Mesa's layers show that the zero point's term loses them too."""
     return shifted(values, state["CLIP_TRUNCATE"], halves_up=bool(state["CORE_ROUND_TYPE"]))
 
 
@@ -121,16 +153,14 @@ def _broadcasts(state: State, stride: str) -> bool:
     return repeats and state["DATAIN_HEIGHT"] == state["WEIGHT_HEIGHT"] == 1 and not cubes.packed_channels(state)
 
 
-def _held(state: State, reuse: str, held: Array | None, shape: tuple[int, ...]) -> Array:
-    if held is None:
-        message = f"{reuse} is set, and no earlier task has loaded CBUF"
-        base = "FEATURE_BASE_ADDR" if reuse == "DATA_REUSE" else "DECOMPRESS_ADDR0"
-        fix = f"run the task that loads it first, on this core. Or point {base}, which a task that reuses may\n"
-        fix += f"leave stale, at the data, and set {setting(state, {reuse: 0})}."
-        raise Fault.at(rules.NOT_LOADED, message, [at(state, reuse)], fix)
-    if held.shape != shape:
-        raise unsupported(state, reuse, "reusing data of another shape from CBUF")
-    return held
+def _not_held(state: State, reuse: str, *, loaded: bool) -> Fault:
+    if loaded:
+        return unsupported(state, reuse, "reusing data of another shape from CBUF")
+    message = f"{reuse} is set, and no earlier task has loaded CBUF"
+    base = "FEATURE_BASE_ADDR" if reuse == "DATA_REUSE" else "DECOMPRESS_ADDR0"
+    fix = f"run the task that loads it first, on this core. Or point {base}, which a task that reuses may\n"
+    fix += f"leave stale, at the data, and set {setting(state, {reuse: 0})}."
+    return Fault.at(rules.NOT_LOADED, message, [at(state, reuse)], fix)
 
 
 def _features(state: State, dma: Dma, cube: cubes.Cube) -> Array:
@@ -159,45 +189,62 @@ def _converted(state: State, features: Array, precision: Precision) -> Array:
     values = (features if state["DATA_SIGN"] else features.view(np.uint8)).astype(np.int64)
     for first, setting_of in enumerate(settings):
         lanes = values[:, :, first :: len(settings)]
-        lanes[...] = requantized(lanes, *setting_of, state["CNA_CVT_TYPE"], state["CNA_ROUND_TYPE"])
+        requantized(lanes, *setting_of, state["CNA_CVT_TYPE"], state["CNA_ROUND_TYPE"])
     enabled = state["PER_CHANNEL_CVT_EN"] >> np.arange(features.shape[2]) % precision.lanes & 1
     return np.where(enabled, saturated(values, features.dtype), features)
 
 
-def _weights(state: State, stored: Array, precision: Precision) -> Array:
-    """By kernel, channel and tap. Depthwise weights have no kernel axis."""
+def _weights(state: State, dma: Dma, cbuf: Cbuf, precision: Precision) -> Array:
+    size, taps, kernels = state["WEIGHT_BYTES"], state["WEIGHT_HEIGHT"] * state["WEIGHT_WIDTH"], state["WEIGHT_KERNELS"]
+    layout = precision, cubes.is_depthwise(state), size, taps, kernels
+    if not state["WEIGHT_REUSE"]:
+        stored, version = dma.read_bytes("DECOMPRESS_ADDR0", size, precision.dtype), dma.version("DECOMPRESS_ADDR0")
+        # The tasks of one layer read the same weights, and unpacking can cost more than a task's products.
+        if not cbuf.weights or cbuf.weights[:2] != (layout, version):
+            cbuf.weights = None  # Free the old ones first.
+            cbuf.weights = _Weights(layout, version, _operands(_unpacked(state, stored, precision), precision))
+    if not cbuf.weights or cbuf.weights.layout != layout:
+        raise _not_held(state, "WEIGHT_REUSE", loaded=bool(cbuf.weights))
+    if cbuf.weights.values.shape[2] >= state["DATAIN_CHANNEL"]:  # The vendor's recurrent layers store more.
+        return cbuf.weights.values
+    if not cubes.is_depthwise(state):
+        raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
+    needed = taps * state["DATAIN_CHANNEL"] * precision.bits // 8
+    fix = f"it must be {needed}, if WEIGHT_HEIGHT, WEIGHT_WIDTH and DATAIN_CHANNEL are the layer's."
+    raise Fault.at(rules.GEOMETRY, "WEIGHT_BYTES is too small for the channels", [at(state, "WEIGHT_BYTES")], fix)
+
+
+def _unpacked(state: State, stored: Array, precision: Precision) -> Array:
     taps, kernels = state["WEIGHT_HEIGHT"] * state["WEIGHT_WIDTH"], state["WEIGHT_KERNELS"]
     dtype = np.dtype(np.int8) if precision.dtype is None else precision.dtype
+    wide = np.float64 if precision is INT16 else np.float32  # float64 holds every sum of int16 products exactly.
     stored = nibbles(stored) if precision is INT4 else stored
     values = stored[: stored.size - stored.size % (taps * dtype.itemsize)].view(dtype)
-    if not cubes.is_depthwise(state):
-        # The vendor's recurrent layers store more channels than their input has.
-        channels, rest = divmod(values.size, kernels * taps)
-        if rest or channels < state["DATAIN_CHANNEL"]:
-            raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
-        return unpacked_weights(values, kernels, channels, taps, precision)
-    if values.size < taps * state["DATAIN_CHANNEL"]:
-        needed = taps * state["DATAIN_CHANNEL"] * dtype.itemsize
-        fix = f"it must be {needed}, if WEIGHT_HEIGHT, WEIGHT_WIDTH and DATAIN_CHANNEL are the layer's."
-        raise Fault.at(rules.GEOMETRY, "WEIGHT_BYTES is too small for the channels", [at(state, "WEIGHT_BYTES")], fix)
-    block = taps * _DEPTHWISE_BLOCK // dtype.itemsize
-    return np.concatenate([values[start : start + block].reshape(taps, -1).T for start in range(0, values.size, block)])
+    if cubes.is_depthwise(state):
+        block = taps * _DEPTHWISE_BLOCK // dtype.itemsize
+        blocks = np.split(values, range(block, values.size, block))
+        return np.concatenate([each.reshape(1, taps, each.size // taps) for each in blocks], 2).astype(wide)
+    channels, rest = divmod(values.size, kernels * taps)
+    if rest or not channels:
+        raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
+    return unpacked_weights(values, kernels, channels, taps, precision, wide)
 
 
-def _windows(state: State, features: Array, shape: tuple[int, int, int]) -> list[Array]:
-    """For each tap, the input that meets it at every output pixel. The output's size implies the far padding."""
+def _windows(state: State, features: Array, shape: tuple[int, int, int]) -> Array:
+    """By output row and column, then the window's, then channel. The output's size implies the far padding."""
     if state["DECONV"]:
         features = _spread(state, features)
-    reaches, padding = [], []
+    strides, gaps, padding = [], [], []
     for index, (axis, side, extent) in enumerate((("Y", "TOP", "HEIGHT"), ("X", "LEFT", "WIDTH"))):
         count, size = shape[index], features.shape[index]
         stride, gap = state[f"CONV_{axis}_STRIDE"], state[f"ATROUS_{axis}_DILATION"] + 1
         if _broadcasts(state, f"CONV_{axis}_STRIDE"):
             features, size, stride = features.repeat(count, index), count, 1
         starts = range(0, state[f"WEIGHT_{extent}"] * gap, gap)
-        reaches.append([slice(start, start + (count - 1) * stride + 1, stride) for start in starts])
+        strides.append(stride)
+        gaps.append(gap)
         before = state[f"CNA_PAD_{side}"]
-        after = reaches[-1][-1].stop - before - size
+        after = starts[-1] + (count - 1) * stride + 1 - before - size
         if after > max(starts[-1], before) + state["DECONV"] * state[f"DECONV_{axis}_STRIDE"]:
             name = "DATAOUT_HEIGHT" if axis == "Y" else "CORE_DATAOUT_WIDTH"
             places = [at(state, name), at(state, f"DATAIN_{extent}")]
@@ -208,13 +255,15 @@ def _windows(state: State, features: Array, shape: tuple[int, int, int]) -> list
             )
             raise Fault.at(rules.GEOMETRY, message, places, fix)
         padding.append((before, max(after, 0)))
-    if np.any(padding):
+    if any(map(any, padding)):
         (top, _), (left, _), (height, width, channels) = *padding, features.shape
         padded = np.empty((height + sum(padding[0]), width + sum(padding[1]), channels), features.dtype)
         padded[...] = _padding(state, channels)
         padded[top : top + height, left : left + width] = features
         features = padded
-    return [features[rows, columns] for rows in reaches[0] for columns in reaches[1]]
+    extents = *shape[:2], state["WEIGHT_HEIGHT"], state["WEIGHT_WIDTH"], features.shape[2]
+    steps = [step * features.strides[index % 2] for index, step in enumerate([*strides, *gaps])]
+    return as_strided(features, extents, [*steps, features.strides[2]], writeable=False)
 
 
 def _spread(state: State, features: Array) -> Array:

@@ -61,7 +61,6 @@ def process(state: State, dma: Dma, tables: Tables, accumulated: Accumulated | N
     if precision.floating != given.floating or precision is TF32:
         raise unsupported(state, "DPU_PROC_PRECISION", f"{precision} work on {given} data")
     run = _Run(state, dma, tables, accumulated, precision.floating)
-    values = run.widened(values)
     pixels = (
         (state["DPU_HEIGHT"] + 1) * (state["DPU_WIDTH"] + 1)
         if cubes.transposes(state) or cubes.folds_pixels(state)
@@ -92,7 +91,8 @@ class _Run:
         return values.astype(np.float32 if self.floating else np.int64, copy=False)
 
     def through_stages(self, values: Array, *, saturating: bool = False) -> Array:
-        values = self._handed_on(values, saturating)
+        """Each step works in place, on a copy that this makes."""
+        values = self._handed_on(values.astype(np.float32 if self.floating else np.int64), saturating)
         for _, steps in itertools.groupby(stages.steps(self.state), lambda step: step.stage):
             for step in steps:
                 values = self._apply(step, values)
@@ -111,19 +111,20 @@ class _Run:
             case "lookup":
                 result = self.tables.look_up(state, values)
             case "relu":
-                result = np.maximum(values, 0)
+                result = np.maximum(values, 0, out=values)
             case "clamp":
-                result = np.clip(values, 0, self._constant(f"{stage}_RELUX_CMP_DAT", 4))
+                result = np.clip(values, 0, self._constant(f"{stage}_RELUX_CMP_DAT", 4), out=values)
             case "shift" if not step.source:
                 result = self._shift(values, f"{stage}_MUL_SHIFT_VALUE")
             case "zero point" if self.accumulated and not self.floating:
-                result = values + clipped(state, self.accumulated.window_sums * self._operand(step))
+                if np.any(points := self._operand(step)):
+                    values += clipped(state, self.accumulated.window_sums * points)
             case "prelu":
                 result = np.where(values < 0, values * self._operand(step), values)
             case "divide" if not self.floating or self.accumulated or _widens(state):
                 raise unsupported(state, f"{stage}_ALU_ALGO", "dividing anything but fp16 that is not widened")
             case action if action in _OPERATIONS and (stage == "EW" or action in ("add", "subtract", "multiply")):
-                result = _OPERATIONS[action](values, self._operand(step))
+                result = _OPERATIONS[action](values, self._operand(step), out=values)
             case _:
                 raise unsupported(state, step.source or f"{stage}_ALU_ALGO", f"{step}")
         return self._shift(result, "EW_TRUNCATE") if stage == "EW" and step.action in ("multiply", "prelu") else result
@@ -147,7 +148,9 @@ class _Run:
             return values
         if self.floating:
             raise unsupported(self.state, name, "shifting floating-point data")
-        return np.where(values < 0, shifted(values, negative), shifted(values, positive))
+        if positive == negative:
+            return shifted(values, positive)
+        return np.where(values < 0, shifted(values.copy(), negative), shifted(values.copy(), positive))
 
     def _operand(self, step: Step) -> Array | float:
         if step.stage == "EW":
@@ -189,6 +192,8 @@ class _Run:
             shape = state["DPU_HEIGHT"] + 1, state["DPU_WIDTH"] + 1
             if self.accumulated and (cube.height, cube.width) not in ((1, 1), shape):
                 raise unsupported(state, "DPU_RDMA_HEIGHT", "an operand whose shape is not the convolution's")
+            if cube.channels not in (1, state["DPU_CHANNEL"] + 1):
+                raise unsupported(state, "DPU_RDMA_CHANNEL", "an operand whose channels are not the DPU's")
             values = read_dma.operand(state, self.dma)
         values = self.widened(values)
         if state["EW_OP_CVT_BYPASS"]:

@@ -25,6 +25,8 @@ class Tables:
 
     def load(self, task: Task) -> None:
         """Each write of LUT_ACCESS_DATA fills the next entry. The vendor writes two past the end, which are lost."""
+        if _ADDRESS.address not in task.registers and _DATA.address not in task.registers:
+            return
         for address, value in writes(task):
             if address == _ADDRESS.address:
                 self._access, self._next = value, _ADDRESS.of(value)
@@ -42,6 +44,19 @@ class Tables:
         if state["LUT_LO_LE_MUX"] != BOTH_TABLES:
             raise unsupported(state, "LUT_LO_LE_MUX", "this choice of lookup tables")
         points = np.rint(np.clip(values.astype(np.float64), -(2.0**40), 2.0**40))
+        lowest, highest = points.min(), points.max()
+        if highest - lowest < points.size:  # Then it is quicker to look up each whole number between them once.
+            result = self._at(state, np.arange(lowest, highest + 1)).take((points - lowest).astype(np.intp))
+        else:
+            result = self._at(state, points)
+        if (np.isnan(result) & ~np.isnan(points)).any():
+            fix = f"first write the function's {LUT_ENTRIES} entries to each of this core's two tables,\n"
+            fix += "through LUT_ACCESS_CFG and LUT_ACCESS_DATA."
+            message = "the task uses lookup table entries that were never loaded"
+            raise Fault.at(rules.NOT_LOADED, message, [at(state, "EW_LUT_BYPASS")], fix)
+        return np.asarray(result, values.dtype)
+
+    def _at(self, state: State, points: Array) -> Array:
         (le, le_side), (lo, lo_side) = self._through(state, 0, points), self._through(state, 1, points)
         priority = np.where(
             le_side * lo_side <= 0,
@@ -50,13 +65,7 @@ class Tables:
         )
         in_only_one = (le_side == 0) != (lo_side == 0)
         takes_lo = np.where(in_only_one, lo_side == 0, priority)
-        result = np.where(takes_lo, lo, le)
-        if (np.isnan(result) & ~np.isnan(points)).any():
-            fix = f"first write the function's {LUT_ENTRIES} entries to each of this core's two tables,\n"
-            fix += "through LUT_ACCESS_CFG and LUT_ACCESS_DATA."
-            message = "the task uses lookup table entries that were never loaded"
-            raise Fault.at(rules.NOT_LOADED, message, [at(state, "EW_LUT_BYPASS")], fix)
-        return np.asarray(np.floor(result), values.dtype)
+        return np.floor(np.where(takes_lo, lo, le))
 
     def _through(self, state: State, table: int, points: Array) -> tuple[Array, Array]:
         """One table's values, and where each point lies: -1 below it, 0 in it, 1 above it."""

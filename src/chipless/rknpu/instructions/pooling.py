@@ -39,7 +39,9 @@ def pool(state: State, dma: Dma) -> Output:
         if floating and state["PAD_VALUE_0"]:
             raise unsupported(state, "PAD_VALUE_0", "a floating-point padding value")
     (rows, above), (columns, left) = _taps(state, "HEIGHT", "TOP"), _taps(state, "WIDTH", "LEFT")
-    padded = np.pad(values.astype(np.float64), [above, left, (0, 0)], constant_values=fill)
+    padded = np.pad(
+        values.astype(np.float64 if method == "average" else np.float32), [above, left, (0, 0)], constant_values=fill
+    )
     pooled = functools.reduce(combine, (padded[row, column] for row in rows for column in columns))
     if method == "average":
         for name in ("RECIP_KERNEL_HEIGHT", "RECIP_KERNEL_WIDTH"):

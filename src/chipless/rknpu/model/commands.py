@@ -1,6 +1,8 @@
 """The 64-bit command: a target in bits 63-48, a value in bits 47-16, and a register in bits 15-0."""
 
-from chipless.rknpu.model.registers import FIELDS, WORD, Field
+from collections.abc import Iterable
+
+from chipless.rknpu.model.registers import FIELDS, REGISTERS, WORD, Field
 
 BYTES = 8
 TAIL = 4
@@ -17,6 +19,10 @@ OPERATION_ENABLE = FIELDS["PC_OP_EN"].address
 MEETING = Field("cores that meet, less one", NEXT_SIZE, 16, 2)
 """The manual calls these bits of a link reserved. The vendor sets them after each task that it splits over cores."""
 _TARGETS = {0: PC, 1: 0x0201, 3: 0x0801, 4: 0x1001, 5: 0x2001, 6: 0x4001, 7: 0x8001}
+_ROUTE = 0xFFFF << 48 | 0xF000
+"""A command's target, and its register's block."""
+_ROUTES = {target << 48 | block << 12 for block, target in _TARGETS.items()}
+_KNOWN = {_TARGETS[address >> 12] << 48 | address for address in REGISTERS if address >> 12 in _TARGETS}
 
 
 def block(address: int) -> int:
@@ -49,6 +55,16 @@ def written(command: int) -> int | None:
     """The register that it writes, if its target is that register's unit."""
     target, address, _ = split(command)
     return address if target == target_of(address) else None
+
+
+def writes(commands: Iterable[int]) -> list[tuple[int, int]]:
+    """The register and the value of each command that `written` accepts."""
+    return [(each & 0xFFFF, each >> 16 & WORD) for each in commands if each & _ROUTE in _ROUTES]
+
+
+def strays(commands: Iterable[int]) -> list[int]:
+    """Those that neither idle nor write a known register."""
+    return [each for each in commands if each & ~(WORD << 16) not in _KNOWN and each >> 48 not in IDLE]
 
 
 def fetch_size(commands: int) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from chipless.machine.integers import ceil_div
 from chipless.rknpu.chips import ATOM, BF16, DEPTHWISE, FP16, FP32, INT8, INT16, INT32, Operation, Precision, Unit
 from chipless.rknpu.model.registers import FIELDS
-from chipless.rknpu.model.state import State
+from chipless.rknpu.model.state import State, remembered
 
+ATOM_TYPE = np.dtype((np.void, ATOM))
 ONE_CHANNEL = 8
 """The ARGB_IN for pixels of one channel."""
 _LINE_GROUP = 4
@@ -37,7 +39,7 @@ class Cube:
     def __str__(self) -> str:
         return f"{self.height}x{self.width}x{self.channels} {self.precision} at {self.address:#x}"
 
-    @property
+    @cached_property
     def surfaces(self) -> int:
         return ceil_div(self.channels, self.precision.lanes)
 
@@ -50,18 +52,34 @@ class Cube:
         pixels = np.arange(self.height)[:, None] * self.line + np.arange(self.width)
         return pixels[:, :, None] + self.surface_offsets()
 
+    @cached_property
     def span(self) -> tuple[int, int]:
-        offsets = self.surface_offsets()
-        last = int(offsets.max()) + (self.height - 1) * self.line + self.width
-        return self.address + int(offsets.min()) * ATOM, self.address + last * ATOM
+        groups, within = divmod(max(self.surfaces - 1, 0), self.group)
+        whole = (self.group - 1) * self.surface if groups else 0
+        corners = [0, whole, groups * self._step, groups * self._step + within * self.surface]
+        corners.append(max(groups - 1, 0) * self._step + whole)
+        last = max(corners) + (self.height - 1) * self.line + self.width
+        return self.address + min(corners) * ATOM, self.address + last * ATOM
+
+    def views(self, data: NDArray[np.uint8]) -> list[NDArray[np.void]]:
+        """Its atoms in the bytes of its span, by row, column and group. There is a view for each place in a group."""
+        first, strides = self.address - self.span[0], (self.line * ATOM, ATOM, self._step * ATOM)
+        counts = [len(range(within, self.surfaces, self.group)) for within in range(min(self.group, self.surfaces))]
+        return [
+            np.ndarray((self.height, self.width, count), ATOM_TYPE, data, first + within * self.surface * ATOM, strides)
+            for within, count in enumerate(counts)
+        ]
 
     def runs(self) -> NDArray[np.int64]:
         """The start and the end of each stretch of addresses that it covers."""
-        lines, length = (1, self.height * self.width) if self.line == self.width else (self.height, self.width)
+        whole = self.line == self.width or self.height == 1
+        lines, length = (1, self.height * self.width) if whole else (self.height, self.width)
+        if whole and (self.surfaces == 1 or self.surface * self.group == length * self.group == self._step):
+            return np.array([self.span])
         starts = (np.arange(lines)[:, None] * self.line + self.surface_offsets()).ravel()
-        apart = starts[1:] != starts[:-1] + length
-        firsts, lasts = starts[np.r_[True, apart]], starts[np.r_[apart, True]]
-        return np.asarray(self.address + np.column_stack([firsts, lasts + length]) * ATOM)
+        apart = np.ones(starts.size + 1, bool)
+        apart[1:-1] = starts[1:] != starts[:-1] + length
+        return np.asarray(self.address + np.column_stack([starts[apart[:-1]], starts[apart[1:]] + length]) * ATOM)
 
     def overlaps_itself(self) -> bool:
         groups = ceil_div(self.surfaces, self.group)
@@ -93,6 +111,7 @@ def packed_channels(state: State) -> int:
     return state["ARGB_IN"] - ONE_CHANNEL + 1 if state["ARGB_IN"] >= ONE_CHANNEL else 0
 
 
+@remembered
 def features(state: State) -> Cube:
     """CNA's input. SURF_STRIDE counts on from the end of the lines that are fetched together."""
     width, line = state["DATAIN_WIDTH"], state["LINE_STRIDE"]
@@ -119,6 +138,7 @@ def row_bytes(state: State) -> int:
     return state["DATAIN_WIDTH"] * (ATOM if packed_channels(state) else pixel)
 
 
+@remembered
 def source(state: State) -> Cube:
     """The DPU's input from memory. Its notches are the gaps after each line and after each surface."""
     height, width, channels = _fetched_shape(state)
@@ -130,6 +150,7 @@ def source(state: State) -> Cube:
     return Cube(base, state[base], precision, height, width, channels, line, surface)
 
 
+@remembered
 def passes_bits(state: State) -> bool:
     """To unpool or divide, the vendor calls the input int16. It then reaches the stages unconverted, as their type."""
     if not is_flying(state) or state.precision("DPU_IN_PRECISION") is not INT16:
@@ -138,6 +159,7 @@ def passes_bits(state: State) -> bool:
     return divides or bool(state["UNPOOLING_EN"])
 
 
+@remembered
 def output_precision(state: State) -> Precision:
     written = state.precision("OUT_PRECISION")
     return state.precision("DPU_PROC_PRECISION") if written is INT16 and passes_bits(state) else written
@@ -148,6 +170,7 @@ def has_pixel_operand(state: State) -> bool:
     return state.runs(Unit.DPU_RDMA) and not state["ERDMA_DISABLE"] and state["ERDMA_DATA_MODE"] == PER_PIXEL
 
 
+@remembered
 def operand(state: State) -> Cube:
     """The element-wise stage's second operand."""
     stage = state.precision("DPU_PROC_PRECISION")
@@ -162,6 +185,7 @@ def operand(state: State) -> Cube:
     return replace(whole, surface=state["EW_SURF_STRIDE"])
 
 
+@remembered
 def result(state: State) -> Cube:
     height, width = state["DPU_HEIGHT"] + 1, state["DPU_WIDTH"] + 1
     precision, channels, group = output_precision(state), state["DPU_CHANNEL"] + 1, state["SIZE_E_0"] + 1
@@ -192,6 +216,7 @@ def transposes(state: State) -> bool:
     return bool(state["TP_EN"] or state["TP_ORG_EN"])
 
 
+@remembered
 def writes_part(state: State) -> bool:
     """The vendor pads an image by telling both DMAs one edge of it, and the DPU all of it."""
     return (
@@ -210,12 +235,14 @@ def surfaces_per_group(state: State) -> int:
     return ceil_div(channels, state.precision("OUT_PRECISION").lanes)
 
 
+@remembered
 def rearranges(state: State) -> bool:
     """Whether the DPU writes something other than a plain cube."""
     modes = ("TP_EN", "TP_ORG_EN", "RGP_TYPE", "RGP_CNTER", "DPU_NONALIGN", "DPU_MC_SURF_OUT")
     return any(state[mode] for mode in (*modes, "MINMAX_CTL", "UNPOOLING_EN")) or folds_pixels(state)
 
 
+@remembered
 def folds_pixels(state: State) -> bool:
     """To resize or transpose, the vendor tells the write DMA another shape than the DPU, of as many elements."""
     shapes = [(state[f"{axis}_WDMA"] + 1, state[f"DPU_{axis}"] + 1) for axis in ("CHANNEL", "WIDTH", "HEIGHT")]

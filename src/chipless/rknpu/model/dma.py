@@ -11,13 +11,12 @@ from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.report import InputError
 from chipless.rknpu.chips import ATOM
-from chipless.rknpu.model.cubes import Cube
+from chipless.rknpu.model.cubes import ATOM_TYPE, Cube
 from chipless.rknpu.model.faults import at
 from chipless.rknpu.model.layouts import nibbles
-from chipless.rknpu.model.memory import Buffer, Bytes, Memory, within_limit
+from chipless.rknpu.model.memory import Buffer, Bytes, Memory, Transfer, within_limit
 from chipless.rknpu.model.state import State
 
-_ATOM = np.dtype((np.void, ATOM))
 Runs = NDArray[np.int64]
 """Stretches of addresses, each a start and an end."""
 
@@ -64,12 +63,17 @@ class Dma:
     def read(self, cube: Cube) -> Array:
         """By row, column and channel."""
         dtype = cube.precision.dtype
-        atoms = self._read(Access(cube.base, *cube.span(), cube, dtype)).view(_ATOM).take(self._places(cube))
+        (atoms,) = self._views(cube, self._read(Access(cube.base, *cube.span, cube, dtype)))
+        atoms = atoms.copy()
         return (nibbles(atoms) if dtype is None else atoms.view(dtype))[:, :, : cube.channels]
 
     def read_bytes(self, base: str, size: int, dtype: np.dtype[Any] | None = None) -> Bytes:
         start = self._state[base]
         return self._read(Access(base, start, start + size, None, dtype))
+
+    def version(self, base: str) -> object:
+        """Equal for two reads at this address, unless the bytes there may differ."""
+        return object() if self._stand_in and self._stand_in[0] == base else self._memory.version(self._state[base])
 
     def write(self, output: Output) -> None:
         cube, values = output.cube, output.values
@@ -77,20 +81,23 @@ class Dma:
             access = Access(cube.base, cube.address, cube.address + values.nbytes, None, values.dtype, writes=True)
             cube = replace(cube, height=1, width=ceil_div(values.nbytes, ATOM), channels=1)
         else:
-            access = Access(cube.base, *cube.span(), cube, values.dtype, writes=True)
+            access = Access(cube.base, *cube.span, cube, values.dtype, writes=True)
         buffer, span = self._locate(access)
         if not buffer.data.flags.writeable:
             raise InputError(f"task {self._state.number} writes to {access.start:#x}, and that array is read-only")
-        unit: np.dtype[Any]
         if output.unaligned:
-            unit, places, stored = np.dtype(np.uint8), np.arange(values.nbytes), values.ravel()
+            buffer.data[span] = values.ravel().view(np.uint8)
+            if buffer.unwritten is not None:
+                buffer.unwritten[span] = False
         else:
-            unit, places = _ATOM, self._places(cube)
-            stored = np.zeros((cube.height, cube.width, cube.surfaces * cube.precision.lanes), values.dtype)
-            stored[:, :, : cube.channels] = values[:, :, : cube.channels]
-        buffer.data[span].view(unit)[places] = stored.view(unit)
-        if buffer.unwritten is not None:
-            buffer.unwritten[span].view(unit)[places] = np.zeros((), unit)
+            views, stored = self._views(cube, buffer.data[span]), values[:, :, : cube.channels]
+            if missing := cube.surfaces * cube.precision.lanes - cube.channels:
+                stored = np.concatenate([stored, np.zeros((cube.height, cube.width, missing), values.dtype)], 2)
+            atoms = np.ascontiguousarray(stored).view(ATOM_TYPE)
+            for within, view in enumerate(views):
+                view[...] = atoms[:, :, within :: cube.group]
+            for view in () if buffer.unwritten is None else cube.views(buffer.unwritten[span].view(np.uint8)):
+                view[...] = np.zeros((), ATOM_TYPE)
         buffer.writes.append((self._state, cube))
 
     def _read(self, access: Access) -> Bytes:
@@ -104,19 +111,20 @@ class Dma:
         if buffer is None or access.end > buffer.address + buffer.data.size:
             verb = "writes" if access.writes else "reads"
             raise self._memory.outside(at(self._state, access.base), verb, access.start, access.end)
+        span = slice(access.start - buffer.address, access.end - buffer.address)
         if observer := self._memory.observer:
-            observer.accessed(buffer, access.runs, lambda: at(self._state, access.base), writing=access.writes)
+            state = self._state
+            observer.accessed(Transfer(buffer, span, access.runs, lambda: at(state, access.base), access.writes))
         self.accesses.append(access)
-        return buffer, slice(access.start - buffer.address, access.end - buffer.address)
+        return buffer, span
 
-    def _places(self, cube: Cube) -> Array:
-        """Where each atom is, counted from the start of the cube's span."""
+    def _views(self, cube: Cube, span: Bytes) -> list[NDArray[np.void]]:
         within_limit(self._state, cube.base, cube.height * cube.width * cube.surfaces * cube.precision.lanes)
-        return cube.atoms() + (cube.address - cube.span()[0]) // ATOM
+        return cube.views(span)
 
 
 def overlapping(runs: Runs, others: Runs) -> NDArray[np.bool_]:
     """For each of the runs, whether it shares a byte with any of the others."""
     starts, ends = others[others[:, 0].argsort()].T
-    furthest = np.r_[-1, np.maximum.accumulate(ends)]
+    furthest = np.concatenate([[-1], np.maximum.accumulate(ends)])
     return np.asarray(furthest[starts.searchsorted(runs[:, 1])] > runs[:, 0])

@@ -67,10 +67,12 @@ def pack_weights(weights: ArrayLike) -> Array:
     return packed
 
 
-def unpacked_weights(packed: Array, kernels: int, channels: int, taps: int, precision: Precision) -> Array:
-    """By kernel, channel, and position in the window."""
-    weights = np.empty((kernels, channels, taps), packed.dtype)
-    for plain, stored in _blocks(weights, packed, precision):
+def unpacked_weights(
+    packed: Array, kernels: int, channels: int, taps: int, precision: Precision, dtype: DTypeLike
+) -> Array:
+    """By kernel, position in the window, and channel."""
+    weights = np.empty((kernels, taps, channels), dtype)
+    for plain, stored in _blocks(weights.swapaxes(1, 2), packed, precision):
         plain[...] = stored
     return weights
 

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, Protocol, SupportsIndex
+from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chipless.machine import poison
+from chipless.machine import poison, ranges
 from chipless.machine.arrays import as_array, note_written, require_usable
 from chipless.machine.faults import Fault
 from chipless.report import InputError, Location
@@ -37,13 +37,25 @@ class Buffer:
     writes: list[tuple[State, Cube]] = field(default_factory=list)
 
 
+class Transfer(NamedTuple):
+    """One access by DMA. Its details seldom matter, so they are worked out only on request."""
+
+    buffer: Buffer
+    span: slice
+    """Of the buffer, from its first byte to its last."""
+    runs: Callable[[], ranges.Ranges]
+    where: Callable[[], Location]
+    writes: bool
+
+    def offsets(self) -> ranges.Ranges:
+        return ranges.union(self.runs()) - self.buffer.address
+
+
 class Observer(Protocol):
     """The driver, which knows more of the buffers than their bytes."""
 
-    def accessed(
-        self, buffer: Buffer, runs: Callable[[], NDArray[np.int64]], where: Callable[[], Location], *, writing: bool
-    ) -> None:
-        """Before the access. Few buffers matter to it, so the details are worked out only on request."""
+    def accessed(self, transfer: Transfer) -> None:
+        """Before the access."""
 
     def missed(self, address: int, access: str, where: Location) -> Fault | None:
         """Why no buffer holds this address, if one used to."""
@@ -54,6 +66,7 @@ class Memory:
         self.observer = observer
         self._buffers = sorted((each for each in buffers if each.data.size), key=lambda each: each.address)
         self._starts = [each.address for each in self._buffers]
+        self._identity = object()
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[int, Any], unwritten: Mapping[int, Mask] | None = None) -> "Memory":
@@ -87,6 +100,12 @@ class Memory:
         index = bisect.bisect_right(self._starts, address) - 1
         found = index >= 0 and address < self._starts[index] + self._buffers[index].data.size
         return self._buffers[index] if found else None
+
+    def version(self, address: int) -> object:
+        """Changes when a task writes to the address's buffer, or to another array over the same bytes."""
+        data = self.rest(address)
+        written = (each for each in self._buffers if each.writes and np.may_share_memory(each.data, data))
+        return self._identity, address, sum(len(each.writes) for each in written)
 
     def rest(self, address: int) -> Bytes:
         """From the address to the end of its buffer. Empty if it is in none."""

@@ -1,13 +1,15 @@
 """What the DPU's three stages are set to do, as a list of steps. The lint, the decoder and the emulator all read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chipless.rknpu.chips import Operation, Unit
-from chipless.rknpu.model.state import State
+from chipless.rknpu.model.state import State, remembered
 
 DMAS = {"BS": "BRDMA_DATA_USE", "BN": "NRDMA_DATA_USE"}
 USE_ALU, USE_CPEND, USE_MUL, USE_TRUNCATE = 1, 2, 4, 8
 """The bits of those two fields."""
+_OPERATIONS = {each.value: each.name.lower() for each in Operation}
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Step:
         return f"{self.stage} {self.action}" + " (operand from memory)" * bool(self.source)
 
 
-def steps(state: State) -> list[Step]:
+@remembered
+def steps(state: State) -> Sequence[Step]:
     found = []
     # Mesa's depthwise settings leave a zero point on, and rocket-userspace gets exact fp16 results with them.
     if (
@@ -45,10 +48,12 @@ def steps(state: State) -> list[Step]:
     return found
 
 
+@remembered
 def fetches_second_operand(state: State) -> bool:
     return any(step.source == "EW_OP_SRC" for step in steps(state))
 
 
+@remembered
 def computes(state: State) -> bool:
     """Whether the DPU does more than move bits. In a plain copy, the vendor moves fp16 as int16."""
     if not state.runs(Unit.DPU) or state.runs(Unit.PPU) or not state.has("OUT_PRECISION"):
@@ -83,4 +88,4 @@ def _multiplier(state: State, stage: str) -> str:
 
 
 def _operation(code: int) -> str:
-    return Operation(code).name.lower() if code <= max(Operation) else f"operation {code}"
+    return _OPERATIONS.get(code, f"operation {code}")

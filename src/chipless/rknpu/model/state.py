@@ -4,8 +4,10 @@ Each unit has two groups of registers. With POINTER_PP_EN, its tasks use them in
 a unit in full twice, and after that only what differs from the task before last.
 """
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from chipless.machine.integers import signed
 from chipless.rknpu.chips import PRECISIONS, Precision, Unit
@@ -13,11 +15,13 @@ from chipless.rknpu.model import commands
 from chipless.rknpu.model.registers import FIELDS, REGISTERS
 from chipless.rknpu.model.task import Task, writes
 
-_POINTERS = {unit: FIELDS[f"{name}_POINTER"].address for name, unit in Unit.__members__.items()}
+_POINTERS = {unit.value: FIELDS[f"{name}_POINTER"].address for name, unit in Unit.__members__.items()}
 _PING_PONG, _CLEAR = FIELDS["DPU_POINTER_PP_EN"], FIELDS["DPU_POINTER_PP_CLEAR"]
 _UNGROUPED = {*_POINTERS.values(), FIELDS["LUT_ADDR"].address, FIELDS["LUT_ACCESS_DATA"].address}
 # Nothing sets these in allbilly's elementwise.py, which passes on a board, so a stage that is never set does nothing.
 _NEVER_SET = {FIELDS[name].address: FIELDS[name].into(0, 1) for name in ("BS_BYPASS", "BN_BYPASS", "EW_BYPASS")}
+_PLACES = {name: (each.address, each.low, (1 << each.bits) - 1) for name, each in FIELDS.items()}
+_Derived = TypeVar("_Derived")
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,12 @@ class State:
     """Those that only the other group holds. The model lends them, and the lint warns."""
     group: int = 0
     """Which of the two its last unit runs from."""
+    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """For `remembered`."""
 
     def __getitem__(self, name: str) -> int:
-        wanted = FIELDS[name]
-        return wanted.of(self.word(wanted.address))
+        address, low, mask = _PLACES[name]
+        return (self.values[address] if address in self.values else _NEVER_SET.get(address, 0)) >> low & mask
 
     def word(self, address: int) -> int:
         return self.values.get(address, _NEVER_SET.get(address, 0))
@@ -45,14 +51,32 @@ class State:
         return PRECISIONS[self[name]]
 
     def has(self, *names: str) -> bool:
-        return all(FIELDS[name].address in self.values for name in names)
+        return self.values.keys() >= _addresses(names)
 
     def changed(self, name: str, value: int) -> "State":
         wanted = FIELDS[name]
         return replace(self, values=self.values | {wanted.address: wanted.into(self.word(wanted.address), value)})
 
     def runs(self, units: Unit) -> bool:
-        return self.task.enable & int(units) == int(units)
+        return not int(units) & ~self.task.enable
+
+
+@functools.cache
+def _addresses(names: tuple[str, ...]) -> frozenset[int]:
+    return frozenset(FIELDS[name].address for name in names)
+
+
+def remembered(function: Callable[[State], _Derived]) -> Callable[[State], _Derived]:
+    """For what follows from the registers alone, which the checks and the units ask for many times."""
+
+    @functools.wraps(function)
+    def once(state: State) -> _Derived:
+        if function not in state.derived:
+            state.derived[function] = function(state)
+        result: _Derived = state.derived[function]
+        return result
+
+    return once
 
 
 @dataclass
@@ -87,9 +111,9 @@ class RegisterFile:
         borrowed: list[int] = []
         group = 0
         for unit, pointer in _POINTERS.items():
-            if task.enable & unit.value:
+            if task.enable & unit:
                 groups = self._units[commands.block(pointer)]
-                lent = {key: value for key, value in groups.other.items() if key not in groups.current}
+                lent = {key: groups.other[key] for key in sorted(groups.other.keys() - groups.current.keys())}
                 values |= groups.current | lent
                 borrowed += [address for address, value in lent.items() if value and address in REGISTERS]
                 group = int(groups.swapped) if unit in (Unit.DPU, Unit.PPU) else group

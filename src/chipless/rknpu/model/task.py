@@ -52,7 +52,7 @@ class Task:
         self._origin = Origin()
         self._commands = self._edited(registers or {}, fields, _units(enable))
 
-    @property
+    @cached_property
     def enable(self) -> int:
         """The units that it starts: 0xd for a convolution, 0x18 for the DPU alone, 0x60 for pooling."""
         return commands.split(self._commands[-1])[2]
@@ -108,6 +108,10 @@ class Task:
         return f"<Task enable={self.enable:#x}, {len(self.registers)} registers>"
 
     @cached_property
+    def _writes(self) -> list[tuple[int, int]]:
+        return commands.writes(self._commands[:-1])
+
+    @cached_property
     def _link(self) -> dict[int, int]:
         return {address: value for address, value in writes(self) if address in _LINK}
 
@@ -120,7 +124,7 @@ class Task:
         if not isinstance(registers, Mapping):
             raise InputError(f"registers must map addresses to values, not be a {type(registers).__name__}")
         changes = {_address(address): _fitted(f"register {address:#06x}", registers[address]) for address in registers}
-        known = {**self._origin.inherited, **dict(writes(self))}
+        known = {**self._origin.inherited, **dict(commands.writes(self._commands[:-1]))}
         for name, value in fields.items():
             wanted = find(name, units)
             _address(wanted.address)
@@ -157,10 +161,9 @@ def link_size(task: Task, size: int) -> int:
     return commands.MEETING.into(size, meeting_cores(task) - 1)
 
 
-def writes(task: Task) -> list[tuple[int, int]]:
+def writes(task: Task) -> Sequence[tuple[int, int]]:
     """Each register write in order. The order matters to the lookup table."""
-    parts = map(commands.split, task.words[:-1])
-    return [(address, value) for target, address, value in parts if target == commands.target_of(address)]
+    return task._writes
 
 
 def with_writes(task: Task, extra: Iterable[tuple[int, int]]) -> Task:
