@@ -146,7 +146,7 @@ class AclSession(DeviceSession):
             images[kind] = Image(*files, facts["entry"], facts["code_end"], range(*facts["globals"]), ())
         library = Path(manifest["library"]) if manifest["library"] else None
         ownership = ownership_of(
-            Path(manifest["source"]), map(Path, manifest["include"]), library, Path(manifest["scratch"])
+            Path(manifest["source"]), map(Path, manifest["include"]), library, manifest["generated"]
         )
         facts = kernel["name"], task_type, kernel["has_scheduler"], kernel["parameter_names"]
         return Build(*facts, images, ownership, library), kernel

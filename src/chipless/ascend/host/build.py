@@ -2,24 +2,24 @@
 
 import json
 import shutil
-import zlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from chipless.ascend.chips import CoreKind, TaskType
-from chipless.ascend.host import dialect, library, operators, structs
-from chipless.ascend.host.front_end import HEADER_FOLDERS, LANGUAGE, FrontEnd, generated_header
+from chipless.ascend.host import address_spaces, dialect, library, operators, structs
+from chipless.ascend.host.front_end import HEADER_FOLDERS, FrontEnd, added_headers
 from chipless.ascend.host.structs import Structs
+from chipless.ascend.host.units import Unit
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler, images, local_variables
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.recipes import Source
 
-DEVICE_LANGUAGE = (*LANGUAGE, *local_variables.FLAGS, images.TELL_CALLS_APART)
+DEVICE_LANGUAGE = (*local_variables.FLAGS, images.TELL_CALLS_APART)
 _FACTS, _TEXT = "kernel.json", "kernel.z"
 
 
@@ -55,16 +55,16 @@ class Interface:
         return Structs.of(self.compressed_text, self.live_tilings)
 
 
-def ownership_of(source: Path, include: Iterable[Path], root: Path | None, scratch: Path) -> Ownership:
+def ownership_of(source: Path, include: Iterable[Path], root: Path | None, generated: Iterable[str]) -> Ownership:
     headers = [root / "include", root / "impl"] if root else []
-    return Ownership.of(source, [*include, *headers], (*HEADER_FOLDERS, compiler.home(), scratch))
+    return Ownership.of(source, [*include, *headers], (*HEADER_FOLDERS, compiler.home(), *map(Path, generated)))
 
 
 def build(recipe: Recipe) -> tuple[Build, Interface]:
     source = recipe.source
     root = library.find(source.include)
     decisive_files = (source.path, *sorted(Path(__file__).parent.glob("*.py")))
-    generated = generated_header(), operators.definitions(source.path), root and library.added_files(root)
+    generated = added_headers(root), operators.definitions(source.path)
     key = ("ascend", recipe, generated, HEADER_FOLDERS, [cache.digest(file) for file in decisive_files])
     folder = cache.cached(key, lambda folder: _build_into(folder, recipe))
     facts = json.loads((folder / _FACTS).read_text())
@@ -75,7 +75,7 @@ def build(recipe: Recipe) -> tuple[Build, Interface]:
         facts["has_scheduler"],
         facts["parameter_names"],
         {kind: Image.open(folder / kind) for kind in task_type.kinds},
-        ownership_of(source.path, source.include, root, Path(facts["scratch"])),
+        ownership_of(source.path, source.include, root, facts["generated"]),
         root,
     )
     return built, Interface((folder / _TEXT).read_bytes(), facts["live_tilings"], facts["untold_keys"])
@@ -88,26 +88,29 @@ def _build_into(folder: Path, recipe: Recipe) -> set[Path]:
 
     def build_for(kind: CoreKind) -> set[Path]:
         is_first = kind is first_kind and task_type is not TaskType.MIX_1_1
-        text = first_text if is_first else front_end.preprocess(kind, task_type)
-        cpp = dialect.to_cpp(text)
+        unit = first if is_first else front_end.preprocess(kind, task_type)
+        cpp = dialect.to_cpp(unit.own)
 
         def lower(ir: str) -> str:
             live[kind] = structs.live_tilings(ir)
-            return local_variables.check(ir)
+            return local_variables.check(address_spaces.renumber(ir))
 
-        images.build(cpp, name, folder / kind, language=DEVICE_LANGUAGE, lower=lower)
+        def compile_(text: str, flags: list[str]) -> None:
+            images.build(text, name, folder / kind, language=[*DEVICE_LANGUAGE, *flags], lower=lower)
+
+        unit.compile(cpp, compile_)
         if kind is task_type.kinds[-1]:
-            (folder / _TEXT).write_bytes(zlib.compress(cpp.encode("latin-1"), 1))
-        return set() if is_first else front_end.inputs(text)
+            (folder / _TEXT).write_bytes(structs.compressed(replace(unit, own=cpp)))
+        return set() if is_first else front_end.inputs(unit)
 
     guess, name = recipe.default_task_type or TaskType.VECTOR, recipe.name or "a kernel"
     try:
-        first_text = front_end.preprocess(first_kind := guess.kinds[-1], guess)
-        definition = _choose(recipe, first_text)
-        task_type = definition.task_type or recipe.default_task_type or front_end.usual_task_type(first_text)
+        first = front_end.preprocess(first_kind := guess.kinds[-1], guess)
+        definition = _choose(recipe, first)
+        task_type = definition.task_type or recipe.default_task_type or front_end.usual_task_type(first)
         name = recipe.name or definition.name
         with ThreadPoolExecutor() as pool:
-            inputs = front_end.inputs(first_text).union(*pool.map(build_for, task_type.kinds))
+            inputs = front_end.inputs(first).union(*pool.map(build_for, task_type.kinds))
     except CompileError as error:
         if str(error).startswith(images.ENTRY_FILE):
             raise InputError(_not_an_instance(name, definition)) from None
@@ -118,8 +121,8 @@ def _build_into(folder: Path, recipe: Recipe) -> set[Path]:
         "has_scheduler": definition.has_scheduler,
         "parameter_names": definition.parameter_names,
         "live_tilings": live[task_type.kinds[-1]],
-        "untold_keys": operators.untold_keys(first_text[definition.span]),
-        "scratch": str(scratch),
+        "untold_keys": operators.untold_keys(first.own[definition.span]),
+        "generated": [str(scratch), str(front_end.added)],
     }
     (folder / _FACTS).write_text(json.dumps(facts))
     shutil.rmtree(scratch)
@@ -132,15 +135,17 @@ def _not_an_instance(name: str, definition: dialect.Definition) -> str:
     return f'{name} is a template, is overloaded or is in a namespace. Name one function, as in "ops::{name}<float>"'
 
 
-def _choose(recipe: Recipe, preprocessed: str) -> dialect.Definition:
-    defined = {definition.name: definition for definition in dialect.kernels(preprocessed)}
+def _choose(recipe: Recipe, unit: Unit) -> dialect.Definition:
+    defined = {definition.name: definition for definition in dialect.kernels(unit.own)}
     if recipe.name is None and len(defined) == 1:
         return next(iter(defined.values()))
     wanted = (recipe.name or "").partition("<")[0].rpartition("::")[2].strip()
     if wanted in defined:
         return defined[wanted]
     # A syntax error can hide a kernel, and is then the thing to report.
-    compiler.compile_preprocessed(dialect.to_cpp(preprocessed), [*LANGUAGE, "-fsyntax-only"])
+    unit.compile(
+        dialect.to_cpp(unit.own), lambda text, flags: compiler.compile_preprocessed(text, [*flags, "-fsyntax-only"])
+    )
     offered = f"It defines: {', '.join(defined)}" if defined else "It defines no __global__ function"
     problem = f"has no kernel named {recipe.name!r}" if recipe.name else "needs the name of a kernel"
     raise InputError(f"{recipe.source.path.name} {problem}. {offered}")

@@ -1,12 +1,11 @@
 """What the Ascend compiler reads that is not C++: kernel markers, task types, `[aicore]`, `<<<>>>` and assembly."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from chipless.ascend.chips import GM, TaskType
+from chipless.ascend.host.address_spaces import ATTRIBUTES
 from chipless.report.errors import InputError
 from chipless.toolchain.sources import LITERAL, end_of_brackets, split_arguments
 
@@ -26,18 +25,13 @@ _REGISTER_READERS = {"SYS_CNT": "get_sys_cnt", "PC": "get_pc"}
 # PTO declares this builtin again, which would hide ours.
 _REDECLARED = re.compile(r"(?m)^u?int\d+_t get_block_idx\(\);")
 _CALLEE = re.compile(r"[\w:]+$")
-_GM_QUALIFIER = f"__attribute__((address_space({GM.number})))"
-_GM = re.escape(_GM_QUALIFIER)
-_GM_STRING = re.compile(rf"((?:const\s+{_GM}|{_GM}\s+const)\s+char\s*\*)\s*\w+\s*(?:=|\([^;{{]*\{{)")
-_STRING_VALUE = re.compile(rf'((?:\breturn|[?:=])\s*)(?=")|{LITERAL}')
-_GM_CHARS = rf"(?:const\s+{_GM}|{_GM}(?:\s+const)?)\s+char\s*\*"
-_GM_STRING_PARAMETER = re.compile(rf"{_GM}(?:\s+const)?\s+char\s*(?:const\s*)?\*\s*(?:const\s+)?\w*\s*[,)=]")
-_CONST_CAST = re.compile(rf'const_cast(<{_GM_CHARS}>)(?=\(\s*")')
-_TEMPLATE_ARGUMENTS = r"(?:<(?:[^(){};]|\([^(){};]*\))*?>\s*)?"
-# Before a cast or a condition stands a keyword.
-_DECLARED_NAME = re.compile(r"\b(?!(?:return|if|constexpr|while|for|else|sizeof|decltype|static_assert)\b)(\w+)\s*\($")
-_HAS_STRING = re.compile(r'"|\b__(?:PRETTY_FUNCTION|FUNCTION|func)__\b|\b__builtin_(?:FILE|FUNCTION)\b')
-_PUNCTUATION = re.compile(rf"{LITERAL}|[(){{}}\[\],]")
+_GM = re.escape(ATTRIBUTES[GM.number])
+_CONST_CAST = re.compile(rf'const_cast<((?:const\s+{_GM}|{_GM}(?:\s+const)?)\s+char\s*\*)>(?=\(\s*")')
+_ON_CHIP = {attribute: number for number, attribute in ATTRIBUTES.items() if number != GM.number}
+# As in `__ubuf__ float tile[256];`.
+_ON_CHIP_ARRAY = re.compile(
+    rf"(?:\bstatic +)?({'|'.join(map(re.escape, _ON_CHIP))})( +[\w:<> ]+?) +(\w+) *((?:\[[^];\n]+\] *)+);"
+)
 # As in `template <class T, T... values> struct List`.
 _VALUE_LIST = re.compile(
     r"template\s*<\s*(?:class|typename)\s+(\w+)\s*,\s*\1\s*\.\.\.\s*\w*\s*>\s*(?:struct|class)\s+(\w+)"
@@ -95,11 +89,16 @@ def kernels(preprocessed: str) -> list[Definition]:
 
 def to_cpp(preprocessed: str) -> str:
     """Standard C++ with every line where it was. A launch from host code is dropped, since only the kernel runs."""
-    text = _MARKER.sub(lambda match: blank(match[0]) if match[1] else match[0], preprocessed)
+    text = preprocessed
     for launch in _launches_last_first(text):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{blank(text[start:end])}{text[end:]}"
-    return _retype_packs(_cast_arguments(_cast_strings(_replace_assembly(_REDECLARED.sub("", text)))))
+    return _retype_packs(_ON_CHIP_ARRAY.sub(_placed, _REDECLARED.sub("", headers_to_cpp(text))))
+
+
+def headers_to_cpp(preprocessed: str) -> str:
+    """The part of that which Huawei's AscendC headers need."""
+    return _CONST_CAST.sub(r"(\1)", _replace_assembly(_without_markers(preprocessed)))
 
 
 def insert(text: str, insertions: Iterable[tuple[int, str]]) -> str:
@@ -144,63 +143,20 @@ def _replace_assembly(text: str) -> str:
     return text
 
 
-def _cast_strings(text: str) -> str:
-    """String literals live in GM, so they may initialise, or be returned as, a `const __gm__ char*`."""
-    for declaration in reversed(list(_GM_STRING.finditer(text))):
-        start = declaration.end() - 1
-        end = end_of_brackets(text, start) if text[start] == "{" else text.find(";", start)
-        cast = partial(_with_cast, declaration[1])
-        text = text[:start] + _STRING_VALUE.sub(cast, text[start:end]) + text[end:]
-    return text
+def _without_markers(text: str) -> str:
+    return _MARKER.sub(lambda match: blank(match[0]) if match[1] else match[0], text)
 
 
-def _cast_arguments(text: str) -> str:
-    """They may also be passed to a parameter of that type, in any later call of the function or the constructor."""
-    text = _CONST_CAST.sub(lambda match: f"({match[1][1:-1]})", text)
-    declared: dict[str, dict[int, int]] = defaultdict(dict)
-    for parameter in _GM_STRING_PARAMETER.finditer(text):
-        opening = _opening_before(text, parameter.start())
-        if name := _DECLARED_NAME.search(text[max(opening - 128, 0) : opening + 1]):
-            place = len(split_arguments(text[opening + 1 : parameter.start()])) - 1
-            declared[name[1]].setdefault(place, opening)
-    insertions = []
-    for function, places in declared.items():
-        for call in re.finditer(
-            rf"{function}(?<!\w{function})(?<!std::{function})(?:\s+\w+)?\s*{_TEMPLATE_ARGUMENTS}[({{]", text
-        ):
-            for place, (start, end) in enumerate(_arguments(text, call.end() - 1)):
-                argument = _LINE_MARKER.sub("", text[start:end])
-                if (
-                    places.get(place, end) < start
-                    and _HAS_STRING.search(argument)
-                    and not re.search(r"\bchar\b.*=", argument)
-                ):
-                    insertions += [(start, f"(const {_GM_QUALIFIER} char*)("), (end, ")")]
-    return insert(text, insertions)
-
-
-def _opening_before(text: str, position: int) -> int:
-    depth = 1
-    while depth and position and text[position] not in ";{}":
-        position -= 1
-        depth += (text[position] == ")") - (text[position] == "(")
-    return position
-
-
-def _arguments(text: str, opening: int) -> Iterator[tuple[int, int]]:
-    depth, start = 0, opening + 1
-    for mark in _PUNCTUATION.finditer(text, opening):
-        depth += (mark[0] in "({[") - (mark[0] in ")}]")
-        if not depth or (depth == 1 and mark[0] == ","):
-            yield start, mark.start()
-            start = mark.end()
-        if not depth:
-            return
+def _placed(array: re.Match[str]) -> str:
+    """clang has no variables in an address space, so the array becomes a reference to a place of its own."""
+    attribute, element, name, lengths = array.groups()
+    kind, place = f"chipless_type_of_{name}", f"::chipless::place_array({_ON_CHIP[attribute]}, sizeof({{}}))"
+    return f"using {kind} = {attribute}{element}{lengths}; static {kind}& {name} = *({kind}*){place.format(kind)};"
 
 
 def _retype_packs(text: str) -> str:
     """In `template <class T, size_t... n> struct X<List<T, n...>>`, today's clang ranks X's forms only if n is of T."""
-    lists = "|".join(name for _, name in _VALUE_LIST.findall(text))
+    lists = "|".join(["integer_sequence", *(name for _, name in _VALUE_LIST.findall(text))])
 
     def retype(match: re.Match[str]) -> str:
         head = match[0][: match.end(1) - match.start()]
@@ -213,11 +169,7 @@ def _retype_packs(text: str) -> str:
             )
         return retyped + match[0][len(head) :]
 
-    return _SPECIALIZATION.sub(retype, text) if lists else text
-
-
-def _with_cast(pointer_type: str, match: re.Match[str]) -> str:
-    return f"{match[1]}({' '.join(pointer_type.split())})" if match[1] else match[0]
+    return _SPECIALIZATION.sub(retype, text)
 
 
 def _definition_at(text: str, marker: int) -> Definition | None:

@@ -1,23 +1,23 @@
 """Preprocesses a source file as the Ascend compiler would, on Huawei's AscendC headers if there are any, or on ours."""
 
-import functools
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from chipless.ascend.chips import SPACES, CoreKind, TaskType
-from chipless.ascend.host import dialect, library, library_hooks, operators
+from chipless.ascend.chips import CoreKind, TaskType
+from chipless.ascend.host import address_spaces, library, operators, tiling_definitions
+from chipless.ascend.host.units import Unit
 from chipless.ascend.instructions import INTRINSICS
 from chipless.report.errors import CompileError
-from chipless.toolchain import compiler, sources
+from chipless.toolchain import cache, compiler, sources
 
 INCLUDE = Path(__file__).parents[1] / "include"
 TOOLKIT = INCLUDE / "toolkit"
 HEADER_FOLDERS = (INCLUDE, compiler.INCLUDE)
-LANGUAGE = ("-Wno-missing-template-arg-list-after-template-kw", "-Wno-c++11-narrowing")
-"""The maker's compiler is an older clang, which accepts these."""
+LANGUAGE = ("-Wno-missing-template-arg-list-after-template-kw", "-Wno-c++11-narrowing", *address_spaces.FLAGS)
+"""The maker's compiler is an older clang, which accepts what those two warnings refuse."""
 
 _PREDEFINED = {"__CCE__": "1", "__CCE_AICORE__": "220", "__NPU_ARCH__": "2201"}
 _PREDEFINED_BY_CORE = {
@@ -29,8 +29,6 @@ _PARTS_OF_SUBSET = (
     *("kernel_tensor.h", "kernel_tpipe.h", "kernel_common.h", "kernel_utils.h", "kernel_operator_intf.h"),
 )
 _RUNTIME_HEADERS = ("acl/acl.h", "acl/acl_rt.h", "runtime/rt.h", "runtime/rt_ffts.h")
-_FILE = re.compile(r'\n# \d+ "([^\n]*)"[^\n]*')
-_ROUNDABOUT_FILE = re.compile(r'(\n# \d+ ")(/[ !#-\[\]-~]*/\.\./[ !#-\[\]-~]*)(?=")')
 _NAMES_THE_CUBE = re.compile(
     r"\b(?:Mmad\w*|Fixpipe|LoadData\w*|MatmulImpl|KfcCommClient|MatmulType|mad|asc_mmad\w*)\s*[(<]"
 )
@@ -40,15 +38,22 @@ _BEYOND_SUBSET = re.compile(
 )
 
 
-def generated_header() -> str:
-    lines = [f"#define {space.qualifier} __attribute__((address_space({number})))" for number, space in SPACES.items()]
-    lines += [f"CHIPLESS_ADDRESS_SPACE({number})" for number in SPACES]
-    lines += INTRINSICS.declarations()
-    return "\n".join(lines) + "\n"
+def added_headers(root: Path | None) -> Path:
+    """A folder of the headers that come before all others. Its path is in precompiled headers, so it must last."""
+    generated = "\n".join([*address_spaces.declarations(), *INTRINSICS.declarations(), ""])
+
+    def build(folder: Path) -> list[Path]:
+        _write_added(folder, root)
+        (folder / "cce_generated.h").write_text(generated)
+        ours = (__file__, library.__file__, tiling_definitions.__file__)
+        return [*map(Path, ours), *(library.decisive_files(root) if root else ())]
+
+    names = root and (library.header_names(root), sorted(TOOLKIT.rglob("*.h")))
+    return cache.cached(("ascend added headers", INCLUDE, root, names, generated), build)
 
 
-def write_added(folder: Path, root: Path | None) -> None:
-    """The headers that come before all others. A real installation's runtime would not match ours."""
+def _write_added(folder: Path, root: Path | None) -> None:
+    """A real installation's runtime would not match ours."""
     files = library.added_files(root) if root else _added_to_subset()
     ours = {name: INCLUDE / name for name in _RUNTIME_HEADERS}
     ours |= {str(path.relative_to(TOOLKIT)): path for path in TOOLKIT.rglob("*.h") if root}
@@ -69,10 +74,9 @@ class FrontEnd:
         self._library_folders = tuple(f"{self.library}/{part}/" for part in ("include", "impl") if self.library)
         self.host_structs = operators.definitions(self.source)
         self.defines = operators.type_macros(self.defines) | dict(self.defines)
-        self._added = self.scratch / "added"
-        write_added(self._added, self.library)
-        (self._added / "cce_generated.h").write_text(generated_header())
-        (self._added / "chipless_defines.h").write_text(self._macros(), "utf-8")
+        self.added = added_headers(self.library)
+        self.scratch.mkdir(exist_ok=True)
+        (self.scratch / "chipless_defines.h").write_text(self._macros(), "utf-8")
 
     @property
     def _search(self) -> tuple[Path, ...]:
@@ -81,52 +85,46 @@ class FrontEnd:
         return (*self.include, *library.search_path(self.library), *HEADER_FOLDERS)
 
     def preprocess(
-        self, kind: CoreKind, task_type: TaskType, *, prelude: Iterable[Path] = (), flags: Iterable[str] = ()
-    ) -> str:
+        self,
+        kind: CoreKind,
+        task_type: TaskType,
+        *,
+        prelude: Iterable[Path] = (),
+        macros: Iterable[str] = (),
+        parsing: Iterable[str] = (),
+    ) -> Unit:
         """The caller's macros follow our headers, so that one named T or A leaves their templates alone."""
         headers = [INCLUDE / "cce.h", *prelude, *[INCLUDE / "ascendc" / "library.h"] * bool(self.library)]
-        forced = [word for each in (*headers, self._added / "chipless_defines.h") for word in ("-include", str(each))]
+        forced = [word for each in (*headers, self.scratch / "chipless_defines.h") for word in ("-include", str(each))]
         defines = _PREDEFINED | _PREDEFINED_BY_CORE[kind]
         if self.library and self.source.suffix == ".asc":
             defines["__NPU_DEVICE__"] = "1"
         if task_type is TaskType.MIX_1_1:
             defines["__MIX_CORE_AIC_RATION__"] = "1"
-        text = compiler.preprocess(
-            self.source, self.scratch, include=(self._added, *self._search), defines=defines, language=[*forced, *flags]
-        )
-        if self.library:
-            text = _with_direct_paths(text)
-        own = self.own_text(text)
-        text = operators.with_tiling_structs(text, own, self.source, self.host_structs, self.defines)
-        if "workspace" in own.lower():
-            text = operators.with_workspaces(text, own, dialect.kernels(text))
-        return library_hooks.hooked(text) if self.library else text
+        parsing, search = [*LANGUAGE, *parsing], (self.added, *self._search)
+        flags = [*forced, *parsing, *macros]
+        text = compiler.preprocess(self.source, self.scratch, include=search, defines=defines, language=flags)
+        shared = (*(f"{each}/" for each in (*HEADER_FOLDERS, compiler.home(), self.added)), *self._library_folders)
+        unit = Unit.split(text, shared, bool(self.library), parsing)
+        own = operators.with_tiling_structs(unit.own, unit.runs, self.source, self.host_structs, self.defines)
+        return replace(unit, own=operators.with_workspaces(own))
 
-    def own_text(self, text: str) -> str:
-        """Without what comes from AscendC's headers, ours or the compiler's."""
-        others = [f"{each}/" for each in (*HEADER_FOLDERS, compiler.home(), self.scratch)]
-        others += self._library_folders
-        _, *parts = _FILE.split(text)
-        return "".join(
-            body for file, body in zip(parts[::2], parts[1::2], strict=True) if not file.startswith(tuple(others))
-        )
-
-    def inputs(self, text: str) -> set[Path]:
+    def inputs(self, unit: Unit) -> set[Path]:
         """What decided the text. To try each of the library's includes in each folder would take many seconds."""
-        files = set(_FILE.findall(text))
+        files = {os.path.normpath(file) if file.startswith(self._library_folders) else file for file in unit.files}
         theirs = {file for file in files if file.startswith(self._library_folders)}
         ours = sources.inputs("".join(f'# 1 "{file}"\n' for file in files - theirs), self._search)
         names = {"impl", "include", "utils", *(file.rpartition("/")[2] for file in theirs)} if theirs else ()
         shadows = {folder / name for folder in self.include for name in names}
         found = ours | shadows | sources.files("".join(f'# 1 "{file}"\n' for file in theirs))
-        return {path for path in found if not str(path).startswith(f"{self.scratch}/")}
+        return {path for path in found if not str(path).startswith((f"{self.scratch}/", f"{self.added}/"))}
 
-    def usual_task_type(self, text: str) -> TaskType:
+    def usual_task_type(self, unit: Unit) -> TaskType:
         """For a kernel that states none. On a vector core, Huawei's headers would skip the cube's work in silence."""
-        return TaskType.MIX_1_2 if self.library and _NAMES_THE_CUBE.search(self.own_text(text)) else TaskType.VECTOR
+        return TaskType.MIX_1_2 if self.library and _NAMES_THE_CUBE.search(unit.own) else TaskType.VECTOR
 
     def explained(self, error: CompileError) -> str:
-        text = str(error)
+        text = address_spaces.named(str(error))
         if macro := re.search(r"(?:identifier|type name) '(DTYPE_\w+)'", text):
             return (
                 f"{text}\nAn operator's build defines {macro[1]} as that array's type. Define it, as half for example."
@@ -146,12 +144,6 @@ class FrontEnd:
         if self.host_structs.structs:
             lines += [f'#include "{library.TILING_STRUCTS}"', operators.STRUCTS_GO_HERE]
         return "\n".join(lines) + "\n"
-
-
-def _with_direct_paths(text: str) -> str:
-    """Huawei's headers include each other through so many `..` that their paths make up a third of the text."""
-    direct = functools.cache(os.path.realpath)
-    return _ROUNDABOUT_FILE.sub(lambda marker: f"{marker[1]}{direct(marker[2])}", text)
 
 
 def _added_to_subset() -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Finds Huawei's own AscendC headers, and supplies the files that their installation would have added."""
 
+import itertools
 import os
 import platform
 import re
@@ -14,6 +15,7 @@ _SEARCHED = (
     *("impl/adv_api", "impl/basic_api", "impl/c_api", "impl/utils", "", "include", "include/adv_api"),
     *("include/basic_api", "include/c_api", "include/utils"),
 )
+_LINKS = "impl/adv_api/cmake/kernel_headers.cmake"
 _LINK = re.compile(r"CREATE_LINK\s+(\S+)\s+\S*/asc/include/adv_api/(\S+)")
 ENTRANCES = ("kernel_operator.h", "kernel_basic_intf.h", "kernel_vec_intf.h", "kernel_cube_intf.h")
 TEMPLATE_KEYS = "ascendc/host_api/tiling/template_argument.h"
@@ -35,12 +37,22 @@ def search_path(root: Path) -> list[Path]:
     return [root / part for part in _SEARCHED]
 
 
+def header_names(root: Path) -> list[str]:
+    """With the contents of `decisive_files`, these decide the added files."""
+    walks = (*os.walk(root / "include/adv_api"), *itertools.islice(os.walk(root / "impl/basic_api"), 1))
+    return sorted(f"{folder}/{name}" for folder, _, names in walks for name in names)
+
+
+def decisive_files(root: Path) -> list[Path]:
+    return [root / _LINKS, *(root / "include/adv_api").rglob("*tilingdata.h")]
+
+
 def added_files(root: Path) -> dict[str, str]:
     """The text of each. An installation has most of them as links, which a checkout only lists."""
     advanced = root / "include" / "adv_api"
     real = {str(path.relative_to(advanced)): path for path in advanced.rglob("*.h")}
     aliases: dict[str, Path] = {}
-    for listing in root.glob("impl/adv_api/cmake/kernel_headers.cmake"):
+    for listing in root.glob(_LINKS):
         for target, name in _LINK.findall(listing.read_text("latin-1")):
             target = os.path.normpath(Path(name).parent / target)
             inside = (key for key in real if key == target or key.startswith(f"{target}/"))

@@ -114,7 +114,7 @@ _OTHERS = (
         + _DUMP.format("PrimT<T>", "GetPhyType(TPosition($0.GetPosition()))", "$0.GetPhyAddr()"),
     ),
 )
-_PARAMETERS = r"\(((?:[^(){};]|\(\(\w+\(\d+\)\)\))*)\)\s*(?:const\s*)?\{"
+_PARAMETERS = r"\(((?:[^(){};]|\(\(\w+(?:\(\d+\))?\)\))*)\)\s*(?:const\s*)?\{"
 
 
 def hooked(text: str) -> str:

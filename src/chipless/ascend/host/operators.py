@@ -7,7 +7,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from chipless.ascend.chips import GM
 from chipless.ascend.host import dialect, tiling_definitions
+from chipless.ascend.host.address_spaces import ATTRIBUTES
 from chipless.ascend.host.tiling_definitions import Definitions
 
 NO_KEY = "0x0000000000000000UL"
@@ -18,6 +20,7 @@ STRUCTS_GO_HERE = "using chipless_tiling_structs = void;"
 
 _DEFAULT_STRUCT = "the_struct_given_to_REGISTER_TILING_DEFAULT"
 _REGISTERED = re.compile(r'::chipless::Registers<([^;]*?)>::(?:as_default|for_key\(\s*"([^;]*)"\s*\))')
+_DEFINED = re.compile(r"(?:struct|class)\s+(\w+)\s*[{:]")
 _KEY_TEST = re.compile(rf"{NO_KEY} == \(\(*([^()]*)\)")
 _AUTO_SYNC = re.compile(r"(?m)^[^#\n]*--cce-auto-sync(?:=(\w+))?")
 _USES_WORKSPACE = re.compile(r"\b(?:GetUserWorkspace|GetSysWorkSpacePtr)\b")
@@ -66,17 +69,16 @@ def untold_keys(own_text: str) -> list[str]:
     return [] if any(re.fullmatch(r"0+[uUlL]*", key) for key in keys) else keys
 
 
-def with_tiling_structs(text: str, own_text: str, source: Path, host: Definitions, defines: Mapping[str, str]) -> str:
-    registered = _REGISTERED.findall(own_text)
+def with_tiling_structs(
+    text: str, headers: list[str], source: Path, host: Definitions, defines: Mapping[str, str]
+) -> str:
+    registered = _REGISTERED.findall(text)
     default = next((name for name, condition in registered if not condition), None) or _registered(
         source, host, defines
     )
-    named = set(re.findall(r"\w+", own_text)) | ({default} if _DEFAULT_STRUCT in own_text else set())
-    missing = {
-        name: fields
-        for name, fields in host.structs.items()
-        if not re.search(rf"(?:struct|class)\s+{name}\s*[{{:]", text)
-    }
+    named = set(re.findall(r"\w+", text)) | ({default} if _DEFAULT_STRUCT in text else set())
+    defined = {name for each in (text, *headers) for name in _DEFINED.findall(each)} if host.structs else set()
+    missing = {name: fields for name, fields in host.structs.items() if name not in defined}
     text = text.replace(STRUCTS_GO_HERE, tiling_definitions.to_cpp(missing, filter(named.__contains__, missing)), 1)
     for name, condition in reversed(registered):
         if condition and default:
@@ -84,18 +86,18 @@ def with_tiling_structs(text: str, own_text: str, source: Path, host: Definition
     return text.replace(_DEFAULT_STRUCT, " ".join(default.split())) if default else text
 
 
-def with_workspaces(text: str, own_text: str, kernels: list[dialect.Definition]) -> str:
+def with_workspaces(text: str) -> str:
     """A kernel is given the user's part of its workspace, which follows the system's."""
-    if not _USES_WORKSPACE.search(own_text):
+    if not _USES_WORKSPACE.search(text):
         return text
     insertions = []
-    for kernel in kernels:
+    for kernel in dialect.kernels(text):
         marked = re.findall(
             r'annotate\("workspace"\)[^,]*?(\w+)\s*[,)]\s*(?![,)])', text[kernel.span.start : kernel.body + 1]
         )
         names = marked or [name for name in kernel.parameter_names if "workspace" in name.lower()]
         if names:
-            pointer, name = "__attribute__((address_space(1))) uint8_t*", names[-1]
+            pointer, name = f"{ATTRIBUTES[GM.number]} uint8_t*", names[-1]
             system = f"AscendC::SetSysWorkspaceForce(({pointer})ascendc_system_workspace(({pointer}){name}));"
             user = f"if ({name}) const_cast<std::remove_const_t<decltype({name})>&>({name}) ="
             insertions.append(

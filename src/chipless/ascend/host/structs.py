@@ -1,25 +1,25 @@
 """Fills a kernel's struct from a dict, by the layout that the compiler gave it."""
 
 import hashlib
+import json
 import re
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chipless.ascend.host.front_end import LANGUAGE
+from chipless.ascend.host.units import Unit
 from chipless.machine.arguments import describe, number
 from chipless.machine.arrays import as_array
 from chipless.report.errors import InputError
 from chipless.toolchain import cache, compiler
 from chipless.toolchain.values import BFLOAT16
 
-_FLAGS = (
-    *("-fsyntax-only", "-Xclang", "-fdump-record-layouts-complete", "-Xclang", "-fdump-record-layouts-canonical"),
-    *LANGUAGE,
-)
+_FLAGS = ("-fsyntax-only", "-Xclang", "-fdump-record-layouts-complete", "-Xclang", "-fdump-record-layouts-canonical")
+_LIBRARY_STRUCT = re.compile(r"using AscendC::tiling::(\w+);")
 _RECORD = re.compile(r"(?m)^\*\*\* Dumping AST Record Layout\n +0 \| \w+ (.*)\n((?:.+\n)*?) +\| \[sizeof=(\d+)")
 _MEMBER = re.compile(r"(?m)^ *(\d+) \|   (\S.*) (\w+|\(base\))$")
 _TILING = re.compile(r"chipless::Tiling<(\d+), ")
@@ -42,6 +42,11 @@ def live_tilings(ir: str) -> list[str]:
     return sorted(set(_LIVE_USE.findall(ir)))
 
 
+def compressed(unit: Unit) -> bytes:
+    """What `Structs.of` needs. The author's text must be standard C++ by now."""
+    return zlib.compress(json.dumps(astuple(unit)).encode(), 1)
+
+
 class Structs(NamedTuple):
     layouts: dict[str, tuple[int, dict[str, tuple[int, str]]]]
     """Each struct's size, and each field's offset and type."""
@@ -53,8 +58,12 @@ class Structs(NamedTuple):
         """It takes another run of the compiler, so it waits until a launch is given a dict."""
 
         def write(folder: Path) -> list[Path]:
-            text = zlib.decompress(compressed_text).decode("latin-1")
-            (folder / "layouts").write_text(compiler.compile_preprocessed(text, list(_FLAGS)), "latin-1")
+            unit = Unit(*json.loads(zlib.decompress(compressed_text)))
+            # A struct of a precompiled header is laid out only if something asks for its size.
+            names = (name for run in unit.runs for name in _LIBRARY_STRUCT.findall(run) if name in unit.own)
+            asked = unit.own + "".join(f"\nstatic_assert(sizeof(AscendC::tiling::{name}));" for name in names)
+            dump = unit.compile(asked, lambda text, flags: compiler.compile_preprocessed(text, [*flags, *_FLAGS]))
+            (folder / "layouts").write_text(dump, "latin-1")
             return []
 
         folder = cache.cached(("ascend structs", hashlib.sha256(compressed_text).hexdigest(), _FLAGS), write)

@@ -1,4 +1,4 @@
-// What the Ascend compiler gives a kernel with no include. build.py adds the qualifiers and the intrinsics.
+// What the Ascend compiler gives a kernel with no include. front_end.py adds the qualifiers and the intrinsics.
 #pragma once
 #include <chipless/device.h>
 
@@ -71,6 +71,17 @@ template <class D, class T, class L, class C> void vmrgsort4(D dst, T** lists, L
     const auto list = [&](int number) { return lists[uint64_t(config) >> (8 + number) & 1 ? number : 0]; };
     vmrgsort4(dst, list(0), list(1), list(2), list(3), lengths, config);
 }
+
+namespace chipless {
+// The address of an array that is declared in a memory of the chip. Each follows the last, from 0, aligned as a
+// fractal or a result of the cube needs. L1 and UB come before those memories.
+inline uint64_t place_array(int space, uint64_t size) {
+    static uint64_t ends[16];
+    const uint64_t alignment = space <= 3 ? 32 : space <= 5 ? 512 : space == 6 ? 1024 : 128;
+    const uint64_t start = (ends[space] + alignment - 1) / alignment * alignment;
+    return ends[space] = start + size, start;
+}
+}  // namespace chipless
 
 namespace cce {
 template <class... Arguments> void printf(Arguments...) { cce_printf(); }

@@ -10,7 +10,7 @@ from chipless.ascend.host import library, toolkit
 from chipless.ascend.host.cc.command import Command, SourceFile
 from chipless.ascend.host.cc.kernels import compile_kernels
 from chipless.ascend.host.cc.system_libraries import has_built, system_libraries
-from chipless.ascend.host.front_end import INCLUDE, TOOLKIT, write_added
+from chipless.ascend.host.front_end import INCLUDE, TOOLKIT, added_headers
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler
 
@@ -49,8 +49,7 @@ def _build_in(scratch: Path, command: Command) -> None:
 def _compile_host(command: Command, source: SourceFile, output: Path, scratch: Path, headers: Path) -> None:
     search, forced = [headers, INCLUDE, *command.include, TOOLKIT], []
     if source.language != "c" and (root := library.find(command.include)):
-        write_added(scratch / "added", root)
-        search = [scratch / "added", *search, *library.search_path(root)]
+        search = [added_headers(root), *search, *library.search_path(root)]
         forced = ["-include", str(TOOLKIT / "tiling_log.h")]
     flags = [*_HOST, *(f"-I{folder}" for folder in search), *forced, *command.preprocessor]
     tool, standard = ("cc", []) if source.language == "c" else ("c++", command.standard)

@@ -11,20 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from chipless.ascend.chips import CoreKind, TaskType
-from chipless.ascend.host import dialect, operators
+from chipless.ascend.host import address_spaces, dialect, operators
 from chipless.ascend.host.build import DEVICE_LANGUAGE
 from chipless.ascend.host.cc import dead_code
 from chipless.ascend.host.cc.command import Command
-from chipless.ascend.host.front_end import INCLUDE, LANGUAGE, FrontEnd
+from chipless.ascend.host.front_end import INCLUDE, FrontEnd
+from chipless.ascend.host.units import Unit
 from chipless.report.errors import CompileError
 from chipless.toolchain import compiler, images, local_variables, sources
 from chipless.toolchain.values import CType
 
 MANIFEST = "manifest.json"
 
-_HOST_LANGUAGE = ["-fexceptions", "-frtti", "-fthreadsafe-statics", *LANGUAGE]
-# Host code beside a kernel may throw, so it must still parse.
-_DEVICE_LANGUAGE = ["-fexceptions", "-frtti", "-fignore-exceptions", *DEVICE_LANGUAGE]
+# Host code beside a kernel may throw, so it must parse for the device too.
+_PARSING = ["-fexceptions", "-frtti"]
+_DEVICE_LANGUAGE = ["-fignore-exceptions", *DEVICE_LANGUAGE]
 _OFFER = re.compile(rf"call void @chipless_offer\(ptr noundef ({dead_code.SYMBOL}), (.*), i32 noundef (\d+)\)")
 _ESCAPE = re.compile(r"\\([0-9A-F]{2}|\\)")
 # The device's globals are constructed on the host too, where nothing reads them.
@@ -60,19 +61,20 @@ def compile_kernels(command: Command, source: Path, output: Path, scratch: Path,
 def _compile(command: Command, front_end: FrontEnd, output: Path, headers: Path) -> None:
     scratch = front_end.scratch
 
-    def preprocess(kind: CoreKind, task_type: TaskType) -> str:
-        flags = [*_HOST_LANGUAGE, *command.standard, *command.preprocessor]
-        return front_end.preprocess(kind, task_type, prelude=[INCLUDE / "chipless_launch.h"], flags=flags)
+    def preprocess(kind: CoreKind, task_type: TaskType) -> Unit:
+        prelude, parsing = [INCLUDE / "chipless_launch.h"], [*_PARSING, *command.standard]
+        macros = ["-fthreadsafe-statics", *command.preprocessor]
+        return front_end.preprocess(kind, task_type, prelude=prelude, macros=macros, parsing=parsing)
 
     guess = command.task_type or TaskType.VECTOR
-    text = preprocess(first_kind := guess.kinds[-1], guess)
-    definitions, usual = dialect.kernels(text), command.task_type or front_end.usual_task_type(text)
+    unit = preprocess(first_kind := guess.kinds[-1], guess)
+    definitions, usual = dialect.kernels(unit.own), command.task_type or front_end.usual_task_type(unit)
     task_types = {each.task_type or usual for each in definitions}
     # One build serves all the kernels of a file, so it is for one vector core to each cube only if they all are.
     shared = TaskType.MIX_1_1 if {each for each in task_types if each.mixed} == {TaskType.MIX_1_1} else guess
     built = {
         kind: _build_image(
-            command, text if (kind, shared) == (first_kind, guess) else preprocess(kind, shared), usual, scratch / kind
+            unit if (kind, shared) == (first_kind, guess) else preprocess(kind, shared), usual, scratch / kind
         )
         for kind in sorted({kind for each in task_types for kind in each.kinds})
     }
@@ -80,7 +82,7 @@ def _compile(command: Command, front_end: FrontEnd, output: Path, headers: Path)
         "source": str(front_end.source),
         "include": list(map(str, command.include)),
         "library": front_end.library and str(front_end.library),
-        "scratch": str(scratch),
+        "generated": [str(scratch), str(front_end.added)],
         "auto_sync": command.auto_sync,
         "images": built,
     }
@@ -89,21 +91,23 @@ def _compile(command: Command, front_end: FrontEnd, output: Path, headers: Path)
         for kind in built:
             archive.write(scratch / f"{kind}.so", f"{kind}.so")
     signatures = {each["name"]: each["signature"] for image in built.values() for each in image["kernels"].values()}
-    plain = _plain(text, definitions) & signatures.keys()
+    plain = _plain(unit.own, definitions) & signatures.keys()
     for name in plain:
         (headers / f"aclrtlaunch_{name}.h").write_text(_launch_header(name, signatures[name]))
-    host = _rewrite(text, definitions, lambda _, each, body: _host_body(each, body, each.name in plain))
+    host = _rewrite(unit.own, definitions, lambda _, each, body: _host_body(each, body, each.name in plain))
     host += f'\nasm(".pushsection .rodata\\nchipless_bundle: .incbin \\"{bundle}\\"\\n.popsection");\n'
     host += f"namespace chipless {{ namespace {{ const uint64_t bundle_size = {bundle.stat().st_size}; }} }}\n"
     host += _NO_DEVICE_CALLS
-    compiler.compile_preprocessed(host, [*_HOST_LANGUAGE, *command.standard, *command.host, "-c", "-o", str(output)])
+    output_flags = ["-fthreadsafe-statics", *command.host, "-c", "-o", str(output)]
+    unit.compile(host, lambda text, flags: compiler.compile_preprocessed(text, [*flags, *output_flags]))
     if command.dependencies:
-        _write_dependencies(command, output, text, scratch)
+        _write_dependencies(command, output, unit, (scratch, front_end.added))
 
 
-def _build_image(command: Command, text: str, usual: TaskType, stem: Path) -> dict[str, Any]:
-    definitions = dialect.kernels(text)
-    ir = images.to_ir(_rewrite(text, definitions, _device_body) + _DISPATCH, [*_DEVICE_LANGUAGE, *command.standard])
+def _build_image(unit: Unit, usual: TaskType, stem: Path) -> dict[str, Any]:
+    definitions = dialect.kernels(unit.own)
+    cpp = _rewrite(unit.own, definitions, _device_body) + _DISPATCH
+    ir = unit.compile(cpp, lambda text, flags: images.to_ir(text, [*flags, *_DEVICE_LANGUAGE]))
     defined = dead_code.items(ir)
     kernels: dict[str, dict[str, Any]] = {}
     entries: list[str] = []
@@ -121,7 +125,7 @@ def _build_image(command: Command, text: str, usual: TaskType, stem: Path) -> di
     table = f"@chipless_entries = hidden constant [{len(entries)} x ptr] [{', '.join(entries)}]"
     ir = ir.replace(defined["@chipless_entries"], table)
     pruned = dead_code.prune(ir, [name for name in defined if name.startswith("@chipless_")])
-    return images.assemble(local_variables.check(pruned), stem) | {"kernels": kernels}
+    return images.assemble(local_variables.check(address_spaces.renumber(pruned)), stem) | {"kernels": kernels}
 
 
 def _string_in(constant: str) -> str:
@@ -191,10 +195,11 @@ def _launch_header(name: str, signature: list[int]) -> str:
     )
 
 
-def _write_dependencies(command: Command, output: Path, text: str, scratch: Path) -> None:
+def _write_dependencies(command: Command, output: Path, unit: Unit, generated: tuple[Path, ...]) -> None:
     flags = [flag for flag in command.dependencies if flag not in ("-MD", "-MMD", "-MP")]
     values = dict(zip(flags[::2], flags[1::2], strict=True))
-    read = (path for path in sources.files(text) if not path.is_relative_to(scratch))
+    files = sources.files("".join(f'# 1 "{file}"\n' for file in unit.files))
+    read = (path for path in files if not any(map(path.is_relative_to, generated)))
     names = " ".join(sorted(str(path).replace(" ", "\\ ") for path in read))
     target = values.get("-MT") or values.get("-MQ") or output
     Path(values.get("-MF") or output.with_suffix(".d")).write_text(f"{target}: {names}\n")

@@ -13,6 +13,12 @@
 
 template <class A, class... None> constexpr A abs(A value, None...) { return value < 0 ? -value : value; }
 
+// A string literal suits the C library's printf better than Huawei's, and the values suit it worse. These beat both.
+inline int printf(const char* text) __attribute__((enable_if(true, ""))) { return ascendc_printf(text); }
+template <class First, class... Rest> int printf(const char* format, First first, Rest... rest) {
+    return ascendc_printf(format, first, rest...);
+}
+
 enum mem_t : int {};
 enum vpart_t { L128, H128 };
 // The registers of later chips.

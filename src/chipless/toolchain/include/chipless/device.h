@@ -31,17 +31,13 @@ template <class T> constexpr uint64_t element() {
     else return sizeof(T) > 8 ? OTHER : I8 + 2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>;
 }
 
-// A target specialises this for each of its address spaces, with CHIPLESS_ADDRESS_SPACE.
+// A target specialises this for each of its address spaces.
 template <class T> struct Type {
     static constexpr uint64_t code = element<T>();
 };
 template <class T> struct Type<T*> {
     static constexpr uint64_t code = HOST_SPACE << 8 | element<std::remove_cv_t<T>>();
 };
-#define CHIPLESS_ADDRESS_SPACE(N)                                                            \
-    template <class T> struct chipless::Type<__attribute__((address_space(N))) T*> {         \
-        static constexpr uint64_t code = N << 8 | chipless::element<std::remove_cv_t<T>>(); \
-    };
 
 template <class T> void put(uint64_t*& words, T value) {
     if constexpr (std::is_class_v<T> && std::is_convertible_v<T, int64_t>) {

@@ -1,0 +1,99 @@
+"""A preprocessed file, with the author's text apart from that of the headers that every kernel shares.
+
+Huawei's headers and the C++ library make up six megabytes, and a kernel a few pages. So only the author's text is
+rewritten for each build. The rest is compiled once, into a precompiled header.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from chipless.ascend.host import dialect, library_hooks
+from chipless.report.errors import CompileError
+from chipless.toolchain import cache, compiler
+
+_MARKER = re.compile(r'(\n# \d+ "([^\n]*)"[^\n]*)')
+_NESTING = re.compile(r'(\n# \d+ "[^\n]*") [12]')
+_PLACE_OF_RUN = re.compile(r"\n#run (\d+)")
+_ROUNDABOUT_FILE = re.compile(r'(\n# \d+ ")(/[ !#-\[\]-~]*/\.\./[ !#-\[\]-~]*)(?=")')
+_PRECOMPILED = "headers.pch"
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Unit:
+    own: str
+    """With a line such as `#run 2` in the place of each run."""
+    runs: list[str]
+    """Each stretch of shared headers."""
+    on_library: bool
+    parsing: Sequence[str]
+    """The compiler's flags that decide how the text is parsed."""
+
+    @staticmethod
+    def split(text: str, shared: tuple[str, ...], on_library: bool, parsing: Sequence[str]) -> "Unit":
+        """`shared` holds the start of each shared header's path."""
+        start, *parts = _MARKER.split(text)
+        own, runs = [start], list[list[str]]()
+        run: list[str] | None = None
+        for marker, file, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            is_shared = file.startswith(shared) or ("/../" in file and os.path.normpath(file).startswith(shared))
+            if is_shared and run is None:
+                own.append(f"\n#run {len(runs)}")
+                runs.append(run := [])
+            elif not is_shared and body.strip():
+                run = None
+            (own if run is None else run).extend((marker, body))
+        return Unit("".join(own), list(map("".join, runs)), on_library, parsing)
+
+    @functools.cached_property
+    def files(self) -> set[str]:
+        return {file for text in (self.own, *self.runs) for _, file in _MARKER.findall(text)}
+
+    def compile(self, cpp: str, compile_: Callable[[str, list[str]], Result]) -> Result:
+        """`cpp` is the author's text as standard C++. `compile_` is given a text, and the flags that it needs.
+
+        A precompiled header comes before all of the author's text. Where that order fails, the true one decides.
+        """
+        if self.on_library and not self._has_run_in_a_scope():
+            with contextlib.suppress(CompileError):
+                flags = ["-Xclang", "-include-pch", "-Xclang", str(self._precompiled), "-Xclang", "-fno-validate-pch"]
+                return compile_(_NESTING.sub(r"\1", _PLACE_OF_RUN.sub("", cpp)), [*self.parsing, *flags])
+        runs = self._as_cpp("\0".join(self.runs)).split("\0")
+        return compile_(_PLACE_OF_RUN.sub(lambda place: runs[int(place[1])], cpp), [*self.parsing])
+
+    def _has_run_in_a_scope(self) -> bool:
+        """Such a run would mean something else at the start, and might still compile."""
+        before = (self.own[: place.start()] for place in _PLACE_OF_RUN.finditer(self.own))
+        return any(text.count("{") != text.count("}") or text.count("#pragma pack") % 2 for text in before)
+
+    @functools.cached_property
+    def _precompiled(self) -> Path:
+        # The markers of the author's files have no text after them, and would make each kernel's headers differ.
+        _, *parts = _MARKER.split("".join(self.runs))
+        kept = (marker + body.rstrip() for marker, body in zip(parts[::3], parts[2::3], strict=True) if body.strip())
+        text = "".join(kept) + "\n"
+
+        def build(folder: Path) -> list[Path]:
+            flags = ["-fpch-instantiate-templates", "-Xclang", "-emit-pch", "-c", "-o", str(folder / _PRECOMPILED)]
+            compiler.compile_preprocessed(self._as_cpp(_NESTING.sub(r"\1", text)), [*self.parsing, *flags])
+            return [Path(file) for file in (__file__, dialect.__file__, library_hooks.__file__)]
+
+        key = ("ascend headers", hashlib.sha256(text.encode("latin-1")).hexdigest(), list(self.parsing))
+        return cache.cached(key, build) / _PRECOMPILED
+
+    def _as_cpp(self, text: str) -> str:
+        return dialect.headers_to_cpp(library_hooks.hooked(_with_direct_paths(text))) if self.on_library else text
+
+
+def _with_direct_paths(text: str) -> str:
+    """Huawei's headers include each other through so many `..` that their paths make up a third of the text."""
+    direct = functools.cache(os.path.realpath)
+    return _ROUNDABOUT_FILE.sub(lambda marker: f"{marker[1]}{direct(marker[2])}", text)
