@@ -20,6 +20,7 @@ from chipless.tensix.model.pages import Paging
 # The matrix unit and the unpacker keep 10 bits of a float32's mantissa.
 _PRECISIONS = {
     "float32": Precision(2**-10),
+    "float16": Precision(2**-10),
     "bfloat16": Precision(2**-7),
     "bfp8_b": Precision(2**-6, block=FACE),
     "bfp4_b": Precision(2**-2, block=FACE),

@@ -69,6 +69,7 @@ def header(
         "NOC": noc,
         "PHASES": settings.phases,
         "FP32_DEST": int(settings.fp32_dest),
+        "FLOAT16": int(settings.float16),
         "FULL_SYNC": int(settings.full_sync),
         "APPROXIMATE": int(settings.approximate),
         "UNPACK_TO_DEST": f"{sum(1 << index for index in settings.unpack_to_dest & set(views))}ull",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from chipless.machine import launcher
@@ -97,6 +98,11 @@ class Device:
     ) -> Buffer:
         """A row-major buffer, with one row to a page. The format is by default the array's own type."""
         values = tiles.numbers(x)
+        if format is None and values.dtype == np.int8:
+            raise InputError(
+                'the chip\'s int8 has a sign and a magnitude. Pass the format "int8" for that, or view the array as '
+                "uint8 to keep its bytes"
+            )
         return self._buffer(values, format or values.dtype.name, memory, shard, rounding, tiled=False)
 
     @entry_point

@@ -15,6 +15,7 @@ from chipless.tensix.host.build import build
 from chipless.tensix.host.program import DeclaredRing, Kernel, Placed, Program, Semaphore
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import CircularBuffer, CorePlan, PlacedRing, Plan, Table, ThreadPlan
+from chipless.tensix.model.formats import RING_FORMATS, only_float16
 from chipless.tensix.model.grid import Grid
 from chipless.toolchain.recipes import Source
 
@@ -36,7 +37,10 @@ def plan(program: Program, grid: Grid, buffers: Sequence[Placed]) -> Plan:
     for kernel in program._kernels:
         grid.require(kernel.cores, kernel.source.path.name)
         bindings = dict(_binding(name, bound, buffers) for name, bound in kernel.bindings.items())
-        header, named = descriptors.describe(kernel, grid, _views(kernel, cores), bindings)
+        views, settings = _views(kernel, cores), kernel.compute
+        halves = only_float16((RING_FORMATS[view.format] for view in views.values()), by_default=settings.float16)
+        kernel = kernel._replace(compute=settings._replace(float16=halves))
+        header, named = descriptors.describe(kernel, grid, views, bindings)
         corner = min(x for x, _ in kernel.cores), min(y for _, y in kernel.cores)
         for role in kernel.roles:
             for core, own in kernel.args.items():

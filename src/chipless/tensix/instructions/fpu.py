@@ -23,13 +23,17 @@ from chipless.tensix.instructions.unpacker import (
     from_dst,
     hand_over,
     in_source,
+    is_byte,
+    is_word,
     tile_of_rows,
     tiles,
 )
 from chipless.tensix.model.coprocessor import Binary, Broadcast, Mode, Operation, Section, Setup
 from chipless.tensix.model.formats import FLOAT32, UINT16, without_specials
+from chipless.tensix.model.integer_unit import IntegerUnit
 from chipless.tensix.model.matrix_unit import MatrixUnit
 from chipless.tensix.model.risc import Risc
+from chipless.toolchain.lines import Site
 
 _OF_FACES, _WITHIN_FACES = 1, 2
 _ZEROS = Data(np.zeros((1, TILE, TILE), F32))
@@ -90,9 +94,10 @@ def binary_tiles(
     setup, unit = Setup(Mode.BINARY, function, shape), thread.core.coprocessor
     require_setup(thread, setup)
     reported = not is_set_up(thread, setup, thread.role)
-    a = floats(thread, SRC_A, index_a, pointer_a, tile_a)
-    b = _broadcast(floats(thread, SRC_B, index_b, pointer_b, tile_b), shape, row)
-    combine = _binary_function(unit.matrix_unit, function)
+    operands, arithmetic = _arithmetic(thread, index_a, index_b)
+    a = operands(thread, SRC_A, index_a, pointer_a, tile_a)
+    b = _broadcast(operands(thread, SRC_B, index_b, pointer_b, tile_b), shape, row)
+    combine = _binary_function(arithmetic, function)
     unit.unpacker.filled_b = True
 
     def work(section: Section, first: int) -> Data:
@@ -140,15 +145,24 @@ def matmul(
     transposed, unit = require_setup(thread, Setup(Mode.MATMUL)), thread.core.coprocessor
     if not rows * columns:
         raise unsupported("a matmul of no tiles")
-    left = floats(thread, SRC_B, index_0, pointer_0, tile_0, rows, inner)
-    right = floats(thread, SRC_A, index_1, pointer_1, tile_1, columns, step)
+    operands, arithmetic = _arithmetic(thread, index_0, index_1)
+    left = operands(thread, SRC_B, index_0, pointer_0, tile_0, rows, inner)
+    right = operands(thread, SRC_A, index_1, pointer_1, tile_1, columns, step)
     right = right.move(lambda each: each.swapaxes(1, 2)) if transposed else right
     unit.unpacker.filled_b = True
 
     def work(section: Section, first: int) -> Data:
-        return unit.matrix_unit.matmul(section.read(first, rows * columns), left, right, phases)
+        return arithmetic.matmul(section.read(first, rows * columns), left, right, phases)
 
     yield from hand_over(thread, Operation(work))
+
+
+def _arithmetic(thread: Risc, *indices: int) -> tuple[Callable[..., Data], MatrixUnit | IntegerUnit]:
+    """How the operands in these circular buffers are read, and what combines them."""
+    unit = thread.core.coprocessor
+    if all(is_byte(thread.core.ring(index).format) for index in indices):
+        return tiles, IntegerUnit(unit.settings.phases)
+    return floats, unit.matrix_unit
 
 
 def _move(
@@ -168,9 +182,19 @@ def _move(
             section.copied_uint16[first] = thread.core.threads[Role.MATH].call.site
         else:
             section.copied_uint16.pop(first, None)
+        if is_word(stored) and not wide:
+            _note_words(thread.core.threads[Role.MATH].call.site, section, first)
         return data
 
     return hand_over(thread, Operation(work))
+
+
+def _note_words(site: Site, section: Section, tile: int) -> None:
+    """The unpacker and the packer move 32-bit integers whatever DST's mode. Documented in tt-metal's cpack_common.h."""
+    if tile >= (room := len(section.written) // 2):
+        message = f"DST tile {tile} is used, but this kernel's DST holds {room} of 32-bit integers at a time"
+        raise Fault(rules.DST_CAPACITY, message, "pass fp32_dest=True, and work on fewer tiles.", cause="capacity")
+    section.copied_words[tile] = site
 
 
 def _transposed(option: int, tile: Array) -> Array:
@@ -192,7 +216,7 @@ def _broadcast(data: Data, shape: int, row: int) -> Data:
     return data.move(lambda each: np.broadcast_to(each[parts[Broadcast(shape)]], each.shape))
 
 
-def _binary_function(unit: MatrixUnit, function: int) -> Callable[[Data, Data, Data], Data]:
+def _binary_function(unit: MatrixUnit | IntegerUnit, function: int) -> Callable[[Data, Data, Data], Data]:
     match function:
         case Binary.ADD:
             return unit.add

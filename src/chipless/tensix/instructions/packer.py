@@ -15,12 +15,12 @@ from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.instructions.dst import packs_section
 from chipless.tensix.instructions.inits import call_first, wrong_format
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
-from chipless.tensix.instructions.unpacker import in_rows, require_room
-from chipless.tensix.model import conversions
+from chipless.tensix.instructions.unpacker import in_rows, is_word, require_format
+from chipless.tensix.model import conversions, float16
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.conversions import Relu
 from chipless.tensix.model.coprocessor import REDUCED_PART, Section
-from chipless.tensix.model.formats import UINT16, BlockFloat
+from chipless.tensix.model.formats import FLOAT16, UINT16, BlockFloat
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.tile_shapes import WHOLE_TILE, TileShape
 from chipless.tensix.model.tiles import to_faces
@@ -44,7 +44,7 @@ def pack_reduce_mask(thread: Risc, on: Word, shape: Word) -> None:
 
 @instruction(None)
 def pack_relu(thread: Risc, kind: Word, threshold: Word) -> None:
-    """The threshold is a bfloat16."""
+    """The threshold has 16 bits, and is a float16 if DST holds those."""
     threshold &= 0xFFFF
     if kind >= Relu.MIN_THRESHOLD and threshold >> 15:
         fix = "use a threshold of zero or more, or clamp_tile on the SFPU."
@@ -107,6 +107,8 @@ def _leaving(thread: Risc, ring: Ring, section: Section, first: int, count: int)
     section.packed |= dict.fromkeys(range(first, first + count), thread.call.site)
     if ring.format is UINT16:
         _check_half(thread, section, range(first, first + count))
+    if not thread.core.coprocessor.settings.fp32_dest:
+        _require_one_width(ring, section)
     if not mask:
         return data
     shape, event = mask
@@ -128,16 +130,22 @@ def _pack(
     if packer.format != stored.code:
         fix = f"call pack_reconfig_data_format({ring.index}) before this."
         thread.warn(wrong_format("the packer", packer.format, packer.configured, ring, fix))
-    require_room(thread, stored)
-    if not unit.settings.fp32_dest:
+    require_format(thread, stored)
+    wide = unit.settings.fp32_dest
+    halves = unit.settings.float16 and not wide
+    if not wide and not is_word(stored):
         _check_kind(thread, ring, data)
     if stored.is_integer:
-        if relu:
-            raise unsupported(f"the packer's ReLU on {stored.name}")
+        if relu and (relu, stored.name) != (Relu.ZERO, "int32"):
+            raise unsupported(f"this ReLU of the packer's on {stored.name}")
         values = data.values.view(np.int32)
+        values = np.maximum(values, 0) if relu else values
     else:
-        values = conversions.narrowed(data.values, stored, fp32_dest=unit.settings.fp32_dest)
-    data = data._replace(values=conversions.rectified(values, relu, threshold) if relu else values)
+        values = conversions.narrowed(data.values, stored, fp32_dest=wide, from_float16=halves)
+        values = conversions.rectified(values, relu, threshold, from_float16=halves) if relu else values
+        # tt-metal has the packer round a 32-bit DST to bfloat16 first, even for float16.
+        values = float16.narrowed(values) if wide and stored is FLOAT16 else values
+    data = data._replace(values=values)
     if packer.accumulates:
         if stored.is_integer or isinstance(stored, BlockFloat):
             raise unsupported(f"accumulation into L1 in {stored.name}")
@@ -151,11 +159,22 @@ def _pack(
 
 def _check_kind(thread: Risc, ring: Ring, data: Data) -> None:
     """Of a 16-bit DST, the model holds an integer in the low half of a word, and a float in the high half."""
-    halves = data.values.view(np.uint32) & np.uint32(0xFFFF_0000 if ring.format.is_integer else 0xFFFF)
+    below_a_float = 0x1FFF if thread.core.coprocessor.settings.float16 else 0xFFFF
+    halves = data.values.view(np.uint32) & np.uint32(0xFFFF_0000 if ring.format.is_integer else below_a_float)
     if (halves if data.origins is None else halves[data.origins == 0]).any():
         held = "floats" if ring.format.is_integer else "integers"
         message = f"DST holds {held}, but {ring.name} is {ring.format.name}"
         thread.warn(Fault(rules.BAD_FORMAT, message, "convert them with typecast_tile first.", cause=ring.index))
+
+
+def _require_one_width(ring: Ring, section: Section) -> None:
+    """32-bit integers can pass through a 16-bit DST, but each tile then takes the rows of two others."""
+    if not section.copied_words and not is_word(ring.format):
+        return
+    if not is_word(ring.format) or section.copied_words != {
+        at: site for at, site in enumerate(section.written) if site
+    }:
+        raise unsupported("32-bit integers beside 16-bit values in a 16-bit DST (fp32_dest=False)")
 
 
 def _check_half(thread: Risc, section: Section, tiles: range) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
-from chipless.machine.floats import BFLOAT16_MANTISSA_BITS, F32, FLOAT_MANTISSA_BITS, flushed, rounded_away, truncated
+from chipless.machine.floats import BFLOAT16_MANTISSA_BITS, F32, flushed, rounded_away, truncated
 from chipless.machine.layouts import Array
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
@@ -18,6 +18,8 @@ from chipless.tensix.instructions.inits import call_first
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.instructions.sfpu_functions import FUNCTIONS, INITS, Function, Method, Number
 from chipless.tensix.instructions.sfpu_functions.primitives import greater, lesser
+from chipless.tensix.model import float16
+from chipless.tensix.model.configuration import ComputeSettings
 from chipless.tensix.model.coprocessor import REDUCED_PART, Pool, Reduce, Section, overlaid
 from chipless.tensix.model.formats import BY_CODE, Format, without_specials
 from chipless.tensix.model.origins import SFPU_SCRATCH, UNWRITTEN_DST
@@ -34,6 +36,7 @@ _INTEGERS = {
     Number.UINT32: np.uint32,
     Number.UINT16: np.uint16,
     Number.UINT8: np.uint8,
+    Number.INT8: np.int8,
     Number.BITS: np.uint32,
 }
 # An integer average is rounded towards zero as it is written.
@@ -83,7 +86,7 @@ def sfpu(
         if refused[faces].any():
             raise unsupported(f"{function.name} with {function.refuses[0]}")
     if gives is Number.FLOAT:
-        values = _stored(function, values, tiles, thread.core.chip.arithmetic, wide=wide)
+        values = _stored(function, values, tiles, thread.core.chip.arithmetic, thread.core.coprocessor.settings)
     if function.method is Method.APPROXIMATION:
         thread.approximate.add(function.name)
     result = overlaid(section.read(out), faces, Data(values, origins).move(lambda each: each[faces]))
@@ -109,8 +112,7 @@ def sfpu_reduce(thread: Risc, pool: Word, format_code: Word, of_columns: Word, t
     lines = held.move(lambda each: each[0].T if of_columns else each[0])
     result = lines.reduce(lambda each: _written(kind, _POOLS[pool](_read(kind, each, Method.LOGIC))))
     if kind is Number.FLOAT:
-        kept = FLOAT_MANTISSA_BITS if unit.settings.fp32_dest else BFLOAT16_MANTISSA_BITS
-        result = result._replace(values=truncated(flushed(result.values), kept))
+        result = result._replace(values=_narrowed(flushed(result.values), unit.settings))
         if pool in (Pool.SUM, Pool.AVG):
             thread.approximate.add("sfpu_reduce")
     scratch = dst.undefined(thread, held, np.ones(_SHAPE, bool), SFPU_SCRATCH, tile)
@@ -157,10 +159,13 @@ def _read(kind: Number, bits: Array, method: Method) -> Array:
 def _written(kind: Number, values: Array) -> Array:
     if kind is Number.FLOAT:
         return values.astype(F32)
-    return values.astype(np.int64).astype(_INTEGERS[kind]).astype(np.uint32).view(F32)
+    stored = np.uint8 if kind is Number.INT8 else _INTEGERS[kind]
+    return values.astype(np.int64).astype(stored).astype(np.uint32).view(F32)
 
 
-def _stored(function: Function, values: Array, operands: list[Array], chip: Arithmetic, *, wide: bool) -> Array:
+def _stored(
+    function: Function, values: Array, operands: list[Array], chip: Arithmetic, settings: ComputeSettings
+) -> Array:
     """Assumed: a NaN that an approximation makes is positive, as the constant in most of them is."""
     values, method = flushed(values), function.method
     if method is not Method.LOGIC and chip.ieee_multiply_add:
@@ -169,13 +174,21 @@ def _stored(function: Function, values: Array, operands: list[Array], chip: Arit
         values = np.where(np.isnan(values) & ~np.isnan(operands).any(axis=0), F32.type(np.nan), values)
     elif method is Method.MULTIPLY_ADD:
         values = values + F32.type(0)
-    if wide:
+    if not (settings.fp32_dest or function.truncates or (settings.float16 and method is Method.LOGIC)):
+        rounds_away = method is Method.APPROXIMATION
+        values = (
+            rounded_away(without_specials(values), BFLOAT16_MANTISSA_BITS)
+            if rounds_away
+            else values.astype(BFLOAT16).astype(F32)
+        )
+    return _narrowed(values, settings)
+
+
+def _narrowed(values: Array, settings: ComputeSettings) -> Array:
+    """SFPSTORE."""
+    if settings.fp32_dest:
         return values
-    if function.truncates:
-        return truncated(values, BFLOAT16_MANTISSA_BITS)
-    if method is Method.APPROXIMATION:
-        return rounded_away(without_specials(values), BFLOAT16_MANTISSA_BITS)
-    return values.astype(BFLOAT16).astype(F32)
+    return float16.stored_by_sfpu(values) if settings.float16 else truncated(values, BFLOAT16_MANTISSA_BITS)
 
 
 def _origins(function: Function, tiles: list[Array], inputs: list[Data]) -> Array | None:

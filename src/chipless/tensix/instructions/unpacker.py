@@ -9,13 +9,14 @@ from chipless.machine.layouts import Layout, strided
 from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
-from chipless.tensix.chips import FACE, TILE, Role
+from chipless.tensix.chips import FACE, TILE, WORD, Role
 from chipless.tensix.instructions.dst import ALL_THREADS_FIX
 from chipless.tensix.instructions.inits import wrong_format
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.model import float16
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.coprocessor import Operation
-from chipless.tensix.model.formats import FLOAT32, UINT16, BlockFloat, Format, Unmodelled
+from chipless.tensix.model.formats import FLOAT16, FLOAT32, BlockFloat, Format, Unmodelled
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need
 from chipless.tensix.model.tiles import from_faces
@@ -31,7 +32,8 @@ def configure_source(thread: Risc, side: Word, format_code: Word, register_code:
     """The formats of the circular buffer, and of the source register."""
     unpacker = thread.core.coprocessor.unpacker
     unpacker.formats[side], unpacker.configured[side] = format_code, thread.event()
-    unpacker.mantissa_bits[side] = TF32_MANTISSA_BITS if register_code == _TF32_CODE else BFLOAT16_MANTISSA_BITS
+    has_ten = register_code in (_TF32_CODE, FLOAT16.code)
+    unpacker.mantissa_bits[side] = TF32_MANTISSA_BITS if has_ten else BFLOAT16_MANTISSA_BITS
 
 
 @instruction(None)
@@ -75,7 +77,7 @@ def floats(
 ) -> Data:
     """Tiles as operands of the matrix unit."""
     if (stored := thread.core.ring(index).format).is_integer:
-        raise unsupported(f"arithmetic on {stored.name} in the matrix unit")
+        raise unsupported(f"this arithmetic of the matrix unit on {stored.name}")
     data = tiles(thread, sides, index, pointer, first, count, step)
     return in_source(thread, index, data) if stored is FLOAT32 else data
 
@@ -85,9 +87,10 @@ def bypasses_sources(thread: Risc, index: int) -> bool:
 
 
 def source_bits(thread: Risc, index: int) -> int:
-    """The source registers hold TF32, and tt-metal uses them for bfloat16 unless DST is 32 bits wide."""
-    is_tf32 = thread.core.coprocessor.settings.fp32_dest and thread.core.ring(index).format is FLOAT32
-    return TF32_MANTISSA_BITS if is_tf32 else BFLOAT16_MANTISSA_BITS
+    """The source registers hold TF32, and tt-metal uses them for 16 bits unless DST is 32 bits wide."""
+    settings = thread.core.coprocessor.settings
+    is_tf32 = settings.fp32_dest and thread.core.ring(index).format is FLOAT32
+    return TF32_MANTISSA_BITS if is_tf32 or settings.float16 else BFLOAT16_MANTISSA_BITS
 
 
 def in_source(thread: Risc, index: int, data: Data) -> Data:
@@ -102,11 +105,15 @@ def in_source(thread: Risc, index: int, data: Data) -> Data:
         else:
             message, fix = f"{ring.name} is in unpack_to_dest, but DST has 16 bits", "pass fp32_dest=True."
         thread.warn(Fault(rules.BAD_FORMAT, message, fix, cause=("unpack_to_dest", index)))
+    if thread.core.coprocessor.settings.float16:
+        return data._replace(values=float16.narrowed(data.values))
     return data._replace(values=truncated(flushed(data.values), source_bits(thread, index)))
 
 
 def from_dst(thread: Risc, held: Data, bits: tuple[int, ...], *, side: int, through_b: bool = True) -> Data:
     """What a source register keeps of DST, given the mantissa bits of SrcA and SrcB. Documented in MOVD2B.md."""
+    if thread.core.coprocessor.settings.float16 and thread.core.coprocessor.settings.fp32_dest:
+        raise unsupported("a move from a 32-bit DST to a source register of float16")
     moved = bits[through_b and not thread.core.chip.arithmetic.moves_as_src_a]
     return held._replace(values=truncated(held.values, min(moved, bits[side])))
 
@@ -119,12 +126,23 @@ def in_rows(ring: Ring, columns: int, first: int, count: int, across: int, rows:
     return (down * across * rows + along) * width, strided(BYTE, (rows, across * width), (count * width, 1))
 
 
-def require_room(thread: Risc, stored: Format) -> None:
-    """The matrix unit widens uint8 to 32 bits too."""
+def require_format(thread: Risc, stored: Format) -> None:
+    """The matrix unit widens a byte to 32 bits. Other integers are moved as they are."""
+    settings = thread.core.coprocessor.settings
     if isinstance(stored, Unmodelled):
         raise unsupported(f"DataFormat::{stored.enumerator} in a compute kernel")
-    if stored.is_integer and stored is not UINT16 and not thread.core.coprocessor.settings.fp32_dest:
+    if stored is FLOAT16 and not settings.float16:
+        raise unsupported("float16 beside bfloat16 or block floats in one compute kernel, which tt-metal refuses too,")
+    if is_byte(stored) and not settings.fp32_dest:
         raise unsupported(f"{stored.name} in a 16-bit DST (fp32_dest=False)")
+
+
+def is_byte(stored: Format) -> bool:
+    return stored.is_integer and stored.dtype.itemsize == 1
+
+
+def is_word(stored: Format) -> bool:
+    return stored.is_integer and stored.dtype.itemsize == WORD
 
 
 def hand_over(thread: Risc, operation: Operation) -> Steps:
@@ -152,11 +170,9 @@ def _fetched(thread: Risc, sides: tuple[int, ...], ring: Ring, pointer: int, off
 
 def _unpacked(thread: Risc, ring: Ring, fetched: Data) -> Data:
     stored = ring.format
+    require_format(thread, stored)
     data = fetched.convert(stored.unpack, stored.by_element)
-    if not stored.is_integer:
-        return data
-    require_room(thread, stored)
-    return data._replace(values=data.values.astype(np.int32).view(F32))
+    return data._replace(values=data.values.astype(np.int32).view(F32)) if stored.is_integer else data
 
 
 def _report_format(thread: Risc, side: int, ring: Ring) -> None:

@@ -21,7 +21,7 @@ def open_dst(thread: Risc) -> Eventually[int]:
     for tile in range(len(origins)):
         if (unwritten := section.unwritten(tile)[0]).any():
             origins[tile][unwritten] = thread.origin(UNWRITTEN_DST, tile, wrote=False)
-    thread.lent_dst = LentDst(held.values.copy(), origins, wide=thread.core.coprocessor.settings.fp32_dest)
+    thread.lent_dst = LentDst(held.values.copy(), origins, thread.core.coprocessor.settings)
     return ctypes.addressof(thread.lent_dst.shared)
 
 

@@ -35,6 +35,8 @@ class ComputeSettings(NamedTuple):
     full_sync: bool = False
     unpack_to_dest: frozenset[int] = frozenset()
     approximate: bool = False
+    float16: bool = False
+    """Whether the source registers, and a 16-bit DST, hold float16 rather than bfloat16."""
 
 
 class PlacedRing(NamedTuple):

@@ -10,7 +10,8 @@ import numpy as np
 
 from chipless.machine.floats import BFLOAT16_MANTISSA_BITS, F32, TF32_MANTISSA_BITS, flushed, rounded_away, truncated
 from chipless.machine.layouts import Array
-from chipless.tensix.model.formats import FLOAT32, BlockFloat, Format, without_specials
+from chipless.tensix.model import float16
+from chipless.tensix.model.formats import FLOAT16, FLOAT32, BlockFloat, Format, without_specials
 
 _BLOCK_MANTISSA_BITS = 6
 _BEYOND_FLOAT32 = 1e300
@@ -25,19 +26,22 @@ class Relu(IntEnum):
     MAX_THRESHOLD = 3
 
 
-def narrowed(values: Array, stored: Format, *, fp32_dest: bool) -> Array:
+def narrowed(values: Array, stored: Format, *, fp32_dest: bool, from_float16: bool = False) -> Array:
     """The early conversion, which rounds ties away from zero. A block float is rounded here, and again in `pack`."""
     if stored is FLOAT32 and fp32_dest:
         return values
+    if from_float16:
+        return without_specials(values)
     kept = _BLOCK_MANTISSA_BITS if isinstance(stored, BlockFloat) else BFLOAT16_MANTISSA_BITS
     # A 32-bit denormal can still round up to a normal number.
     before = np.where(np.isnan(values), np.copysign(np.inf, values), values) if fp32_dest else without_specials(values)
     return without_specials(rounded_away(before, kept))
 
 
-def rectified(values: Array, kind: Relu, threshold_bits: int) -> Array:
+def rectified(values: Array, kind: Relu, threshold_bits: int, *, from_float16: bool = False) -> Array:
     """It compares bits, so the sign alone says what becomes of a NaN."""
-    bits, threshold = np.maximum(values.view(np.int32), 0), np.uint32(threshold_bits << 16).view(np.int32)
+    bits, given = np.maximum(values.view(np.int32), 0), np.array([threshold_bits], np.uint32)
+    threshold = (float16.from_bits(given) if from_float16 else given << 16).view(np.int32)
     if kind is Relu.MIN_THRESHOLD:
         bits = np.where(bits > threshold, bits, 0)
     elif kind is Relu.MAX_THRESHOLD:
@@ -48,6 +52,8 @@ def rectified(values: Array, kind: Relu, threshold_bits: int) -> Array:
 
 def accumulated(stored: Format, values: Array, earlier: Array) -> Array:
     """Unlike the rest of the packer, this rounds ties to even. In bfloat16, a NaN in L1 is only a large number."""
+    if stored is FLOAT16:
+        return float16.accumulated(values, earlier)
     total = flushed(earlier).astype(np.float64)
     if stored is not FLOAT32:
         total = np.where(np.isnan(earlier), np.where(np.signbit(earlier), -_BEYOND_FLOAT32, _BEYOND_FLOAT32), total)

@@ -94,6 +94,8 @@ class Section:
         self.reduced = False
         self.copied_uint16: dict[int, Site] = {}
         """The tiles whose values a copy has left in the low halves of 32-bit words."""
+        self.copied_words: dict[int, Site] = {}
+        """The tiles of a 16-bit DST that a copy has filled with 32-bit integers."""
 
     def read(self, first: int, count: int = 1) -> Data:
         if first + count > len(self._values):
@@ -128,7 +130,7 @@ class Section:
             self._origins.fill(0)
         self._any_undefined = self.reduced = False
         self.written, self.packed = [None] * len(self.written), {}
-        self._partly_written, self.copied_uint16 = {}, {}
+        self._partly_written, self.copied_uint16, self.copied_words = {}, {}, {}
 
 
 def overlaid(tiles: Data, part: Any, data: Data) -> Data:

@@ -3,6 +3,7 @@
 The host encodes and decodes them, and the chip packs and unpacks them. For block floats, the two differ.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,16 +16,21 @@ from chipless.machine.floats import (
     F32,
     FLOAT_MANTISSA_BITS,
     SIGN,
+    Rounding,
     exponents,
+    to_float,
     truncated,
 )
 from chipless.machine.layouts import Array
 from chipless.machine.scalars import BYTE
+from chipless.report import InputError
 from chipless.tensix.chips import FACE, TILE_ELEMENTS
+from chipless.tensix.model import float16
 from chipless.toolchain.values import BFLOAT16
 
 _LEADING_ONE = 1 << FLOAT_MANTISSA_BITS
 _BFP8_MAGNITUDE_BITS = 7
+_BYTE_MAGNITUDE = 0x7F
 _EXPONENTS = TILE_ELEMENTS // FACE
 
 
@@ -69,6 +75,46 @@ class Format:
 
     def by_byte(self, marks: Array) -> Array:
         return np.repeat(marks, self.dtype.itemsize, axis=-1)
+
+
+@dataclass(frozen=True)
+class Half(Format):
+    """To the host it is IEEE 754's float16, and to the chip that of float16.py."""
+
+    def encode(self, values: Array, *, truncate: bool = False) -> Array:
+        rounding = Rounding.TOWARD_ZERO if truncate else Rounding.NEAREST_EVEN
+        return super().encode(to_float(values, self.dtype, rounding))
+
+    def pack(self, values: Array) -> Array:
+        return float16.to_bits(values).view(BYTE)
+
+    def unpack(self, stored: Array) -> Array:
+        return float16.from_bits(stored.view(np.uint16))
+
+
+@dataclass(frozen=True)
+class SignedByte(Format):
+    """A sign and seven bits of magnitude. In DST the sign is the top bit of a word."""
+
+    def encode(self, values: Array, *, truncate: bool = False) -> Array:
+        if (least := values.min()) < -_BYTE_MAGNITUDE:
+            raise InputError(f"{self.name} has a sign and a magnitude on the chip, so it cannot hold {least}")
+        return self._joined(values < 0, np.abs(values))
+
+    def decode(self, stored: Array) -> Array:
+        magnitudes = (stored & _BYTE_MAGNITUDE).view(self.dtype)
+        return np.where(stored > _BYTE_MAGNITUDE, -magnitudes, magnitudes)
+
+    def pack(self, values: Array) -> Array:
+        return self._joined(values < 0, np.minimum(values & SIGN - 1, _BYTE_MAGNITUDE))
+
+    def unpack(self, stored: Array) -> Array:
+        numbers = self.decode(stored)
+        return np.where(numbers < 0, np.int32(-SIGN), np.int32(0)) | np.abs(numbers)
+
+    @staticmethod
+    def _joined(negative: Array, magnitudes: Array) -> Array:
+        return np.ascontiguousarray(magnitudes.astype(BYTE) | negative.astype(BYTE) << 7)
 
 
 @dataclass(frozen=True)
@@ -167,10 +213,12 @@ FORMATS = {
         Format("uint32", "UInt32", 24, np.dtype(np.uint32)),
         Format("uint16", "UInt16", 9, np.dtype(np.uint16)),
         Format("uint8", "UInt8", 30, BYTE),
+        Half("float16", "Float16", 1, np.dtype(np.float16)),
+        SignedByte("int8", "Int8", 14, np.dtype(np.int8)),
     )
 }
 BY_CODE = {each.code: each for each in FORMATS.values()}
-_UNMODELLED = {"Float16": (1, 2), "Bfp8": (2, 1), "Bfp4": (3, 1), "Tf32": (4, 4), "Lf8": (10, 1), "Int8": (14, 1)}
+_UNMODELLED = {"Bfp8": (2, 1), "Bfp4": (3, 1), "Tf32": (4, 4), "Lf8": (10, 1)}
 _UNMODELLED |= {"Bfp2": (11, 1), "Bfp2_b": (15, 1), "Fp8_e4m3": (26, 1), "Invalid": (0xFF, 1)}
 _UNMODELLED |= {"RawUInt8": (0xF0, 1), "RawUInt16": (0xF1, 2), "RawUInt32": (0xF2, 4)}
 RING_FORMATS = FORMATS | {
@@ -178,7 +226,16 @@ RING_FORMATS = FORMATS | {
 }
 """What tt-metal's own host code may give a circular buffer."""
 RING_FORMAT_NAMES = {each.code: name for name, each in RING_FORMATS.items()}
-FLOAT32, UINT16 = FORMATS["float32"], FORMATS["uint16"]
+FLOAT32, FLOAT16, UINT16 = FORMATS["float32"], FORMATS["float16"], FORMATS["uint16"]
+
+
+def only_float16(formats: Iterable[Format], *, by_default: bool = False) -> bool:
+    """Whether a compute kernel with circular buffers of these formats has float16 in its registers.
+
+    tt-metal decides that for the whole kernel. float32 follows the others. Documented in its data_format.cpp.
+    """
+    floats = {each for each in formats if not (each.is_integer or each is FLOAT32 or isinstance(each, Unmodelled))}
+    return floats == {FLOAT16} if floats else by_default
 
 
 def without_specials(values: Array) -> Array:

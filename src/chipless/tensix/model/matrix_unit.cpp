@@ -41,10 +41,14 @@ INLINE Ints significand_of(Ints bits) {
 // Ties go up, and so away from zero for a magnitude.
 INLINE Ints rounded_shift(Ints value, Ints by) { return ((value << 1 >> smaller(by, all(31))) + 1) >> 1; }
 
+// Whether DST has 32 bits, and whether the sources are float16. The model holds those with a float32's bias.
+enum Formats { WIDE = 1, HALVES = 2 };
+constexpr int HALF_BIAS = 15, HALF_EXPONENTS = 32, REBIAS = BIAS - HALF_BIAS;
+
 // As a float with DST's precision. Ties go away from zero.
-template <bool WIDE> INLINE Ints normalized(Ints magnitude) {
-    constexpr int DROPPED = MANTISSA - BFLOAT16_MANTISSA;
-    if (!WIDE) return (Ints(as_number(magnitude)) + (1 << DROPPED - 1)) & -(1 << DROPPED);
+template <int FORMATS> INLINE Ints normalized(Ints magnitude) {
+    constexpr int DROPPED = FORMATS & HALVES ? WIDENING : MANTISSA - BFLOAT16_MANTISSA;
+    if (!(FORMATS & WIDE)) return (Ints(as_number(magnitude)) + (1 << DROPPED - 1)) & -(1 << DROPPED);
     // The conversion would take a tie to even, so add a half wherever it has to round.
     return Ints(as_number(2 * magnitude + smaller(magnitude >> MANTISSA + 1, all(1)))) - (1 << MANTISSA);
 }
@@ -54,9 +58,17 @@ struct Term {
     Ints value, exponent;
 };
 
-INLINE Term unless_underflowed(Ints value, Ints exponent) { return {exponent > 0 ? value : all(0), exponent}; }
+// Into a 32-bit DST, a zero from float16s counts with the exponent of a product of two zeros.
+template <int FORMATS> INLINE Term unless_underflowed(Ints value, Ints exponent, int shift) {
+    if (FORMATS == (WIDE | HALVES)) return {value, larger(exponent, all(REBIAS - HALF_BIAS)) - shift};
+    return {exponent - shift > (FORMATS == HALVES ? REBIAS : 0) ? value : all(0), exponent - shift};
+}
 
-template <bool WIDE> struct Accumulator {
+template <int FORMATS> struct Accumulator {
+    static constexpr int LEAST = FORMATS == HALVES ? REBIAS : 0;
+    static constexpr int BEYOND = FORMATS == HALVES ? REBIAS + HALF_EXPONENTS : TOP_EXPONENT;
+    static constexpr int SATURATED = (BEYOND << MANTISSA) - (FORMATS == HALVES ? 1 << WIDENING : 0);
+
     // The largest exponent under which a sum came to exactly minus one, which Wormhole normalises wrongly.
     Ints minus_one = {};
 
@@ -64,17 +76,17 @@ template <bool WIDE> struct Accumulator {
         const Ints exponent = larger(exponent_of(dst), larger(first.exponent, second.exponent));
         const auto aligned = [&](Ints value, Ints own) {
             value = rounded_shift(value, exponent - own);
-            return WIDE ? value : rounded_shift(value, all(WIDENING)) << WIDENING;
+            return FORMATS & WIDE ? value : rounded_shift(value, all(WIDENING)) << WIDENING;
         };
         const Ints sum = signed_as(dst, aligned(significand_of(dst), exponent_of(dst))) +
                          aligned(first.value << WIDENING, first.exponent) +
                          aligned(second.value << WIDENING, second.exponent);
-        if (WIDE) minus_one = larger(minus_one, sum == -1 ? exponent : all(0));
+        if (FORMATS & WIDE) minus_one = larger(minus_one, sum == -1 ? exponent : all(0));
 
-        const Ints bits = normalized<WIDE>(__builtin_elementwise_abs(sum));
+        const Ints bits = normalized<FORMATS>(__builtin_elementwise_abs(sum));
         const Ints scale = exponent - BIAS - MANTISSA, result = (bits >> MANTISSA) + scale;
-        const Ints normal = result < TOP_EXPONENT ? bits + (scale << MANTISSA) : all(TOP_EXPONENT << MANTISSA);
-        return (result > 0) & (sum != 0) ? normal | (sum & INT32_MIN) : all(0);
+        const Ints normal = result < BEYOND ? bits + (scale << MANTISSA) : all(SATURATED);
+        return (result > LEAST) & (sum != 0) ? normal | (sum & INT32_MIN) : all(0);
     }
 
     int worst() const { return __builtin_reduce_max(minus_one); }
@@ -91,26 +103,26 @@ template <bool SRC_A> INLINE Factor factor(Ints bits) {
             signed_as(bits, SRC_A ? kept >> 1 & 31 : (kept & 15) << 3)};
 }
 
-template <bool WIDE> int add(Ints* dst, const Ints* a, const Ints* b, int count) {
-    Accumulator<WIDE> accumulator;
+template <int FORMATS> int add(Ints* dst, const Ints* a, const Ints* b, int count) {
+    Accumulator<FORMATS> accumulator;
     for (int i = 0; i < count / LANES; ++i) {
         const Ints exponent = larger(exponent_of(a[i]), exponent_of(b[i]));
         const auto aligned = [&](Ints bits) {
             return signed_as(bits, rounded_shift(significand_of(bits) >> WIDENING, exponent - exponent_of(bits)));
         };
-        dst[i] = accumulator.add(dst[i], {aligned(a[i]) + aligned(b[i]), exponent});
+        dst[i] = accumulator.add(dst[i], unless_underflowed<FORMATS>(aligned(a[i]) + aligned(b[i]), exponent, 0));
     }
     return accumulator.worst();
 }
 
-template <bool WIDE> int multiply(Ints* dst, const Ints* a, const Ints* b, int count, int phases) {
-    Accumulator<WIDE> accumulator;
+template <int FORMATS> int multiply(Ints* dst, const Ints* a, const Ints* b, int count, int phases) {
+    Accumulator<FORMATS> accumulator;
     for (int phase = 0; phase < phases; ++phase) {
         for (int i = 0; i < count / LANES; ++i) {
             const Factor x = factor<true>(a[i]), y = factor<false>(b[i]);
             const Ints product = (phase & 1 ? x.low : x.high) * (phase & 2 ? y.low : y.high);
-            const Ints exponent = x.exponent + y.exponent - BIAS - PHASE_SHIFTS[phase];
-            dst[i] = accumulator.add(dst[i], unless_underflowed(product, exponent));
+            const Ints exponent = x.exponent + y.exponent - BIAS;
+            dst[i] = accumulator.add(dst[i], unless_underflowed<FORMATS>(product, exponent, PHASE_SHIFTS[phase]));
         }
     }
     return accumulator.worst();
@@ -133,7 +145,7 @@ using Row = Line<TILE / LANES>;
 using Columns = Line<TILE>;
 
 // Eight products, each rounded to the scale of the largest exponent among them, and summed. One sum for each phase.
-INLINE void sum_group(const Row& b, const Columns& a, int first, Term (&sums)[PHASES]) {
+template <int FORMATS> INLINE void sum_group(const Row& b, const Columns& a, int first, Term (&sums)[PHASES]) {
     const auto b_exponent = reinterpret_cast<const int32_t*>(b.exponent) + first;
     const auto b_high = reinterpret_cast<const float*>(b.high) + first;
     const auto b_low = reinterpret_cast<const float*>(b.low) + first;
@@ -148,7 +160,7 @@ INLINE void sum_group(const Row& b, const Columns& a, int first, Term (&sums)[PH
         totals[2] += high * b_low[k], totals[3] += low * b_low[k];
     }
     for (int phase = 0; phase < PHASES; ++phase)
-        sums[phase] = unless_underflowed(Ints(totals[phase]) - Ints(zero), top - BIAS - PHASE_SHIFTS[phase]);
+        sums[phase] = unless_underflowed<FORMATS>(Ints(totals[phase]) - Ints(zero), top - BIAS, PHASE_SHIFTS[phase]);
 }
 
 struct Shape {
@@ -156,9 +168,9 @@ struct Shape {
 };
 
 // One instruction adds two groups into DST. tt-metal runs a phase over the whole depth before the next.
-template <bool WIDE> int matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
+template <int FORMATS> int matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
     const auto [lefts, rights, rows, depth, columns] = shape;
-    Accumulator<WIDE> accumulator;
+    Accumulator<FORMATS> accumulator;
     Row b[TILE];
     Columns a;
     Term sums[TILE][TILE / GROUP][PHASES];
@@ -172,7 +184,7 @@ template <bool WIDE> int matmul(int32_t* dst, const int32_t* left, const int32_t
                 for (int k = 0; k < depth; ++k, from += columns)
                     a.set(k, factor<true>(*reinterpret_cast<const Ints*>(from)), 1);
                 for (int row = 0; row < rows; ++row)
-                    for (int k = 0; k < depth; k += GROUP) sum_group(b[row], a, k, sums[row][k / GROUP]);
+                    for (int k = 0; k < depth; k += GROUP) sum_group<FORMATS>(b[row], a, k, sums[row][k / GROUP]);
                 for (int phase = 0; phase < phases; ++phase) {
                     for (int group = 0; group < depth / GROUP; group += FACE / GROUP) {
                         for (int row = 0; row < rows; ++row) {
@@ -192,17 +204,19 @@ template <bool WIDE> int matmul(int32_t* dst, const int32_t* left, const int32_t
 // Each adds into `dst`, and returns Accumulator::worst. The arrays hold the bits of float32s.
 extern "C" {
 
-int elementwise_add(Ints* dst, const Ints* a, const Ints* b, bool wide, int, int count) {
-    return (wide ? add<true> : add<false>)(dst, a, b, count);
+#define FOR(formats, function) (decltype(&function<0>)[]){function<0>, function<1>, function<2>, function<3>}[formats]
+
+int elementwise_add(Ints* dst, const Ints* a, const Ints* b, int formats, int, int count) {
+    return FOR(formats, add)(dst, a, b, count);
 }
 
-int elementwise_multiply(Ints* dst, const Ints* a, const Ints* b, bool wide, int phases, int count) {
-    return (wide ? multiply<true> : multiply<false>)(dst, a, b, count, phases);
+int elementwise_multiply(Ints* dst, const Ints* a, const Ints* b, int formats, int phases, int count) {
+    return FOR(formats, multiply)(dst, a, b, count, phases);
 }
 
 // Every matrix of `left`, in SrcB, times every one of `right`. No side exceeds a tile. The last two are whole faces.
-int matrix_multiply(int32_t* dst, const int32_t* left, const int32_t* right, bool wide, int phases, int lefts,
+int matrix_multiply(int32_t* dst, const int32_t* left, const int32_t* right, int formats, int phases, int lefts,
                     int rights, int rows, int depth, int columns) {
-    return (wide ? matmul<true> : matmul<false>)(dst, left, right, {lefts, rights, rows, depth, columns}, phases);
+    return FOR(formats, matmul)(dst, left, right, {lefts, rights, rows, depth, columns}, phases);
 }
 }

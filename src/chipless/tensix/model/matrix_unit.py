@@ -44,13 +44,14 @@ def library() -> bytes:
 def _loaded(library: bytes) -> ctypes.CDLL:
     loaded = native.load(library, ctypes.CDLL)
     for name, sizes in {"elementwise_add": 1, "elementwise_multiply": 1, "matrix_multiply": 5}.items():
-        getattr(loaded, name).argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_bool, *[ctypes.c_int] * (1 + sizes)]
+        getattr(loaded, name).argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_int] * (2 + sizes)]
     return loaded
 
 
 class MatrixUnit:
     def __init__(self, library: bytes, settings: ComputeSettings) -> None:
-        self._native, self._wide, self._phases = _loaded(library), settings.fp32_dest, settings.phases
+        self._native, self._phases = _loaded(library), settings.phases
+        self._formats = settings.fp32_dest + 2 * settings.float16
         self.misnormalized: float | None = None
         """What Wormhole would have made of a sum that came to minus one in its last bit, if one has."""
 
@@ -78,7 +79,7 @@ class MatrixUnit:
 
         The comparison is of sign and magnitude, and a scaled exponent wraps around. Documented in GMPOOL.md.
         """
-        held = truncated(dst.values, TF32_MANTISSA_BITS if self._wide else BFLOAT16_MANTISSA_BITS)
+        held = truncated(dst.values, TF32_MANTISSA_BITS if self._formats else BFLOAT16_MANTISSA_BITS)
         scales = exponents(scalers.values)
         scaled = np.where(exponents(a.values), _comparable(a.values, scales), 0)
         best = np.maximum(_comparable(held, np.uint32(EXPONENT_BIAS)), np.where(scales, scaled, _LEFT_OUT).max(axis=0))
@@ -90,7 +91,7 @@ class MatrixUnit:
     def _run(self, function: str, dst: Data, first: Data, second: Data, *sizes: int, phases: int = 0) -> Array:
         result, x, y = dst.values.copy(), np.ascontiguousarray(first.values), np.ascontiguousarray(second.values)
         arrays = result.ctypes.data, x.ctypes.data, y.ctypes.data
-        if exponent := getattr(self._native, function)(*arrays, self._wide, phases or self._phases, *sizes):
+        if exponent := getattr(self._native, function)(*arrays, self._formats, phases or self._phases, *sizes):
             self.misnormalized = -(2.0 ** (exponent - EXPONENT_BIAS + _MISNORMALIZED_BY))
         return result
 

@@ -1,7 +1,7 @@
 // The SFPU's instructions, for kernels that are written on them or on SFPI. They run inside the kernel's own thread.
 //
 // Documented in tt-isa-documentation, one page for each. What only Blackhole has is as in Tenstorrent's simulator,
-// ttsim. A multiply-add here rounds once, whereas the chip keeps fewer bits of the product, so its last bit may differ.
+// ttsim, and so are the last bits of a multiply-add.
 #include "../include/chipless/tensix/vector_unit.h"
 
 #include <initializer_list>
@@ -16,6 +16,7 @@ constexpr u32 SIGN = 1u << 31, EXPONENT = 0xFFu << 23, MANTISSA = (1u << 23) - 1
               QUIET_NAN = 0x7FC00000;
 constexpr u32 WRITABLE = 8, FIRST_PROGRAMMABLE = 11, LANE_CONFIGURATION = 15, ROWS_OF_A_TILE = 64, ROWS_OF_DST = 1024;
 constexpr u32 UNLOADED = ~1u;  // The origin of what a register holds at the start. vector_unit.py knows it too.
+constexpr u32 HALF_REBIAS = 112, BELOW_A_HALF = (1 << 13) - 1;
 constexpr u32 FIRST_ROW_REGISTER = 1, ADDRESS_MODE_BASE_REGISTER = 2;
 
 enum Configuration : u32 {
@@ -48,22 +49,64 @@ constexpr u32 flushed(u32 x) { return x & EXPONENT ? x : x & SIGN; }
 constexpr u32 exponent_of(u32 x) { return field(x, 23, 8); }
 constexpr u32 with_exponent(u32 x, u32 exponent) { return (x & ~EXPONENT) | (exponent << 23 & EXPONENT); }
 // Between sign and magnitude, and two's complement. It is its own inverse.
-constexpr u32 recoded(u32 x) { return x & SIGN ? -(x & ~SIGN) | (x & ~SIGN ? SIGN : 0) : x; }
+constexpr u32 recoded(u32 x) { return x & SIGN ? SIGN | -x : x; }
 // -NaN < -inf < -0 < 0 < inf < NaN.
 constexpr int32_t rank(u32 x) { return x & SIGN ? x ^ ~SIGN : x; }
 
-double number(u32 x) { return __builtin_bit_cast(float, flushed(x)); }
+constexpr bool is_nan(u32 x) { return (x & ~SIGN) > EXPONENT; }
+constexpr u32 significand(u32 x) { return exponent_of(x) ? (x & MANTISSA) + MANTISSA + 1 : 0; }
 
-u32 rounded(const Unit& unit, double x) {
-    const u32 bits = flushed(__builtin_bit_cast(u32, float(x)));
-    if (unit.is_blackhole) return x != x ? QUIET_NAN : bits;
-    return bits == SIGN ? 0 : bits;
+// The bits that it drops leave a one behind, unless nothing else is left.
+int32_t aligned(u32 sign, u32 magnitude, int32_t by) {
+    const u32 kept = by < 32 ? magnitude >> by : 0, sticky = kept && kept << by != magnitude;
+    return sign ? -(kept | sticky) : kept | sticky;
 }
+
+// It is not fused: the product keeps only three bits more than a float32. On Wormhole a NaN has the sum's bits mixed
+// in.
+u32 multiply_add(const Unit& unit, u32 a, u32 b, u32 c) {
+    constexpr int GUARD = 3, TOP = 255;
+    const bool tidy = unit.is_blackhole, infinite = most(exponent_of(a), exponent_of(b)) == TOP;
+    const uint64_t product = uint64_t(significand(a)) * significand(b);
+    const u32 sign = (a ^ b) & SIGN;
+    int32_t exponent = exponent_of(a) + exponent_of(b) - 127;
+    const bool overflows = infinite || exponent >= TOP, vanishes = !product || exponent < 0;
+    const bool cancels = c == ((sign ^ SIGN) | EXPONENT) && (tidy ? infinite : overflows);
+    const bool invalid = is_nan(a) || is_nan(b) || (infinite && !product) || cancels;
+    const u32 nan = invalid || is_nan(c) ? (invalid ? sign : c & SIGN) | EXPONENT | 1 : 0, zero = tidy ? sign & c : nan;
+    if (nan && tidy) return QUIET_NAN;
+    if (!nan && (overflows || exponent_of(c) == TOP)) return exponent_of(c) == TOP ? c : sign | EXPONENT;
+    if (!nan && vanishes) return exponent_of(c) ? c : zero;
+
+    exponent = vanishes ? 0 : exponent < TOP ? exponent : TOP;
+    int32_t top = most(exponent, exponent_of(c));
+    const u32 kept = vanishes ? 0 : product >> (23 - GUARD) | bool(field(product, 0, 23 - GUARD));
+    const int32_t sum =
+        aligned(sign, kept, top - exponent) + aligned(c & SIGN, significand(c) << GUARD, top - exponent_of(c));
+    if (!sum) return zero;
+    u32 magnitude = __builtin_abs(sum);
+    int32_t excess = 8 - GUARD - __builtin_clz(magnitude);
+    top += excess;
+    if (top >= TOP) return nan ?: (sum & SIGN) | EXPONENT;
+    if (top < 0 && !tidy) return nan;
+    if (top <= 0 && tidy) top = 0, ++excess;
+    magnitude = excess > 0 ? magnitude >> excess | bool(magnitude & (tidy * excess | 1)) : magnitude << -excess;
+    const u32 cut = top << 23 | field(magnitude, GUARD, 23), bits = cut + (field(magnitude, 0, GUARD) + cut % 2 > 4);
+    return exponent_of(bits) ? (nan ?: sum & SIGN) | bits : tidy ? sum & SIGN : nan;
+}
+
+// A sum or a difference in SFPI, with either operand fused if it is a product.
+u32 sum(const Unit& unit, const Lanes& c, const Lanes& d, u32 sign, u32 lane) {
+    if (c.is_product) return multiply_add(unit, c.factors[0][lane], c.factors[1][lane], d.bits[lane] ^ sign);
+    if (d.is_product) return multiply_add(unit, d.factors[0][lane] ^ sign, d.factors[1][lane], c.bits[lane]);
+    return multiply_add(unit, ONE ^ sign, d.bits[lane], c.bits[lane]);
+}
+
+u32 stepped(u32 state) { return ~u32(__builtin_popcount(state & 0x80200003)) << 31 | state >> 1; }
 
 u32 next_random(Unit& unit, u32 lane) {
     const u32 state = unit.random[lane];
-    unit.random[lane] = ~u32(__builtin_popcount(state & 0x80200003)) << 31 | state >> 1;
-    return state;
+    return unit.random[lane] = stepped(state), state;
 }
 
 u32 shifted(u32 x, int32_t by, bool arithmetic) {
@@ -94,9 +137,10 @@ u32 coarse_reciprocal(u32 x) {
     return (x & SIGN) | (253 - exponent_of(x)) << 23 | mantissa << 16;
 }
 
-// A table's coefficient: a sign, three bits of negative exponent and four of mantissa.
-double coefficient(u32 x) {
-    return x == 0xFF ? 0 : number(x >> 7 << 31 | (127 - field(x, 4, 3)) << 23 | field(x, 0, 4) << 19);
+// A table's coefficients: a sign, three bits of negative exponent and four of mantissa, or a float16 without specials.
+u32 from_byte(u32 x) { return x == 0xFF ? 0 : x >> 7 << 31 | (127 - field(x, 4, 3)) << 23 | field(x, 0, 4) << 19; }
+u32 from_half(u32 x) {
+    return x >> 15 << 31 | (field(x, 10, 5) == 31 ? 0 : HALF_REBIAS + field(x, 10, 5)) << 23 | field(x, 0, 10) << 13;
 }
 
 enum Reads : u32 { C = 1, D = 2, A = 4 };
@@ -106,10 +150,10 @@ u32 in_lane(Unit& unit, u32 operation, u32 mode, int32_t immediate, u32 lane, u3
     const bool given = mode & 1;
     switch (operation) {
         case MAD: case ADD: case MUL:
-            return out = rounded(unit, number(a ^ (mode & 1) << 31) * number(d) + number(c ^ (mode & 2) << 30)),
-                   A | C | D;
-        case MULI: return out = rounded(unit, number(immediate << 16) * number(d ^ (mode & 2) << 30)), D;
-        case ADDI: return out = rounded(unit, number(immediate << 16) + number(d ^ (mode & 2) << 30)), D;
+            return out = multiply_add(unit, a ^ (mode & 1) << 31, d, c ^ (mode & 2) << 30), A | C | D;
+        case MULI: return out = multiply_add(unit, immediate << 16, d ^ (mode & 2) << 30, 0), D;
+        case ADDI: return out = multiply_add(unit, immediate << 16, ONE, d ^ (mode & 2) << 30), D;
+        case PRODUCT: return out = multiply_add(unit, c, d, 0), C | D;
         case DIVP2:
             out = given && exponent_of(c) == 255 ? c : with_exponent(c, immediate + given * exponent_of(c));
             return C;
@@ -132,7 +176,9 @@ u32 in_lane(Unit& unit, u32 operation, u32 mode, int32_t immediate, u32 lane, u3
         case SETSGN: return out = (c & ~SIGN) | (given ? u32(immediate) << 31 : d & SIGN), given ? C : C | D;
         case STOCH_RND: {
             const u32 how = immediate >> 8, kind = mode & 7, by_register = (kind == 4 || kind == 5) && mode < 8;
-            const u32 threshold = how == 1 ? next_random(unit, lane) & MANTISSA : how ? MANTISSA + 1 : 1 << 22;
+            const u32 noise = next_random(unit, lane), threshold = how == 1 ? noise & MANTISSA
+                                                                   : how    ? MANTISSA + 1
+                                                                            : 1 << 22;
             return out = narrowed(c, kind, by_register ? d : immediate, threshold), by_register ? C | D : C;
         }
         case CAST:
@@ -142,10 +188,6 @@ u32 in_lane(Unit& unit, u32 operation, u32 mode, int32_t immediate, u32 lane, u3
         case GT: return out = -u32(rank(d) > rank(c)), C | D;
         case MUL24: return out = uint64_t(a & MANTISSA) * (d & MANTISSA) >> 23 * given & MANTISSA, A | D;
         case ARECIP: return out = coarse_reciprocal(c), mode ? 0 : C;
-        case LUT: {
-            const double line = coefficient(field(d, 8, 8)) * number(c & ~SIGN) + coefficient(field(d, 0, 8));
-            return out = mode & 4 ? (rounded(unit, line) & ~SIGN) | (c & SIGN) : rounded(unit, line), C | D;
-        }
         case LESSER: return out = rank(c) < rank(d) ? c : d, C | D;
         case GREATER: return out = rank(c) > rank(d) ? c : d, C | D;
         case BELOW: return out = int32_t(c) < int32_t(d), C | D;
@@ -189,13 +231,15 @@ u32 as_float(u32 word) {
 
 bool loaded(const Unit& unit, u32 format, u32 word, u32& lane) {
     if (unit.dst->is_wide) {
-        lane = format == ZERO ? 0 : format == INT32_SM && !unit.is_blackhole ? recoded(word) : word;
+        lane = format == ZERO ? 0 : format == INT32_SM && !unit.is_blackhole ? recoded(word) * (word != SIGN) : word;
         if (format == BF16) lane &= ~0xFFFFu;
         return format == AS_DST || format == BF16 || format == FP32 || format == INT32 || format == INT32_SM ||
                format == ZERO;
     }
     switch (format) {
-        case AS_DST: case BF16: return lane = as_float(word), true;
+        case AS_DST: return lane = unit.dst->is_float16 ? word : as_float(word), true;
+        case FP16: return lane = word, unit.dst->is_float16;
+        case BF16: return lane = as_float(word), !unit.dst->is_float16;
         case UINT16: case LO16: return lane = as_integer(word), true;
         case HI16: return lane = as_integer(word) << 16, true;
         case INT16: return lane = (as_integer(word) & 0x8000) << 16 | (as_integer(word) & 0x7FFF), true;
@@ -209,7 +253,7 @@ bool loaded(const Unit& unit, u32 format, u32 word, u32& lane) {
 bool stored(const Unit& unit, u32 format, u32 lane, u32& word) {
     if (unit.dst->is_wide) {
         switch (format) {
-            case AS_DST: case FP32: return word = unit.is_blackhole ? flushed(lane) : lane, true;
+            case AS_DST: case FP32: return word = flushed(lane), true;
             case BF16: return word = flushed(lane) & ~0xFFFFu, true;
             case INT32: return word = lane, true;
             case INT32_SM: return word = unit.is_blackhole ? lane : recoded(lane), true;
@@ -217,8 +261,13 @@ bool stored(const Unit& unit, u32 format, u32 lane, u32& word) {
         }
         return false;
     }
-    switch (format) {
-        case AS_DST: case BF16: return word = flushed(lane) & ~0xFFFFu, true;
+    switch (format == AS_DST ? unit.dst->is_float16 ? FP16 : BF16 : format) {
+        case BF16: return word = flushed(lane) & ~0xFFFFu, !unit.dst->is_float16;
+        case FP16: {
+            const u32 beyond = (HALF_REBIAS + 32) << 23, size = (lane & ~SIGN) < beyond ? lane & ~SIGN : beyond - 1;
+            return word = (lane & SIGN) | (exponent_of(lane) > HALF_REBIAS ? size & ~BELOW_A_HALF : 0),
+                   unit.dst->is_float16;
+        }
         case UINT16: case LO16_ONLY: return word = lane & 0xFFFF, true;
         case HI16_ONLY: return word = lane >> 16, true;
         case INT16: return word = lane >> 31 << 15 | (lane & 0x7FFF), true;
@@ -253,6 +302,7 @@ const char* load_immediate(Unit& unit, u32 number, u32 mode, u32 half) {
 
 void exchange(Lanes& a, Lanes& b, u32 lane, bool swaps, u32 doubt) {
     const u32 bits[] = {a.bits[lane], b.bits[lane]}, origins[] = {a.origins[lane], b.origins[lane]};
+    a.is_product = b.is_product = false;
     a.bits[lane] = bits[swaps], a.origins[lane] = most(origins[swaps], doubt);
     b.bits[lane] = bits[!swaps], b.origins[lane] = most(origins[!swaps], doubt);
 }
@@ -419,7 +469,13 @@ const char* run(Unit& unit, u32 word) {
         case TRANSP: return transpose(unit), nullptr;
         case CONFIG: return configure(unit, field(word, 8, 16), d, mode), nullptr;
         case LOADMACRO: return "SFPLOADMACRO";
-        case LUT: case LUTFP32: return "SFPLUT or SFPLUTFP32 as an instruction";
+        case LUT: case LUTFP32: {
+            const u32 how = operation == LUT ? field(word, 16, 4) : mode;
+            if (how & 8) return "an SFPU operand that LREG7 names";
+            Lanes result;
+            chipless_sfpu_look_up(unit, operation, how, result, unit.registers);
+            return write(unit, operation == LUT ? field(word, 20, 4) : d, result), nullptr;
+        }
     }
     if (operation > CONFIG && !unit.is_blackhole) return "an instruction that only Blackhole has";
     return arithmetic(unit, word);
@@ -434,46 +490,67 @@ void chipless_sfpu_fill(Lanes& to, u32 bits) {
     EACH_LANE to.bits[lane] = bits;
 }
 
-// As the firmware leaves it. Assumed: that each lane's generator starts from a state of its own.
+void chipless_sfpu_seed(Unit& unit, u32 seed) {
+    EACH_LANE seed = stepped(seed);
+    EACH_LANE unit.random[LANES - 1 - lane] = seed = stepped(stepped(seed));
+}
+
+// As the firmware leaves it. Assumed: that the generators start as if seeded with zero.
 void chipless_sfpu_start(Unit& unit) {
     for (Lanes& each : unit.registers) EACH_LANE each.bits[lane] = QUIET_NAN, each.origins[lane] = UNLOADED;
     u32 number = WRITABLE;
     for (u32 constant : {__builtin_bit_cast(u32, 0.8373f), 0u, ONE, SIGN | ONE})
         chipless_sfpu_fill(unit.registers[number++], constant);
     chipless_sfpu_fill(unit.flags, true);
-    EACH_LANE
-        unit.registers[15].bits[lane] = 2 * lane, unit.registers[15].origins[lane] = 0,
-        unit.random[lane] = 0x9E3779B9 * (lane + 1);
+    EACH_LANE unit.registers[15].bits[lane] = 2 * lane, unit.registers[15].origins[lane] = 0;
+    chipless_sfpu_seed(unit, 0);
     unit.is_ready = true;
 }
 
 void chipless_sfpu_assign(Unit& unit, Lanes& to, const Lanes& from) {
-    EACH_LANE {
-        put(unit, lane, to.bits[lane], to.origins[lane], from.bits[lane], from.origins[lane]);
-        to.rest[lane] = unit.uses_flags ? 0 : from.rest[lane];
-    }
+    EACH_LANE put(unit, lane, to.bits[lane], to.origins[lane], from.bits[lane], from.origins[lane]);
+    to.is_product = from.is_product && !unit.uses_flags;
+    if (to.is_product)
+        EACH_LANE
+            to.factors[0][lane] = from.factors[0][lane], to.factors[1][lane] = from.factors[1][lane];
 }
 
 const char* chipless_sfpu_compute(Unit& unit, u32 operation, u32 mode, int32_t immediate, Lanes& out, const Lanes& c,
                                   const Lanes& d, const Lanes& a) {
+    out.is_product = operation == PRODUCT || (operation == MOV && c.is_product);
     EACH_LANE {
         u32 reads = C | D, bits;
-        float rest = 0;
-        if (operation == SUM) {
-            const double sign = mode ? -1 : 1, fused = c.rest[lane] ? c.rest[lane] : sign * d.rest[lane];
-            bits = rounded(unit, number(c.bits[lane]) + sign * number(d.bits[lane]) + fused);
-        } else if (operation == PRODUCT) {
-            const double exact = number(c.bits[lane]) * number(d.bits[lane]);
-            bits = rounded(unit, exact), rest = exponent_of(bits) % 255 ? exact - number(bits) : 0;
-        } else if (!(reads = in_lane(unit, operation, mode, immediate, lane, c.bits[lane], d.bits[lane], a.bits[lane],
-                                     bits))) {
-            return "this instruction of the coprocessor, or this mode of it,";
+        if (operation == SUM) bits = sum(unit, c, d, mode << 31, lane);
+        else reads = in_lane(unit, operation, mode, immediate, lane, c.bits[lane], d.bits[lane], a.bits[lane], bits);
+        if (!reads) return "this instruction of the coprocessor, or this mode of it,";
+        if (out.is_product) {
+            out.factors[0][lane] = operation == MOV ? c.factors[0][lane] ^ mode << 31 : c.bits[lane];
+            out.factors[1][lane] = operation == MOV ? c.factors[1][lane] : d.bits[lane];
         }
-        if (operation == MOV) rest = mode & 1 ? -c.rest[lane] : c.rest[lane];
         const u32 origin = most(reads & C ? c.origins[lane] : 0, reads & D ? d.origins[lane] : 0);
-        out.origins[lane] = most(origin, reads & A ? a.origins[lane] : 0), out.bits[lane] = bits, out.rest[lane] = rest;
+        out.origins[lane] = most(origin, reads & A ? a.origins[lane] : 0), out.bits[lane] = bits;
     }
     return nullptr;
+}
+
+void chipless_sfpu_look_up(Unit& unit, u32 operation, u32 mode, Lanes& out, const Lanes* table) {
+    const bool in_one_word = operation == LUT || (mode & 10) == 10, has_six = !in_one_word && mode & 2;
+    const float second_halves[] = {0.5f, 1.5f, mode & 1 ? 4.0f : 3.0f};
+    out.is_product = false;
+    EACH_LANE {
+        const u32 x = table[3].bits[lane], size = x & ~SIGN, line = (size >= ONE) + (exponent_of(x) > 127);
+        const Lanes &slopes = table[line], &intercepts = table[line + 4 * !in_one_word];
+        u32 slope = slopes.bits[lane], intercept = intercepts.bits[lane];
+        if (operation == LUT) {
+            slope = from_byte(field(slope, 8, 8)), intercept = from_byte(field(intercept, 0, 8));
+        } else if (mode & 2) {
+            const u32 half = 16 * (has_six && size >= __builtin_bit_cast(u32, second_halves[line]));
+            slope = from_half(field(slope, has_six ? half : 16, 16)), intercept = from_half(field(intercept, half, 16));
+        }
+        const u32 result = multiply_add(unit, slope, size, intercept);
+        out.bits[lane] = mode & 4 ? (result & ~SIGN) | (x & SIGN) : result;
+        out.origins[lane] = most(table[3].origins[lane], most(slopes.origins[lane], intercepts.origins[lane]));
+    }
 }
 
 // A vector is four rows of a face, and their even or their odd columns.
@@ -497,7 +574,7 @@ const char* chipless_sfpu_move(Unit& unit, bool storing, u32 format, u32 mode, u
             put(unit, lane, dst.values[at], dst.origins[at], bits, lanes.origins[lane]);
             dst.stored[at] |= is_enabled(unit, lane) || (unit.uses_flags && unit.flags.origins[lane]);
         } else {
-            put(unit, lane, lanes.bits[lane], lanes.origins[lane], bits, dst.origins[at]), lanes.rest[lane] = 0;
+            put(unit, lane, lanes.bits[lane], lanes.origins[lane], bits, dst.origins[at]), lanes.is_product = false;
             if (configuration & TRACKS_INDICES && configuration & CAPTURES_INDICES)
                 return "the capture of DST's indices";
         }

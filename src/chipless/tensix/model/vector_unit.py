@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from chipless.machine.layouts import Array
+from chipless.tensix.model.configuration import ComputeSettings
 from chipless.toolchain import native
 
 UNLOADED = 0xFFFF_FFFE
@@ -22,11 +23,12 @@ def library() -> bytes:
 class _Dst(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("values", "origins", "stored")),
-        *((name, ctypes.c_uint32) for name in ("tiles", "is_wide", "highest_tile")),
+        *((name, ctypes.c_uint32) for name in ("tiles", "is_wide", "is_float16", "highest_tile")),
     )
 
 
 class LentDst:
-    def __init__(self, values: Array, origins: Array, *, wide: bool) -> None:
+    def __init__(self, values: Array, origins: Array, settings: ComputeSettings) -> None:
         self.values, self.origins, self.stored = values, origins, np.zeros(values.shape, bool)
-        self.shared = _Dst(values.ctypes.data, origins.ctypes.data, self.stored.ctypes.data, len(values), wide)
+        arrays = values.ctypes.data, origins.ctypes.data, self.stored.ctypes.data
+        self.shared = _Dst(*arrays, len(values), settings.fp32_dest, settings.float16)

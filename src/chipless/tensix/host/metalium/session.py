@@ -130,8 +130,12 @@ class MetaliumSession(HostSession):
         for processor, source, noc, compute, constants, named, defines, common, by_core in kernels:
             if not by_core:  # As for the second group of work that divides evenly.
                 continue
-            phases, wide, full, direct, approximate = compute
-            settings = ComputeSettings(phases or 1, bool(wide), bool(full), frozenset(direct), bool(approximate))
+            phases, wide, full, direct, approximate, of_2024 = compute
+            # Back then, a kernel with no other floats than float32 computed in float16. tt-metal issue 43229.
+            halves = bool(of_2024 and not wide)
+            settings = ComputeSettings(
+                phases or 1, bool(wide), bool(full), frozenset(direct), bool(approximate), halves
+            )
             args = {tuple(core): words for core, words in by_core}
             options = {"args": args.get, "common_args": common, "compile_args": [constants, dict(named)]}
             path = source if isinstance(source, str) else saved(source[0], "kernel")

@@ -23,7 +23,7 @@ from chipless.tensix.model.configuration import (
     Table,
     ThreadPlan,
 )
-from chipless.tensix.model.formats import FLOAT32, RING_FORMAT_NAMES
+from chipless.tensix.model.formats import BY_CODE, FLOAT32, RING_FORMAT_NAMES, only_float16
 from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.memories import Allocation
 from chipless.tensix.model.tile_shapes import TileShape
@@ -164,4 +164,5 @@ def _settings(tables: str) -> ComputeSettings:
     formats = enumerate(zip(_table(tables, "unpack_src_format"), _table(tables, "unpack_dst_format"), strict=True))
     whole = frozenset(index for index, pair in formats if pair == (FLOAT32.code, FLOAT32.code))
     wide, approximate = (f"{name} = true" in tables for name in ("DST_ACCUM_MODE", "APPROX"))
-    return ComputeSettings(int(fidelity[1]) or 1, wide, "DstSync::SyncFull" in tables, whole, approximate)
+    halves = only_float16(BY_CODE[code] for code in _table(tables, "unpack_dst_format") if code in BY_CODE)
+    return ComputeSettings(int(fidelity[1]) or 1, wide, "DstSync::SyncFull" in tables, whole, approximate, halves)

@@ -43,8 +43,8 @@ def _typecast(x: Array, source: Format, target: Format) -> Any:
     if source.is_integer:
         return np.clip(x, 0, limits.max) if target.name == "uint16" else x
     x = np.where(np.isnan(x), np.copysign(np.inf, x), x)
-    if target.name == "uint8":
-        return np.fmod(np.trunc(np.where(np.isinf(x), 0, x)), limits.max + 1)
+    if limits.bits == 8:
+        return np.fmod(np.trunc(np.where(np.isinf(x), 0, x)), 1 << limits.bits)
     return np.clip(np.floor(x + 0.5) if target.name == "uint16" else np.trunc(x), limits.min, limits.max)
 
 

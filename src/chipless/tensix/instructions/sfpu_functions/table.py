@@ -21,6 +21,8 @@ class Number(Enum):
     UINT32 = auto()
     UINT16 = auto()
     UINT8 = auto()
+    INT8 = auto()
+    """Two's complement in the low byte, as ttnn has it. Its circular buffers are uint8."""
     BITS = auto()
     """Whatever DST holds, only to be moved."""
     FORMAT = auto()

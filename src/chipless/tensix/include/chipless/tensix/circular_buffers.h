@@ -55,6 +55,7 @@ template <class Of> struct ByShape {
 struct RegisterFormats {
     constexpr uint8_t operator[](uint32_t index) const {
         if (get_dataformat(index) != DataFormat::Float32 || CHIPLESS_UNPACK_TO_DEST >> index & 1) return formats[index];
+        if (CHIPLESS_FLOAT16) return uint8_t(DataFormat::Float16);
         return uint8_t(CHIPLESS_FP32_DEST ? DataFormat::Tf32 : DataFormat::Float16_b);
     }
 };

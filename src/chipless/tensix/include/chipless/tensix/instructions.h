@@ -114,13 +114,7 @@ inline void apply_sign_magnitude_conversion(uint32_t value, uint32_t spare, Inst
     TT_SFPCAST(value, spare, mode), TT_SFPSETSGN(0, spare, value, 0);
 }
 
-// Assumed: how the seed reaches each lane. The numbers are random, but they are not the chip's.
-inline void init_prng_seed(uint32_t seed) {
-    for (uint32_t& state : chipless::vector::unit().random) {
-        state = seed += 0x9E3779B9;
-        state = (state ^ state >> 16) * 0x85EBCA6B, state = (state ^ state >> 13) * 0xC2B2AE35, state ^= state >> 16;
-    }
-}
+inline void init_prng_seed(uint32_t seed) { chipless_sfpu_seed(chipless::vector::unit(), seed); }
 
 namespace math {
 constexpr uint32_t replay_buf_offset = 16;

@@ -153,15 +153,19 @@ template <class Mode = int> vFloat int32_to_float(const vInt& x, Mode = {}) {
     return unit::compute(unit::CAST, 0, x.lanes);
 }
 
-// A line in |x|: the first below 1, the second below 2, and the third from there on.
-template <class Line>
-vFloat lut(const vFloat& x, const Line& first, const Line& second, const Line& third, LutSign sign = LutSign::Retain) {
-    vUInt line = first.lanes;
-    v_if(exexp(x) == 0) line = second.lanes;
-    v_elseif(exexp(x) > 0) line = third.lanes;
-    v_endif return unit::compute(unit::LUT, 4 * uint32_t(sign), x.lanes, line.lanes);
+// Tables of lines in |x|. With three lines, the second starts at 1 and the third at 2.
+enum class LutMode { Fp8x3 = -1, Fp32x3, Fp16x6_HWM3 = 2, Fp16x6_HWM4, Fp16x3 = 10 };
+
+template <LutMode MODE> vFloat look_up(const vFloat& x, LutSign sign, const auto&... lines) {
+    unit::Lanes table[7], result;
+    uint32_t number = 0;
+    ((table[number + (number >= 3)] = lines.lanes, ++number), ...);
+    for (; !sizeof...(lines) && number < 7; ++number) table[number] = unit::unit().registers[number];
+    table[3] = x.lanes;
+    const uint32_t mode = (MODE == LutMode::Fp8x3 ? 0 : uint32_t(MODE)) | 4 * uint32_t(sign);
+    chipless_sfpu_look_up(unit::unit(), MODE == LutMode::Fp8x3 ? unit::LUT : unit::LUTFP32, mode, result, table);
+    return result;
 }
-vFloat lut_sign(const vFloat& x, const auto&... lines) { return lut(x, lines..., LutSign::Update); }
 
 struct vLut8si : unit::Value {
     explicit vLut8si(const unit::Lanes& lanes) : Value(lanes) {}
@@ -172,15 +176,42 @@ struct vLut8si : unit::Value {
     }
 };
 
-// The tables of 16-bit coefficients.
-template <int> struct WideLine : unit::Value {
-    explicit WideLine(const auto&...) {}
+// The slopes, or the intercepts, of two lines. Assumed: that SFPI rounds them to nearest.
+template <bool INTERCEPTS> struct WideLines : unit::Value {
+    explicit WideLines(const unit::Lanes& lanes) : Value(lanes) {}
+    WideLines(float first, float second) : Value(unit::filled(coefficient(second) << 16 | coefficient(first))) {}
+    static uint32_t coefficient(float x) {
+        const uint32_t bits = __builtin_bit_cast(uint32_t, x) + (1 << 12);
+        return x ? bits >> 31 << 15 | ((bits >> 13) - (112 << 10) & 0x7FFF) : 0x7C00;
+    }
 };
-using vLut16ss = WideLine<0>;
-using vLut16ii = WideLine<1>;
-template <auto...> vFloat lut2(const auto&...) { return chipless::refuse("a table of 16-bit coefficients"), 0.0f; }
-vFloat lut2_sign(const auto&...) { return lut2(); }
-template <auto...> vFloat lut(const vFloat&, const vLut16ss&, const vLut16ii&, const auto&...) { return lut2(); }
+using vLut16ss = WideLines<false>;
+using vLut16ii = WideLines<true>;
+
+template <LutMode MODE> vFloat lut(const vFloat& x, LutSign sign = LutSign::Retain) { return look_up<MODE>(x, sign); }
+template <AnyVector Line>
+vFloat lut(const vFloat& x, const Line& first, const Line& second, const Line& third, LutSign sign = LutSign::Retain) {
+    return look_up<LutMode::Fp8x3>(x, sign, first, second, third);
+}
+template <LutMode MODE = LutMode::Fp16x6_HWM3>
+vFloat lut(const vFloat& x, const vLut16ss& s01, const vLut16ii& i01, const vLut16ss& s23, const vLut16ii& i23,
+           const vLut16ss& s45, const vLut16ii& i45, LutSign sign = LutSign::Retain) {
+    return look_up<MODE>(x, sign, s01, s23, s45, i01, i23, i45);
+}
+vFloat lut_sign(const vFloat& x, const auto&... lines) { return lut(x, lines..., LutSign::Update); }
+
+// The older forms take the slopes and then the intercepts. With six lines, `last` says if the last starts at 3 or 4.
+#define CHIPLESS_TABLE(name, sign)                                                                              \
+    inline vFloat name(const vFloat& x, const vUInt& a, const vUInt& b, const vUInt& c) {                       \
+        return look_up<LutMode::Fp16x3>(x, sign, a, b, c);                                                      \
+    }                                                                                                           \
+    template <AnyVector T> vFloat name(const vFloat& x, T a, T b, T c, T d, T e, T f, int last = 1) {           \
+        if (std::is_same_v<T, vFloat>) return look_up<LutMode::Fp32x3>(x, sign, a, b, c, d, e, f);              \
+        if (last == 1) return look_up<LutMode::Fp16x6_HWM3>(x, sign, a, b, c, d, e, f);                         \
+        return look_up<LutMode::Fp16x6_HWM4>(x, sign, a, b, c, d, e, f);                                        \
+    }
+CHIPLESS_TABLE(lut2, LutSign::Retain)
+CHIPLESS_TABLE(lut2_sign, LutSign::Update)
 
 #ifdef ARCH_BLACKHOLE
 vMag fractional_mul(const auto& a, const auto& b, FractionalHalf half = {}) {

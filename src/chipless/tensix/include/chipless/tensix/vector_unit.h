@@ -9,14 +9,15 @@ constexpr uint32_t LANES = 32, REGISTERS = 16, DEEPEST_FLAGS = 8, REPLAY_SLOTS =
 struct Lanes {
     uint32_t bits[LANES];
     uint32_t origins[LANES];  // Not zero where the value is undefined.
-    float rest[LANES];        // What rounding took from a product. SFPI's compiler fuses a product with a later sum.
+    // SFPI's compiler fuses a product with a later sum.
+    uint32_t is_product, factors[2][LANES];
 };
 
 // The part of DST that the thread holds, as 32x32 matrices. instructions/vector_unit.py lays it out alike.
 struct Dst {
     uint32_t *values, *origins;
     bool* stored;
-    uint32_t tiles, is_wide, highest_tile;
+    uint32_t tiles, is_wide, is_float16, highest_tile;
 };
 
 struct AddressMode {
@@ -54,6 +55,9 @@ const char* chipless_sfpu_issue(Unit& unit, uint32_t instruction);
 const char* chipless_sfpu_compute(Unit& unit, uint32_t operation, uint32_t mode, int32_t immediate, Lanes& out,
                                   const Lanes& c, const Lanes& d, const Lanes& a);
 const char* chipless_sfpu_move(Unit& unit, bool storing, uint32_t format, uint32_t mode, uint32_t row, Lanes& lanes);
+// `table` stands for registers 0 to 6. The instruction is SFPLUT or SFPLUTFP32.
+void chipless_sfpu_look_up(Unit& unit, uint32_t operation, uint32_t mode, Lanes& out, const Lanes* table);
+void chipless_sfpu_seed(Unit& unit, uint32_t seed);
 void chipless_sfpu_assign(Unit& unit, Lanes& to, const Lanes& from);
 void chipless_sfpu_fill(Lanes& to, uint32_t bits);
 void chipless_sfpu_start(Unit& unit);

@@ -97,6 +97,12 @@ class CircularBufferConfig {
 
 namespace chipless {
 
+#ifdef CHIPLESS_METALIUM_2024
+constexpr bool IS_OF_2024 = true;
+#else
+constexpr bool IS_OF_2024 = false;
+#endif
+
 using KernelConfig = std::variant<tt::tt_metal::DataMovementConfig, tt::tt_metal::ComputeConfig>;
 
 struct Kernel {
@@ -114,12 +120,10 @@ struct Kernel {
         for (size_t index = 0; index < compute.unpack_to_dest_mode.size(); ++index)
             if (compute.unpack_to_dest_mode[index] == UnpackToDestMode::UnpackToDestFp32) direct.push_back(index);
         const Json settings = Json::list(compute.math_fidelity, compute.fp32_dest_acc_en, compute.dst_full_sync_en,
-                                         direct, compute.math_approx_mode);
+                                         direct, compute.math_approx_mode, IS_OF_2024);
         return std::visit([&](const auto& given) {
             auto defines = given.defines;
-#ifdef CHIPLESS_METALIUM_2024
-            defines["CHIPLESS_SEMAPHORE_ADDRESSES"] = "1";
-#endif
+            if (IS_OF_2024) defines["CHIPLESS_SEMAPHORE_ADDRESSES"] = "1";
             return Json::list(mover ? int(mover->processor) : 2, source, mover ? int(mover->noc) : 0, settings,
                               given.compile_args, given.named_compile_args, defines, common_args, args);
         }, config);
