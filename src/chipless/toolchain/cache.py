@@ -11,6 +11,7 @@ import json
 import os
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -23,6 +24,10 @@ from chipless.toolchain.sources import UNNAMED
 
 _MANIFEST = "manifest.json"
 _FOLDER = "folder"
+_COARSEST_FILE_TIME = 2.0
+"""In seconds. A file that changed more recently than this could change again, and keep its times."""
+
+_digests: dict[tuple[int, ...], str] = {}
 
 Build = Callable[[Path], Iterable[Path]]
 """Fills a folder, and returns every path whose contents, or absence, decided the result."""
@@ -60,12 +65,20 @@ def cached(recipe: object, build: Build) -> Path:
 def digest(path: str | Path) -> str | None:
     """Identifies a file's contents. None stands for no such file."""
     try:
-        with open(path, "rb") as file:  # noqa: PTH123  A Path for each of a thousand headers triples the lookup.
-            return hashlib.sha256(file.read()).hexdigest()
-    except IsADirectoryError:
-        return _FOLDER
+        status = os.stat(path)  # noqa: PTH116  A Path for each of a thousand headers triples the lookup.
+        if stat.S_ISDIR(status.st_mode):
+            return _FOLDER
+        version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if known := _digests.get(version):
+            return known
+        is_settled = time.time() - status.st_ctime > _COARSEST_FILE_TIME
+        with open(path, "rb") as file:  # noqa: PTH123
+            found = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return None
+    if is_settled:
+        _digests[version] = found
+    return found
 
 
 def digests(folder: Path, pattern: str) -> dict[str, str | None]:

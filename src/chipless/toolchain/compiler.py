@@ -66,9 +66,24 @@ def preprocess(
     flags = [*language, *(f"-I{folder}" for folder in include)]
     flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
     flags += [word for header in prelude for word in ("-include", str(header))]
-    # zig keeps a cache of its own, which does not notice a new header that shadows an old one.
-    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(scratch / "zig"))
-    return run(["c++", *_target(), *_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], environment=caches)
+    return run(["c++", *_target(), *_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], "", _caches(scratch))
+
+
+def preprocess_alone(source: Path, flags: Iterable[str]) -> str:
+    """With clang alone, which knows neither the standard folders nor the macros that zig sets for them."""
+    return run(["clang", *_target(), *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
+
+
+def standard_folders(source: Path, scratch: Path) -> list[str]:
+    """Where zig has clang look for the standard headers of a C++ file."""
+    command = [str(home() / "zig"), "c++", *_target(), "-v", "-E", str(source)]
+    said = subprocess.run(command, capture_output=True, env=os.environ | _caches(scratch), check=False).stderr
+    return [line[1:] for line in os.fsdecode(said).splitlines() if line.startswith(f" {home()}/lib/")]
+
+
+def _caches(scratch: Path) -> dict[str, str]:
+    """zig keeps a cache of its own, which does not notice a new header that shadows an old one."""
+    return dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(scratch / "zig"))
 
 
 def compile_preprocessed(text: str, flags: list[str]) -> str:

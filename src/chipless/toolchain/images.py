@@ -26,6 +26,12 @@ _FRONT_END = [
 ]
 # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
 _LINKING = ["-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"]
+# The linker can run passes that clang cannot. With most locals in registers, the sanitizer adds a third as much code.
+# A local that nothing has set stays clean, as it is in memory.
+_LOCALS_IN_REGISTERS = [
+    *("--lto-newpm-passes=function(mem2reg),msan<kernel>", "-mllvm", "-msan-poison-undef=0"),
+    *("--lto-O0", "--lto-CGO0", "--disable-verify", "--threads=1"),
+]
 _RUNTIME_SYMBOLS = (
     "chipless_",
     "__wrap_",
@@ -91,12 +97,15 @@ def assemble(ir: str, stem: Path, *, by_value: bool = False) -> dict[str, Any]:
     """Write the library of IR that defines ENTRY, and return where its parts lie."""
     routed = instrumentation.route(ir, by_value=by_value)
     unlinked, library = stem.with_suffix(".o"), stem.with_suffix(".so")
-    compiler.compile_ir(
-        routed, ["-O0", *_SANITIZER, "-ffunction-sections", "-fdata-sections", "-c", "-o", str(unlinked)]
-    )
-    compiler.link([unlinked], library, _LINKING)
+    if by_value:  # Each load through a pointer is then a call, which stays even if its value goes unused.
+        flags, linking = ["-Xclang", "-disable-llvm-passes", "-emit-llvm"], [*_LINKING, *_LOCALS_IN_REGISTERS]
+        routed = re.sub(r"(\nattributes #.*) optnone", r"\1", routed)
+    else:
+        flags, linking = [*_SANITIZER, "-ffunction-sections", "-fdata-sections"], _LINKING
+    compiler.compile_ir(routed, ["-O0", *flags, "-c", "-o", str(unlinked)])
+    compiler.link([unlinked], library, linking)
     facts, imports = _inspect(library)
-    _refuse_undefined(imports, unlinked)
+    _refuse_undefined(imports, unlinked, linking)
     unlinked.unlink()
     return facts
 
@@ -139,13 +148,13 @@ def _inspect(library: Path) -> tuple[dict[str, Any], list[str]]:
     return facts, [name for name, symbol in symbols.items() if name and symbol["st_shndx"] == "SHN_UNDEF"]
 
 
-def _refuse_undefined(imports: list[str], unlinked: Path) -> None:
+def _refuse_undefined(imports: list[str], unlinked: Path, linking: list[str]) -> None:
     system = ctypes.CDLL("libm.so.6")  # Its lookups reach libc too.
     supplied = [name for name in imports if name.startswith(_RUNTIME_SYMBOLS) or hasattr(system, name)]
     if supplied == imports:
         return
     try:  # Only the linker's own complaint has the names as the author wrote them.
-        strict = [*_LINKING, "--no-undefined", *(f"--defsym={name}=0" for name in supplied)]
+        strict = [*linking, "--no-undefined", *(f"--defsym={name}=0" for name in supplied)]
         compiler.link([unlinked], unlinked.with_suffix(".strict"), strict)
     except CompileError as error:
         missing = ", ".join(re.findall(r"undefined symbol: (.*)", str(error)))

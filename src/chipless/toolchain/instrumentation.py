@@ -4,6 +4,7 @@ An access is to device memory when its pointer has an address space or, on a tar
 Each becomes a call of a small helper, one per type, which hands over to the functions in include/chipless/device.h.
 """
 
+import functools
 import re
 
 from chipless.toolchain.sources import split_arguments
@@ -18,7 +19,10 @@ _TYPE = re.compile(r"ptr addrspace\(\d+\)|<\{.*?\}>|<[^>]*>|\{[^}]*\}|\[[^]]*\]|
 _DERIVED_POINTER = re.compile(r"\s*(%\S+) = (?:alloca |getelementptr (.*))")
 _OUR_FUNCTION = re.compile(r"@(?:chipless_|_ZN8chipless(?:3put|4call))")
 _DEBUG = re.compile(r", !dbg !\d+")
-_CONSTRUCTORS = re.compile(r"^@llvm\.global_ctors = .*$", re.MULTILINE)
+_CONSTRUCTORS = re.compile(r"\n@llvm\.global_ctors = .*")
+_KEPT_FOR_REWRITES = re.compile(r"\n@llvm\.(?:compiler\.)?used = .*")
+_GLOBAL_NAME = re.compile(r'@(?:"[^"\n]*"|[\w.$]+)')
+_INLINE_FUNCTION = re.compile(rf"(\ndefine linkonce_odr [^@\n]*({_GLOBAL_NAME.pattern})(?:.*\n)+?}}(?=\n))")
 # The IR does not say whether an integer is signed. The type serves only to show a watched store.
 _ELEMENTS = {"half": "float16", "bfloat": "bfloat16", "float": "float32", "double": "float64"} | {
     f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)
@@ -31,8 +35,18 @@ def route(ir: str, *, by_value: bool) -> str:
     router = _RouterByValue() if by_value else _Router()
     lines = [router.rewrite(line) for line in ir.split("\n")]
     # Real frames give each library call the user's line, with no need for inlining records.
-    routed = re.sub(r"(?m)^(attributes #.*) alwaysinline", r"\1", "\n".join(lines))
-    return _defer_constructors(routed) + "".join(router.definitions)
+    routed = re.sub(r"(\nattributes #.*) alwaysinline", r"\1", "\n".join(lines))
+    return _without_unused(_defer_constructors(routed) + "".join(router.definitions))
+
+
+def _without_unused(ir: str) -> str:
+    """Our helpers are emitted in case a rewrite calls them. Most go unused, and would slow the back end."""
+    pieces = _INLINE_FUNCTION.split(_KEPT_FOR_REWRITES.sub("", ir))
+    rest, unused = "".join(pieces[::3]), dict(zip(pieces[2::3], pieces[1::3], strict=True))
+    kept = [rest]
+    for text in kept:
+        kept += [unused.pop(name) for name in _GLOBAL_NAME.findall(text) if name in unused]
+    return "".join(kept)
 
 
 def _defer_constructors(ir: str) -> str:
@@ -40,7 +54,7 @@ def _defer_constructors(ir: str) -> str:
     table = _CONSTRUCTORS.search(ir)
     names = re.findall(r'i32 \d+, ptr (@"[^"]*"|@[^\s,]+)', table[0]) if table else []
     calls = "".join(f"  call void {name}()\n" for name in names)
-    ir = re.sub(r"(?m)^declare .*@chipless_construct\(.*$", "", _CONSTRUCTORS.sub("", ir))
+    ir = re.sub(r"\ndeclare .*@chipless_construct\(.*", "", _CONSTRUCTORS.sub("", ir))
     return ir + f"\ndefine hidden void @chipless_construct() {_HELPER_ATTRIBUTES} {{\n{calls}  ret void\n}}\n"
 
 
@@ -111,7 +125,7 @@ class _RouterByValue(_Router):
     def rewrite(self, line: str) -> str:
         if line.startswith("define "):
             self._ours, self._locals = bool(_OUR_FUNCTION.search(line)), set()
-        if self._ours:
+        if self._ours or not line.startswith("  "):
             return line
         if match := _DERIVED_POINTER.match(line):
             if not match[2] or self._is_host(split_arguments(match[2])[1]):
@@ -162,6 +176,7 @@ def _debug(line: str) -> str:
     return found[0] if (found := _DEBUG.search(line)) else ""
 
 
+@functools.cache
 def _scalar_body(kind: str, space: str, alignment: str, ends: str) -> str:
     element = element_code(_ELEMENTS[kind]) if kind in _ELEMENTS else 0
     size = f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i64)"

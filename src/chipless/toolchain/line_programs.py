@@ -1,9 +1,19 @@
-"""Walks the DWARF line programs that pyelftools has parsed."""
+"""Walks the DWARF line programs whose headers pyelftools has parsed."""
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
+
+
+class Row(NamedTuple):
+    address: int
+    file: int
+    line: int
 
 
 def files_of(program: Any, home: bytes) -> dict[int, Path]:
@@ -16,13 +26,47 @@ def files_of(program: Any, home: bytes) -> dict[int, Path]:
     }
 
 
-def sequences(program: Any) -> Iterator[tuple[list[Any], int]]:
-    """Each run of code: its rows, with an address, a file and a line, and the address where it ends."""
-    rows: list[Any] = []
-    for state in (entry.state for entry in program.get_entries() if entry.state):
-        if not state.end_sequence:
-            rows.append(state)
-            continue
-        if rows and rows[0].address:  # The linker moves a discarded function to address 0.
-            yield rows, state.address
-        rows = []
+def sequences(program: Any) -> Iterator[tuple[list[Row], int]]:
+    """Each run of code: its rows, and the address where it ends. pyelftools takes ten times as long over this."""
+    program.stream.seek(program.program_start_offset)
+    code = iter(program.stream.read(program.program_end_offset - program.program_start_offset))
+    first_special, least, lines = program["opcode_base"], program["line_base"], program["line_range"]
+    unit, operands = program["minimum_instruction_length"], program["standard_opcode_lengths"]
+    rows, address, file, line = list[Row](), 0, 1, 1
+    for opcode in code:
+        if opcode >= first_special:
+            address += (opcode - first_special) // lines * unit
+            line += least + (opcode - first_special) % lines
+        elif opcode == _EXTENDED:
+            kind, *operand = bytes(islice(code, _number(code))) or b"\0"
+            if kind == _SET_ADDRESS:
+                address = int.from_bytes(operand, "little")
+            elif kind == _END_SEQUENCE:
+                if rows and rows[0].address:  # The linker moves a discarded function to address 0.
+                    yield rows, address
+                rows, address, file, line = [], 0, 1, 1
+        elif opcode == _ADVANCE_PC:
+            address += _number(code) * unit
+        elif opcode == _CONST_ADD_PC:
+            address += (0xFF - first_special) // lines * unit
+        elif opcode == _FIXED_ADVANCE_PC:
+            address += int.from_bytes(islice(code, 2), "little")
+        elif opcode == _ADVANCE_LINE:
+            line += _number(code, signed=True)
+        elif opcode == _SET_FILE:
+            file = _number(code)
+        else:
+            for _ in range(operands[opcode - 1]):
+                _number(code)
+        if opcode >= first_special or opcode == _COPY:
+            rows.append(Row(address, file, line))
+
+
+def _number(code: Iterator[int], *, signed: bool = False) -> int:
+    """A LEB128."""
+    value = bits = 0
+    for byte in code:
+        value, bits = value | (byte & 0x7F) << bits, bits + 7
+        if byte < 0x80:
+            return value - (1 << bits) if signed and byte & 0x40 else value
+    return value

@@ -1,22 +1,28 @@
 """Reads preprocessed C++: which files it came from, and where its brackets close."""
 
 import codecs
+import functools
+import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from chipless.toolchain import compiler
 
 LITERAL = r""""(?:[^"\\\n]|\\.)*"|(?<![0-9A-Fa-f])'(?:[^'\\\n]|\\.)*'"""
 """Matches a string or character literal, so that a scan can step over it. A digit separator is neither."""
 
-_LINE_MARKER = re.compile(r'^# \d+ "([^<].*)"', re.MULTILINE)
+_LINE_MARKER = re.compile(r'\n# \d+ "([^<].*)"')
 _HEADER_NAME = re.compile(rb'(?:#\s*(?:include|embed)|__has_(?:include|embed))(?:_next)?\s*\(?\s*[<"]([^>"\n\0]+)[>"]')
 _COMPUTED_INCLUDE = re.compile(rb'#\s*(?:include|import)(?:_next)?\b\s*[^<"\s]')
 _COMPUTED_TEST = re.compile(rb'(?<!define )__has_include(?:_next)?\s*\(\s*[^<"\s]')
 _STANDARD_FOLDER = re.compile(r".*?/lib/(?:libc/include/[^/]+|(?:libcxx/|libcxxabi/|libunwind/)?include)/")
 _BRACKET = re.compile(LITERAL + r"|[(){}\[\]]")
+_NESTING = re.compile(r"""["'(){}\[\]<>]""")
+_TEXTS_REMEMBERED = 1024
+_path = functools.lru_cache(1 << 14)(Path)
 
 UNNAMED = Path("/<unnamed>")
 """Among a build's inputs, this says that they cannot all be named."""
@@ -24,38 +30,57 @@ UNNAMED = Path("/<unnamed>")
 
 def files(preprocessed: str) -> set[Path]:
     """The files behind this text, apart from the compiler's own."""
-    return {file for file in _marked(preprocessed) if not file.is_relative_to(compiler.home()) and file.is_file()}
+    return set(map(Path, _files(_marked(preprocessed))))
 
 
 def inputs(preprocessed: str, include: Iterable[Path]) -> set[Path]:
-    """The files behind this text, and every place where a new file would shadow one of them."""
-    texts, folders = {file: file.read_bytes() for file in files(preprocessed)}, [*include, *compiler.search_path()]
-    candidates = {
-        (folder, os.fsdecode(name))
-        for file, text in texts.items()
-        for name in _HEADER_NAME.findall(text)
-        for folder in (file.parent, *folders)
-    }
+    """The files behind this text, and every place where a new file would shadow one of them.
+
+    There are thousands of such places, so they are strings until the end.
+    """
+    marked, folders = _marked(preprocessed), list(map(str, (*include, *compiler.search_path())))
+    includes = {file: _includes(Path(file).read_bytes()) for file in _files(marked)}
+    candidates = {(os.path.dirname(file), name) for file, each in includes.items() for name in each.names}  # noqa: PTH120
+    names = {name for _, name in candidates}
     # No text shows the name behind `#include MACRO`, but the file that was found does. So it is with standard headers.
-    computing = [file.parent for file, text in texts.items() if _COMPUTED_INCLUDE.search(text)]
-    standard = (str(file) for file in _marked(preprocessed) if file.is_relative_to(compiler.home()))
-    candidates |= {(folder, _STANDARD_FOLDER.sub("", name, 1)) for name in standard for folder in folders}
-    if computing:
+    names |= {_STANDARD_FOLDER.sub("", file, 1) for file in marked if file.startswith(f"{compiler.home()}/")}
+    candidates |= set(itertools.product(folders, names))
+    if computing := [str(Path(file).parent) for file, each in includes.items() if each.computes_a_name]:
         folders += computing
-        names = {str(file.relative_to(each)) for file in texts for each in folders if file.is_relative_to(each)}
-        candidates |= {(folder, name) for name in names for folder in folders}
-    unnamed = {UNNAMED} if any(map(_COMPUTED_TEST.search, texts.values())) else set()
-    return {_first_missing(folder, name) for folder, name in candidates} | texts.keys() | unnamed
+        names = {file[len(each) + 1 :] for file in includes for each in folders if file.startswith(f"{each}/")}
+        candidates |= set(itertools.product(folders, names))
+    exists = functools.cache(os.path.exists)
+    found = {_first_missing(folder, name, exists) for folder, name in candidates} | includes.keys()
+    return set(map(_path, found)) | ({UNNAMED} if any(each.computes_a_test for each in includes.values()) else set())
 
 
-def _marked(preprocessed: str) -> set[Path]:
-    return {_unescape(name) for name in set(_LINE_MARKER.findall(preprocessed))}
+class _Includes(NamedTuple):
+    names: tuple[str, ...]
+    computes_a_name: bool
+    computes_a_test: bool
 
 
-def _first_missing(folder: Path, name: str) -> Path:
+@functools.lru_cache(_TEXTS_REMEMBERED)
+def _includes(text: bytes) -> _Includes:
+    names = tuple(map(os.fsdecode, _HEADER_NAME.findall(text)))
+    return _Includes(names, bool(_COMPUTED_INCLUDE.search(text)), bool(_COMPUTED_TEST.search(text)))
+
+
+def _files(marked: Iterable[str]) -> list[str]:
+    standard = f"{compiler.home()}/"
+    return [file for file in marked if not file.startswith(standard) and os.path.isfile(file)]  # noqa: PTH113
+
+
+def _marked(preprocessed: str) -> set[str]:
+    return {str(_unescape(name)) for name in set(_LINE_MARKER.findall(f"\n{preprocessed}"))}
+
+
+def _first_missing(folder: str, name: str, exists: Callable[[str], bool]) -> str:
     """One absent folder stands for all that could be in it, which keeps a lookup short."""
-    for part in Path(name).parts:
-        if not os.path.exists(folder := folder / part):  # noqa: PTH110  This one never raises.
+    if name.startswith("/"):
+        folder = ""
+    for part in filter(None, name.split("/")):
+        if not exists(folder := f"{folder}/{part}"):
             break
     return folder
 
@@ -72,6 +97,8 @@ def end_of_brackets(text: str, opening: int) -> int:
 
 def split_arguments(text: str) -> list[str]:
     """Split at the commas that no bracket encloses."""
+    if not _NESTING.search(text):
+        return list(map(str.strip, text.split(",")))
     parts, depth, start = [], 0, 0
     for match in re.finditer(LITERAL + r"|[(){}\[\]<>,]", text):
         depth += (match[0] in "({[<") - (match[0] in ")}]>")

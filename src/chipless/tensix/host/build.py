@@ -2,14 +2,15 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from chipless.report.errors import CompileError
 from chipless.tensix.chips import COMPUTE_ROLES, Chip, Role
 from chipless.tensix.host import extras, headers, riscv
-from chipless.tensix.model import vector_unit
+from chipless.tensix.model import matrix_unit, vector_unit
 from chipless.tensix.model.configuration import Build
-from chipless.toolchain import cache, compiler, images, sources
+from chipless.toolchain import cache, compiler, images, precompiled, sources
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.recipes import Source
@@ -18,10 +19,20 @@ from chipless.toolchain.recipes import Source
 _LANGUAGE = [headers.STANDARD, "-fms-extensions", "-Wno-c++11-narrowing"]
 _AS_LENIENT_AS_GCC = ["-Wno-invalid-constexpr", "-Wno-missing-template-arg-list-after-template-kw"]
 # Full debug information holds the values of template arguments, and clang cannot read back those that are structs.
-_LINES_ONLY = ["-gline-tables-only"]
+_LINES_ONLY = ["-gline-tables-only", "-gno-column-info"]
+_FRONT_END = (*_LANGUAGE, *_AS_LENIENT_AS_GCC, *_LINES_ONLY)
+# tt-metal's headers bring these to every kernel.
+_STANDARD_HEADERS = (
+    *("algorithm", "array", "cstddef", "cstdint", "cstring", "limits", "optional", "string_view", "sys/types.h"),
+    *("tuple", "type_traits", "utility"),
+)
+_STANDARD_MACROS = {
+    "_LIBCPP_REMOVE_TRANSITIVE_INCLUDES": "1",
+    "_LIBCPP_VERBOSE_ABORT(...)": "__builtin_trap()",  # There is no libc++ to link with.
+}
 _MOVER_MACROS = {Role.READER: "COMPILE_FOR_NCRISC", Role.WRITER: "COMPILE_FOR_BRISC"}
 _ORDERING_ASSEMBLY = re.compile(r'(\b(?:asm|__asm__)\s*(?:volatile|__volatile__)?\s*\(\s*)"\s*(fence|nop)\b[^"]*"')
-_EARLY_ATTRIBUTE = re.compile(r"(?<=\[\]) __attribute__\(\(always_inline\)\)(?= \()")
+_EARLY_ATTRIBUTE = re.compile(r"\[\] __attribute__\(\(always_inline\)\)(?= \()")
 """gcc takes one before a lambda's parameters."""
 _IMAGE = "kernel"
 
@@ -34,28 +45,23 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
     def build_into(folder: Path) -> set[Path]:
         scratch = folder / "scratch"
         scratch.mkdir()
-        search = (*ours, *source.include, *wheel)
+        search, library = (*ours, *source.include, *wheel), _standard_library()
+        (prelude := scratch / "descriptors.h").write_text(descriptors)
 
         def preprocess(added: extras.Extras) -> str:
-            (prelude := scratch / "descriptors.h").write_text(added.before + descriptors)
             (scratch / headers.EXTRAS).write_text(added.after_compute)
-            defines, folders = _predefined(role, chip) | added.defines | dict(source.defines), (scratch, *search)
-            return compiler.preprocess(
-                source.path, scratch, include=folders, defines=defines, prelude=[prelude], language=[headers.STANDARD]
-            )
+            defines = _predefined(role, chip) | added.defines | dict(source.defines)
+            flags = [headers.STANDARD, "-include", str(prelude), *(f"-I{each}" for each in (scratch, *search))]
+            return library.preprocess(source.path, [*flags, *(f"-D{name}={text}" for name, text in defines.items())])
 
-        text = preprocess(extras.Extras({}, "", ""))
+        text = preprocess(extras.Extras({}, ""))
         if any(added := extras.wanted(text, (*ours, compiler.home()), wheel)):
             text = preprocess(added)
-        images.build(
-            _ORDERING_ASSEMBLY.sub(_without_assembly, _EARLY_ATTRIBUTE.sub("", text)),
-            "kernel_main",
-            folder / _IMAGE,
-            language=[*_LANGUAGE, *_AS_LENIENT_AS_GCC, *_LINES_ONLY],
-            by_value=True,
-            lower=riscv.lower,
-        )
-        inputs = {path for path in sources.inputs(text, search) if not path.is_relative_to(scratch)}
+        portable = _ORDERING_ASSEMBLY.sub(_without_assembly, _EARLY_ATTRIBUTE.sub("[]", text))
+        _compile(portable, (*ours, compiler.home()), library, folder / _IMAGE)
+        inputs = {path for path in sources.inputs(text, search) if not str(path).startswith(str(scratch))} - {
+            library.macros
+        }
         shutil.rmtree(scratch)
         return inputs
 
@@ -68,6 +74,29 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
     image = Image.open(folder / _IMAGE)
     ownership = Ownership.of(source.path, (*source.include, *wheel), (*ours, compiler.home()))
     return Build(image, ownership, vector_unit.library() if vector_unit.ENTRY_POINTS in image.library else b"")
+
+
+def shared_parts() -> None:
+    """Build what every program needs."""
+    _standard_library()
+    headers.generated()
+    matrix_unit.library()
+
+
+def _standard_library() -> precompiled.Standard:
+    return precompiled.standard(_STANDARD_HEADERS, _STANDARD_MACROS, _FRONT_END)
+
+
+def _compile(text: str, shared: Iterable[Path], library: precompiled.Standard, stem: Path) -> None:
+    def compile_with(text: str, header: Iterable[str]) -> None:
+        images.build(text, "kernel_main", stem, language=[*_FRONT_END, *header], by_value=True, lower=riscv.lower)
+
+    folders = tuple(f"{folder}/" for folder in shared)
+    ours, rest = precompiled.hoist(text, lambda file: file.startswith(folders))
+    try:
+        compile_with(rest, precompiled.header(ours, [*_FRONT_END, *library.flags]))
+    except CompileError:  # A macro may have put the kernel's own names into our headers. An error reads better too.
+        compile_with(text, library.flags)
 
 
 def saved(text: str, name: str) -> Path:
@@ -87,8 +116,6 @@ def _without_assembly(statement: re.Match[str]) -> str:
 
 def _predefined(role: Role, chip: Chip) -> dict[str, str]:
     macros = dict.fromkeys((f"ARCH_{chip.name.upper()}", "KERNEL_BUILD", "TENSIX_FIRMWARE"), "1")
-    macros["_LIBCPP_REMOVE_TRANSITIVE_INCLUDES"] = "1"
-    macros["_LIBCPP_VERBOSE_ABORT(...)"] = "__builtin_trap()"  # There is no libc++ to link with.
     if role in _MOVER_MACROS:
         return macros | {_MOVER_MACROS[role]: "1"}
     thread = role.upper()

@@ -72,17 +72,26 @@ def header(
         "FLOAT16": int(settings.float16),
         "FULL_SYNC": int(settings.full_sync),
         "APPROXIMATE": int(settings.approximate),
-        "UNPACK_TO_DEST": f"{sum(1 << index for index in settings.unpack_to_dest & set(views))}ull",
-        "FORMATS": _listed(each.code for each in formats),
-        "TILE_BYTES": _listed(
-            ring._tile.size(stored) * (ring is not _UNDECLARED) for ring, stored in zip(rings, formats, strict=True)
+    }
+    sizes = (ring._tile.size(stored) * (ring is not _UNDECLARED) for ring, stored in zip(rings, formats, strict=True))
+    named = "".join(f"{{{json.dumps(name)}, {value}u}}, " for name, value in constants.named.items())
+    tables = {
+        "bool chipless::fp32_dest": int(settings.fp32_dest),
+        "uint64_t chipless::unpack_to_dest": f"{sum(1 << index for index in settings.unpack_to_dest & set(views))}ull",
+        "uint8_t chipless::formats[]": _listed(each.code for each in formats),
+        "uint32_t chipless::tile_bytes[]": _listed(sizes),
+        "ckernel::TensorShape chipless::tile_shapes[]": "".join(
+            "{{{}, 16, {}, {}}}, ".format(*each._tile) for each in rings
         ),
-        "TILE_SHAPES": "".join("{{{}, 16, {}, {}}}, ".format(*ring._tile) for ring in rings),
-        "ARGUMENTS": _listed(constants.words),
-        "NAMED_ARGUMENTS": "".join(f"{{{json.dumps(name)}, {value}u}}, " for name, value in constants.named.items()),
+        "uint32_t chipless_positional[]": _listed((*constants.words, 0)),
+        "chipless::NamedConstant chipless_named[]": named + "{}",
+        "const uint32_t* chipless::positional": "chipless_positional",
+        "const chipless::NamedConstant* chipless::named": "chipless_named",
+        "chipless::Words kernel_compile_time_args": f"chipless::positional, {len(constants.words)}",
     }
     defines = "".join(f"#define CHIPLESS_{name} {value}\n" for name, value in macros.items())
-    return f'#line 1 "<generated>"\n{defines}#include <{shielded("prelude.h")}>\n{own}\n'
+    definitions = "".join(f"constexpr {declared}{{{value}}};\n" for declared, value in tables.items())
+    return f'#line 1 "<generated>"\n{defines}#include <{shielded("prelude.h")}>\n{definitions}{own}\n'
 
 
 def _runtime_names(kernel: Kernel) -> list[str]:

@@ -10,22 +10,9 @@ from chipless.tensix.host.headers import shielded
 from chipless.tensix.instructions.sfpu_functions import FROM_THE_WHEEL
 
 _LINE_MARKER = re.compile(r'^# \d+ "([^"]*)".*$', re.MULTILINE)
-_STANDARD_HEADERS = {
-    "__algorithm/min.h": r"min\b",
-    "__algorithm/max.h": r"max\b",
-    "algorithm": r"(?:clamp|copy|fill|find|sort|reverse|(?:all|any|none)_of|m(?:in|ax)_element|minmax|\w+_bound)",
-    "array": r"(?:array|to_array|size)\b",
-    "limits": "numeric_limits",
-    "optional": "(?:optional|nullopt)",
-    "string_view": "string_view",
-    "tuple": r"(?:\w*tuple|get|apply|tie|ignore)",
-    "utility": r"(?:\w*pair|\w*_sequence|move|forward|swap|exchange|declval)",
-    "cstring": "mem",
-}
 # What the compute API's own headers include, and kernels then call without a header of their own.
 _UNDER_THE_API = {"calculate_binop_with_scalar": "ckernel_sfpu_binop_with_unary.h"}
 _WHEEL_CALLS = "chipless/tensix/wheel_calls.h"
-_TUPLES = re.compile(r"_tuple\b|_wrappers\b|make_tensor_accessors")
 _INSTRUCTIONS = re.compile(
     r"\bTTI?_(?!KERNEL)[A-Z]|\bSFPU_\w*ARY_|_sfpu_(?:params|start|init)|\b(?:addr_mod_t|lltt|SfpuType)\b"
 )
@@ -34,9 +21,8 @@ _SFPI = re.compile(r"\b(?:sfpi|vFloat|dst_reg)\b")
 
 class Extras(NamedTuple):
     defines: dict[str, str]
-    before: str
     after_compute: str
-    """Text to include before our headers, and after those of the compute API."""
+    """Text to include after the headers of the compute API."""
 
 
 def wheel_folders(include: Iterable[Path], chip: Chip) -> list[Path]:
@@ -59,11 +45,7 @@ def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path]) -> Extras
     _, *pieces = _LINE_MARKER.split(preprocessed)
     skipped = tuple(f"{folder}/" for folder in ours)
     code = "".join(text for file, text in zip(pieces[::2], pieces[1::2], strict=True) if not file.startswith(skipped))
-    standard, names = " ".join(set(re.findall(r"\bstd::\w+", code))), set(re.findall(r"\w+", code))
-    before = [header for header, used in _STANDARD_HEADERS.items() if re.search(f"std::{used}", standard)]
-    defines, after = {}, []
-    if _TUPLES.search(code):
-        defines["CHIPLESS_STANDARD_LIBRARY"], before = "1", [*before, "array", "tuple"]
+    names, defines, after = set(re.findall(r"\w+", code)), {}, []
     for family, (header, functions) in FROM_THE_WHEEL.items() if wheel else ():
         if not names.isdisjoint(functions) and (not header or (wheel[0] / header).is_file()):
             defines[f"CHIPLESS_WHEEL_{family}"] = "1"
@@ -74,10 +56,8 @@ def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path]) -> Extras
     if after or _SFPI.search(code):
         after.insert(0, shielded("sfpi.h"))
         if len(after) > 1 or any(str(folder) in preprocessed for folder in wheel):
-            before += ["__algorithm/min.h", "__algorithm/max.h", "__utility/forward.h", "limits"]
-            before += ["array"] * ("CHIPLESS_WHEEL_digamma" in defines)
             after.insert(1, "sfpu/ckernel_sfpu_load_config.h")
             after += [header for name, header in _UNDER_THE_API.items() if name in names]
     elif _INSTRUCTIONS.search(code):
         after.append(shielded("instructions.h"))
-    return Extras(defines, *("".join(f"#include <{name}>\n" for name in each) for each in (before, after)))
+    return Extras(defines, "".join(f"#include <{name}>\n" for name in after))

@@ -9,17 +9,18 @@ _ATOMIC_ACCESS = re.compile(r"(\s*(?:%\S+ = load|store)) atomic (?:volatile )?(.
 _UPDATE = re.compile(r"(\s*%\S+ = )atomicrmw (?:volatile )?(\w+) (ptr [^,]+), (i32 \S+) .*?(, !dbg !\d+)?")
 _EXCHANGE = re.compile(r"\s*%\S+ = cmpxchg (?:weak )?(?:volatile )?(ptr [^,]+), .*?(, !dbg !\d+)?")
 _FENCE = re.compile(r"\s*fence (?!syncscope).*?(, !dbg !\d+)?")
-_MARK = re.compile(r" = [us](?:div|rem) |atomic|cmpxchg|fence ")
+_MARKS = ("div ", "rem ", "atomic", "cmpxchg", "fence ")
 
 
 def lower(ir: str) -> str:
-    lines, ours = ir.split("\n"), False
-    for number, line in enumerate(lines):
-        if line.startswith("define "):
-            ours = "@chipless_" in line
-        elif not ours and _MARK.search(line):
-            lines[number] = _lowered(line)
-    return "\n".join(lines)
+    head, *functions = ir.split("\ndefine ")
+    return "\ndefine ".join([head, *map(_lowered_function, functions)])
+
+
+def _lowered_function(text: str) -> str:
+    if "@chipless_" in text[: text.index("\n")] or not any(mark in text for mark in _MARKS):
+        return text
+    return "\n".join(_lowered(line) if line.startswith("  ") else line for line in text.split("\n"))
 
 
 def _lowered(line: str) -> str:

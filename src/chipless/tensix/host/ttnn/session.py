@@ -1,13 +1,16 @@
 """Answers a Python process that has imported ttnn. startup/sitecustomize.py and stand_in.cpp are the other end."""
 
+import contextlib
 import json
 import socket
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chipless.machine import launcher
 from chipless.machine.ranges import Ranges
 from chipless.report import Error
 from chipless.runtime.host_lines import HostCall
@@ -15,6 +18,7 @@ from chipless.runtime.keeper import parent_of
 from chipless.runtime.protocol import Code, Reply, Request
 from chipless.runtime.services import Run
 from chipless.tensix.chips import CHIPS, Coordinates
+from chipless.tensix.host import build, launch
 from chipless.tensix.host.raw_memory import RawBuffer
 from chipless.tensix.host.sessions import HostSession
 from chipless.tensix.host.ttnn import wheel
@@ -56,6 +60,7 @@ class TtnnSession(HostSession):
     def _prepare(self, process: int, package: str, root: str, version: str) -> Reply:
         if self.chip not in wheel.CARDS:
             raise Error(f"ttnn does not run on a {self.chip}. Pass --chip {' or --chip '.join(wheel.CARDS)}")
+        threading.Thread(target=_build_ahead, daemon=True).start()
         library = wheel.stand_in(Path(package), version)
         sources = Path(root).resolve()  # A child inherits the folder of links that was made for its parent.
         folder = Path(tempfile.mkdtemp(prefix="ttnn-", dir=self.run.folder))
@@ -101,3 +106,9 @@ class TtnnSession(HostSession):
         # A process that was forked after the import has its parent's.
         programs = self._installations.get(call.process) or self._installations[parent_of(call.process)]
         return self.launch(call, None, lambda: programs.plan(self.grid, kernels, cores, buffers), buffers)
+
+
+def _build_ahead() -> None:
+    """ttnn takes seconds to load, on one core. A failure here is met again, and reported, by the first launch."""
+    with contextlib.suppress(Error, RuntimeError):
+        launcher.prepare(launch.run, build.shared_parts)

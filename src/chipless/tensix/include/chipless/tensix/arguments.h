@@ -10,12 +10,15 @@ template <class T> T argument(Table table, uint32_t index) {
     return __builtin_bit_cast(std::remove_cv_t<T>, uint32_t(model::argument(table, index)));
 }
 
-// Each list ends with a spare entry, so that none is empty.
-constexpr uint32_t positional[] = {CHIPLESS_ARGUMENTS 0};
-constexpr struct {
+struct NamedConstant {
     const char* name;
     uint32_t value;
-} named[] = {CHIPLESS_NAMED_ARGUMENTS{nullptr, 0}};
+};
+
+// descriptors.py defines these as constexpr, after our headers, so that all kernels share one precompiled header.
+// Each list ends with a spare entry of zeros.
+extern const uint32_t* const positional;
+extern const NamedConstant* const named;
 
 struct Words {
     const uint32_t* first;
@@ -40,7 +43,7 @@ struct Named {
 
 }  // namespace chipless
 
-constexpr chipless::Words kernel_compile_time_args{chipless::positional, sizeof chipless::positional / 4 - 1};
+extern const chipless::Words kernel_compile_time_args;
 
 template <uint32_t INDEX> constexpr uint32_t get_ct_arg() {
     static_assert(INDEX < kernel_compile_time_args.size(), "this argument is missing from compile_args");
@@ -49,14 +52,14 @@ template <uint32_t INDEX> constexpr uint32_t get_ct_arg() {
 #define get_compile_time_arg_val(...) get_ct_arg<(__VA_ARGS__)>()
 
 constexpr uint32_t get_named_compile_time_arg_val(const char* name) {
-    for (const auto& entry : chipless::named)
-        if (entry.name && __builtin_strcmp(entry.name, name) == 0) return entry.value;
+    for (auto* entry = chipless::named; entry->name; ++entry)
+        if (__builtin_strcmp(entry->name, name) == 0) return entry->value;
     return chipless::this_name_is_missing_from_compile_args();
 }
 
 template <class Text> constexpr auto get_named_compile_time_arg_val(Text name) -> decltype(name.data(), 0u) {
-    for (const auto& entry : chipless::named)
-        if (entry.name && name == entry.name) return entry.value;
+    for (auto* entry = chipless::named; entry->name; ++entry)
+        if (name == entry->name) return entry->value;
     return chipless::this_name_is_missing_from_compile_args();
 }
 

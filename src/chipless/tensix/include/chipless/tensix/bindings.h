@@ -55,9 +55,7 @@ template <uint32_t FIRST_ARGUMENT, uint32_t ADDRESS_SLOT> struct Tensor {
 };
 template <class T> concept BoundTensor = requires { T::first_common, T::address(); };
 
-#ifdef CHIPLESS_STANDARD_LIBRARY
 template <class... Tensors> using sequence_tuple = std::tuple<Tensors...>;
-#endif
 using SemaphoreId = SemaphoreBindingToken;
 using Ring = decltype(DFBBindingToken{0});
 

@@ -14,9 +14,12 @@ struct LocalCBInterface {
 
 namespace chipless {
 
-constexpr uint8_t formats[] = {CHIPLESS_FORMATS};
-constexpr uint32_t tile_bytes[] = {CHIPLESS_TILE_BYTES};
-constexpr ckernel::TensorShape tile_shapes[] = {CHIPLESS_TILE_SHAPES};
+// Defined by descriptors.py, like the compile-time arguments.
+extern const uint8_t formats[NUM_CIRCULAR_BUFFERS];
+extern const uint64_t unpack_to_dest;
+extern const bool fp32_dest;
+extern const uint32_t tile_bytes[NUM_CIRCULAR_BUFFERS];
+extern const ckernel::TensorShape tile_shapes[NUM_CIRCULAR_BUFFERS];
 inline LocalCBInterface rings[NUM_CIRCULAR_BUFFERS];
 
 inline void advance(const LocalCBInterface& ring, uint32_t& pointer, uint32_t pages) {
@@ -54,9 +57,9 @@ template <class Of> struct ByShape {
 // What a tile becomes in the registers. Only float32 changes, as in unpacker.py.
 struct RegisterFormats {
     constexpr uint8_t operator[](uint32_t index) const {
-        if (get_dataformat(index) != DataFormat::Float32 || CHIPLESS_UNPACK_TO_DEST >> index & 1) return formats[index];
+        if (get_dataformat(index) != DataFormat::Float32 || unpack_to_dest >> index & 1) return formats[index];
         if (CHIPLESS_FLOAT16) return uint8_t(DataFormat::Float16);
-        return uint8_t(CHIPLESS_FP32_DEST ? DataFormat::Tf32 : DataFormat::Float16_b);
+        return uint8_t(fp32_dest ? DataFormat::Tf32 : DataFormat::Float16_b);
     }
 };
 }  // namespace chipless

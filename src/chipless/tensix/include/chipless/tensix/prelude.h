@@ -1,9 +1,7 @@
-// What every Tensix kernel gets with no include. descriptors.py defines the CHIPLESS_ macros before this.
+// What every Tensix kernel gets with no include. descriptors.py defines the CHIPLESS_ macros before this,
+// and build.py brings the standard library.
 #pragma once
 #include <chipless/device.h>
-#include <cstdint>
-#include <string.h>
-#include <sys/types.h>
 
 namespace chipless::model {
 #include <chipless/generated_requests.h>

@@ -277,8 +277,6 @@ class AbstractTensorAccessorWrapper {
     uint64_t (*locate)(const void*, uint32_t, uint32_t) = nullptr;
 };
 
-#ifdef CHIPLESS_STANDARD_LIBRARY
-
 template <uint32_t COUNT, uint32_t FIRST> constexpr auto make_tensor_accessor_args_tuple() {
     if constexpr (COUNT == 0) {
         return std::tuple<>();
@@ -302,5 +300,3 @@ template <class... Accessors> auto make_abstract_tensor_accessor_wrappers(const 
     using Wrappers = std::array<AbstractTensorAccessorWrapper, sizeof...(Accessors)>;
     return std::apply([](const auto&... each) { return Wrappers{each...}; }, tensors);
 }
-
-#endif

@@ -1,0 +1,94 @@
+"""Precompiled headers for preprocessed C++. Most of a small kernel's build is otherwise spent on its headers."""
+
+import hashlib
+import re
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from chipless.toolchain import cache, compiler, images
+
+_HEADER, _MACROS, _FOLDERS = "header.pch", "macros.h", "folders.txt"
+_LINE_MARKER = re.compile(r'\n# (\d+) "(.*)"((?: \d)*)(?=\n)')
+_DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
+_ENTERS, _RETURNS, _IS_SYSTEM = "1", "2", "3"
+
+_turns: dict[int, threading.Lock] = defaultdict(threading.Lock)
+
+
+class Standard(NamedTuple):
+    """Some of the standard library. Its macros include its guards, so the preprocessor passes over its files."""
+
+    macros: Path
+    flags: tuple[str, ...]
+    """For the front end."""
+
+    def preprocess(self, source: Path, flags: Iterable[str]) -> str:
+        """Twice as fast as `compiler.preprocess`, since zig's own driver has no part in it."""
+        folders = (f"-isystem{folder}" for folder in self.macros.with_name(_FOLDERS).read_text().splitlines())
+        return compiler.preprocess_alone(source, [*folders, "-include", str(self.macros), *flags])
+
+
+def standard(names: Sequence[str], defines: Mapping[str, str], language: Sequence[str]) -> Standard:
+    """`language` starts with the flag that names the C++ standard."""
+
+    def build(folder: Path) -> list[Path]:
+        (scratch := folder / "scratch").mkdir()
+        (source := scratch / "standard.cpp").write_text("".join(f"#include <{name}>\n" for name in names))
+        text, macros = (
+            compiler.preprocess(source, scratch, defines=defines, language=[language[0], *flags])
+            for flags in ([], ["-dM"])
+        )
+        (folder / _MACROS).write_text("\n".join(_DEFINITION.findall(macros)) + "\n", "latin-1")
+        (folder / _FOLDERS).write_text("\n".join(compiler.standard_folders(source, scratch)))
+        _write(text, language, folder)
+        shutil.rmtree(scratch)
+        return []
+
+    folder = _cached(("standard library", tuple(names), tuple(defines.items()), tuple(language)), build)
+    return Standard(folder / _MACROS, _use(folder))
+
+
+def header(text: str, language: Sequence[str]) -> tuple[str, ...]:
+    """The flags that put this text before what the front end reads. They replace any such flags in `language`."""
+    digest = hashlib.sha256(text.encode("latin-1")).hexdigest()
+    return _use(_cached(("header", digest, tuple(language)), lambda folder: _write(text, language, folder)))
+
+
+def hoist(preprocessed: str, is_shared: Callable[[str], bool]) -> tuple[str, str]:
+    """The text of the files that many builds share, and the rest. Every line keeps its file and number.
+
+    A shared file depends only on what it includes. So once one has included another kind, all that follows stays.
+    """
+    _, *pieces = _LINE_MARKER.split(f"\n{preprocessed}")
+    shared, rest, including, hoisting = list[str](), list[str](), [False], True
+    for line, file, flags, text in zip(pieces[::4], pieces[1::4], pieces[2::4], pieces[3::4], strict=True):
+        if _RETURNS in flags:
+            including.pop()
+        if _ENTERS in flags:
+            including.append(False)
+        including[-1] = is_shared(file)
+        if text and not text.isspace():
+            hoisting &= including[-1] or not any(including)
+            marker = f'\n# {line} "{file}"{f" {_IS_SYSTEM}" * (_IS_SYSTEM in flags)}'
+            (shared if hoisting and including[-1] else rest).append(marker + text)
+    return "".join(shared), "".join(rest)
+
+
+def _cached(recipe: Hashable, build: cache.Build) -> Path:
+    with _turns[hash(recipe)]:  # Kernels are built side by side, and most need the same header.
+        return cache.cached(recipe, build)
+
+
+def _write(text: str, language: Iterable[str], folder: Path) -> list[Path]:
+    flags = ["-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates", "-o", str(folder / _HEADER)]
+    images.to_ir(text, [*language, *flags])
+    return []
+
+
+def _use(folder: Path) -> tuple[str, ...]:
+    """The cache has checked the file's contents."""
+    return "-Xclang", "-include-pch", "-Xclang", str(folder / _HEADER), "-Xclang", "-fno-validate-pch"
