@@ -26,7 +26,7 @@ __global__ __aicore__ void kernel(int job, __gm__ float* x, int rounds, int buff
     }
     for (int side = 0; side < buffers; ++side) wait_flag(PIPE_V, PIPE_MTE2, event_t(side));
     for (int round = 0; round < rounds && job == BANKS; ++round) {
-        vadd(ub(0x20000), ub(0), ub(second), 64, 1, !stride, 1, 8, stride ? stride : 8, 8);
+        vadd(ub(buffers ? 0x4020 : 0x20000), ub(0), ub(second), 64, 1, !stride, 1, 8, stride ? stride : 8, 8);
         pipe_barrier(PIPE_V);
     }
 }
@@ -97,11 +97,20 @@ def test_the_critical_path_and_the_stalls_name_their_lines(kernel):
     assert "estimated time" in str(report) and "from 2% high to 58% low" in str(report)
 
 
-@pytest.mark.parametrize(("second", "stride", "ticks"), [(0x10100, 0, 2390), (0x4000, 0, 4167), (0x10100, 1, 3584)])
-def test_reads_from_one_bank_group_cost_what_the_maker_measured(kernel, second, stride, ticks):
-    """Scenarios 1, 2 and 7 of bank_conflict_ub, which counts 1000 additions at 50 MHz."""
-    report = kernel.launch(BANKS, None, 100, 0, second, stride)
+@pytest.mark.parametrize(
+    ("near", "second", "stride", "ticks"),
+    [(0, 0x10100, 0, 2390), (0, 0x4000, 0, 4167), (1, 0x10100, 0, 3751), (0, 0x10100, 1, 3584)],
+)
+def test_bank_conflicts_cost_what_the_maker_measured(kernel, near, second, stride, ticks):
+    """Scenarios 1, 2, 5 and 7 of bank_conflict_ub, which counts 1000 additions at 50 MHz."""
+    report = kernel.launch(BANKS, None, 100, near, second, stride)
     assert 10 * on_cores(report) == pytest.approx(ticks / 50, rel=0.1)
+
+
+def test_a_first_launch_of_the_whole_chip_takes_as_long_as_the_maker_says(build):
+    cold, warm = (build(MIXED, chip="A3").launch(0, False, blocks=24, warm_l2=warm).timing for warm in (False, True))
+    assert cold.launch_microseconds == pytest.approx(20.5, abs=1)
+    assert warm.launch_microseconds < cold.launch_microseconds / 3
 
 
 def test_all_cores_together_are_held_to_the_bandwidth_of_memory_unless_l2_is_warm(kernel):
@@ -119,9 +128,9 @@ def test_blocks_beyond_the_cores_wait_for_a_free_one(kernel):
 
 
 def test_a_cross_core_wait_puts_the_cube_before_the_vector_cores(build):
-    kernel = build(MIXED)
+    kernel = build(MIXED, chip="A3")
     alone, together, in_turn = (kernel.launch(*arguments) for arguments in [(0, False), (20, False), (20, True)])
-    assert on_cores(together) == pytest.approx(20 * 8 * 4 * 16 / 1800, rel=0.05)  # A cycle for each pair of fractals.
+    assert on_cores(together) == pytest.approx(20 * 8 * 4 * 16 / 1850, rel=0.05)  # A cycle for each pair of fractals.
     assert 0 < on_cores(in_turn) - on_cores(together) - on_cores(alone) < 0.5
     assert (in_turn.timing.stalls[0].location.note, in_turn.timing.stalls[0].location.core) == (
         "wait_flag_dev",

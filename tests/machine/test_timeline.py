@@ -14,7 +14,9 @@ from chipless.machine.layouts import Scattered, Strided
 from chipless.machine.memory import Window
 from chipless.machine.timeline import Cost, Fabric, Kind, Timeline, timeline_library
 
-FREE = Fabric(64, 4 * 64, np.inf, np.inf, np.inf, miss_latency=0, local_signal=3, remote_signal=50)
+FREE = Fabric(
+    64, 4 * 64, np.inf, np.inf, np.inf, miss_latency=0, local_signal=3, remote_signal=50, sector=16, write_back=1.5
+)
 MEMORY = Window("", np.zeros(1 << 16, np.uint8), 1, 0, 1 << 16)
 
 
@@ -86,6 +88,27 @@ def test_cores_share_memory_and_a_short_transfer_does_not_queue_behind_long_ones
         timeline.transfer(operation, MEMORY, 6400 * engine.id, Strided(np.uint8, (size,), (1,)), writes=False)
     ends = timeline.solve(library, FREE._replace(memory_rate=64), warm=False).times["done"][3:]
     assert ends.tolist() == [100, 200, 3]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "address", "size", "cycles"),
+    [
+        (None, 0, 64, 64),
+        (None, 16, 32, 64),
+        (None, 2, 64, 3 * 64),  # Two lines, and one more for starting inside a sector.
+        ("read", 2, 64, 5 * 16 / 4),
+        ("read", 192, 128, 64 + 64 / 4),  # A hit and a miss.
+        ("written", 256, 64, 2.5 * 64),
+    ],
+)
+def test_a_read_takes_the_sum_of_its_hits_its_misses_and_what_they_write_back(library, earlier, address, size, cycles):
+    timeline = Timeline()
+    (engine,) = engines_on(timeline, [0])
+    for at, count, writes in [(0, 256, earlier == "written")] * bool(earlier) + [(address, size, False)]:
+        operation = record(timeline, engine, Cost(port_rate=np.inf))
+        timeline.transfer(operation, MEMORY, at, Strided(np.uint8, (count,), (1,)), writes=writes)
+    last = timeline.solve(library, FREE._replace(memory_rate=1, cache_read_rate=4), warm=False).times[-1]
+    assert last["done"] - last["start"] == cycles
 
 
 def test_a_circle_or_a_run_too_long_to_record_has_no_schedule(library, monkeypatch):

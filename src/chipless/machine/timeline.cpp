@@ -13,6 +13,7 @@ struct Line { double ready; int newer, older, state, touched; };
 
 struct Fabric {
     double line, cache_size, memory_rate, cache_read_rate, cache_rate, miss_latency, local_signal, remote_signal;
+    double sector, write_back;
 };
 
 struct Problem {
@@ -40,21 +41,19 @@ double later(double a, double b) { return a > b ? a : b; }
 // a short one does not wait behind long ones.
 class Channel {
    public:
-    explicit Channel(double rate) : rate(rate) {}
-
-    double serve(double from, double bytes) {
-        if (!bytes) return from;
+    // For a transfer that would take this many cycles alone.
+    double serve(double from, double cycles) {
+        if (!cycles) return from;
         for (int index = users; index--;)
             if (ends[index] <= from) ends[index] = ends[--users];
-        free = later(free, from) + bytes / rate;
-        const double shared = from + bytes * (users + 1) / rate, end = shared < free ? shared : free;
+        free = later(free, from) + cycles;
+        const double shared = from + cycles * (users + 1), end = shared < free ? shared : free;
         if (users < MOST_USERS) ends[users++] = end;
         return end;
     }
 
    private:
     static constexpr int MOST_USERS = 1024;
-    const double rate;
     double free = 0, ends[MOST_USERS];
     int users = 0;
 };
@@ -76,18 +75,24 @@ class Cache {
 
     // When the operation's transfers leave its pipe free, and when they have landed.
     void carry(int operation, const Kind& kind, Times& times) {
-        double read = 0, written = 0;
+        double visited = 0, read = 0, written = 0, split = 0;
         missed = evicted = 0, ready = 0;
+        const Word line = fabric.line, sector = fabric.sector;
         const Transfer *first = problem.transfers + times.first_transfer, *last = first;
-        for (; last < problem.transfers + problem.transfer_count && last->operation == operation; ++last) {
-            Word count = 0;
-            each_line(*last, [&](Word line) { ++count, use(line, last->writes); });
-            (last->writes ? written : read) += count * fabric.line;
-        }
+        for (; last < problem.transfers + problem.transfer_count && last->operation == operation; ++last)
+            each_run(*last, [&](Word from, Word to) {
+                const Word missed_before = missed;
+                for (Word at = from / line; at <= to / line; ++at) use(at, last->writes), visited += line;
+                (last->writes ? written : read) += (to / sector - from / sector + 1) * sector;
+                split += missed > missed_before && from % sector;
+            });
         memory_bytes += (missed + evicted) * fabric.line;
-        const double fetched = memory.serve(times.start, (missed + evicted) * fabric.line);
-        const double served = later(reads.serve(times.start, read), both.serve(times.start, read + written));
-        times.end = later(later(times.end + (read + written) / kind.port_rate, served), fetched);
+        // Hits and misses take turns on one path, so their times add up.
+        const double slow = (missed + split + evicted * fabric.write_back) * fabric.line / fabric.memory_rate;
+        const double fast = later(0, read - missed * fabric.line) / fabric.cache_read_rate;
+        const double fetched = reads.serve(times.start, slow + fast);
+        const double served = both.serve(times.start, (read + written) / fabric.cache_rate);
+        times.end = later(later(times.end + visited / kind.port_rate, served), fetched);
         times.done = later(times.end, ready);
         if (!missed) return;
         const double arrival = fetched + fabric.miss_latency;
@@ -99,8 +104,8 @@ class Cache {
 
    private:
     // A footprint is the length of a run of bytes, then its dimensions or, after a negative count, its offsets.
-    template <class Visit> void each_line(const Transfer& transfer, Visit visit) const {
-        const Word *words = problem.footprints + transfer.footprint, line = fabric.line;
+    template <class Visit> void each_run(const Transfer& transfer, Visit visit) const {
+        const Word* words = problem.footprints + transfer.footprint;
         const Word run = words[0], dimensions = words[1];
         Word runs = dimensions < 0 ? -dimensions : 1;
         for (Word axis = 0; axis < dimensions; ++axis) runs *= words[2 + 2 * axis];
@@ -108,8 +113,15 @@ class Cache {
             Word address = transfer.address + (dimensions < 0 ? words[2 + index] : 0), rest = index;
             for (Word axis = dimensions - 1; axis >= 0; --axis)
                 address += rest % words[2 + 2 * axis] * words[3 + 2 * axis], rest /= words[2 + 2 * axis];
-            for (Word at = address / line, stop = (address + run - 1) / line; at <= stop; ++at) visit(at);
+            visit(address, address + run - 1);
         }
+    }
+
+    template <class Visit> void each_line(const Transfer& transfer, Visit visit) const {
+        const Word line = fabric.line;
+        each_run(transfer, [&](Word from, Word to) {
+            for (Word at = from / line; at <= to / line; ++at) visit(at);
+        });
     }
 
     void use(int number, bool writing) {
@@ -145,7 +157,7 @@ class Cache {
     const int ends;
     Word room, missed = 0, evicted = 0;
     double ready = 0;
-    Channel memory{fabric.memory_rate}, reads{fabric.cache_read_rate}, both{fabric.cache_rate};
+    Channel reads, both;
 };
 
 // The operations that are free to start, earliest first.

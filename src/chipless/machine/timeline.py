@@ -46,6 +46,10 @@ class Fabric(NamedTuple):
     miss_latency: float
     local_signal: float
     remote_signal: float
+    sector: int
+    """The cache moves whole sectors. A run of bytes that starts inside one, and misses, costs memory a line more."""
+    write_back: float
+    """How many reads of a line take memory as long as writing one back."""
 
 
 class Cost(NamedTuple):

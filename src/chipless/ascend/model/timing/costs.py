@@ -7,19 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, GM, L0A, L0B, L0C, REPEAT, SPACES, Pipe
+from chipless.ascend.chips import BLOCK, FRACTAL, FRACTAL_ROWS, GM, L0A, L0B, L0C, L1, REPEAT, Pipe
 from chipless.ascend.model.timing import constants
 from chipless.machine.layouts import Layout, Strided
 from chipless.machine.timeline import Cost
 
-BANK_PERIOD = int(constants.BANK_GROUPS.value) * BLOCK
+_BANK_PERIOD = int(constants.BANK_GROUPS.value) * BLOCK
+_BANK_SIZE = int(constants.BANK_SIZE.value)
+BANK_BITS = -_BANK_SIZE | _BANK_PERIOD - 1
 """Nothing else about an address changes a cost."""
 
 
 class Touch(NamedTuple):
     space: int
     offset: int
-    """The address, modulo BANK_PERIOD."""
+    """The BANK_BITS of the address."""
     layout: Layout
     wrote: bool
 
@@ -34,16 +36,16 @@ def cost(pipe: Pipe, name: str, touches: tuple[Touch, ...]) -> Cost:
     if not touches:
         return Cost(fence=name == "pipe_barrier")
     if pipe is Pipe.V:
-        return Cost(_vector_cycles(name, touches), constants.VECTOR_LATENCY.value)
+        return Cost(_vector_cycles(name, touches), constants.LONG_VECTOR.get(name, constants.VECTOR_LATENCY.value))
     if pipe is Pipe.M:
         return Cost(constants.CUBE_START.value + _cube_cycles(touches), constants.CUBE_LATENCY.value)
     drained = sum(touch.size for touch in touches if touch.space == L0C.number) / constants.OUT_OF_L0C.value
     if outside := sum(touch.size for touch in touches if touch.space == GM.number):
-        port = constants.GM_PORT.value
+        port = min(constants.GM_PORTS.get(each.space, constants.GM_PORT).value for each in touches)
         start = constants.GM_COPY_START.value + max(0, drained - outside / port)
         return Cost(start, constants.GM_LATENCY.value, port)
     rates = constants.INTO_MEMORY
-    filled = sum(each.size / rates.get(SPACES[each.space].name, rates["L1"]).value for each in touches if each.wrote)
+    filled = sum(each.size / rates.get(each.space, rates[L1.number]).value for each in touches if each.wrote)
     return Cost(constants.LOCAL_COPY_START.value + max(drained, filled))
 
 
@@ -73,10 +75,16 @@ def _pass_cycles(name: str, operands: tuple[Touch, ...]) -> float:
     repeats = max(_repeats(operand.layout) for operand in operands)
     narrow, wide = constants.SLOW_VECTOR.get(name, (1, 1))
     cycles = np.full(repeats, wide if max(each.layout.dtype.itemsize for each in operands) > 2 else narrow, float)
-    for writing in (False, True):
-        chosen = [each for each in operands if each.wrote == writing]
-        if demands := [np.roll(_demand(each.layout, repeats), each.offset // BLOCK, axis=1) for each in chosen]:
-            cycles = np.maximum(cycles, np.sum(demands, axis=0).max(axis=1))
+    demands = [(each, np.roll(_demand(each.layout, repeats), each.offset // BLOCK, axis=1)) for each in operands]
+    reads, writes = ([pair for pair in demands if pair[0].wrote == writing] for writing in (False, True))
+    for side in filter(None, (reads, writes)):
+        cycles = np.maximum(cycles, np.sum([demand for _, demand in side], axis=0).max(axis=1))
+    for target, written in writes:
+        if near := [demand for each, demand in reads if each.offset // _BANK_SIZE == target.offset // _BANK_SIZE]:
+            read = np.sum(near, axis=0)
+            # The chip avoids a conflict if it can, by putting the write off by one repeat.
+            clash = (written * read).any(axis=1)[:-1] & (written[:-1] * read[1:]).any(axis=1)
+            cycles[:-1] = np.maximum(cycles[:-1], clash * constants.READ_AND_WRITE.value)
     return float(cycles.sum())
 
 
@@ -89,12 +97,12 @@ def _repeats(layout: Layout) -> int:
 @functools.lru_cache(maxsize=1024)
 def _demand(layout: Layout, repeats: int) -> NDArray[np.intp]:
     """The number of blocks that each repeat takes from each bank group, for an operand at address 0."""
-    groups, per_block = BANK_PERIOD // BLOCK, BLOCK // layout.dtype.itemsize
+    groups, per_block = _BANK_PERIOD // BLOCK, BLOCK // layout.dtype.itemsize
     if isinstance(layout, Strided) and layout.strides[-1] == layout.dtype.itemsize:
         # One element of each block is enough, and far quicker.
         shape = (*layout.shape[:-1], math.ceil(layout.shape[-1] / per_block))
         layout = Strided(layout.dtype, shape, (*layout.strides[:-1], BLOCK))
-    blocks = (layout.offsets() - layout.low // BANK_PERIOD * BANK_PERIOD) // BLOCK
+    blocks = (layout.offsets() - layout.low // _BANK_PERIOD * _BANK_PERIOD) // BLOCK
     repeat = np.arange(blocks.size) * repeats // blocks.size
     span = (int(blocks.max()) // groups + 1) * groups
     # Without its counts, np.unique imports numpy.ma, which every worker would pay for.

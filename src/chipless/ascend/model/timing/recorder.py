@@ -7,7 +7,7 @@ from chipless.ascend.chips import GM, CoreKind, Pipe, Space
 from chipless.ascend.model.geometry import Geometry
 from chipless.ascend.model.global_memory import GlobalMemory
 from chipless.ascend.model.timing import constants
-from chipless.ascend.model.timing.costs import BANK_PERIOD, Touch, cost
+from chipless.ascend.model.timing.costs import BANK_BITS, Touch, cost
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
 from chipless.machine.layouts import Layout
@@ -43,8 +43,7 @@ class Recorder:
         if schedule is None:
             return None
         summary = Summary(self.timeline, schedule, megahertz)
-        cores = min(geometry.blocks, places) * len(geometry.task_type.value)
-        launch = constants.LAUNCH.value + constants.LAUNCH_PER_CORE.value * cores
+        launch = constants.launch(min(geometry.blocks, places), geometry.task_type, warm=warm_l2)
         return Timing(
             microseconds=launch + summary.microseconds,
             utilization=summary.utilization(_profiler_name),
@@ -98,7 +97,7 @@ class CoreRecorder:
             timeline.record(engine, self._tracks[engine], kind, issuer)
             return
         touches = [
-            (space.number, 0 if space is GM else address % BANK_PERIOD, layout, wrote)
+            (space.number, 0 if space is GM else address & BANK_BITS, layout, wrote)
             for (space, address, _), layout, wrote in touched
         ]
         kind = self._kinds.get(key := (call.site, pipe, *touches))
