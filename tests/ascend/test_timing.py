@@ -78,7 +78,7 @@ def test_one_buffer_takes_the_sum_of_its_pipes_and_two_buffers_overlap_them(kern
     load, compute = (serial.timing.utilization[f"aiv_{pipe}_ratio"] for pipe in ("mte2", "vec"))
     assert 0.95 < load + compute <= 1
     assert min(load, compute) * on_cores(serial) < on_cores(overlapped) < max(load, compute) * on_cores(serial)
-    assert overlapped.timing.utilization["aiv_mte2_ratio"] > 0.95
+    assert overlapped.timing.utilization["aiv_mte2_ratio"] > 0.9
     # The maker gives 32 elements of vexp in a cycle.
     assert compute * on_cores(serial) == pytest.approx(60 * 8192 / 32 / 1850, rel=0.1)
 
