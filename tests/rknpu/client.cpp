@@ -30,7 +30,7 @@ static int makes(const char* name) { return !strcmp(mistake, name); }
 static int way(const char* prefix) { return !strncmp(mistake, prefix, strlen(prefix)); }
 
 static void* allocate(struct create* made) {
-    made->size = 4096;
+    if (!made->size) made->size = 4096;
     ioctl(npu, _IOWR('d', 0x42, struct create), made);
     struct map map = {made->handle, 0, 0};
     ioctl(npu, _IOWR('d', 0x43, struct map), &map);
@@ -76,7 +76,7 @@ struct rocket_job { uint64_t tasks, inputs, outputs; uint32_t task_count, task_s
 struct rocket_submit { uint64_t jobs; uint32_t count, size; uint64_t reserved; };
 
 static void* create(struct bo* made) {
-    made->size = 4096;
+    if (!made->size) made->size = 4096;
     ioctl(npu, _IOWR('d', 0x40, struct bo), made);
     return mmap64(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, npu, made->offset);
 }
@@ -88,7 +88,7 @@ static int prepare(struct bo* buffer) {
 
 static int add_on_rocket() {
     npu = open("/dev/accel/accel0", O_RDWR);
-    struct bo code = {}, in = {}, out = {};
+    struct bo code = {}, in = {}, out = {makes("rocket: small output") ? 16u : 32u};
     uint64_t* words = (uint64_t*)create(&code);
     int16_t *values = (int16_t*)create(&in), *sums = (int16_t*)create(&out);
     for (int i = 0; i < 8; i++) values[i] = i, values[8 + i] = 10;
@@ -118,9 +118,46 @@ static void submit_another(struct submit job, int core, int fence) {
     poll(&done, 1, -1);
 }
 
+// Each turn adds 10 to the sums. The first task also moves the third on, by adding to the address in its commands.
+static int add_in_a_loop() {
+    npu = open("/dev/dri/card1", O_RDWR);
+    struct create list = {0, 8}, code = {}, data = {};
+    struct task* tasks = (struct task*)allocate(&list);
+    uint64_t* words = (uint64_t*)allocate(&code);
+    int16_t* values = (int16_t*)allocate(&data);
+    for (int i = 0; i < 8; i++) values[i] = i, values[8 + i] = 10;
+    values[16 + 1] = makes("turns: astray") ? 4096 : 16;
+    const uint32_t output = code.dma + (makes("turns: too soon") ? 128 : 256) + 16;
+    words = add(words, output, data.dma + 32, output, code.dma + 128, 7);
+    words = add(words, data.dma, data.dma + 16, data.dma, code.dma + 256, 7);
+    add(words, data.dma, data.dma + 16, data.dma + 48, code.dma, 7);
+    for (int i = 0; i < 6; i++) tasks[i] = (struct task){0, 0, 0x18, 0x300, 0x1ffff, 0, 12, 0, code.dma + i % 3 * 128};
+    struct submit job = {5, 6000, 0, 6, 0, 0, list.object, 0, 0, 0, 1, 0, {{0, 6}}};
+    if (ioctl(npu, _IOWR('d', 0x41, struct submit), &job)) return printf("errno %d\n", errno), 3;
+    return printf("%d, %d and %d\n", values[31], values[39], values[47]), 0;
+}
+
+// One fp16 pixel times itself, at 64 bytes into a buffer of 80.
+static int square(uint16_t half) {
+    npu = open("/dev/dri/card1", O_RDWR);
+    struct create list = {0, 8}, code = {}, data = {0, 0, 80};
+    struct task* task = (struct task*)allocate(&list);
+    uint64_t* words = (uint64_t*)allocate(&code);
+    uint16_t* values = (uint16_t*)allocate(&data);
+    for (int i = 0; i < 8; i++) values[i] = half;
+    add(words, data.dma, data.dma, data.dma + 64, 0, 0);
+    emit(words + 1, 0x1001, 0x4010, 0x48000002), emit(words + 12, 0x2001, 0x5044, 0x17849);
+    emit(emit(words + 5, 0x1001, 0x4070, 0x108003c4), 0x1001, 0x4084, 0x10001);
+    *task = (struct task){0, 0, 0x18, 0x300, 0x1ffff, 0, 12, 0, code.dma};
+    struct submit job = {5, 6000, 0, 1, 0, 0, list.object, 0, 0, 0, 1, 0, {{0, 1}}};
+    return -ioctl(npu, _IOWR('d', 0x41, struct submit), &job);
+}
+
 extern "C" int add_vectors(const char* name) {
     mistake = name;
     if (way("rocket")) return add_on_rocket();
+    if (way("turns")) return add_in_a_loop();
+    if (way("square")) return square(makes("square 256") ? 0x5c00 : 0x5bf8);  // Or else 255.
     int first = open("/dev/dri/card1", O_RDWR);
     npu = dup(first);
     close(first);

@@ -26,6 +26,7 @@ from chipless.cli.main import main
         ("two buffers", "chain-buffer", "task 0: PC_BASE_ADDRESS"),
         ("rocket", None, ""),
         ("rocket: input closed", None, ""),
+        ("rocket: small output", "past-size", "16 bytes past the 16 asked for"),
         ("rocket: no FINI_BO", "cache-sync", "FINI_BO"),
         ("rocket: no PREP_BO", "host-race", "PREP_BO"),
         ("rocket: unlisted output", "host-race", "out_bo_handles"),
@@ -38,6 +39,15 @@ def test_a_job_is_unfinished_until_the_host_waits_for_it(client, capfd, tmp_path
     out, err = capfd.readouterr()
     assert (out, rules(chipless.Report.load(tmp_path / "r.json"))) == ("last is 27\n", [rule] * bool(rule))
     assert told in err
+
+
+def test_tasks_may_rewrite_the_commands_of_a_loop(client, capfd, tmp_path):
+    assert main(["rknpu", "exec", "--strict", "--save", str(tmp_path), "--", *client, "turns"]) == 0
+    assert capfd.readouterr().out == "0, 27 and 37\n"
+    assert main(["rknpu", "lint", "--strict", str(tmp_path / "submit-0001.dump")]) == 0
+    for way, told in (("turns: astray", "task 2: DPU_DST_BASE_ADDR"), ("turns: too soon", "the next task's commands")):
+        assert main(["rknpu", "exec", "--", *client, way]) == 1
+        assert told in capfd.readouterr().err
 
 
 def test_a_bad_pointer_in_a_job_fails_the_call_and_not_the_program(client, capfd):

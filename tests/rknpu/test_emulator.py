@@ -155,6 +155,41 @@ def test_weights_are_reused_from_cbuf_only_once_loaded():
     ).all()
 
 
+def test_weights_stay_in_their_own_banks_until_others_take_them():
+    x, w = small((4, 1, 32), np.float16), small((2, 16, 32), np.float16, seed=1)
+    stored = np.concatenate([pack_weights(each) for each in w])
+    first = convolution(x.shape, 16)
+    second = first.replace(DATA_BANK=2, WEIGHT_BANK=10, DECOMPRESS_ADDR0=B + w[0].nbytes)
+    for task, weights in ((first, w[0]), (second, w[1])):
+        again = task.replace(WEIGHT_REUSE=1, DECOMPRESS_ADDR0=0)
+        assert (result([first, second, again], x, stored, (4, 1, 16), np.float32) == x @ weights.T).all()
+    tall = convolution((32, 32, 32), 16).replace(FEATURE_BASE_ADDR=OTHER, DATA_BANK=3, WEIGHT_BANK=9)
+    report, _ = run([first, tall, first.replace(WEIGHT_REUSE=1)], pack_features(x), stored, check=False)
+    assert rules(report) == ["not-loaded"]
+
+
+def test_weights_that_a_task_has_rewritten_are_read_again():
+    x, w = small((4, 1, 32), np.float16), small((16, 32), np.float16, seed=1)
+    product = convolution(x.shape, 16)
+    double = elementwise((1, 64, 8), ew_cfg=0x108202C0).replace({0x5018: B, 0x4020: B})
+    assert (result([product, double, product], x, pack_weights(w), (4, 1, 16), np.float32) == x @ (2 * w).T).all()
+
+
+def test_int8_sums_are_exact_past_the_24_bits_of_float32():
+    x, w = np.full((1, 1, 4096), 127, np.int8), np.full((32, 4096), 127, np.int8)
+    x[0, 0, 0] = 126
+    task = convolution(x.shape, 32, "int8", "int32")
+    assert (result([task], x, pack_weights(w), (1, 1, 32), np.int32) == 127 * (127 * 4096 - 1)).all()
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_weights_that_are_packed_without_their_padding_channels_are_noticed(padded):
+    x, w = small((4, 1, 24), np.int8), small((32, 24), np.int8, seed=1)
+    stored = np.pad(w, [(0, 0), (0, 8)], constant_values=3) if padded else np.pad(w.ravel(), (0, 32 * 8))
+    report, _ = run([convolution(x.shape, 32, "int8", "int32")], pack_features(x), stored, check=False)
+    assert rules(report) == ([] if padded else ["weight-padding"])
+
+
 @pytest.mark.parametrize(
     ("change", "rule", "words"),
     [

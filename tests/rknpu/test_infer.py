@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rknpu.handwritten import convolution, pooling
+from rknpu.handwritten import convolution, elementwise, pooling, rules
 
 import chipless
 from chipless import rknpu
@@ -21,16 +21,18 @@ X = np.arange(24, dtype=np.float32).reshape(1, 4, 2, 3)
 
 
 def flatbuffer(root):
-    """A dict is a table, a list a vector of tables, and bytes a vector. Whatever is referred to comes later."""
+    """A dict is a table, a list a vector of tables, and bytes or an array a vector. What is referred to comes later."""
     data, waiting = bytearray(4), [(0, root)]
     for reference, value in waiting:
         if isinstance(value, dict):
-            slots = [4 + 4 * list(value).index(field) if field in value else 0 for field in range(20)]
-            data += struct.pack("<22H", 44, 4 + 4 * len(value), *slots)
+            slots = [4 + 4 * list(value).index(field) if field in value else 0 for field in range(22)]
+            data += struct.pack("<24H", 48, 4 + 4 * len(value), *slots)
+        else:
+            data += bytes((len(data) + 4) % 8)  # Commands lie on multiples of 8.
         struct.pack_into("<I", data, reference, len(data) - reference)
-        data += struct.pack("<i", 44 if isinstance(value, dict) else len(value))
-        if isinstance(value, bytes):
-            data += value + bytes(-len(value) % 4)
+        data += struct.pack("<i", 48 if isinstance(value, dict) else len(value))
+        if isinstance(value, bytes | np.ndarray):
+            data += bytes(value) + bytes(-len(bytes(value)) % 4)
             continue
         for each in value.values() if isinstance(value, dict) else value:
             waiting += [] if isinstance(each, int) else [(len(data), each)]
@@ -38,10 +40,19 @@ def flatbuffer(root):
     return bytes(data)
 
 
-def model(chip="rk3588", tasks=(), mean=0):
+def model(chip="rk3588", tasks=(), mean=0, offset=0):
+    """With no early `tasks`, it has one task that reads the layer's result of 16 bytes from `offset` on."""
     blobs = [{0: b"".join(struct.pack("<2xHI", *write) for write in task.registers.items())} for task in tasks]
     graph = {0: [{2: 7, 18: number} for number in range(len(blobs))], 1: [{2: b"Mul:/twice"}]}
-    body = flatbuffer({2: [graph], 3: repr({"attrs": {"x": {"mean": [mean]}}}).encode(), 4: blobs})
+    root = {2: [graph], 3: repr({"attrs": {"x": {"mean": [mean]}}}).encode(), 4: blobs}
+    if not tasks:
+        words = np.array(rknpu.Stream([elementwise((1, 1, 8)).replace({0x5018: offset})]).words, "<u8")
+        shapes = {3: np.int32([1, 1, 1, 1, 8]), 4: np.int32([1, 4, 1, 1])}
+        graph[0] = [{0: 10, 1: 64, 2: 3, **shapes, 5: b"inner", 12: 16, 13: 64}, {2: 9, 18: 0}, {2: 10, 18: 1}]
+        graph[1][0][5] = np.int32([0])
+        graph[7] = [{0: b"inner", 1: np.int32([[offset, (words & 0xFFFF == 0x5018).argmax()]])}]
+        root[20] = [{0: words.tobytes()}, {0: bytes(40)}]
+    body = flatbuffer(root)
     links = [{"left": side, "left_tensor_id": 0, "right_tensor_id": at} for at, side in enumerate(("input", "output"))]
     tensors = [{"tensor_id": at, "url": name, "size": X.shape} for at, name in enumerate(("x", "out/y"))]
     summary = json.dumps({"graph": links, "norm_tensor": tensors, "version": "2.3.0", "target_platform": [chip]})
@@ -80,6 +91,31 @@ def test_a_finding_names_its_layer_and_a_refusal_its_call(folder, runtime, monke
     monkeypatch.setenv("REFUSE", "")
     with pytest.raises(chipless.InputError, match="rknn_init returned -6"):
         rknpu.infer("m.rknn", X, runtime=runtime)
+
+
+@pytest.mark.parametrize(
+    ("offset", "way", "rule"), [(0, "square 255", None), (0, "square 256", "overflow"), (16, "none", "outside-tensor")]
+)
+def test_an_overflow_or_a_step_past_a_tensor_names_the_layer(folder, runtime, monkeypatch, offset, way, rule):
+    monkeypatch.setenv("WAY", way)
+    Path("m.rknn").write_bytes(model(offset=offset))
+    report = rknpu.infer("m.rknn", X, runtime=runtime, check=False).report
+    assert rules(report) == [rule] * bool(rule) and (not rule or "Mul:/twice" in str(report))
+    assert rules(rknpu.lint(rknpu.load("m.rknn"))) == [rule] * bool(offset)
+
+
+def test_an_inner_layer_is_compared_with_the_tensor_of_its_name(folder, runtime, monkeypatch, capfd):
+    onnx, _ = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    text = """<ir_version: 8, opset_import: ["": 17]> g (float[1,4,2,3] x) => (float[1,4,2,3] y) {
+        inner = Constant <value = float[4] {65024, 65024, 65024, 0}> ()
+        y = Add(x, x)
+    }"""
+    graph = onnx.parser.parse_model(text)
+    graph.graph.output[0].name = graph.graph.node[1].output[0] = "out/y"
+    onnx.save(graph, "m.onnx")
+    monkeypatch.setenv("WAY", "square 255")
+    assert main(["rknpu", "infer", "m.rknn", "x.npy", "--runtime", runtime, "--against", "m.onnx"]) == 0
+    assert f"Mul:/twice: from 1.000000 to {0.75**0.5:.6f}" in capfd.readouterr().out
 
 
 def test_an_image_may_have_its_channels_last_and_onnx_shows_where_an_output_differs(folder, runtime):
@@ -123,11 +159,13 @@ def test_an_early_toolkits_tasks_have_no_targets_and_no_enable(folder):
 
 
 def test_a_damaged_model_is_read_or_refused():
-    chance, whole, read = random.Random(0), model(tasks=[pooling((4, 4, 8), "float16", 1, 2, 2)]), 0
-    for _ in range(1000):
+    chance, early, read = random.Random(0), model(tasks=[pooling((4, 4, 8), "float16", 1, 2, 2)]), 0
+    for whole in (early, model(offset=16)) * 500:
         data = bytearray(whole)
         for _ in range(chance.randint(1, 4)):
             data[chance.randrange(len(data))] = chance.choice([0, 255, chance.randrange(256)])
         with contextlib.suppress(chipless.InputError):
-            read += bool(models.parse(bytes(data), "m").inputs and models.bare_tasks(bytes(data), "m"))
+            for reader in (models.parse, models.bare_tasks, models.results, models.overruns):
+                reader(bytes(data), "m")
+            read += 1
     assert 100 < read < 900

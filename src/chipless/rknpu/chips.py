@@ -18,6 +18,8 @@ MOST_TASKS = 4095
 ADDRESS_SPACE = 1 << 32
 DEPTHWISE = 3
 """In CONV_MODE."""
+DEPTHWISE_BLOCK = 4 * ATOM
+"""Depthwise weights are stored in blocks of this many bytes of channels."""
 TO_PPU, TO_MEMORY = 1, 2
 """The bits of OUTPUT_MODE."""
 JOINED_FOR_INPUT, JOINED_FOR_OPERAND = 0b011, 0b101

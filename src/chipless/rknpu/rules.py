@@ -24,9 +24,9 @@ REINTERPRETED = Rule(
     CHAIN_PRECISION.evidence,
     why="A task reads, as one type, what an earlier task of its chain computed as another. Plain copies are left "
     "alone, and so is a floating-point result that is stored as int16 to be read back as fp16. So is bf16 that "
-    "is worked on as int16.",
+    "is worked on as int16, and one pixel of int32 and int16.",
     on_silicon="The bits are misread.",
-    doubt="The vendor's compiler does this on purpose, in its LSTM.",
+    doubt="The vendor's compiler does such things on purpose.",
 )
 PRECISION = Rule(
     "rknpu/precision",
@@ -153,6 +153,15 @@ WEIGHT_BANKS = Rule(
     Assumed("NVDLA, from which CNA descends, needs a whole group of kernels in its buffer"),
     why="The weight banks cannot hold one group of kernels.",
 )
+WEIGHT_PADDING = Rule(
+    "rknpu/weight-padding",
+    Kind.BAD_CONFIG,
+    Observed("the vendor's compiler, which pads, and Mesa's driver, which does not for 17 to 31 channels"),
+    why="Each tap of a kernel takes DATAIN_CHANNEL weights, the padding channels included. Here the padding holds "
+    "varying values, and the weights are all 0 from where they would end with no padding.",
+    on_silicon="All but the first tap of the first kernel are misread, with no error. The model reads them so too.",
+    doubt="It is inferred from the weights' values.",
+)
 MISALIGNED = Rule(
     "rknpu/misaligned",
     Kind.MISALIGNED,
@@ -172,7 +181,7 @@ CHAIN_LOOP = Rule(
     "rknpu/chain-loop",
     Kind.DEADLOCK,
     Documented(f"{_MANUAL}, on the PC's registers"),
-    why="A link leads back to a task of the same chain.",
+    why="A link leads back to a task of the same chain, and the submit's descriptors do not list that task again.",
     on_silicon="Tasks repeat until the submit's task count is used up, and any tasks after the loop never run.",
 )
 CHAIN_BUFFER = Rule(
@@ -270,6 +279,31 @@ OUT_OF_BOUNDS = Rule(
     Documented(f"{_MANUAL}, on DMA errors, and Rockchip's rknpu driver, which maps each buffer in an IOMMU"),
     why="A DMA starts outside every buffer, or runs past the end of the one that it starts in.",
     on_silicon="An IOMMU fault and a timeout, or another buffer is read or changed.",
+)
+PAST_SIZE = Rule(
+    "rknpu/past-size",
+    Kind.OUT_OF_BOUNDS,
+    Documented("Rockchip's rknpu driver and Linux's rocket, which round each buffer up to whole pages"),
+    why="A task writes results past the size that its buffer was created with, into the rest of the last page. So "
+    "the task's strides and the program disagree on the layout.",
+    on_silicon="No fault. A program that reads only its own size gets a wrong result.",
+    doubt="A program may count on the rest of the page.",
+)
+OUTSIDE_TENSOR = Rule(
+    "rknpu/outside-tensor",
+    Kind.OUT_OF_BOUNDS,
+    Observed("rknn-toolkit2 2.5.0, whose attention with one head can step through its keys as if they were a batch"),
+    why="A .rknn file gives each address as an offset into a tensor. This one is past that tensor's end.",
+    on_silicon="The layer uses other tensors' bytes, with no error.",
+    doubt="The file's format is not published.",
+)
+OVERFLOW = Rule(
+    "rknpu/overflow",
+    Kind.BAD_CONFIG,
+    Documented("IEEE 754, whose largest fp16 is 65,504"),
+    why="In a model that `infer` runs, a finite result of a layer is too large for fp16.",
+    on_silicon="The value is lost. The model writes infinity, which later layers may turn into NaN or 0.",
+    doubt="A mask before a softmax may be meant to reach minus infinity.",
 )
 UNSUPPORTED = Rule(
     "rknpu/unsupported",

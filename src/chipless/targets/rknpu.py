@@ -20,7 +20,9 @@ from chipless.runtime.ledger import Ledger
 from chipless.runtime.services import Run, Service
 
 if TYPE_CHECKING:
-    from chipless.rknpu import Task
+    from chipless.rknpu import Difference, Task
+
+_FALLS_SHOWN, _LEAST_FALL = 3, 1e-5
 
 app = App(name="rknpu", help="Work with models and command streams for Rockchip's RK3588 NPU.")
 
@@ -147,7 +149,7 @@ def infer(
         inputs: A .npy file for each input, in the original network's shape, or an image with its channels last.
         runtime: Rockchip's librknnrt.so, for aarch64 or armhf.
         output: A folder in which to save each output as NAME.npy.
-        against: The original network as ONNX. Each output is compared with what ONNX Runtime gives.
+        against: The original network as ONNX. Outputs and inner layers are compared with what ONNX Runtime gives.
         cores: How many of the NPU's three cores share the work.
         save: A folder in which to save each submit as a capture.
         json: Give the report as JSON. The outputs are then listed on standard error.
@@ -164,6 +166,8 @@ def infer(
     result = rknpu.infer(model, *arrays, runtime=runtime, cores=cores, against=against, save=save, check=False)
     for remark in result.remarks:
         print(f"chipless: {printable(remark)}", file=sys.stderr)
+    for line in _falls(result.layers):
+        print(printable(line), file=sys.stderr if json else sys.stdout)
     for name, values in result.outputs.items():
         line = (
             f"{name} {values.shape}: {result.differences.get(name) or f'from {values.min():.6g} to {values.max():.6g}'}"
@@ -173,6 +177,16 @@ def infer(
             np.save(stored := io.BytesIO(), values)
             files.write_whole(output / f"{quote(name, safe='')}.npy", stored.getvalue())
     return show(result.report, json=json, strict=strict)
+
+
+def _falls(layers: "dict[str, Difference]") -> list[str]:
+    """The few layers at which the cosine falls most, below the lowest that it had been before."""
+    cosines = np.nan_to_num([1.0, *(each.cosine for each in layers.values())], nan=-1)
+    falls, names = -np.diff(np.minimum.accumulate(cosines)), list(layers)
+    worst = sorted(at for at in np.argsort(-falls)[:_FALLS_SHOWN] if falls[at] > _LEAST_FALL)
+    heading = f"{counted(len(layers), 'layer')} compared" + (". The cosine falls most at:" if worst else "")
+    lines = [f"  {names[at]}: from {cosines[: at + 1].min():.6f} to {layers[names[at]].cosine:.6f}" for at in worst]
+    return [heading, *lines] if layers else []
 
 
 def _array(path: Path) -> Array:

@@ -34,6 +34,7 @@ def check(state: State) -> Iterator[Fault]:
     if caveat := origin(state.task).caveat:
         yield caveat
     yield from _commands(state)
+    yield from overruns(state)
     if broken := list(_units(state)):
         yield from broken
         return
@@ -51,6 +52,15 @@ def check(state: State) -> Iterator[Fault]:
     if meant and meant.runs(Unit.DPU):
         yield from _converter(meant)
         yield from _output(meant)
+
+
+def overruns(state: State) -> Iterator[Fault]:
+    for _, register, tensor, size in origin(state.task).overruns:
+        # Joined to MRDMA, ERDMA starts at the second surface, which may be only padding.
+        if register != FIELDS["EW_BASE_ADDR"].address or not state["DPU_RDMA_COMB_USE"]:
+            where = place(state.number, state.task, register, state.word(register), f"the tensor ends at {size:#x}")
+            fix = "the compiler is at fault. Use another version of the toolkit, or write this layer in another way."
+            yield Fault.at(rules.OUTSIDE_TENSOR, f"a layer steps past the end of {tensor}", [where], fix)
 
 
 def _commands(state: State) -> Iterator[Fault]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from chipless.machine.faults import Fault
 from chipless.rknpu import rules
-from chipless.rknpu.chips import ATOM, BF16, FP16, INT16, Unit
+from chipless.rknpu.chips import ATOM, BF16, FP16, INT16, INT32, Unit
 from chipless.rknpu.model import cubes, stages
 from chipless.rknpu.model.cubes import Cube
 from chipless.rknpu.model.faults import at, setting
@@ -85,6 +85,9 @@ def _agree(writer: _Written, reader: Cube) -> bool:
     punned = writer.state.precision("DPU_PROC_PRECISION").floating and writer.cube.precision is INT16
     # Its reciprocal square root works on the bits of a bf16 as an int16.
     types = {writer.cube.precision, reader.precision}
+    # Its LSTM works out addresses in one pixel of int32, and takes their halves as int16.
+    if types == {INT16, INT32} and reader.height * reader.width == 1 and not writer.state.runs(Unit.CNA):
+        return True
     return len(types) == 1 or types == {BF16, INT16} or (punned and reader.precision is FP16)
 
 

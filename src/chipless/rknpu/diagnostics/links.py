@@ -55,17 +55,20 @@ class Links:
 
     def _walk(self, number: int, seen: set[int]) -> Iterator[int]:
         chain: dict[int | None, int] = {}
+        turning = False
         while True:
             task = self._tasks[number]
             seen.add(number)
+            # A capture of a loop that was meant lists the tasks again for each turn.
+            turning |= sure_address(task) is not None and task.address in chain
             chain[task.address] = number
             yield number
             if not task.next_address:
                 return
-            if task.next_address in chain:
+            last = number + 1 == len(self._tasks) or origin(task).ends_submit
+            listed = 0 if last else sure_address(self._tasks[number + 1])
+            if task.next_address in chain and task.next_address != listed and not (turning and last):
                 self.following[number] = chain[task.next_address]
-                last = number + 1 == len(self._tasks) or origin(task).ends_submit
-                listed = 0 if last else sure_address(self._tasks[number + 1])
                 self.faults.append(loop(number, task, chain[task.next_address], listed))
                 return
             following = self._target(number)

@@ -34,6 +34,8 @@ class DmaBuffer:
     data: Bytes
     owner: object
     flags: int = 0
+    asked: int | None = None
+    """Its size before it was rounded up."""
 
     @property
     def handle(self) -> int:

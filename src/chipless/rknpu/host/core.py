@@ -1,6 +1,6 @@
 """One NPU core. It checks the tasks of a chain, and executes them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -12,9 +12,10 @@ from chipless.rknpu.chips import CONVOLUTION, POOLING, POOLING_METHODS, Unit
 from chipless.rknpu.diagnostics import checks, inputs
 from chipless.rknpu.diagnostics.handoffs import Handoffs
 from chipless.rknpu.instructions import dpu, pooling
-from chipless.rknpu.instructions.convolution import Cbuf, convolve
+from chipless.rknpu.instructions.convolution import convolve
 from chipless.rknpu.instructions.lookup import Tables
 from chipless.rknpu.model import stages
+from chipless.rknpu.model.cbuf import Cbuf
 from chipless.rknpu.model.dma import Access, Dma, Output
 from chipless.rknpu.model.faults import record, unsupported
 from chipless.rknpu.model.memory import Memory
@@ -34,12 +35,12 @@ class Core:
         """The tables and CBUF are memories. We assume that a reset leaves them alone."""
         self._registers = RegisterFile()
 
-    def check(self, chain: Iterable[tuple[int, Task]]) -> tuple[list[State], bool]:
-        """Each task's registers, and whether the chain is free of errors."""
-        states = [self._registers.load(number, task) for number, task in chain]
-        handoffs = Handoffs()
-        faults = [fault for state in states for fault in (*checks.check(state), *handoffs.check(state))]
-        return states, self.record(faults)
+    def load(self, number: int, task: Task) -> State:
+        return self._registers.load(number, task)
+
+    def check(self, states: Sequence[State], handoffs: Handoffs) -> bool:
+        """Whether these tasks of a chain are free of errors. `handoffs` knows the chain's earlier ones."""
+        return self.record([fault for state in states for fault in (*checks.check(state), *handoffs.check(state))])
 
     def record(self, faults: Sequence[Fault]) -> bool:
         """Whether none of them is an error."""
@@ -55,9 +56,8 @@ class Core:
         faults = inputs.check(
             state, memory, dma.accesses, output, lambda other: self._compute(state, other, copy(self._cbuf))
         )
-        output = output._replace(faults=tuple(faults) or output.faults)  # Bad input explains a bad result.
-        dma.write(output)
-        return output, dma.accesses
+        found = tuple(faults) or output.faults  # Bad input explains a bad result.
+        return output._replace(faults=found + dma.write(output)), dma.accesses
 
     def _compute(self, state: State, dma: Dma, cbuf: Cbuf) -> Output:
         if state.runs(Unit.PPU) and (state.runs(Unit.DPU) or not state.runs(POOLING)):

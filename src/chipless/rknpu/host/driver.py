@@ -2,7 +2,7 @@
 
 import ctypes
 import errno
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from chipless.rknpu.host import ioctls
@@ -14,8 +14,9 @@ from chipless.rknpu.host.fetch import fetch
 from chipless.rknpu.host.files import DrmFile, Ioctl, Refusal, map_offset, unsupported
 from chipless.rknpu.host.ioctls import Action, Call
 from chipless.rknpu.host.npu import Advice, Job, Npu
+from chipless.rknpu.host.shares import Fetching
 from chipless.rknpu.model.memory import Memory
-from chipless.rknpu.model.task import Origin, Task
+from chipless.rknpu.model.task import Origin
 
 _CORE_MASKS = (0, 1, 2, 3, 4, 7)
 """rknpu_job_commit starts no core for 5 or 6."""
@@ -103,6 +104,7 @@ class RknpuFile(DrmFile):
         if not (buffer := self.space.buffers.get(created.handle)):  # Otherwise it asks about an imported buffer.
             file = new_file(created.size, cacheable=bool(created.flags & ioctls.CACHEABLE))
             buffer = self.npu.buffers.add(self.space, self, file)
+            buffer.asked = created.size
         buffer.flags |= created.flags
         created.handle, created.obj_addr = buffer.handle, _OBJECTS + buffer.handle
         created.size, created.dma_addr, created.sram_size = buffer.data.size, buffer.address, 0
@@ -114,7 +116,7 @@ class RknpuFile(DrmFile):
         entries = {core: core.index + 2 * (len(cores) == ioctls.CORES) for core in cores}
         shares = {core: _descriptors(listed, job.subcore_task[entry], entry) for core, entry in entries.items()}
 
-        def chains(memory: Memory, submit: int) -> dict[Core, Iterable[Task]]:
+        def chains(memory: Memory, submit: int) -> dict[Core, Fetching]:
             found = {core: Origin(submit=submit, core=core.index if len(cores) > 1 else None) for core in cores}
             return {
                 core: fetch(memory, shares[core], job.task_base_addr, found[core], self._driver.layers)

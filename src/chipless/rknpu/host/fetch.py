@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from chipless.machine import ranges
 from chipless.machine.faults import Fault
 from chipless.report import Location
 from chipless.rknpu import rules
 from chipless.rknpu.chips import ATOM, MOST_TASKS, Unit
 from chipless.rknpu.diagnostics import links
 from chipless.rknpu.host import ioctls
+from chipless.rknpu.host.shares import Fetching
 from chipless.rknpu.model import commands
 from chipless.rknpu.model.faults import task_name
 from chipless.rknpu.model.memory import Memory
@@ -25,8 +27,24 @@ _SCANNED = 1 << 11
 
 def fetch(
     memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int, origin: Origin, layers: Sequence[str]
-) -> Iterator[Task]:
+) -> Fetching:
     """Links count from `base`. The PC stops when it has run as many tasks as there are descriptors."""
+    listed = [(each.regcmd_addr & WORD, each.regcfg_amount + commands.TAIL) for each in descriptors]
+    return Fetching(_linked(memory, descriptors, base, origin, layers), _places(listed))
+
+
+def fetch_singly(memory: Memory, listed: Sequence[Sequence[int]], found: Origin) -> Fetching:
+    """rocket starts the PC for each task, given by its address and its number of commands. No link is followed."""
+    return Fetching(_singly(memory, listed, found), _places(listed))
+
+
+def _places(listed: Sequence[Sequence[int]]) -> ranges.Ranges:
+    return ranges.union(np.array([(address, address + max(count, 1) * commands.BYTES) for address, count in listed]))
+
+
+def _linked(
+    memory: Memory, descriptors: Sequence[ioctls.Descriptor], base: int, origin: Origin, layers: Sequence[str]
+) -> Iterator[Task]:
     seen: dict[int, int] = {}
     previous: Task | None = None
     for number, descriptor in enumerate(descriptors):
@@ -47,7 +65,7 @@ def fetch(
                 fix = f"set {label(commands.NEXT_ADDRESS)} = {descriptor.regcmd_addr:#x}, from the next descriptor."
                 fix += "\nIf the chain is meant to end here, the count in subcore_task is wrong."
                 raise Fault.at(rules.CHAIN_LINK, message, [where], fix)
-            if address in seen:
+            if address in seen and address != descriptor.regcmd_addr & WORD:  # A loop that they list is meant.
                 raise links.loop(number - 1, previous, seen[address], descriptor.regcmd_addr & WORD)
             task = _task_at(memory, address, where, found)
             if previous.next_size < commands.fetch_size(len(task.words)):
@@ -65,8 +83,7 @@ def fetch(
         raise Fault.at(rules.SUBMIT, message, [where], fix)
 
 
-def fetch_singly(memory: Memory, listed: Sequence[Sequence[int]], found: Origin) -> Iterator[Task]:
-    """rocket starts the PC for each task, given by its address and its number of commands. No link is followed."""
+def _singly(memory: Memory, listed: Sequence[Sequence[int]], found: Origin) -> Iterator[Task]:
     for number, (address, count) in enumerate(listed):
         task = _task_at(memory, address, _in_descriptor(found, number, "regcmd", hex(address)), found)
         where = _in_descriptor(found, number, "regcmd_count", str(count))

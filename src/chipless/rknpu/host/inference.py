@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -19,16 +19,19 @@ from chipless.report import InputError, Report, files
 from chipless.report.errors import entry_point
 from chipless.report.report import Check, validate_check
 from chipless.report.text import counted
+from chipless.rknpu import rules
 from chipless.rknpu.host import guests, models, reference
 from chipless.rknpu.host.ioctls import CORES
+from chipless.rknpu.host.layers import LayerResults
 from chipless.rknpu.host.models import Port
 from chipless.rknpu.host.readers import LARGEST_MODEL
 from chipless.rknpu.host.reference import Difference
 from chipless.rknpu.host.service import NpuService
-from chipless.rknpu.host.stream import checked_path
+from chipless.rknpu.host.stream import checked_path, lint, load
 from chipless.runtime import programs
 from chipless.runtime.ledger import Ledger
 from chipless.runtime.python_api import conclude
+from chipless.runtime.services import Run
 
 _PROGRAM = Path(__file__).with_name("infer.cpp")
 _TYPES = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
@@ -47,6 +50,8 @@ class Inference:
     """Of each output from the ONNX model's, if one was given."""
     remarks: tuple[str, ...]
     """Why the outputs may be wrong though no task is."""
+    layers: dict[str, Difference] = field(default_factory=dict)
+    """Of each layer's result that the ONNX model has under the same name, in the order that they ran."""
 
 
 @entry_point
@@ -68,15 +73,27 @@ def infer(
     if cores not in range(1, CORES + 1):
         raise InputError(f"cores must be 1, 2 or 3, not {cores!r}")
     path, library = checked_path(model), checked_path(runtime)
-    network = models.parse(files.read_whole(path, LARGEST_MODEL), str(path))
+    network = models.parse(data := files.read_whole(path, LARGEST_MODEL), str(path))
     if network.chip != "rk3588":
         raise InputError(f"{path} was compiled for {network.chip}, and only the RK3588 is modelled")
     if len(inputs) != len(network.inputs):
         wanted = ", ".join(f"{port.name} {port.shape}" for port in network.inputs)
         raise InputError(f"{path} takes {counted(len(network.inputs), 'input')}, not {len(inputs)}: {wanted}")
     arrays = [_as_original(port, given) for port, given in zip(network.inputs, inputs, strict=True)]
-    expected = reference.outputs(checked_path(against), network, arrays) if against is not None else {}
+    size, inner = (0, {}) if against is None else models.results(data, str(path))
+    names = (each.name for each in inner.values())
+    expected = {} if against is None else reference.outputs(checked_path(against), network, arrays, names)
+    kept = LayerResults(size, {layer: each for layer, each in inner.items() if _is_like(each, expected.get(each.name))})
     ledger = Ledger(lambda *_: None)
+    if models.overruns(data, str(path)):
+        ledger.add([each for each in lint(load(path)).findings if each.rule == rules.OUTSIDE_TENSOR.name])
+    del data
+
+    def service(run: Run) -> NpuService:
+        made = NpuService(run, captures, network.layers)
+        made.npu.on_write = kept.written
+        return made
+
     with tempfile.TemporaryDirectory(prefix="chipless-") as name:
         folder, captures = Path(name), None if save is None else checked_path(save)
         for index, (port, array) in enumerate(zip(network.inputs, arrays, strict=True)):
@@ -87,7 +104,7 @@ def infer(
         settings = {"FOLDER": folder, "MODEL": path.absolute(), "RUNTIME": library.absolute(), "CORES": 2**cores - 1}
         ending = programs.execute(
             [str(_program(library, folder))],
-            [lambda run: NpuService(run, captures, network.layers)],
+            [service],
             ledger,
             variables={f"CHIPLESS_INFER_{key}": str(value) for key, value in settings.items()},
         )
@@ -96,7 +113,14 @@ def infer(
             raise _failure(library, folder, ending, remarks)
         outputs = {} if ending.status else _outputs(network.outputs, folder)
     differences = {key: Difference.between(outputs[key], expected[key]) for key in outputs if key in expected}
-    return Inference(outputs, conclude(report, check, [path.name], finished=not ending.status), differences, remarks)
+    layers = {key: Difference.between(values, expected[inner[key].name]) for key, values in kept.values().items()}
+    report = conclude(report, check, [path.name], finished=not ending.status)
+    return Inference(outputs, report, differences, remarks, layers)
+
+
+def _is_like(result: models.Result, original: Array | None) -> bool:
+    """The compiler may keep a tensor's name, and add or drop axes of one element."""
+    return original is not None and original.squeeze().shape == tuple(size for size in result.shape if size != 1)
 
 
 def _as_original(port: Port, given: ArrayLike) -> Array:

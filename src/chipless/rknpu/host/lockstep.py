@@ -6,7 +6,7 @@ theirs. The tasks between two meetings are a step.
 
 import itertools
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,51 +42,59 @@ class _Done:
         return self.accesses, self.checksum
 
 
+class Abandoned(Exception):
+    """Raised by a core's tasks, when those that it has just fetched have an error that is already recorded."""
+
+
 def run(
-    shares: Shares,
+    shares: Mapping[Core, Iterable[State]],
     memory: Memory,
     before: Callable[[State], None] = lambda _: None,
     after: Callable[[Core, State, Output], None] = lambda *_: None,
 ) -> bool:
-    """Records the findings in the order of the cores, whichever ran first. False if a task could not run."""
-    chance, raced = shuffler(), False
-    for step in _steps(shares):
-        done: dict[Core, list[_Done]] = {core: [] for core in step}
-        wrong: dict[Core, list[Fault]] = {core: [] for core in step}
-        stopped: dict[Core, list[Fault]] = {core: [] for core in step}
-        for core in chance.sample(list(step), len(step)) if chance else step:
-            try:
-                for state in step[core]:
-                    before(state)
-                    output, accesses = core.execute(state, memory)
-                    after(core, state, output)
-                    wrong[core] += output.faults
-                    if len(step) > 1:
-                        done[core].append(_Done(state, tuple(accesses), zlib.crc32(output.values.tobytes())))
-            except Fault as fault:
-                stopped[core].append(fault)
-        for core, writer in itertools.permutations(step, 2):
+    """Records the findings in the order of the cores, whichever ran first. False if a task could not run.
+
+    A core's next task is asked for only when its last one has run.
+    """
+    chance, raced, meeting = shuffler(), False, True
+    queues = {core: iter(states) for core, states in shares.items()}
+    done: dict[Core, list[_Done]] = {}
+    wrong: dict[Core, list[Fault]] = {}
+    stopped: dict[Core, list[Fault]] = {}
+
+    def advance(core: Core, *, to_mark: bool) -> bool:
+        """Whether it has come to a mark."""
+        try:
+            for state in queues[core]:
+                before(state)
+                output, accesses = core.execute(state, memory)
+                after(core, state, output)
+                wrong[core] += output.faults
+                if len(queues) > 1:
+                    done[core].append(_Done(state, tuple(accesses), zlib.crc32(output.values.tobytes())))
+                    if to_mark and meeting_cores(state.task) == len(queues):
+                        return True
+        except (Fault, Abandoned) as stop:
+            stopped[core] = [stop] if isinstance(stop, Fault) else []
+        return False
+
+    while meeting:
+        done, wrong = {core: [] for core in queues}, {core: [] for core in queues}
+        order = chance.sample(list(queues), len(queues)) if chance else list(queues)
+        waiting = [core for core in order if advance(core, to_mark=True)]
+        # A mark orders nothing unless it counts this submit's cores, and each of them has one to match it.
+        if not (meeting := len(waiting) == len(queues)) and not stopped:
+            for core in waiting:
+                advance(core, to_mark=False)
+        for core, writer in itertools.permutations(queues, 2):
             for ours, access, theirs in _conflicts(done[core], done[writer]):
                 if not access.writes or core.index < writer.index:
                     raced = True
-                    core.record([_race(len(step), _at(core, ours, access), _at(writer, theirs), access.writes)])
-        for core in step:
+                    core.record([_race(len(queues), _at(core, ours, access), _at(writer, theirs), access.writes)])
+        for core in queues:
             # After a race the values are anyone's guess, so what is wrong with them would depend on the order.
-            core.record(stopped[core] if raced else wrong[core] + stopped[core])
-        if any(stopped.values()):
-            return False
-    return True
-
-
-def _steps(shares: Shares) -> Iterator[Shares]:
-    """A mark orders nothing unless it counts this submit's cores, and each of them has one to match it."""
-    ends = [
-        [index + 1 for index, state in enumerate(states) if meeting_cores(state.task) == len(shares) > 1]
-        for states in shares.values()
-    ]
-    cuts = [[0] * len(shares), *zip(*ends, strict=False), [len(states) for states in shares.values()]]
-    for firsts, lasts in itertools.pairwise(cuts):
-        yield {core: shares[core][first:last] for core, first, last in zip(shares, firsts, lasts, strict=True)}
+            core.record(([] if raced else wrong[core]) + stopped.get(core, []))
+    return not stopped
 
 
 def _conflicts(ours: Sequence[_Done], theirs: Sequence[_Done]) -> Iterator[tuple[_Done, Access, _Done]]:

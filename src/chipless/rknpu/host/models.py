@@ -8,18 +8,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
 from chipless.report import InputError
+from chipless.rknpu.model import commands
+from chipless.rknpu.model.task import Overrun
 
 MAGIC = b"RKNN"
 _HEADER = struct.Struct("<8xQQ")
 """The format's version, and the FlatBuffer's size."""
 _FLATBUFFER_AT = {1: 0x18}
 """By version. In every later one it is at 0x40."""
-_GRAPHS, _ATTRIBUTES, _BLOBS = 2, 3, 4
-_TENSORS, _LAYERS = 0, 1
-_LAYER_NAME, _TENSOR_KIND, _TENSOR_BLOB = 2, 2, 18
-_COMMANDS = 7
-"""A kind of tensor."""
+_GRAPHS, _ATTRIBUTES, _BLOBS, _LATER_BLOBS = 2, 3, 4, 20
+_TENSORS, _LAYERS, _RELOCATIONS = 0, 1, 7
+_LAYER_NAME, _LAYER_OUTPUTS = 2, 5
+_TYPE, _LAYOUT, _KIND, _STORED_SHAPE, _SHAPE, _NAME = range(6)
+_SCALE, _ZERO_POINT, _SIZE, _OFFSET, _BLOB = 10, 11, 12, 13, 18
+"""A tensor's fields."""
+_INTERNAL, _BARE_TASK, _COMMANDS, _DESCRIPTORS = 3, 7, 9, 10
+"""Kinds of tensor."""
+_IN_SURFACES = 64
+"""The layout that the vendor calls NC1HWC2."""
+_TYPES = {3: np.int8, 5: np.int16, 10: np.float16}
+_DESCRIPTOR = np.dtype({"names": ["layer", "start"], "formats": ["<u4", "<u4"], "offsets": [4, 32], "itemsize": 40})
 _LONGEST_ATTRIBUTES = 1 << 20
 
 
@@ -33,6 +45,21 @@ class Port:
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     """The runtime subtracts the mean from each channel of an input, and divides by this."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a layer leaves in the buffer that the runtime keeps for the network's inner tensors."""
+
+    name: str
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """The batch, channels, height and width."""
+    stored_shape: tuple[int, ...]
+    """The batch, surfaces, height, width and lanes."""
+    scale: float
+    zero_point: int
 
 
 @dataclass(frozen=True)
@@ -63,8 +90,50 @@ def bare_tasks(data: bytes, file: str) -> list[list[tuple[int, int]]]:
     """Toolkits up to 1.4 store each task as registers and values alone. The runtime makes commands of them."""
     with _reading(data, file) as (root, _):
         blobs, tensors = root.tables(_BLOBS), root.tables(_GRAPHS)[0].tables(_TENSORS)
-        numbers = {each.number(_TENSOR_BLOB, "<I") for each in tensors if each.number(_TENSOR_KIND, "B") == _COMMANDS}
+        numbers = {each.number(_BLOB, "<I") for each in tensors if each.number(_KIND, "B") == _BARE_TASK}
         return [list(struct.iter_unpack("<2xHI", blobs[number].contents(0))) for number in sorted(numbers)]
+
+
+def results(data: bytes, file: str) -> tuple[int, dict[str, Result]]:
+    """The size of the buffer of inner tensors, and by layer, each result that lies there in surfaces."""
+    with _reading(data, file) as (root, _):
+        graph, found = root.tables(_GRAPHS)[0], {}
+        inner = {at: each for at, each in enumerate(graph.tables(_TENSORS)) if each.number(_KIND, "B") == _INTERNAL}
+        for layer in graph.tables(_LAYERS):
+            for tensor in (inner[at] for at in layer.array(_LAYER_OUTPUTS, "<i4")[:1].tolist() if at in inner):
+                shape, stored = (tuple(tensor.array(field, "<u4").tolist()) for field in (_SHAPE, _STORED_SHAPE))
+                dtype = _TYPES.get(tensor.number(_TYPE, "B"))
+                if dtype and tensor.number(_LAYOUT, "B") == _IN_SURFACES and (len(shape), len(stored)) == (4, 5):
+                    scale, zero = [*tensor.array(_SCALE, "<f4"), 1][0], [*tensor.array(_ZERO_POINT, "<i4"), 0][0]
+                    place = tensor.text(_NAME), tensor.number(_OFFSET, "<I")
+                    found[layer.text(_LAYER_NAME)] = Result(*place, np.dtype(dtype), shape, stored, scale, zero)
+        return max((each.number(_OFFSET, "<I") + each.number(_SIZE, "<I") for each in inner.values()), default=0), found
+
+
+def overruns(data: bytes, file: str) -> dict[int, Overrun]:
+    """The addresses that lie past their tensors' ends, by the place of their commands in the file.
+
+    For each tensor, the file lists the commands that the runtime is to point into it, and how far.
+    """
+    with _reading(data, file) as (root, _):
+        graph, found = root.tables(_GRAPHS)[0], {}
+        tensors = graph.tables(_TENSORS)
+        sizes = {each.text(_NAME): each.number(_SIZE, "<I") for each in tensors}
+        blobs = {each.number(_KIND, "B"): each.number(_BLOB, "<I") for each in tensors}
+        for table in graph.tables(_RELOCATIONS) if {_COMMANDS, _DESCRIPTORS} <= blobs.keys() else ():
+            pairs, size = table.array(1, ("<u4", 2)), sizes.get(name := table.text(0))
+            if not size or not len(past := pairs[pairs[:, 0] >= size]):
+                continue
+            stored, layers = root.tables(_LATER_BLOBS), graph.tables(_LAYERS)
+            first, _ = stored[blobs[_COMMANDS]].vector(0)
+            tasks = np.sort(stored[blobs[_DESCRIPTORS]].array(0, "u1").view(_DESCRIPTOR), order="start")
+            for offset, index in past.tolist():
+                place = first + index * commands.BYTES
+                _, register, value = commands.split(struct.unpack_from("<Q", data, place)[0])
+                layer = layers[tasks["layer"][tasks["start"].searchsorted(index * commands.BYTES, "right") - 1]]
+                if value == offset:
+                    found[place] = Overrun(layer.text(_LAYER_NAME), register, name, size)
+        return found
 
 
 @contextlib.contextmanager
@@ -75,7 +144,7 @@ def _reading(data: bytes, file: str) -> Iterator[tuple["_Table", Any]]:
         version, size = _HEADER.unpack_from(data)
         start = _FLATBUFFER_AT.get(version, 0x40)
         (length,) = struct.unpack_from("<Q", data, start + size)
-        yield _Table(data, start), json.loads(data[start + size + 8 :][:length])
+        yield _Table(data, start), json.loads(data[start + size + 8 : start + size + 8 + length])
     except (
         struct.error,
         LookupError,
@@ -105,14 +174,18 @@ class _Table:
         return self._read(layout, place) if (place := self._place(field)) else 0
 
     def contents(self, field: int) -> bytes:
-        start, count = self._vector(field)
+        start, count = self.vector(field)
         return self._data[start : start + count]
+
+    def array(self, field: int, dtype: DTypeLike) -> NDArray[Any]:
+        start, count = self.vector(field)
+        return np.frombuffer(self._data, dtype, count, start)
 
     def text(self, field: int) -> str:
         return self.contents(field).decode(errors="replace")
 
     def tables(self, field: int) -> "list[_Table]":
-        start, count = self._vector(field)
+        start, count = self.vector(field)
         return [_Table(self._data, start + 4 * index) for index in range(count)]
 
     def _place(self, field: int) -> int:
@@ -121,7 +194,7 @@ class _Table:
         offset = self._read("<H", self._fields + slot) if slot < self._read("<H", self._fields) else 0
         return offset and self._start + offset
 
-    def _vector(self, field: int) -> tuple[int, int]:
+    def vector(self, field: int) -> tuple[int, int]:
         if not (place := self._place(field)):
             return 0, 0
         start = self._followed(place)

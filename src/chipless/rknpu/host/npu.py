@@ -1,7 +1,7 @@
 """The NPU under a running program, whichever driver it uses: three cores on the device of `runtime`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +20,9 @@ from chipless.rknpu.host.buffers import AddressSpace, Buffers, DmaBuffer
 from chipless.rknpu.host.caches import Caches, SyncAdvice
 from chipless.rknpu.host.core import Core
 from chipless.rknpu.host.ioctls import CORES
+from chipless.rknpu.host.shares import Fetching, Share
 from chipless.rknpu.model import commands
+from chipless.rknpu.model.dma import Output
 from chipless.rknpu.model.faults import task_name
 from chipless.rknpu.model.memory import Buffer, Memory, Transfer
 from chipless.rknpu.model.state import State
@@ -45,7 +47,7 @@ class Advice(NamedTuple):
 class Job(NamedTuple):
     call: HostCall
     space: AddressSpace
-    chains: Callable[[Memory, int], Mapping[Core, Iterable[Task]]]
+    chains: Callable[[Memory, int], Mapping[Core, Fetching]]
     """Fetches each core's tasks, given the submit's number."""
     stream: Stream
     advice: Advice
@@ -60,6 +62,7 @@ class Npu:
         self.buffers = Buffers(self.device, self.caches)
         self._ledger, self._on_submit, self._submits = ledger, on_submit, 0
         self._advice: Advice | None = None
+        self.on_write: Callable[[Memory, Core, State, Output], None] = lambda *_: None
 
     def run(self, job: Job) -> list[State]:
         """Each core's last task, or none if a board would hang. The job stays unfinished until the host waits."""
@@ -67,22 +70,22 @@ class Npu:
         name = f"submit {self._submits}"
         # With nothing else unfinished, a job that the host waits for can race with nothing.
         observer = _Observer(job, self.caches, keeping=not job.blocking or bool(self.device.busy))
-        memory = Memory([Buffer(each.address, each.data) for each in job.space.buffers.values()], observer)
-        fetched: list[Task] = []
+        buffers = [Buffer(each.address, each.data, asked=each.asked) for each in job.space.buffers.values()]
+        memory = Memory(buffers, observer)
         chains = job.chains(memory, self._submits)
-        shares = {core: _checked(core, tasks, fetched) for core, tasks in chains.items()}
-        self._on_submit(self._submits, fetched)
-        observer.fetched(memory, fetched)
+        shares = {core: Share(core, chain, partial(observer.fetched, memory)) for core, chain in chains.items()}
         try:
-            finished = all(shares.values()) and lockstep.run(shares, memory)
+            sound = [share.fetch() for share in shares.values()]
+            finished = all(sound) and lockstep.run(shares, memory, after=partial(self.on_write, memory))
         finally:
             self.caches.end_submit()
+        self._on_submit(self._submits, [state.task for share in shares.values() for state in share.states])
         approximate = dict.fromkeys(each for core in self.cores for each in core.approximate)
         report = Report(findings=self._take(), approximate=list(approximate))
         self._ledger.add_launch(job.call, [name], report, finished)
         outcome = Outcome(report, observer.footprints(), finished)
         self.device.launch(job.call, job.stream, name, outcome, self._ledger.checks(name))
-        return [states[-1] for states in shares.values()] if finished else []
+        return [share.states[-1] for share in shares.values()] if finished else []
 
     def report_call(self) -> None:
         """Hand in what has been found of the host, in the terms of its driver."""
@@ -115,14 +118,13 @@ class _Observer:
             use = Use.WRITE if transfer.writes else Use.READ
             self._accesses[whole].append((transfer.offsets(), transfer.where, use))
 
-    def fetched(self, memory: Memory, tasks: list[Task]) -> None:
+    def fetched(self, memory: Memory, state: State) -> None:
         """The PC reads its commands by DMA too."""
-        for number, task in enumerate(tasks):
-            start, size = task.address or 0, len(task.words) * commands.BYTES
-            if buffer := memory.buffer(start):
-                span = slice(start - buffer.address, start - buffer.address + size)
-                runs, where = partial(ranges.single, start, start + size), partial(_at_commands, number, task)
-                self.accessed(Transfer(buffer, span, runs, where, writes=False))
+        start, size = state.task.address or 0, len(state.task.words) * commands.BYTES
+        if buffer := memory.buffer(start):
+            span = slice(start - buffer.address, start - buffer.address + size)
+            runs, where = partial(ranges.single, start, start + size), partial(_at_commands, state.number, state.task)
+            self.accessed(Transfer(buffer, span, runs, where, writes=False))
 
     def missed(self, address: int, access: str, where: Location) -> Fault | None:
         if not (allocation := self._job.space.freed_at(address)) or not allocation.freed_by:
@@ -150,16 +152,3 @@ def _footprint(accesses: list[tuple[Ranges, Where, Use]]) -> Footprint:
             covered = ranges.union(covered, new)
     runs = np.concatenate(rows)
     return Footprint(runs[runs[:, 0].argsort()], tuple(places))
-
-
-def _checked(core: Core, tasks: Iterable[Task], fetched: list[Task]) -> list[State]:
-    """One core's tasks, or none if they have an error."""
-    first = len(fetched)
-    try:
-        for task in tasks:
-            fetched.append(task)  # One by one, so that the capture keeps the tasks before a bad link.
-    except Fault as fault:
-        core.record([fault])
-        return []
-    states, clean = core.check(enumerate(fetched[first:]))
-    return states if clean else []

@@ -51,7 +51,9 @@ def _model(data: bytes, file: str) -> list[Task]:
     if len(words) < 3 or int(words[2]) > len(data):
         raise InputError(f"{file} is truncated: it is shorter than its header says")
     waits = np.flatnonzero(words[:-1] == commands.WAIT << 48)
-    tasks, first = [], None
+    tasks, first, overruns = [], None, {}
+    with contextlib.suppress(InputError):
+        overruns = models.overruns(data, file)
     for end in (wait + 2 for wait in waits.tolist() if commands.is_enable(int(words[wait + 1]))):
         start = max(end - commands.TAIL, 0)
         while start and commands.written(int(words[start - 1])) is not None:
@@ -59,7 +61,10 @@ def _model(data: bytes, file: str) -> list[Task]:
         if end - start <= commands.TAIL:
             continue  # The compiler leaves stray tails in its padding.
         first = start if first is None else first
-        tasks.append(from_commands(words[start:end].tolist(), Origin((start - first) * commands.BYTES)))
+        places = range(start * commands.BYTES, end * commands.BYTES, commands.BYTES) if overruns else ()
+        past = tuple(overruns[place] for place in places if place in overruns)
+        found = Origin((start - first) * commands.BYTES, layer=past[0].layer if past else None, overruns=past)
+        tasks.append(from_commands(words[start:end].tolist(), found))
     with contextlib.suppress(InputError):
         if not tasks and models.parse(data, file).chip == "rk3588":
             tasks = [task for writes in models.bare_tasks(data, file) if (task := _completed(writes))]

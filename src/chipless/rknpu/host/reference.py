@@ -1,17 +1,21 @@
 """The original network's outputs, from ONNX Runtime, and how far the NPU's are from them."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from chipless.machine.layouts import Array
-from chipless.report import InputError
+from chipless.report import InputError, files
 from chipless.rknpu.host.models import Model, Port
 
 _ONNX_TYPES = {"float": "float32", "double": "float64"}
+_GRAPH, _GRAPH_OUTPUT, _NODE_OUTPUT, _NAME = 7, 12, 2, 1
+"""The numbers of fields in onnx.proto."""
+_LARGEST = 1 << 31
+"""A protocol buffer's limit."""
 
 
 @dataclass(frozen=True)
@@ -42,26 +46,40 @@ class Difference:
         )
 
 
-def outputs(path: Path, network: Model, inputs: Sequence[Array]) -> dict[str, Array]:
-    """By name. The inputs are normalised as the compiled model does it."""
+def outputs(path: Path, network: Model, inputs: Sequence[Array], inner: Iterable[str]) -> dict[str, Array]:
+    """By name, with those `inner` tensors that it has. The inputs are normalised as the compiled model does it."""
     try:
         onnxruntime = importlib.import_module("onnxruntime")
     except ImportError:
         raise InputError("comparing with an ONNX model needs ONNX Runtime: pip install onnxruntime") from None
+    model, names = files.read_whole(path, _LARGEST), [port.name for port in network.outputs]
+    inner = [
+        name for name in dict.fromkeys(inner) if name not in names and _field(_NODE_OUTPUT, name.encode()) in model
+    ]
+    # A protocol buffer merges what is appended to it, so these become outputs of the graph too.
+    model += _field(_GRAPH, b"".join(_field(_GRAPH_OUTPUT, _field(_NAME, name.encode())) for name in inner))
     try:
-        session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         types = {each.name: each.type.removeprefix("tensor(").removesuffix(")") for each in session.get_inputs()}
         fed = {
             port.name: _normalised(port, array).astype(_ONNX_TYPES.get(kind := types.get(port.name, "float"), kind))
             for port, array in zip(network.inputs, inputs, strict=True)
         }
-        results = session.run([port.name for port in network.outputs], fed)
+        results = session.run(names + inner, fed)
     except Exception as error:  # Its errors have no narrower base.
         raise InputError(f"ONNX Runtime cannot run {path} in the model's place: {error}") from None
-    for port, result in zip(network.outputs, results, strict=True):
+    for port, result in zip(network.outputs, results, strict=False):
         if result.size != np.prod(port.shape):
             raise InputError(f"{path} is another network: its {port.name} is {result.shape}, and not {port.shape}")
-    return {port.name: result for port, result in zip(network.outputs, results, strict=True)}
+    return dict(zip(names + inner, results, strict=True))
+
+
+def _field(number: int, contents: bytes) -> bytes:
+    """Of a protocol buffer: its number, its length at seven bits a byte, and its bytes."""
+    *low, last = (len(contents) >> shift & 0x7F for shift in range(0, len(contents).bit_length() or 1, 7))
+    return bytes([number << 3 | 2, *(each | 0x80 for each in low), last]) + contents
 
 
 def _normalised(port: Port, array: Array) -> Array:

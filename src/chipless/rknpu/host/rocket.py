@@ -5,7 +5,7 @@ A submit never waits. A job's end is tied to the buffers that it lists as output
 
 import ctypes
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,8 +21,9 @@ from chipless.rknpu.host.fetch import fetch_singly
 from chipless.rknpu.host.files import DrmFile, Ioctl, Refusal, map_offset
 from chipless.rknpu.host.ioctls import RocketCall
 from chipless.rknpu.host.npu import Advice, Job, Npu
+from chipless.rknpu.host.shares import Fetching
 from chipless.rknpu.model.memory import Memory
-from chipless.rknpu.model.task import Origin, Task
+from chipless.rknpu.model.task import Origin
 from chipless.runtime.host_lines import HostCall
 
 _TASK_BYTES = 8
@@ -64,6 +65,7 @@ class RocketFile(DrmFile):
             case RocketCall.CREATE_BO:
                 created = ioctl.argument(ioctls.RocketCreate)
                 buffer = self.npu.buffers.add(self.space, self, new_file(created.size, cacheable=True))
+                buffer.asked = created.size
                 created.handle, created.dma_address, created.offset = buffer.handle, buffer.address, map_offset(buffer)
             case RocketCall.SUBMIT:
                 for job in _jobs(bytes(ioctl.payload)):
@@ -113,7 +115,7 @@ class RocketFile(DrmFile):
         device, core = self.npu.device, self.npu.cores[0]
         listed = self._accept(job)
 
-        def chains(memory: Memory, submit: int) -> dict[Core, Iterable[Task]]:
+        def chains(memory: Memory, submit: int) -> dict[Core, Fetching]:
             return {core: fetch_singly(memory, job.tasks, Origin(submit=submit))}
 
         finished = self.npu.run(Job(call, self.space, chains, self._stream, _ADVICE, blocking=False))

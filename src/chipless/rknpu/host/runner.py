@@ -11,6 +11,7 @@ from chipless.machine.watchdog import Timeout, Watchdog, limit_of
 from chipless.report import InputError, Location, Report, Watched
 from chipless.report.report import Check, validate_check
 from chipless.rknpu.diagnostics import description
+from chipless.rknpu.diagnostics.handoffs import Handoffs
 from chipless.rknpu.diagnostics.links import Links
 from chipless.rknpu.host import lockstep
 from chipless.rknpu.host.core import Core
@@ -68,8 +69,8 @@ def _check(cores: Sequence[Core], tasks: Sequence[Task]) -> list[lockstep.Shares
     for chains in _submits(tasks, links.chains):
         shares = {}
         for core, chain in zip(cores, chains, strict=False):
-            shares[core], clean = core.check((number, tasks[number]) for number in chain)
-            sound &= clean
+            shares[core] = [core.load(number, tasks[number]) for number in chain]
+            sound &= core.check(shares[core], Handoffs())
         submits.append(shares)
     return submits if sound else []
 

@@ -1,22 +1,32 @@
 """CNA and CORE: fetch features and weights, and accumulate their products."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from chipless.machine import floats
 from chipless.machine.faults import Fault
 from chipless.machine.integers import ceil_div, signed
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
-from chipless.rknpu.chips import ATOM, BF16, DEPTHWISE, FP16, INT4, INT8, INT16, TF32, Precision
+from chipless.rknpu.chips import (
+    BF16,
+    CBUF_BANK_BYTES,
+    DEPTHWISE,
+    DEPTHWISE_BLOCK,
+    FP16,
+    INT4,
+    INT8,
+    INT16,
+    TF32,
+    Precision,
+)
+from chipless.rknpu.instructions import kernels
 from chipless.rknpu.instructions.arithmetic import requantized, saturated, shifted
 from chipless.rknpu.model import cubes, stages
+from chipless.rknpu.model.cbuf import Cbuf, not_held
 from chipless.rknpu.model.dma import Dma
-from chipless.rknpu.model.faults import at, refuse_modes, setting, unsupported
-from chipless.rknpu.model.layouts import nibbles, unpacked_weights
+from chipless.rknpu.model.faults import at, refuse_modes, unsupported
 from chipless.rknpu.model.memory import element, within_limit
 from chipless.rknpu.model.state import State
 
@@ -30,7 +40,6 @@ _MODES = {
     "CSC_DO_EN": "a convolution with no data scan",
 }
 _SIZES = ("DATAIN_WIDTH", "DATAIN_HEIGHT", "DATAIN_CHANNEL", "WEIGHT_WIDTH", "WEIGHT_HEIGHT", "WEIGHT_KERNELS")
-_DEPTHWISE_BLOCK = 4 * ATOM
 _CONVERTERS = 4
 _MOST_PRODUCTS = 1 << 36
 _EXACT_TERMS = 1 << 10
@@ -43,22 +52,7 @@ class Accumulated(NamedTuple):
     values: Array
     window_sums: Array
     """Each window's inputs added up, which the DPU multiplies by the weights' zero point. Zeros if it has none."""
-
-
-class _Weights(NamedTuple):
-    layout: tuple[object, ...]
-    version: object
-    """Of the memory that they came from."""
-    values: Array
-    """By kernel, tap and channel, in the type that the products are made in. Depthwise weights have one kernel."""
-
-
-@dataclass
-class Cbuf:
-    """What the last convolution left, for DATA_REUSE and WEIGHT_REUSE."""
-
-    features: Array | None = None
-    weights: _Weights | None = None
+    faults: tuple[Fault, ...]
 
 
 def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
@@ -66,14 +60,16 @@ def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
     cube, precision = cubes.features(state), state.precision("CNA_PROC_PRECISION")
     if not state["DATA_REUSE"]:
         cbuf.features = _converted(state, _features(state, dma, cube), precision)
-    weights = _weights(state, dma, cbuf, precision)[..., : cube.channels]
+        cbuf.evict(range(min(ceil_div(cube.height * cubes.row_bytes(state), CBUF_BANK_BYTES), state["DATA_BANK"])))
+    held = kernels.held(state, dma, cbuf)
     if cbuf.features is None or cbuf.features.shape != (cube.height, cube.width, cube.channels):
-        raise _not_held(state, "DATA_REUSE", loaded=cbuf.features is not None)
+        raise not_held(state, "DATA_REUSE", loaded=cbuf.features is not None)
+    weights = held.values[..., : cube.channels]
     shape = state["DATAOUT_HEIGHT"] + 1, state["CORE_DATAOUT_WIDTH"] + 1, state["DATAOUT_CHANNEL"] + 1
     within_limit(state, "DATAOUT_HEIGHT", shape[0] * shape[1] * max(shape[2], cube.channels))
     if shape[0] * shape[1] * weights.size > _MOST_PRODUCTS:
         raise unsupported(state, "DATAOUT_HEIGHT", f"a task of more than {_MOST_PRODUCTS} products")
-    windows = _windows(state, _operands(cbuf.features.astype(weights.dtype), precision), shape)
+    windows = _windows(state, kernels.operands(cbuf.features.astype(weights.dtype), precision), shape)
     depthwise, dtype = cubes.is_depthwise(state), np.float32 if precision.floating else np.int64
     values, sums = np.zeros(shape, dtype), np.zeros(shape if depthwise else (*shape[:2], 1), dtype)
     summed = any(step.action == "zero point" for step in stages.steps(state))
@@ -82,7 +78,7 @@ def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
     else:
         terms = _EXACT_TERMS if precision in (INT4, INT8) else weights[0].size
         _by_kernel(windows, weights[: shape[2]], terms, values, sums if summed else None)
-    return Accumulated(values if precision.floating else clipped(state, values), sums)
+    return Accumulated(values if precision.floating else clipped(state, values), sums, held.faults)
 
 
 def _by_kernel(windows: Array, weights: Array, terms: int, values: Array, sums: Array | None) -> None:
@@ -109,11 +105,6 @@ def _by_channel(windows: Array, weights: Array, values: Array, sums: Array | Non
     values[..., :used] = total
     if sums is not None:
         sums[..., :used] = sum(taps)
-
-
-def _operands(values: Array, precision: Precision) -> Array:
-    """rocket-userspace's results on a board match truncation to tf32."""
-    return floats.truncated(values, floats.TF32_MANTISSA_BITS) if precision is TF32 else values
 
 
 def clipped(state: State, values: Array) -> Array:
@@ -153,16 +144,6 @@ def _broadcasts(state: State, stride: str) -> bool:
     return repeats and state["DATAIN_HEIGHT"] == state["WEIGHT_HEIGHT"] == 1 and not cubes.packed_channels(state)
 
 
-def _not_held(state: State, reuse: str, *, loaded: bool) -> Fault:
-    if loaded:
-        return unsupported(state, reuse, "reusing data of another shape from CBUF")
-    message = f"{reuse} is set, and no earlier task has loaded CBUF"
-    base = "FEATURE_BASE_ADDR" if reuse == "DATA_REUSE" else "DECOMPRESS_ADDR0"
-    fix = f"run the task that loads it first, on this core. Or point {base}, which a task that reuses may\n"
-    fix += f"leave stale, at the data, and set {setting(state, {reuse: 0})}."
-    return Fault.at(rules.NOT_LOADED, message, [at(state, reuse)], fix)
-
-
 def _features(state: State, dma: Dma, cube: cubes.Cube) -> Array:
     if not cubes.packed_channels(state):
         return dma.read(cube)
@@ -192,42 +173,6 @@ def _converted(state: State, features: Array, precision: Precision) -> Array:
         requantized(lanes, *setting_of, state["CNA_CVT_TYPE"], state["CNA_ROUND_TYPE"])
     enabled = state["PER_CHANNEL_CVT_EN"] >> np.arange(features.shape[2]) % precision.lanes & 1
     return np.where(enabled, saturated(values, features.dtype), features)
-
-
-def _weights(state: State, dma: Dma, cbuf: Cbuf, precision: Precision) -> Array:
-    size, taps, kernels = state["WEIGHT_BYTES"], state["WEIGHT_HEIGHT"] * state["WEIGHT_WIDTH"], state["WEIGHT_KERNELS"]
-    layout = precision, cubes.is_depthwise(state), size, taps, kernels
-    if not state["WEIGHT_REUSE"]:
-        stored, version = dma.read_bytes("DECOMPRESS_ADDR0", size, precision.dtype), dma.version("DECOMPRESS_ADDR0")
-        # The tasks of one layer read the same weights, and unpacking can cost more than a task's products.
-        if not cbuf.weights or cbuf.weights[:2] != (layout, version):
-            cbuf.weights = None  # Free the old ones first.
-            cbuf.weights = _Weights(layout, version, _operands(_unpacked(state, stored, precision), precision))
-    if not cbuf.weights or cbuf.weights.layout != layout:
-        raise _not_held(state, "WEIGHT_REUSE", loaded=bool(cbuf.weights))
-    if cbuf.weights.values.shape[2] >= state["DATAIN_CHANNEL"]:  # The vendor's recurrent layers store more.
-        return cbuf.weights.values
-    if not cubes.is_depthwise(state):
-        raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
-    needed = taps * state["DATAIN_CHANNEL"] * precision.bits // 8
-    fix = f"it must be {needed}, if WEIGHT_HEIGHT, WEIGHT_WIDTH and DATAIN_CHANNEL are the layer's."
-    raise Fault.at(rules.GEOMETRY, "WEIGHT_BYTES is too small for the channels", [at(state, "WEIGHT_BYTES")], fix)
-
-
-def _unpacked(state: State, stored: Array, precision: Precision) -> Array:
-    taps, kernels = state["WEIGHT_HEIGHT"] * state["WEIGHT_WIDTH"], state["WEIGHT_KERNELS"]
-    dtype = np.dtype(np.int8) if precision.dtype is None else precision.dtype
-    wide = np.float64 if precision is INT16 else np.float32  # float64 holds every sum of int16 products exactly.
-    stored = nibbles(stored) if precision is INT4 else stored
-    values = stored[: stored.size - stored.size % (taps * dtype.itemsize)].view(dtype)
-    if cubes.is_depthwise(state):
-        block = taps * _DEPTHWISE_BLOCK // dtype.itemsize
-        blocks = np.split(values, range(block, values.size, block))
-        return np.concatenate([each.reshape(1, taps, each.size // taps) for each in blocks], 2).astype(wide)
-    channels, rest = divmod(values.size, kernels * taps)
-    if rest or not channels:
-        raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
-    return unpacked_weights(values, kernels, channels, taps, precision, wide)
 
 
 def _windows(state: State, features: Array, shape: tuple[int, int, int]) -> Array:
@@ -282,6 +227,6 @@ def _padding(state: State, channels: int) -> Array:
     values = np.full(channels, signed(word, precision.bits), f"i{ceil_div(precision.bits, 8)}")
     if precision is INT8 and cubes.is_depthwise(state):
         # In rocket-userspace's capture from a board, the odd channels of a block's first half take the next byte.
-        place = np.arange(channels) % _DEPTHWISE_BLOCK
-        values[(place % 2 == 1) & (place < _DEPTHWISE_BLOCK // 2)] = signed(word >> 8, 8)
+        place = np.arange(channels) % DEPTHWISE_BLOCK
+        values[(place % 2 == 1) & (place < DEPTHWISE_BLOCK // 2)] = signed(word >> 8, 8)
     return values.view(np.dtype(precision.dtype)) if precision.floating else values

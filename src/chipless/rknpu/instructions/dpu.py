@@ -75,7 +75,7 @@ def process(state: State, dma: Dma, tables: Tables, accumulated: Accumulated | N
         if (narrow != converted)[:, :, :real].any():
             name = "CLIP_TRUNCATE" if accumulated else "DPU_PROC_PRECISION"
             raise unsupported(state, name, "a result that needs more than 32 bits between the stages")
-    return write_dma.arrange(state, converted)._replace(faults=faults)
+    return write_dma.arrange(state, converted)._replace(faults=(accumulated.faults if accumulated else ()) + faults)
 
 
 @dataclass

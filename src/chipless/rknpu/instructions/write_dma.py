@@ -52,7 +52,8 @@ def arrange(state: State, values: Array) -> Output:
     elif not state.has("CHANNEL_WDMA"):
         # With the write DMA's sizes unset, allbilly's elementwise.py gets one surface from a board.
         cube = replace(cube, channels=min(cube.channels, cube.precision.lanes))
-    if cube.overlaps_itself():
+    # The vendor's LSTM gives the surfaces of one pixel no stride, and the last one stays.
+    if cube.overlaps_itself() and not (cube.height * cube.width == 1 and cube.surfaces <= cube.group):
         raise unsupported(state, "DPU_DST_SURF_STRIDE", "an output that overlaps itself")
     return Output(cube, values.reshape(cube.height, cube.width, -1), real)
 

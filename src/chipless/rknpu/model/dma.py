@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chipless.machine.faults import Fault
-from chipless.machine.integers import ceil_div
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.report import InputError
+from chipless.rknpu import rules
 from chipless.rknpu.chips import ATOM
 from chipless.rknpu.model.cubes import ATOM_TYPE, Cube
 from chipless.rknpu.model.faults import at
@@ -75,7 +76,8 @@ class Dma:
         """Equal for two reads at this address, unless the bytes there may differ."""
         return object() if self._stand_in and self._stand_in[0] == base else self._memory.version(self._state[base])
 
-    def write(self, output: Output) -> None:
+    def write(self, output: Output) -> tuple[Fault, ...]:
+        """Returns what is wrong with the place, if that is not enough to stop it."""
         cube, values = output.cube, output.values
         if output.unaligned:
             access = Access(cube.base, cube.address, cube.address + values.nbytes, None, values.dtype, writes=True)
@@ -99,6 +101,18 @@ class Dma:
             for view in () if buffer.unwritten is None else cube.views(buffer.unwritten[span].view(np.uint8)):
                 view[...] = np.zeros((), ATOM_TYPE)
         buffer.writes.append((self._state, cube))
+        if buffer.asked is None or span.stop <= buffer.asked:
+            return ()
+        end = (
+            access.end if output.unaligned else replace(cube, channels=min(output.real_channels, cube.channels)).span[1]
+        )
+        if (beyond := end - buffer.address - round_up(buffer.asked, ATOM)) <= 0:
+            return ()
+        where = at(self._state, cube.base, f"writes {cube}, to {beyond} bytes past the {buffer.asked} asked for")
+        fix = "check the output's strides against the layout that the program reads, or create a larger buffer."
+        return (
+            Fault.at(rules.PAST_SIZE, "a result ends past the size that its buffer was created with", [where], fix),
+        )
 
     def _read(self, access: Access) -> Bytes:
         buffer, span = self._locate(access)

@@ -35,6 +35,8 @@ class Buffer:
     dtype: np.dtype[Any] | None = None
     """The type of the caller's array, unless that is only storage."""
     writes: list[tuple[State, Cube]] = field(default_factory=list)
+    asked: int | None = None
+    """The size that a program asked its driver for, which has rounded it up."""
 
 
 class Transfer(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,15 @@ from chipless.rknpu.model.registers import FIELDS, WORD, find
 _LINK = (commands.NEXT_ADDRESS, commands.NEXT_SIZE)
 _WAIT = commands.WAIT << 48
 _NARROWEST_SIGNED = 16
+
+
+class Overrun(NamedTuple):
+    """An address in a model's file that lies past the end of the tensor which it is relative to."""
+
+    layer: str
+    register: int
+    tensor: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Origin:
     """The layer of a model that it is part of."""
     caveat: Fault | None = None
     """What was amiss with the way to it, and did not stop the PC."""
+    overruns: tuple[Overrun, ...] = ()
     exact: bool = False
     """A chain built it for integer arithmetic with no scale and no narrower type, so nothing in it may saturate."""
 
