@@ -1,5 +1,6 @@
 // A host program in either form of tt-metalium's API. It copies pages through every core, and argv[1] names a mistake.
 #ifdef OLD_FORM
+#include "tt_metal/common/work_split.hpp"
 #include "tt_metal/host_api.hpp"
 #else
 #include <tt-metalium/distributed.hpp>
@@ -66,8 +67,15 @@ int main(int, char** argv) {
     } catch (const std::runtime_error&) {
         return puts("threw"), 0;
     }
-    EnqueueReadMeshBuffer(work, out, to, false);
-    if (mistake != "finish") Finish(work);
+    EnqueueReadMeshBuffer(work, out, to, false);  // @read
+    if (mistake == "finish" && out.back() != in.back()) puts("stale");  // @use
+    Finish(work);
+    if (mistake == "small" || mistake == "none") {
+        std::vector<uint32_t> few(PAGE / 4);
+        auto one = MeshBuffer::create({PAGE}, {.page_size = PAGE}, device.get());
+        EnqueueWriteMeshBuffer(work, one, few);
+        EnqueueReadMeshBuffer(work, few, one, mistake == "none");  // @small
+    }
 #endif
     std::vector<uint32_t> tiles(64 * 64);
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = i;

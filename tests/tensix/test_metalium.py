@@ -47,6 +47,7 @@ def test_the_form_of_2024_has_physical_cores_and_truncates(tmp_path):
     [
         ("barrier", ["tensix/read-not-awaited", "noc_async_write(get_write_ptr", line_of("launch")]),
         ("event", ["race]", line_of("upload"), line_of("launch")]),
+        ("finish", ["tensix/host-race", line_of("read"), line_of("use")]),
         ("freed", ["tensix/dram-out-of-bounds", line_of("launch")]),
     ],
 )
@@ -56,8 +57,9 @@ def test_a_mistake_is_found_at_the_hosts_line(program, mistake, expected):
     assert [text for text in expected if text not in result.stderr] == [], result.stderr
 
 
-def test_a_read_has_no_data_until_the_host_waits(program):
-    assert program("finish").stdout.startswith("wrong")
+def test_a_read_too_small_to_guard_warns_if_nothing_ever_waits_for_it(program):
+    result = program("small")
+    assert result.returncode == 0 and "read-never-awaited" in result.stderr and line_of("small") in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,15 @@ def test_ttnns_kernels_and_the_users_own_give_numpys_results(chip, calls):
     errors = dict(re.findall(r"error of (\w+) (\S+)", result.stdout))
     assert result.returncode == 0, result.stderr
     assert [name for name, error in errors.items() if float(error) < 1e-2] == calls, errors
+    assert "unwritten-output" not in result.stderr, "padding is not part of a tensor"
+
+
+@needs_ttnn
+def test_an_approximation_is_the_wheels_own_and_undefined_elements_are_counted():
+    result = run(PYTHON, SCRIPT, "coarse_exp", "nonzero")
+    errors = {name: float(error) for name, error in re.findall(r"error of (\w+) (\S+)", result.stdout)}
+    assert 1e-3 < errors["coarse_exp"] < 5e-2 and errors["nonzero"] == 0, result.stderr
+    assert "64 of the 128 elements" in result.stderr.partition("unwritten-output")[2], result.stderr
 
 
 @needs_ttnn

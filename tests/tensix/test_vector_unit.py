@@ -58,6 +58,15 @@ RIGHT = {
         "TTI_SFPSTORE(2, 0, 3, 0))",
         3 * X + 1,
     ),
+    "instructions that branch": (
+        "COPY; EACH_ROW(TTI_SFPLOAD(0, 0, 3, 0); TTI_SFPSETCC(0, 0, 0, 0); TTI_SFPLOADI(0, 0, 0x4040); "
+        "TTI_SFPENCC(0, 0, 0, 0); TTI_SFPSTORE(0, 0, 3, 0))",
+        np.where(X < 0, 3, X),
+    ),
+    "a table of three lines": (
+        "COPY; ON_X(x = lut(x, vUInt(0x00FF), vUInt(0x1000), vUInt(0xFF18)))",
+        np.sign(X) * np.select([abs(X) < 1, abs(X) < 2], [abs(X), abs(X) / 2 + 1], 0.75),
+    ),
     "one face": (
         "COPY; MATH((_llk_math_eltwise_unary_sfpu_params_("
         "[] { for (int row = 0; row < 8; ++row) dst_reg[row] = 9.0f; }, 0, VectorMode::None)))",

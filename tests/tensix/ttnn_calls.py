@@ -41,6 +41,19 @@ def matmul():
     return ttnn.matmul(upload(a), upload(b)), a @ b
 
 
+def coarse_exp():
+    """Tenstorrent's own code runs, so the result is as near as its fast mode gets and no nearer."""
+    x = numbers(32, 32)
+    return ttnn.exp(upload(x, ttnn.float32), fast_and_approximate_mode=True), np.exp(x)
+
+
+def nonzero():
+    """The indices past the count are never written."""
+    x = np.arange(32, dtype=np.float32).reshape(1, 1, 1, 32) % 2
+    _, indices = ttnn.nonzero(ttnn.from_buffer(x.ravel().tolist(), list(x.shape), ttnn.bfloat16, device))
+    return indices, np.argwhere(x).ravel()
+
+
 def own_kernel(awaits=1):
     x, core = numbers(32, 32), ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord(0, 0))])
     tensors = [upload(x, ttnn.float32), upload(0 * x, ttnn.float32)]
@@ -62,5 +75,6 @@ def no_barrier():
 
 for name in sys.argv[1:]:
     result, expected = globals()[name]()
-    print("error of", name, np.linalg.norm(np.array(result.to_list()) - expected) / np.linalg.norm(expected))
+    values = np.ravel(result.to_list())[: expected.size]
+    print("error of", name, np.linalg.norm(values - expected.ravel()) / np.linalg.norm(expected))
 ttnn.close_device(device)

@@ -289,7 +289,8 @@ SFPU_INIT_REPLACED = Rule(
     Kind.STALE_STATE,
     Documented("tt-metal's SFPU kernels, for what each init loads"),
     why="The SFPU has three programmable constants and one set of macros. An init that loads them replaces what an "
-    "earlier one left, so a function needs its own init again after another's. The model computes as if it had.",
+    "earlier one left, so a function needs its own init again after another's. The model's own functions compute as "
+    "if it had, and those from the ttnn wheel go wrong as on the chip.",
     on_silicon="Plausible but wrong values.",
     doubt="The two inits may load different registers, or the same values. That differs between chips and releases.",
 )
@@ -374,3 +375,12 @@ UNWRITTEN_OUTPUT = host.UNWRITTEN_OUTPUT.declare("tensix", host.MAY_BE_PADDING)
 _QUEUES = Documented("tt-metal's report on performance optimisations for models, on multiple command queues")
 STREAM_RACE = host.STREAM_RACE.declare("tensix", _QUEUES)
 HOST_RACE = host.HOST_RACE.declare("tensix", Documented("tt-metal's host_api.hpp, on blocking and Finish"))
+READ_NEVER_AWAITED = Rule(
+    "tensix/read-never-awaited",
+    Kind.RACE,
+    Documented("tt-metal's host_api.hpp, on blocking and Finish"),
+    why="A read that does not block is still pending when the device is closed. Its destination is too small for the "
+    "model to see the host's accesses, which would otherwise be tensix/host-race.",
+    on_silicon="The host uses old or half-written data.",
+    doubt="The host may use the data only after closing the device, or never.",
+)

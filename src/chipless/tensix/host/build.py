@@ -7,7 +7,7 @@ from pathlib import Path
 
 from chipless.report.errors import CompileError
 from chipless.tensix.chips import COMPUTE_ROLES, Chip, Role
-from chipless.tensix.host import extras, headers, riscv
+from chipless.tensix.host import extras, headers, riscv, wheel_functions
 from chipless.tensix.model import matrix_unit, vector_unit
 from chipless.tensix.model.configuration import Build
 from chipless.toolchain import cache, compiler, images, precompiled, sources
@@ -39,7 +39,10 @@ _IMAGE = "kernel"
 
 def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
     ours, wheel = headers.folders(), extras.wheel_folders(source.include, chip)
-    digests = [cache.digest(file) for file in (source.path, __file__, riscv.__file__, extras.__file__)]
+    digests = [
+        cache.digest(file)
+        for file in (source.path, __file__, riscv.__file__, extras.__file__, wheel_functions.__file__)
+    ]
     key = ("tensix", source, role, chip.name, descriptors, ours, digests, headers.STANDARD)
 
     def build_into(folder: Path) -> set[Path]:
@@ -55,7 +58,7 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
             return library.preprocess(source.path, [*flags, *(f"-D{name}={text}" for name, text in defines.items())])
 
         text = preprocess(extras.Extras({}, ""))
-        if any(added := extras.wanted(text, (*ours, compiler.home()), wheel)):
+        if any(added := extras.wanted(text, (*ours, compiler.home()), wheel, role)):
             text = preprocess(added)
         portable = _ORDERING_ASSEMBLY.sub(_without_assembly, _EARLY_ATTRIBUTE.sub("[]", text))
         _compile(portable, (*ours, compiler.home()), library, folder / _IMAGE)

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from chipless.tensix.chips import Chip
+from chipless.tensix.chips import Chip, Role
+from chipless.tensix.host import wheel_functions
 from chipless.tensix.host.headers import shielded
 from chipless.tensix.instructions.sfpu_functions import FROM_THE_WHEEL
 
 _LINE_MARKER = re.compile(r'^# \d+ "([^"]*)".*$', re.MULTILINE)
 # What the compute API's own headers include, and kernels then call without a header of their own.
 _UNDER_THE_API = {"calculate_binop_with_scalar": "ckernel_sfpu_binop_with_unary.h"}
+_OF_2024 = "chipless/tensix/compute_2024.h"
 _WHEEL_CALLS = "chipless/tensix/wheel_calls.h"
 _INSTRUCTIONS = re.compile(
     r"\bTTI?_(?!KERNEL)[A-Z]|\bSFPU_\w*ARY_|_sfpu_(?:params|start|init)|\b(?:addr_mod_t|lltt|SfpuType)\b"
@@ -41,7 +43,7 @@ def wheel_folders(include: Iterable[Path], chip: Chip) -> list[Path]:
     return [metal / part for part in parts] if metal else []
 
 
-def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path]) -> Extras:
+def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path], role: Role) -> Extras:
     _, *pieces = _LINE_MARKER.split(preprocessed)
     skipped = tuple(f"{folder}/" for folder in ours)
     code = "".join(text for file, text in zip(pieces[::2], pieces[1::2], strict=True) if not file.startswith(skipped))
@@ -50,14 +52,14 @@ def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path]) -> Extras
         if not names.isdisjoint(functions) and (not header or (wheel[0] / header).is_file()):
             defines[f"CHIPLESS_WHEEL_{family}"] = "1"
             after.append(str(wheel[0] / header) if header else _WHEEL_CALLS)
-    if wheel and {"sfpu_reciprocal_init", "recip_tile_init"} <= names:
-        defines["CHIPLESS_WHEEL_reciprocal"] = "1"
-        after.append(_WHEEL_CALLS)
-    if after or _SFPI.search(code):
+    # Kernels of 2024 call the same names with other arguments.
+    replaced = wheel_functions.replacements(names, role, wheel) if wheel and _OF_2024 not in preprocessed else ""
+    if after or replaced or _SFPI.search(code):
         after.insert(0, shielded("sfpi.h"))
-        if len(after) > 1 or any(str(folder) in preprocessed for folder in wheel):
+        if len(after) > 1 or replaced or any(str(folder) in preprocessed for folder in wheel):
+            defines["DISABLE_SFPLOADMACRO"] = "1"  # tt-metal's own switch, for simulators.
             after.insert(1, "sfpu/ckernel_sfpu_load_config.h")
             after += [header for name, header in _UNDER_THE_API.items() if name in names]
     elif _INSTRUCTIONS.search(code):
         after.append(shielded("instructions.h"))
-    return Extras(defines, "".join(f"#include <{name}>\n" for name in after))
+    return Extras(defines, "".join(f"#include <{name}>\n" for name in after) + replaced)

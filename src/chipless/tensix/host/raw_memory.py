@@ -1,10 +1,12 @@
 """The buffers of a host program that deals in bytes and addresses, as tt-metal's own does."""
 
 from collections.abc import Container
+from dataclasses import replace
 
 import numpy as np
 
 from chipless.machine import poison, ranges
+from chipless.machine.layouts import Array
 from chipless.machine.ranges import Ranges
 from chipless.machine.storage import Bytes, Footprint, Outcome, Use
 from chipless.report import Error, Report
@@ -18,6 +20,8 @@ from chipless.tensix.host.device import MOST_BYTES
 from chipless.tensix.model.memories import Allocation
 from chipless.tensix.model.pages import Banks
 
+_DERIVED, _UNWRITTEN = 1, 2
+
 
 class RawBuffer:
     def __init__(self, device: Device, address: int, banks: Banks, pages: int) -> None:
@@ -27,6 +31,7 @@ class RawBuffer:
         self.address, self.banks = address, banks
         self.memory = device.allocate(size, name)
         self.is_inherited = False
+        self.last_launch: HostCall | None = None
         self._device, self._is_blank = device, True
 
     def inherit(self, freed: "RawBuffer") -> None:
@@ -61,22 +66,56 @@ class RawBuffer:
         self._access(call, stream, whole, pieces, Use.WRITE)
 
     def read(self, call: HostCall, stream: Stream | None, pieces: Ranges) -> bytes:
-        """The start of a page is never padding. The rest of it may be, and is not checked."""
         self.for_launch()
-        firsts = ranges.union(np.column_stack([pieces[:, 0], pieces[:, 0] + 1]))
-        unwritten = self._device.unwritten(allocations.Span(self.memory, 0, self.memory.size))
-        if count := ranges.total(ranges.intersection(firsts, unwritten)):
-            message = f"the host reads {self.memory.name}, of which nothing has written {count}"
-            self._device.findings.append(diagnostics.unwritten_output(self._device.target, call, message))
         whole = self.memory.contents()
         self._access(call, stream, whole, pieces, Use.READ)
-        return b"".join(whole[start:stop].tobytes() for start, stop in pieces.tolist())
+        return _gathered(whole, pieces)
+
+    def marks(self, pieces: Ranges) -> bytes:
+        """One for each byte that `read` would give, or none if all are defined."""
+        if not len(undefined := ranges.intersection(ranges.union(pieces), self.memory.undefined)):
+            return b""
+        marks = ranges.to_mask(undefined, self.memory.size) * np.uint8(_DERIVED)
+        marks[ranges.to_mask(self.memory.unwritten, self.memory.size)] = 0
+        marks[ranges.to_mask(self._unwritten(), self.memory.size)] = _UNWRITTEN
+        return _gathered(marks, pieces)
+
+    def report_pages(self, call: HostCall, pieces: Ranges) -> None:
+        """For a buffer of no known shape. The start of a page is never padding, but the rest of it may be."""
+        firsts = ranges.union(np.column_stack([pieces[:, 0], pieces[:, 0] + 1]))
+        if count := ranges.total(ranges.intersection(firsts, self._unwritten())):
+            self._report(call, f"the host reads {self.memory.name}, of which nothing has written {count}")
+
+    def report_elements(self, call: HostCall, marks: Array | None) -> None:
+        """For a tensor, given the greatest of the `marks` on each of its elements."""
+        if marks is None or not (worst := marks.max(initial=0)):
+            return
+        count, first = np.count_nonzero(marks == worst), list(map(int, np.unravel_index(marks.argmax(), marks.shape)))
+        what = "nothing has written" if worst == _UNWRITTEN else "never-written memory has gone into"
+        self._report(
+            call, f"{what} {count} of the {marks.size} elements of a tensor of shape {list(marks.shape)}, first {first}"
+        )
+
+    def _unwritten(self) -> Ranges:
+        return self._device.unwritten(allocations.Span(self.memory, 0, self.memory.size))
+
+    def _report(self, call: HostCall, message: str) -> None:
+        finding = diagnostics.unwritten_output(self._device.target, call, message)
+        if self.last_launch:
+            finding = replace(
+                finding, locations=(*finding.locations, self.last_launch.locate("this launch wrote it last"))
+            )
+        self._device.findings.append(finding)
 
     def _access(self, call: HostCall, stream: Stream | None, whole: Bytes, pieces: Ranges, use: Use) -> None:
         spans = ranges.union(pieces)
         runs = np.column_stack([spans, np.tile([0, use], (len(spans), 1))])
         outcome = Outcome(Report(), {self.memory.number: Footprint.of(whole, runs, ())})
         self._device.launch(call, stream, call.name, outcome)
+
+
+def _gathered(whole: Bytes, pieces: Ranges) -> bytes:
+    return b"".join(whole[start:stop].tobytes() for start, stop in pieces.tolist())
 
 
 class RawMemory:
@@ -114,6 +153,7 @@ class RawMemory:
         for buffer in self.live.values():
             if (footprint := outcome.footprints.get(buffer.memory.number)) and footprint.patches:
                 buffer.disinherit()
+                buffer.last_launch = call
             buffer.is_inherited = False
         self.device.launch(call, stream, name, outcome, checked)
         self.forget_freed()

@@ -60,6 +60,11 @@ def sfpu_init(thread: Risc, number: Word) -> None:
 
 
 @instruction(None)
+def check_sfpu_init(thread: Risc, number: Word) -> None:
+    _check_init(thread, _BY_NUMBER[number])
+
+
+@instruction(None)
 def sfpu(
     thread: Risc, number: Word, from_format: Word, to_format: Word, vector_mode: Word, out: Word,
     tile_0: Word, tile_1: Word, tile_2: Word, parameter_0: Word, parameter_1: Word, parameter_2: Word,

@@ -501,7 +501,7 @@ void chipless_sfpu_start(Unit& unit) {
     u32 number = WRITABLE;
     for (u32 constant : {__builtin_bit_cast(u32, 0.8373f), 0u, ONE, SIGN | ONE})
         chipless_sfpu_fill(unit.registers[number++], constant);
-    chipless_sfpu_fill(unit.flags, true);
+    chipless_sfpu_fill(unit.flags, true), unit.uses_flags = true;
     EACH_LANE unit.registers[15].bits[lane] = 2 * lane, unit.registers[15].origins[lane] = 0;
     chipless_sfpu_seed(unit, 0);
     unit.is_ready = true;
@@ -509,7 +509,7 @@ void chipless_sfpu_start(Unit& unit) {
 
 void chipless_sfpu_assign(Unit& unit, Lanes& to, const Lanes& from) {
     EACH_LANE put(unit, lane, to.bits[lane], to.origins[lane], from.bits[lane], from.origins[lane]);
-    to.is_product = from.is_product && !unit.uses_flags;
+    to.is_product = from.is_product && !unit.branches;
     if (to.is_product)
         EACH_LANE
             to.factors[0][lane] = from.factors[0][lane], to.factors[1][lane] = from.factors[1][lane];

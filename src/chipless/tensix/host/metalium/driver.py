@@ -24,14 +24,18 @@ mesh_device.hpp mesh_event.hpp mesh_workload.hpp program.hpp runtime_args_data.h
 tilize_utils.hpp tt_align.hpp tt_backend_api_types.hpp tt_metal.hpp util.hpp work_split.hpp"""
 _OF_2024 = """host_api.hpp detail/tt_metal.hpp detail/util.hpp impl/device/device.hpp impl/dispatch/command_queue.hpp
 impl/buffers/buffer.hpp common/assert.hpp common/bfloat16.hpp common/constants.hpp common/core_coord.h
-common/logger.hpp common/math.hpp common/tilize_untilize.hpp common/work_split.hpp"""
+common/logger.hpp common/math.hpp common/tilize_untilize.hpp
+third_party/umd/device/tt_xy_pair.h"""
 _EVERYTHING = "#include <chipless/metalium/host_api.h>\n"
 _OLD_FORM = "#define CHIPLESS_METALIUM_2024\n" + _EVERYTHING
+_WORK_SPLIT = "#include <chipless/metalium/work_split.h>\n"
 _HEADERS = {
     **{f"tt-metalium/{name}": _EVERYTHING for name in _TODAY.split()},
     **dict.fromkeys(("tt_stl/assert.hpp", "tt-logger/tt-logger.hpp", "umd/device/types/xy_pair.hpp"), _EVERYTHING),
     **{f"tt_metal/{name}": _OLD_FORM for name in _OF_2024.split()},
-    **{name: _OLD_FORM for name in _OF_2024.split() if name.startswith(("common/", "impl/"))},
+    **{name: _OLD_FORM for name in _OF_2024.split() if "/" in name},
+    # The examples of 2024 bring their own.
+    **dict.fromkeys(("tt_metal/common/work_split.hpp", "common/work_split.hpp"), _OLD_FORM + _WORK_SPLIT),
 }
 
 # A finding names the line of a host call from its return address. tt-metal's own builds allow narrowing.

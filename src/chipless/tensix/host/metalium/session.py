@@ -9,11 +9,12 @@ import numpy as np
 from chipless.machine.clocks import Clock
 from chipless.report import InputError
 from chipless.runtime.host_lines import HostCall
-from chipless.runtime.protocol import Reply, Request
+from chipless.runtime.protocol import Code, Reply, Request
 from chipless.runtime.streams import Stream
 from chipless.tensix.chips import CHIPS, COMPUTE_ROLES, MEMORY_MAP, Role
 from chipless.tensix.host.build import saved
 from chipless.tensix.host.device import free_address
+from chipless.tensix.host.metalium.reads import PendingReads
 from chipless.tensix.host.plan import plan
 from chipless.tensix.host.program import Program
 from chipless.tensix.host.raw_memory import RawBuffer
@@ -37,6 +38,12 @@ class MetaliumSession(HostSession):
     """A question is a JSON list that starts with a verb, and then any data. An answer is 32-bit words, or data."""
 
     def carry_out(self, request: Request) -> Reply:
+        if request.code == Code.TOUCH:
+            address, size, writing, _ = request.numbers
+            self.memory.device.findings += (
+                found := self._reads.touch(request.call, address, size, writing=bool(writing))
+            )
+            return Reply(values=(bool(found), 0), guards=self._reads.guards())
         text, _, self._data = request.data.partition(b"\0")
         verb, *fields = json.loads(text.decode(errors="surrogateescape"))
         carry_out: Callable[..., Reply] = getattr(self, f"_{verb}")
@@ -50,8 +57,7 @@ class MetaliumSession(HostSession):
         self._buffers: dict[int, _Buffer] = {}
         self._queues: list[Stream] = [self.memory.device.create_stream(f"command queue {n}") for n in range(_QUEUES)]
         self._events: list[Clock] = []
-        self._reads: dict[int, tuple[Stream, int]] = {}
-        """Those that the host has not waited for, by the program's number for each."""
+        self._reads = PendingReads(self.memory.device)
         facts = list(CHIPS).index(chip.name), width, height, chip.l1_size, len(chip.dram_banks), chip.dram_bank_size
         places = *(chip.translated_origin or (0, 0)), *chip.dram_banks[0].endpoint
         return _words(*facts, chip.dram_alignment, MEMORY_MAP.semaphores, *places, *self.grid.columns, *self.grid.rows)
@@ -59,8 +65,9 @@ class MetaliumSession(HostSession):
     def _close(self, call: HostCall) -> Reply:
         for number in list(self._buffers):
             self._free(call, number)
+        self.memory.device.findings += self._reads.close()
         self.memory.device.synchronize()
-        return Reply()
+        return Reply(guards=[])
 
     def _allocate(self, _: HostCall, in_dram: int, size: int, page_size: int, sharding: list[Any]) -> Reply:
         if not size or not page_size or size % page_size:
@@ -89,21 +96,23 @@ class MetaliumSession(HostSession):
         buffer.raw.write(call, self._stream(queue), pieces, np.frombuffer(self._data, np.uint8))
         return Reply()
 
-    def _read(self, call: HostCall, queue: list[int], number: int, ticket: int) -> Reply:
-        buffer, stream = self._buffer(number), self._stream(queue)
-        data = buffer.raw.read(call, stream, buffer._paging.spans())
-        if stream:
-            self._reads[ticket] = stream, stream.time
-        return Reply(data=data)
+    def _read(self, call: HostCall, queue: list[int], number: int) -> Reply:
+        """The guards are off while the data is copied in, since an earlier read may have the same destination."""
+        buffer = self._buffer(number)
+        buffer.raw.report_pages(call, pieces := buffer._paging.spans())
+        return Reply(data=buffer.raw.read(call, self._stream(queue), pieces), guards=[])
+
+    def _guard(self, call: HostCall, pending: list[int], start: int, size: int) -> Reply:
+        """It follows each read, and names the queue of one that does not block."""
+        if queue := self._stream(pending):
+            self._reads.add(call, queue, start, size)
+        return Reply(guards=self._reads.guards())
 
     def _wait(self, _: HostCall, queues: list[int], events: list[int]) -> Reply:
-        """Gives the reads that are now complete."""
         device = self.memory.device
         for clock in (*(device.record(self._queues[n]) for n in queues), *(self._events[n] for n in events)):
             device.wait(None, clock)
-        done = [ticket for ticket, (queue, time) in self._reads.items() if queue.time - device.backlog(queue) >= time]
-        self._reads = {ticket: read for ticket, read in self._reads.items() if ticket not in done}
-        return _words(*done)
+        return Reply(guards=self._reads.guards())
 
     def _record(self, _: HostCall, queue: int) -> Reply:
         self._events.append(self.memory.device.record(self._queues[queue]))

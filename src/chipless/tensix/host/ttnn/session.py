@@ -23,6 +23,7 @@ from chipless.tensix.host.raw_memory import RawBuffer
 from chipless.tensix.host.sessions import HostSession
 from chipless.tensix.host.ttnn import wheel
 from chipless.tensix.host.ttnn.programs import Described, Programs
+from chipless.tensix.host.ttnn.tensors import Tensor
 from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.pages import Banks, every_bank
 
@@ -48,12 +49,19 @@ class TtnnSession(HostSession):
             {"open": self._open, "allocate": self._allocate, "free": self._free}[kind](*details)  # type: ignore[operator]
         if verb == "launch":
             return self._launch(request.call, *fields)
-        in_dram, address, listed = fields
-        buffer = self.memory.live[bool(in_dram), address]
+        if not (buffer := self.memory.live.get((bool(fields[0]), fields[1]))):
+            raise Error(f"the host moves data to or from address {fields[1]:#x}, where no buffer is allocated")
+        if verb == "inspect":
+            buffer.report_elements(request.call, Tensor(*fields[2:]).elements(np.frombuffer(payload, np.uint8)))
+            return Reply()
+        listed = fields[2]
         pieces = self._in_storage(buffer, np.frombuffer(payload[:listed], np.int64).reshape(-1, 4))
         self.memory.forget_freed()
         if verb == "read":
-            return Reply(data=buffer.read(request.call, None, pieces))
+            buffer.report_pages(request.call, pieces)
+        if verb != "write":
+            marks = buffer.marks(pieces) if verb == "read tensor" else b""
+            return Reply(values=(bool(marks), 0), data=marks + buffer.read(request.call, None, pieces))
         buffer.write(request.call, None, pieces, np.frombuffer(payload, np.uint8, offset=listed))
         return Reply()
 

@@ -34,7 +34,7 @@ struct OptionalRegion {
 };
 
 constexpr uint32_t TENSIX_CORES = 0, MOST_RINGS = 64;
-constexpr int L1_BUFFERS = 1;  // A BufferType.
+constexpr int L1_BUFFERS = 1, TILED = 1;  // A BufferType, and a Layout.
 
 void* symbol(const char* name) {
     static void* const library = dlopen(LIBRARY, RTLD_NOLOAD | RTLD_LAZY);
@@ -96,6 +96,8 @@ pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 Stream news;
 // What this thread is about to ask: a line of JSON, and for a transfer its pieces and their bytes.
 thread_local Stream request, pieces, contents;
+// The shapes and the layout of the tensor that it is about to read.
+thread_local Stream shapes;
 
 // Sends the request. If the model has refused it, this throws.
 void send(const char* name, Reply& reply) {
@@ -139,6 +141,16 @@ void finish_transfer(const char* name, Reply& reply) {
     moving = Moving::NOTHING;
     request.print("%zu]", pieces.size);
     send(name, reply);
+}
+
+void describe_tensor(Object tensor) {
+    shapes.clear();
+    void* const getters[] = {REAL(logical_shape), REAL(padded_shape)};
+    for (void* getter : getters) {
+        const auto sizes = CALL(gnu::Span<const uint32_t>, shape_view, invoke<Object>(getter, tensor));
+        shapes.list(sizes.first, sizes.size);
+    }
+    shapes.print("%d,", CALL(uint8_t, tensor_layout, tensor) == TILED);
 }
 
 void describe_grid(Object allocator, Object owner) {
@@ -304,15 +316,32 @@ REPLACE(bool, write_shard, Object, Object mesh_buffer, Object place, const void*
     return false;
 }
 
-// It goes through the pages twice: to list them, and then with their bytes.
+REPLACE(Object, read_tensor, Object result, Object queue, Object tensor, bool blocking) {
+    return describe_tensor(tensor), CALL(Object, read_tensor, result, queue, tensor, blocking);
+}
+REPLACE(void, read_into_tensor, Object queue, Object tensor, Object into, bool blocking) {
+    describe_tensor(tensor), CALL(void, read_into_tensor, queue, tensor, into, blocking);
+}
+
+// It goes through the pages to list them, and again with their bytes. If some are undefined, a mark for each byte
+// comes first. Those go through too, so that the model gets them back in the tensor's own order.
 REPLACE(void, read_shard, Object, Object mesh_buffer, Object place, void* data, Object, const OptionalRegion& region) {
     const Object buffer = CALL(Object, device_buffer, mesh_buffer, place);
-    start_transfer("read", buffer, region);
+    const size_t described = shapes.size;
+    shapes.size = 0;
+    start_transfer(described ? "read tensor" : "read", buffer, region);
     moving = Moving::LISTING;
     CALL(void, read_from_buffer, buffer, data);
     Reply reply;
     finish_transfer("a read from the device", reply);
     moving = Moving::IN, incoming = reply.data;
+    if (const size_t size = CALL(uint64_t, buffer_size, buffer); reply.values[0]) {
+        CALL(void, read_from_buffer, buffer, data);
+        start_transfer("inspect", buffer, region), contents.add(data, size), request.add(shapes.bytes, described);
+        request.print("%u]", CALL(uint32_t, buffer_pages, buffer));
+        Reply nothing;
+        send("a read from the device", nothing);
+    }
     CALL(void, read_from_buffer, buffer, data);
     moving = Moving::NOTHING;
 }

@@ -20,6 +20,7 @@ _METAL, _CORE = "_ZNK?2tt8tt_metal", "RKNS_7xy_pairE"
 _PROGRAM, _DEVICE = f"{_METAL}6detail11ProgramImpl", "PK?NS0_7IDeviceE"
 _QUEUE, _MESH = f"{_METAL}11distributed18SDMeshCommandQueue", "RKNS1_10MeshBufferERKNS1_14MeshCoordinateE"
 _BUFFERS, _REGION = f"{_METAL}(?:6detail|13slow_dispatch)", "RKSt8optionalINS0_12BufferRegionEE.*"
+_READ = f"{_METAL}11distributed16MeshCommandQueue19enqueue_read_tensorERKNS0_10MeshTensorE"
 _VISITOR, _STRING = "St8functionIFvRK", "NSt7__cxx1112basic_string"
 
 # Patterns of mangled names. Each spells out the parameters that stand_in.cpp relies on.
@@ -48,6 +49,12 @@ _REQUIRED = {
     "read_shard": f"{_QUEUE}22read_shard_from_deviceE{_MESH}PvSt10shared_ptr.*PinnedMemoryEE{_REGION}",
     "write_to_buffer": rf"{_BUFFERS}13WriteToBufferERNS0_6BufferESt4spanIKhLm\d+EE",
     "read_from_buffer": f"{_BUFFERS}14ReadFromBufferERNS0_6BufferEPh",
+    "read_tensor": f"{_READ}b",
+    "read_into_tensor": f"{_READ}RNS0_10HostTensorEb",
+    "logical_shape": f"{_METAL}10MeshTensor13logical_shapeEv",
+    "padded_shape": f"{_METAL}10MeshTensor12padded_shapeEv",
+    "tensor_layout": f"{_METAL}10MeshTensor6layoutEv",
+    "shape_view": f"{_METAL}9ShapeBase4viewEv",
     "write_dram": "_ZNK2tt7Cluster14write_dram_vecEPKvjiim.*",
     "read_dram": "_ZNK2tt7Cluster13read_dram_vecEPvjiim",
     "write_core": "_ZNK2tt7Cluster10write_coreEPKvjNS_8cxy_pairEm.*",

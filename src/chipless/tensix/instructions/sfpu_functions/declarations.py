@@ -14,9 +14,7 @@ from chipless.tensix.instructions.sfpu_functions.unmodelled import FROM_THE_WHEE
 FUNCTIONS = {function.name: function for function in (*UNARY, *BINARY, *COARSE, *INTEGERS, *MOVES)}
 INITS = sorted({function.init for function in FUNCTIONS.values()})
 
-_INITS_WRITTEN_OUT = tuple(
-    f"{name}_tile_init" for name in ("exp", "fmod", "gelu", "recip", "remainder", "sigmoid", "tanh")
-)
+_INITS_WRITTEN_OUT = tuple(f"{name}_tile_init" for name in ("exp", "fmod", "gelu", "remainder", "sigmoid", "tanh"))
 _MOST_TILES = 3
 
 

@@ -79,7 +79,10 @@ using lltt::Exec, lltt::NoExec;
 constexpr uint32_t ADDR_MOD_SET_Base_ADDR32 = 2;
 enum UnpackDestination { SrcRegs, DestReg };
 enum SortDir : bool { ArgMax, ArgMin };
-enum class BinaryOp : uint8_t { ADD, SUB, MUL, DIV, RSUB, POW, XLOGY, RSHFT, LSHFT, LOGICAL_RSHFT, ADD_TOP_ROW };
+enum class BinaryOp : uint8_t {
+    ADD, SUB, MUL, DIV, RSUB, POW, XLOGY, RSHFT, LSHFT, LOGICAL_RSHFT, ADD_TOP_ROW, NEXTAFTER = 43, NEXTAFTER_BF16,
+};
+enum class ActivationType { Celu, Elu, Gelu, Hardtanh, Hardsigmoid };
 constexpr uint8_t ADDR_MOD_0 = 0, ADDR_MOD_1 = 1, ADDR_MOD_2 = 2, ADDR_MOD_3 = 3, ADDR_MOD_4 = 4, ADDR_MOD_5 = 5,
                   ADDR_MOD_6 = 6, ADDR_MOD_7 = 7;
 constexpr uint32_t DEST_FACE_WIDTH = 16, DEST_FACE_HEIGHT = 16, DstTileSize[] = {64, 32, 16},

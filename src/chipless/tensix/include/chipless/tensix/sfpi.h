@@ -201,9 +201,9 @@ CHIPLESS_COMPARISON(>=, <=)
 class Branches {
    public:
     Branches() : outer(unit::unit().flags), outer_is_used(unit::state.uses_flags) {
-        unit::state.flags = left.lanes, unit::state.uses_flags = true;
+        unit::state.flags = left.lanes, unit::state.uses_flags = true, ++unit::state.branches;
     }
-    ~Branches() { unit::state.flags = outer, unit::state.uses_flags = outer_is_used; }
+    ~Branches() { unit::state.flags = outer, unit::state.uses_flags = outer_is_used, --unit::state.branches; }
     void narrow(const vBool& condition) { unit::state.flags = (vBool(unit::state.flags) && condition).lanes; }
     void otherwise() { left = left && !vBool(unit::state.flags), unit::state.flags = left.lanes; }
 
@@ -250,12 +250,16 @@ template <DataLayout LAYOUT = DataLayout::Default> struct DstVector {
     void operator*=(const vFloat& other) const { *this = vFloat(*this) * other; }
 
     template <class T> unit::Lanes move(bool storing, unit::Lanes lanes) const {
-        constexpr uint32_t SIGNED = T::FORMAT == vInt::FORMAT ? vInt::FORMAT : 4;
-        constexpr uint32_t FORMATS[] = {T::FORMAT, 0, 3, 1, 2, 4, 4, 6, SIGNED, 8, 4, 9, 7};
+        constexpr uint32_t FORMATS[] = {T::FORMAT, 0, 3, 1, 2, 4, 4, 6, 4, 8, 4, 9, 7};
+        constexpr bool RECODES = (LAYOUT == DataLayout::I32 && unit::has_coding<T>(unit::SIGN_AND_MAGNITUDE)) ||
+                                 (LAYOUT == DataLayout::SM32 && unit::has_coding<T>(unit::TWOS_COMPLEMENT));
+        if (RECODES && storing) lanes = unit::compute(unit::CAST, 3, lanes);
         const bool uses_flags = unit::unit().uses_flags;
+        if (unit::state.slots_to_record) chipless::refuse("recording what SFPI's compiler would emit");
         unit::state.uses_flags &= storing;
         const char* refusal = chipless_sfpu_move(unit::state, storing, FORMATS[int(LAYOUT)], addressing, row, lanes);
-        return unit::state.uses_flags = uses_flags, unit::conclude(refusal), lanes;
+        unit::state.uses_flags = uses_flags, unit::conclude(refusal);
+        return RECODES ? unit::compute(unit::CAST, 3, lanes) : lanes;
     }
 };
 
@@ -271,6 +275,7 @@ enum class LRegs : uint8_t { LReg0, LReg1, LReg2, LReg3, LReg4, LReg5, LReg6, LR
 
 struct Register {
     uint32_t number;
+    void in_use() const {}  // SFPI's compiler then leaves it alone, as the model always does.
     template <AnyVector T> operator T() const { return T(unit::unit().registers[number]); }
     void operator=(const unit::Value& value) const {
         chipless_sfpu_assign(unit::unit(), unit::state.registers[number], value.lanes);

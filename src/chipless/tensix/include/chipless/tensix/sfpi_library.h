@@ -2,6 +2,7 @@
 #pragma once
 
 #define __builtin_rvtt_sfpmad(a, b, c, mode) chipless::vector::compute(chipless::vector::MAD, mode, c, b, a)
+#define __builtin_rvtt_sfpgt(a, b, mode) chipless::vector::compute(chipless::vector::GT, mode, b, a)
 
 namespace sfpi {
 

@@ -16,8 +16,12 @@ struct Faces {
 // What some inits leave in the SFPU's constant registers for their function.
 inline uint32_t sfpu_divisor = 0, sfpu_exp_scale = FLOAT_ONE;
 inline bool pack_drives_sfpu = false;
-// Set where tt-metal's own code reads the registers that recip_tile_init loads.
-inline void (*load_reciprocal_constants)();
+// While tt-metal's own code does the work, ours only checks the inits.
+inline bool only_checks = false;
+
+inline void table_lacks(const char* what) {
+    if (!only_checks) refuse(what);
+}
 
 // Their signs are ignored, and so is the reciprocal of zero, whose product is a NaN.
 inline bool are_reciprocals(uint32_t a, uint32_t b) {
@@ -27,6 +31,7 @@ inline bool are_reciprocals(uint32_t a, uint32_t b) {
 
 inline void run_sfpu(uint32_t function, uint32_t from_format, uint32_t to_format, uint32_t faces, uint32_t out,
                      uint32_t tile0, uint32_t tile1, uint32_t tile2, uint32_t a = 0, uint32_t b = 0, uint32_t c = 0) {
+    if (only_checks) return model::check_sfpu_init(function);
     model::sfpu(function, from_format, to_format, faces, out, tile0, tile1, tile2, a, b, c);
     addressed_tile = tile0;
 }
@@ -43,6 +48,15 @@ inline void run_sfpu(uint32_t function, uint32_t from_format, uint32_t to_format
 #define CHIPLESS_SFPU_INIT(name) CHIPLESS_DRIVER(chipless::model::sfpu_init(uint32_t(sfpu_init_number::name)))
 #define CHIPLESS_IN_PLACE(name, faces, tile, ...) \
     CHIPLESS_SFPU(name, 0, 0, faces, tile, tile, 0, 0 __VA_OPT__(, ) __VA_ARGS__)
+
+// wheel_functions.py has this for each function that it replaces.
+#define CHIPLESS_FROM_THE_WHEEL(name, ...)                                                             \
+    namespace ckernel {                                                                                \
+    template <auto... OPTIONS, class... Arguments> void chipless_wheel_##name(Arguments... all) {      \
+        chipless::only_checks = true, name<OPTIONS...>(all...), chipless::only_checks = false;         \
+        wheel::name __VA_ARGS__(all...);                                                               \
+    }                                                                                                  \
+    }
 
 namespace ckernel {
 
@@ -96,16 +110,11 @@ struct p_sfpu {
 #define CHIPLESS_INIT_IF(condition, name) if (condition) { CHIPLESS_SFPU_INIT(name); }
 #endif
 
-template <auto...> void recip_tile_init() {
-    CHIPLESS_SFPU_INIT(recip_tile_init);
-    MATH(if (chipless::load_reciprocal_constants) chipless::load_reciprocal_constants());
-}
-
 // With a 32-bit DST, the accurate form needs no constants.
 template <bool FAST = false, uint32_t SCALE = chipless::FLOAT_ONE,
           InputClamping CLAMPING = InputClamping::ClampToNegative, auto...>
 void exp_tile_init() {
-    if (FAST && SCALE <= 1) chipless::refuse("exp_tile_init with a flag in the place of its scale");
+    if (FAST && SCALE <= 1) chipless::table_lacks("exp_tile_init with a flag in the place of its scale");
     CHIPLESS_DRIVER(chipless::sfpu_exp_scale = SCALE);
     CHIPLESS_INIT_IF(!FAST || DST_ACCUM_MODE, exp_tile_init_false);
     CHIPLESS_INIT_IF(FAST && bool(CLAMPING), exp_tile_init_true);
@@ -122,7 +131,7 @@ void exp_tile(uint32_t tile, chipless::Faces faces = {}, uint16_t scale = p_sfpu
     }
     // Eight iterations cover a face, so 32 from the first face cover the tile.
     if (ITERATIONS == 32 && faces.mode == uint32_t(VectorMode::None)) faces = {};
-    else if (ITERATIONS != 8) chipless::refuse("exp_tile with iterations that are not one face or the whole tile");
+    else if (ITERATIONS != 8) chipless::table_lacks("exp_tile with iterations that are not one face or the whole tile");
     if (FAST) {
         CHIPLESS_IN_PLACE(exp_tile_true_InputClamping_None, faces.mode, tile, chipless::sfpu_exp_scale);
     } else {
@@ -173,7 +182,8 @@ template <auto...> void power_tile(uint32_t tile, uint32_t exponent) {
 
 template <bool = false, bool BASE_IS_TWO = false, auto...> void log_with_base_tile(uint32_t tile, uint32_t scale) {
     constexpr uint32_t LOG2_E = 0x3FB8AA3B;
-    if (BASE_IS_TWO && scale != LOG2_E) chipless::refuse("log_with_base_tile for base two with another base's scale");
+    if (BASE_IS_TWO && scale != LOG2_E)
+        chipless::table_lacks("log_with_base_tile for base two with another base's scale");
 #ifdef CHIPLESS_API_2024
     if (scale >> 16 == 0) chipless::refuse("log_with_base_tile with a 16-bit scale");
 #endif
@@ -184,7 +194,7 @@ template <bool = false, bool BASE_IS_TWO = false, auto...> void log_with_base_ti
 #define CHIPLESS_BY_DIVISOR(name)                                                                           \
     template <auto...> void name##_init(uint32_t divisor, uint32_t reciprocal) {                            \
         if (!chipless::are_reciprocals(divisor, reciprocal))                                                \
-            chipless::refuse(#name "_init with a second argument that is not the first one's reciprocal");  \
+            chipless::table_lacks(#name "_init with a second argument that is not the first one's reciprocal");  \
         MATH(chipless::sfpu_divisor = divisor);                                                             \
         CHIPLESS_SFPU_INIT(name##_init);                                                                    \
     }                                                                                                       \

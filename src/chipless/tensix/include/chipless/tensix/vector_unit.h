@@ -32,7 +32,7 @@ struct Unit {
     Dst* dst;
     Lanes registers[REGISTERS], flags, stacked_flags[DEEPEST_FLAGS];
     bool stacked_uses[DEEPEST_FLAGS];
-    uint32_t depth, configuration[LANES], random[LANES];
+    uint32_t depth, branches, configuration[LANES], random[LANES];
     uint32_t first_row, row, base_row;
     AddressMode modes[ADDRESS_MODES];
     uint32_t replay[REPLAY_SLOTS], next_slot, slots_to_record;

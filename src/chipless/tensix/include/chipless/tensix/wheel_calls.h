@@ -2,10 +2,6 @@
 #pragma once
 
 #ifdef TRISC_MATH
-#ifdef CHIPLESS_WHEEL_reciprocal
-#include <ckernel_sfpu_recip.h>
-inline const bool chipless_loads_constants = chipless::load_reciprocal_constants = sfpu::sfpu_reciprocal_init<APPROX>;
-#endif
 #ifdef CHIPLESS_WHEEL_tiled_prod
 #include <ckernel_sfpu_tiled_prod.h>
 #endif

@@ -1,4 +1,4 @@
-// Sets of cores, and dividing work among them.
+// Sets of cores.
 #pragma once
 
 struct tt_xy_pair {
@@ -21,7 +21,17 @@ using CoreCoord = tt_xy_pair;
 
 // Both corners belong to it.
 struct CoreRange {
+#ifdef CHIPLESS_METALIUM_2024
+    // The corners were renamed in the course of that year.
+    union {
+        CoreCoord start_coord, start;
+    };
+    union {
+        CoreCoord end_coord, end;
+    };
+#else
     CoreCoord start_coord, end_coord;
+#endif
 
     struct CoreIterator {
         CoreCoord core;
@@ -36,12 +46,18 @@ struct CoreRange {
     };
 
     CoreRange(const CoreCoord& only) : CoreRange(only, only) {}
-    CoreRange(const CoreCoord& start, const CoreCoord& end) : start_coord(start), end_coord(end) {
-        if (end.x < start.x || end.y < start.y) chipless::refuse("the range " + str() + " ends before it starts");
+    CoreRange(const CoreCoord& first, const CoreCoord& last) : start_coord(first), end_coord(last) {
+        if (last.x < first.x || last.y < first.y) chipless::refuse("the range " + str() + " ends before it starts");
     }
-    auto operator<=>(const CoreRange&) const = default;
-    CoreIterator begin() const { return {start_coord, start_coord.x, end_coord.x}; }
-    CoreIterator end() const { return {{start_coord.x, end_coord.y + 1}, start_coord.x, end_coord.x}; }
+    bool operator==(const CoreRange& other) const { return (*this <=> other) == 0; }
+    std::strong_ordering operator<=>(const CoreRange& other) const {
+        return std::tie(start_coord, end_coord) <=> std::tie(other.start_coord, other.end_coord);
+    }
+    CoreIterator from_row(size_t y) const { return {{start_coord.x, y}, start_coord.x, end_coord.x}; }
+#ifndef CHIPLESS_METALIUM_2024
+    CoreIterator begin() const { return from_row(start_coord.y); }
+    CoreIterator end() const { return from_row(end_coord.y + 1); }
+#endif
     CoreCoord grid_size() const { return {end_coord.x - start_coord.x + 1, end_coord.y - start_coord.y + 1}; }
     size_t size() const { return grid_size().x * grid_size().y; }
     bool contains(const CoreCoord& core) const { return intersects(core); }
@@ -53,8 +69,13 @@ struct CoreRange {
     std::string str() const { return "[" + start_coord.str() + " - " + end_coord.str() + "]"; }
 };
 
+#ifdef CHIPLESS_METALIUM_2024
+inline auto begin(const CoreRange& range) { return range.from_row(range.start.y); }
+inline auto end(const CoreRange& range) { return range.from_row(range.end.y + 1); }
+#endif
+
 class CoreRangeSet {
-    std::vector<CoreRange> all;
+    std::conditional_t<chipless::IS_OF_2024, std::set<CoreRange>, std::vector<CoreRange>> all;
 
   public:
     CoreRangeSet() = default;
@@ -65,12 +86,12 @@ class CoreRangeSet {
     CoreRangeSet(const Ranges& ranges) {
         for (const CoreRange range : ranges) {
             if (intersects(range)) chipless::refuse("the ranges of a CoreRangeSet overlap at " + range.str());
-            all.push_back(range);
+            all.insert(all.end(), range);
         }
     }
 
     bool operator==(const CoreRangeSet&) const = default;
-    const std::vector<CoreRange>& ranges() const { return all; }
+    const auto& ranges() const { return all; }
     size_t size() const { return all.size(); }
     bool empty() const { return all.empty(); }
     bool contains(const CoreCoord& core) const { return intersects(core); }
@@ -84,8 +105,10 @@ class CoreRangeSet {
         return count;
     }
     CoreRange bounding_box() const {
-        CoreRange box = all.at(0);
-        for (const auto& [start, end] : all) {
+        if (all.empty()) chipless::refuse("an empty CoreRangeSet has no bounding box");
+        CoreRange box = *all.begin();
+        for (const CoreRange& range : all) {
+            const CoreCoord start = range.start_coord, end = range.end_coord;
             box.start_coord = {std::min(box.start_coord.x, start.x), std::min(box.start_coord.y, start.y)};
             box.end_coord = {std::max(box.end_coord.x, end.x), std::max(box.end_coord.y, end.y)};
         }
@@ -113,41 +136,6 @@ inline std::vector<CoreCoord> corerange_to_cores(
 inline std::vector<CoreCoord> grid_to_cores(uint32_t count, uint32_t width, uint32_t height, bool row_wise = false) {
     if (count > width * height) chipless::refuse("the grid has fewer than " + std::to_string(count) + " cores");
     return corerange_to_cores(CoreRange({0, 0}, {width - 1, height - 1}), count, row_wise);
-}
-
-// The rest of the first line, the whole lines, and the start of the last line.
-inline CoreRangeSet num_cores_to_corerangeset(CoreCoord start, uint32_t count, CoreCoord grid, bool row_wise = false) {
-    const auto turned = [&](CoreCoord core) { return row_wise ? core : CoreCoord(core.y, core.x); };
-    const size_t width = turned(grid).x;
-    size_t at = turned(start).y * width + turned(start).x;
-    const size_t stop = at + count;
-    if (stop > grid.x * grid.y) chipless::refuse("the grid has too few cores after " + start.str());
-    std::vector<CoreRange> ranges;
-    while (at < stop) {
-        const size_t next =
-            at % width || stop - at < width ? std::min(stop, round_up(at + 1, width)) : round_down(stop, width);
-        ranges.emplace_back(turned({at % width, at / width}), turned({(next - 1) % width, (next - 1) / width}));
-        at = next;
-    }
-    return ranges;
-}
-
-inline CoreRangeSet num_cores_to_corerangeset(uint32_t count, CoreCoord grid, bool row_wise = false) {
-    return num_cores_to_corerangeset({0, 0}, count, grid, row_wise);
-}
-
-// The number of cores, all of them, the two groups, and the units of each core in either. The first group has one more.
-inline std::tuple<uint32_t, CoreRangeSet, CoreRangeSet, CoreRangeSet, uint32_t, uint32_t> split_work_to_cores(
-    CoreCoord grid, uint32_t units, bool row_wise = false) {
-    const uint32_t cores = std::min<size_t>(units, grid.x * grid.y);
-    if (!cores) return {};
-    const uint32_t share = units / cores, busier = units % cores;
-    const CoreRangeSet all = num_cores_to_corerangeset(cores, grid, row_wise);
-    if (!busier) return {cores, all, all, {}, share, 0};
-    const CoreCoord next =
-        row_wise ? CoreCoord(busier % grid.x, busier / grid.x) : CoreCoord(busier / grid.y, busier % grid.y);
-    return {cores, all, num_cores_to_corerangeset(busier, grid, row_wise),
-            num_cores_to_corerangeset(next, cores - busier, grid, row_wise), share + 1, share};
 }
 
 }  // namespace tt::tt_metal

@@ -63,26 +63,12 @@ class IDevice {
     }
     uint32_t num_banks(BufferType type) const { return get_num_banks(type); }
 
-    // The rest is ours. The model's work is over when a call returns, but a read's data comes only with the wait for
-    // it.
-    struct Read {
-        void* destination;
-        std::string data;
-    };
+    // The rest is ours.
     struct {
         uint32_t architecture, width, height, l1_size, dram_banks, dram_bank_size, dram_alignment, first_semaphore;
         uint32_t translated_x, translated_y, dram_x, dram_y;
     } facts;
-    std::map<uint32_t, Read> reads;
-    uint32_t last_read = 0;
     static inline IDevice* the_open_one = nullptr;
-
-    void wait(const char* name, const chipless::Json& question) {
-        for (const uint32_t ticket : chipless::ask_words(name, question)) {
-            const Read read = std::move(reads.extract(ticket).mapped());
-            memcpy(read.destination, read.data.data(), read.data.size());
-        }
-    }
 
   private:
     std::vector<std::shared_ptr<CommandQueue>> queues_;
@@ -90,7 +76,6 @@ class IDevice {
 };
 using Device = IDevice;
 
-// What the host never waited for is dropped, since its destination may be gone.
 inline bool IDevice::close() {
     if (the_open_one != this) return false;
     the_open_one = nullptr;

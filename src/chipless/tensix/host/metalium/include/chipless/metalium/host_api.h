@@ -42,5 +42,12 @@
 #endif
 
 #ifdef CHIPLESS_METALIUM_2024
+using namespace std;  // As tt-metal's headers then did.
 using namespace tt::tt_metal;
+#if _LIBCPP_VERSION >= 180000
+// tt-metal then required libc++ 17, the last to take this.
+template <> struct std::__libcpp_random_is_valid_realtype<int> : std::true_type {};
+#endif
+#else
+#include "work_split.h"
 #endif

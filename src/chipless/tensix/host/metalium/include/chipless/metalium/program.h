@@ -97,12 +97,6 @@ class CircularBufferConfig {
 
 namespace chipless {
 
-#ifdef CHIPLESS_METALIUM_2024
-constexpr bool IS_OF_2024 = true;
-#else
-constexpr bool IS_OF_2024 = false;
-#endif
-
 using KernelConfig = std::variant<tt::tt_metal::DataMovementConfig, tt::tt_metal::ComputeConfig>;
 
 struct Kernel {

@@ -28,18 +28,25 @@ inline void write(const char* name, std::optional<uint8_t> queue, AnyBuffer to, 
     ask(name, Json::list("write", queue, to->number()), data);
 }
 
-inline void read(const char* name, std::optional<uint8_t> queue, AnyBuffer from, void* to) {
-    auto& device = *from->device();
-    std::string data = ask(name, Json::list("read", queue, from->number(), ++device.last_read));
-    if (queue) device.reads[device.last_read] = {to, std::move(data)};
-    else memcpy(to, data.data(), data.size());
+// Where a read goes. `room` may reach past the data, if nothing else lies there.
+struct Destination {
+    void* start;
+    size_t room;
+};
+
+// The data is there at once, but its pages stay guarded until the host has waited for it.
+inline void read(const char* name, std::optional<uint8_t> queue, AnyBuffer from, Destination to, bool blocking) {
+    const std::string data = ask(name, Json::list("read", queue, from->number()));
+    memcpy(to.start, data.data(), data.size());
+    ask(name, Json::list("guard", blocking ? std::nullopt : queue, uintptr_t(to.start), to.room));
 }
 
-template <class T> void* room_for(AnyBuffer buffer, std::vector<T>& values) {
+template <class T> Destination room_for(AnyBuffer buffer, std::vector<T>& values) {
+    if (values.empty()) values.reserve(getpagesize() / sizeof(T));
     values.resize(tt::div_up(buffer->size(), sizeof(T)));
-    return values.data();
+    return {values.data(), chipless_metalium_room(values.data(), values.capacity() * sizeof(T))};
 }
-inline void* room_for(AnyBuffer, void* start) { return start; }
+inline Destination room_for(AnyBuffer buffer, void* start) { return {start, buffer->size()}; }
 
 inline const tt::tt_metal::Event& recorded(const tt::tt_metal::Event& event) {
     if (!event.device) refuse("the event has not been recorded");
@@ -62,14 +69,15 @@ class CommandQueue {
     uint32_t id() const { return id_; }
 
     CHIPLESS_HOST_CALL void finish() {
-        device_->wait("Finish", chipless::Json::list("wait", chipless::Json::list(id_), chipless::Json::list()));
+        chipless::ask("Finish", chipless::Json::list("wait", chipless::Json::list(id_), chipless::Json::list()));
     }
     CHIPLESS_HOST_CALL void enqueue_write_mesh_buffer(chipless::AnyBuffer to, chipless::HostBytes from, bool blocking) {
         chipless::write("EnqueueWriteBuffer", id_, to, from);
         if (blocking) finish();
     }
-    CHIPLESS_HOST_CALL void enqueue_read_mesh_buffer(void* to, chipless::AnyBuffer from, bool blocking) {
-        chipless::read("EnqueueReadBuffer", id_, from, to);
+    template <class To>
+    CHIPLESS_HOST_CALL void enqueue_read_mesh_buffer(To&& to, chipless::AnyBuffer from, bool blocking) {
+        chipless::read("EnqueueReadBuffer", id_, from, chipless::room_for(from, to), blocking);
         if (blocking) finish();
     }
     Event enqueue_record_event() {
@@ -94,7 +102,7 @@ CHIPLESS_HOST_CALL void EnqueueWriteBuffer(CommandQueue& queue, chipless::AnyBuf
 }
 template <class To>
 CHIPLESS_HOST_CALL void EnqueueReadBuffer(CommandQueue& queue, chipless::AnyBuffer from, To&& to, bool blocking) {
-    queue.enqueue_read_mesh_buffer(chipless::room_for(from, to), from, blocking);
+    queue.enqueue_read_mesh_buffer(to, from, blocking);
 }
 CHIPLESS_HOST_CALL void EnqueueProgram(CommandQueue& queue, const Program& program, bool blocking) {
     program.launch("EnqueueProgram", queue.id());
@@ -112,8 +120,7 @@ inline void EnqueueWaitForEvent(CommandQueue& queue, const std::shared_ptr<Event
 }
 inline void EventSynchronize(const Event& event) {
     using chipless::Json;
-    chipless::recorded(event).device->wait("EventSynchronize",
-                                           Json::list("wait", Json::list(), Json::list(event.number)));
+    chipless::ask("EventSynchronize", Json::list("wait", Json::list(), Json::list(chipless::recorded(event).number)));
 }
 inline void EventSynchronize(const std::shared_ptr<Event>& event) { EventSynchronize(*event); }
 // A query that says yes is as good as a wait.
@@ -129,7 +136,7 @@ CHIPLESS_HOST_CALL void WriteToBuffer(chipless::AnyBuffer to, chipless::HostByte
     chipless::write("WriteToBuffer", std::nullopt, to, from);
 }
 template <class To> CHIPLESS_HOST_CALL void ReadFromBuffer(chipless::AnyBuffer from, To&& to) {
-    chipless::read("ReadFromBuffer", std::nullopt, from, chipless::room_for(from, to));
+    chipless::read("ReadFromBuffer", std::nullopt, from, chipless::room_for(from, to), true);
 }
 CHIPLESS_HOST_CALL void LaunchProgram(IDevice*, const Program& program) {
     program.launch("LaunchProgram", std::nullopt);

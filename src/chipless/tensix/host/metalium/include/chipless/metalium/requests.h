@@ -2,10 +2,17 @@
 #pragma once
 
 extern "C" const char* chipless_metalium_chip();
+extern "C" size_t chipless_metalium_room(const void* start, size_t size);
 extern "C" int chipless_metalium_ask(const char* name, const char* question, size_t size, char** answer,
                                      size_t* length);
 
 namespace chipless {
+
+#ifdef CHIPLESS_METALIUM_2024
+constexpr bool IS_OF_2024 = true;
+#else
+constexpr bool IS_OF_2024 = false;
+#endif
 
 // A JSON value.
 struct Json {
