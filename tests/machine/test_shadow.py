@@ -1,13 +1,12 @@
 import itertools
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipless.machine import ranges
 from chipless.machine.layouts import Scattered, Strided
-from chipless.machine.shadow import NEVER_WRITTEN, Shadow, Writing, shadow_library
+from chipless.machine.shadow import NEVER_WRITTEN, Shadow, Writing
 from chipless.machine.storage import Use
 
 SIZE = 20_000  # More than two of the shadow's pages.
@@ -31,11 +30,6 @@ def layouts(draw):
 addresses = st.sampled_from([512, 513, 544, 600, 8160, 8192])
 
 
-@pytest.fixture(scope="module")
-def library():
-    return shadow_library().read_bytes()
-
-
 @given(layouts(), addresses)
 def test_a_layout_loads_and_bounds_the_bytes_that_its_offsets_name(drawn, address):
     layout, offsets = drawn
@@ -48,8 +42,8 @@ def test_a_layout_loads_and_bounds_the_bytes_that_its_offsets_name(drawn, addres
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(layouts(), addresses, st.integers(1, 3), st.sampled_from("rwu")), max_size=12))
-def test_the_shadow_agrees_with_a_dictionary_of_bytes(library, accesses):
-    shadow = Shadow(library)
+def test_the_shadow_agrees_with_a_dictionary_of_bytes(machine, accesses):
+    shadow = Shadow(machine)
     memory = shadow.add(SIZE, ranges.single(0, SIZE))
     writer, readers, origin = {}, {}, {}
     for time, ((layout, offsets), address, engine, action) in enumerate(accesses, 1):
@@ -77,8 +71,8 @@ def test_the_shadow_agrees_with_a_dictionary_of_bytes(library, accesses):
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(layouts(), addresses, st.integers(1, 3), st.sampled_from([None, *Writing])), max_size=12))
-def test_only_a_lone_write_ends_a_byte_s_history_and_atomic_ones_do_not_conflict(library, accesses):
-    shadow = Shadow(library)
+def test_only_a_lone_write_ends_a_byte_s_history_and_atomic_ones_do_not_conflict(machine, accesses):
+    shadow = Shadow(machine)
     memory, history = shadow.add(SIZE, ranges.NONE), {}
     for time, ((layout, offsets), address, engine, how) in enumerate(accesses, 1):
         touched = {address + at + byte for at in offsets for byte in range(layout.dtype.itemsize)}
@@ -100,10 +94,10 @@ def test_only_a_lone_write_ends_a_byte_s_history_and_atomic_ones_do_not_conflict
 
 
 @given(st.lists(st.integers(0, SIZE), unique=True, max_size=12))
-def test_a_memory_starts_with_just_the_given_bytes_undefined(library, edges):
+def test_a_memory_starts_with_just_the_given_bytes_undefined(machine, edges):
     undefined, expected = np.array(sorted(edges)[: len(edges) // 2 * 2], np.int64).reshape(-1, 2), np.zeros(SIZE, bool)
     for start, stop in undefined:
         expected[start:stop] = True
-    shadow = Shadow(library)
+    shadow = Shadow(machine)
     origins = shadow.origins(shadow.add(SIZE, undefined), 0, Strided(np.dtype("u1"), (SIZE,), (1,)))
     assert np.array_equal(origins == NEVER_WRITTEN, expected)

@@ -1,10 +1,13 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chipless.machine.clocks import Clock
+from chipless.machine.native_clocks import NativeClock
 from chipless.machine.tallies import Audit, Tally
+
+pytestmark = pytest.mark.usefixtures("machine")
 
 ENGINES = range(1, 5)
 signals = st.lists(
@@ -16,7 +19,7 @@ def credited(sent, count, known):
     """What a wait that ends as early as it can is told, and what the audit then asks for."""
     tally, proof = Tally(audit := Audit(known)), None
     for number, (times, amount) in enumerate(sent):
-        clock = Clock()
+        clock = NativeClock()
         for engine, time in zip(ENGINES, times, strict=True):
             clock.advance(engine, time)
         tally.add(number, number, clock, amount)

@@ -4,87 +4,39 @@ Every instruction gets a time when it is issued. A clock maps an engine to the t
 known to be complete.
 """
 
-from collections.abc import Sequence
-from typing import Protocol
-
-import numpy as np
-
-_MOST_NEAR = 32
-_NOTHING_FAR = np.zeros(0, np.uint32)
+from typing import Protocol, Self
 
 
 class Clock:
-    """A few entries in a dict, and the rest in an array that copies share and nobody changes.
+    """As the host and its streams have them. A launch's engines have faster ones, in native_clocks.py."""
 
-    So a signal costs about the same whether its sender has heard of three engines or of a whole grid.
-    """
-
-    __slots__ = ("_far", "_near", "marks")
+    __slots__ = ("_times",)
 
     def __init__(self) -> None:
-        self._near: dict[int, int] = {}
-        self._far = _NOTHING_FAR
-        self.marks: tuple[int, ...] = ()
-        """With a timeline: an engine's latest operation, then those that it has since heard of."""
+        self._times: dict[int, int] = {}
 
     def __getitem__(self, engine: int) -> int:
-        near = self._near.get(engine, 0)
-        return near if self._far is _NOTHING_FAR or engine >= len(self._far) else max(near, self._far.item(engine))
+        return self._times.get(engine, 0)
 
     def advance(self, engine: int, time: int) -> None:
-        if self._near.get(engine, 0) < time:
-            self._near[engine] = time
+        if self[engine] < time:
+            self._times[engine] = time
 
-    def copy(self) -> "Clock":
+    def copy(self) -> Self:
         return self.including(0, 0)
 
-    def including(self, engine: int, time: int) -> "Clock":
-        copy = Clock.__new__(Clock)
-        copy._near, copy._far, copy.marks = self._near.copy(), self._far, self.marks
+    def including(self, engine: int, time: int) -> Self:
+        copy = type(self)()
+        copy._times = self._times.copy()
         copy.advance(engine, time)
         return copy
 
-    def limited(self, most: "np.ndarray[tuple[int], np.dtype[np.uint32]]") -> "Clock":
-        """No later than these times, by engine."""
-        (times,), limited = Clock.table([self]), Clock()
-        limited._far, limited.marks = np.minimum(times[: most.size], most[: times.size]), self.marks
-        return limited
-
-    @staticmethod
-    def table(clocks: Sequence["Clock"]) -> "np.ndarray[tuple[int, int], np.dtype[np.uint32]]":
-        """A row for each clock, and a column for each engine."""
-        engines = max(max(len(clock._far), max(clock._near, default=0) + 1) for clock in clocks)
-        rows = np.zeros((len(clocks), engines), np.uint32)
-        for row, clock in zip(rows, clocks, strict=True):
-            row[list(clock._near)] = list(clock._near.values())
-            np.maximum(row[: len(clock._far)], clock._far, out=row[: len(clock._far)])
-        return rows
-
     def merge(self, proof: "Clock") -> None:
-        near = self._near
-        self.marks += proof.marks
-        for engine, time in proof._near.items():
-            if near.get(engine, 0) < time:
-                near[engine] = time
-        if proof._far is not self._far:
-            self._merge_far(proof._far)
-        if len(near) > _MOST_NEAR:
-            folded = np.zeros(max(near) + 1, np.uint32)
-            folded[list(near)] = list(near.values())
-            self._merge_far(folded)
-            near.clear()
+        for engine, time in proof._times.items():
+            self.advance(engine, time)
 
     def clear(self) -> None:
-        self._near, self._far = {}, _NOTHING_FAR
-
-    def _merge_far(self, times: "np.ndarray[tuple[int], np.dtype[np.uint32]]") -> None:
-        short, long = (times, self._far) if len(times) < len(self._far) else (self._far, times)
-        if len(short) == len(long):
-            long = np.maximum(short, long)
-        elif len(short):
-            long = long.copy()
-            np.maximum(short, long[: len(short)], out=long[: len(short)])
-        self._far = long
+        self._times.clear()
 
 
 class Owner(Protocol):

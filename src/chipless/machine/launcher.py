@@ -3,17 +3,18 @@
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
 from chipless.machine import stops
 from chipless.machine import watchpoints as watching
+from chipless.machine.library import loops_library, machine_library
+from chipless.machine.plans import Planning, planning
 from chipless.machine.progress import Progress
-from chipless.machine.shadow import shadow_library
 from chipless.machine.shuffle import shuffler
 from chipless.machine.storage import Outcome
 from chipless.machine.tallies import Proofs
-from chipless.machine.timeline import timeline_library
 from chipless.machine.watchdog import Limit, Timeout, limit_of
 from chipless.report import Report
 from chipless.toolchain import isolation
@@ -29,8 +30,13 @@ Built = TypeVar("Built")
 
 class Libraries(NamedTuple):
     runtime: bytes
-    shadow: bytes
-    timeline: bytes
+    machine: bytes
+    loops: bytes
+    executor: bytes
+    """The target's own, if it has one."""
+
+
+_libraries: dict[object, Libraries] = {}
 
 
 @dataclass
@@ -52,18 +58,32 @@ class Options(NamedTuple):
     watch: dict[str, Line]
     shuffler: Random | None
     hindsight: Hindsight
+    planning: Planning | None
+    """None runs every instruction as its Python function."""
+    checked: bool
+    """Unchecked, a launch only computes its results, and reports only what stops it."""
 
 
-def prepare(run: Callable[[Job], Outcome], build: Callable[[], Built]) -> tuple[Built, Libraries]:
+def prepare(
+    run: Callable[[Job], Outcome], build: Callable[[], Built], executor: Callable[[], Path] | None = None
+) -> tuple[Built, Libraries]:
     """Build the kernels, and meanwhile start the worker's server and build our own libraries."""
     isolation.prepare(run)
+    if executor in _libraries:
+        return build(), _libraries[executor]
     with ThreadPoolExecutor() as pool:
-        libraries = [pool.submit(library) for library in (runtime_library, shadow_library, timeline_library)]
-        return build(), Libraries(*(library.result().read_bytes() for library in libraries))
+        wanted = runtime_library, machine_library, loops_library, executor
+        futures = [each and pool.submit(each) for each in wanted]
+        built = build()
+        _libraries[executor] = Libraries(*(each.result().read_bytes() if each else b"" for each in futures))
+    return built, _libraries[executor]
 
 
-def options(libraries: Libraries, timeout: Timeout, watch: Iterable[str] | None) -> Options:
-    return Options(libraries, limit_of(timeout), watching.parse(watch), shuffler(), Hindsight())
+def options(libraries: Libraries, timeout: Timeout, watch: Iterable[str] | None, *, checked: bool = True) -> Options:
+    watched = watching.parse(watch)
+    return Options(
+        libraries, limit_of(timeout), watched, shuffler(), Hindsight(), None if watched else planning(), checked
+    )
 
 
 def in_worker(

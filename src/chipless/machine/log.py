@@ -32,6 +32,7 @@ class _Cause:
 class FindingLog:
     def __init__(self) -> None:
         self._causes: dict[tuple[Rule, Hashable], _Cause] = {}
+        self.latest: tuple[Rule, Hashable] | None = None
 
     def add(self, rule: Rule, cause: Hashable, engine: Engine, tell: Callable[[], Story]) -> None:
         """Count one occurrence. Only the first is told, and only when the launch is over and all is known."""
@@ -40,9 +41,13 @@ class FindingLog:
     def add_many(
         self, rule: Rule, cause: Hashable, count: int, cores: Iterable[Hashable], tell: Callable[[], Story]
     ) -> None:
-        entry = self._causes.setdefault((rule, cause), _Cause(tell))
+        self.latest = rule, cause
+        entry = self._causes.setdefault(self.latest, _Cause(tell))
         entry.count += count
         entry.cores.update(cores)
+
+    def count_again(self, rule: Rule, cause: Hashable, count: int) -> None:
+        self._causes[rule, cause].count += count
 
     def causes(self, rule: Rule) -> list[Hashable]:
         return [cause for logged, cause in self._causes if logged is rule]

@@ -11,6 +11,7 @@ from chipless.machine import poison, ranges
 from chipless.machine.clocks import Engine, Owner
 from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
+from chipless.machine.native_clocks import NativeEngine
 from chipless.machine.ranges import Ranges
 from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Writing, Written
@@ -75,13 +76,16 @@ class MemorySystem:
         self._shadow = shadow
         self._sites = sites
         self._on_race = on_race
-        self._engines: list[Engine] = []
+        self.engines: list[NativeEngine] = []
+        """Each one's number is one more than its index."""
         self._origins: list[Origin] = []
         self._origin_numbers: dict[tuple[Site, str], int] = {}
 
-    def add_engine(self, core: Owner, name: str, *, in_order: bool) -> Engine:
-        self._engines.append(Engine(len(self._engines) + 1, core, name, in_order=in_order))
-        return self._engines[-1]
+    def add_engine(self, core: Owner, name: str, *, in_order: bool) -> NativeEngine:
+        number = len(self.engines) + 1
+        address = self._shadow.add_engine(number, in_order=in_order)
+        self.engines.append(NativeEngine(address, number, core, name, in_order=in_order))
+        return self.engines[-1]
 
     def retire(self, engine: Engine, *, may_be_followed: bool) -> None:
         """Forget what only a running engine needs. Its accesses stay on record.
@@ -92,9 +96,10 @@ class MemorySystem:
         if not may_be_followed:
             self._shadow.retire(engine.id)
 
-    def allocate(self, name: str, size: int) -> Window:
-        """A memory that nothing has written."""
-        return Window(name, poison.filled(size), self._shadow.add(size, ranges.single(0, size)), 0, size)
+    def allocate(self, name: str, size: int, *, holds_results: bool = True) -> Window:
+        """A memory that nothing has written. An unchecked launch keeps no record of one that holds no results."""
+        history = self._shadow.add(size, ranges.single(0, size), holds_results=holds_results)
+        return Window(name, poison.filled(size), history, 0, size)
 
     def adopt(self, storage: Storage) -> Window:
         """An allocation of the device. Only the pages that are touched cost anything."""
@@ -114,7 +119,8 @@ class MemorySystem:
         """The values may be a view, which the next write to the same bytes changes."""
         at = _inside(window, address, layout, writing=False)
         writes, undefined = self._shadow.read(window.history, at, layout, (engine.id, engine.time, site.index))
-        self._check_order(writes, engine, site, window, wrote=False)
+        if writes:
+            self._check_order(writes, engine, site, window, wrote=False)
         values = layout.load(window.data, at)
         return Data(values, self._origins_of(engine, site, window, address, layout, writes) if undefined else None)
 
@@ -138,11 +144,16 @@ class MemorySystem:
         at, by = _inside(window, address, layout, writing=True), (engine.id, engine.time, site.index)
         origins = None if data.origins is None else np.broadcast_to(data.origins, layout.shape)
         earlier, was_undefined = self._shadow.write(window.history, at, layout, by, origins, how)
-        self._check_order(earlier, engine, site, window, wrote=True)
+        if earlier:
+            self._check_order(earlier, engine, site, window, wrote=True)
         layout.store(window.data, at, data.values)
         if self.watcher:
             self.watcher.record(site, engine.core.name, window.name, address, layout.load(window.data, at))
         return was_undefined
+
+    def judge(self, conflicts: int, engine: Engine, site: Site, window: Window, *, wrote: bool) -> None:
+        """For an access that native code has just recorded, and found unordered."""
+        self._check_order(self._shadow.conflicts(conflicts), engine, site, window, wrote)
 
     def last_writes(self, window: Window, address: int, size: int) -> list[Access]:
         """Each engine's latest write to these bytes, which must lie in the window's memory."""
@@ -205,7 +216,7 @@ class MemorySystem:
 
     def _places(self, runs: Ranges) -> tuple[ranges.Indices, tuple[Location, ...]]:
         keys, which = np.unique(runs[:, 2] << 32 | runs[:, 3], return_inverse=True)
-        pairs = [(self._engines[(key >> 32) - 1], key & 0xFFFFFFFF) for key in keys.tolist()]
+        pairs = [(self.engines[(key >> 32) - 1], key & 0xFFFFFFFF) for key in keys.tolist()]
         lines = {site: self._sites[site].locate("") for site in {site for _, site in pairs}}
         return which, tuple(replace(lines[site], core=engine.core.name, engine=engine.name) for engine, site in pairs)
 
@@ -222,15 +233,11 @@ class MemorySystem:
 
     def _check_order(self, earlier: list[Conflict], engine: Engine, site: Site, window: Window, wrote: bool) -> None:
         clock, itself = engine.clock, engine.id if engine.in_order else 0
-        unordered = []
-        for conflict in earlier:  # On this path a comprehension's own call costs as much as the check.
-            if conflict[0] != itself and clock[conflict[0]] < conflict[1]:
-                unordered.append(conflict)
-        for other, time, other_site, other_wrote, at in unordered and sorted(unordered, key=_time, reverse=True):
-            if clock[other] >= time:
+        for other, time, other_site, other_wrote, at in sorted(earlier, key=_time, reverse=True):
+            if other == itself or clock[other] >= time:
                 continue
             first = self._access(other, time, other_site, other_wrote)
-            readers = frozenset(self._engines[each[0] - 1].core for each in earlier if not each[3])
+            readers = frozenset(self.engines[each[0] - 1].core for each in earlier if not each[3])
             if self._on_race(Race(first, Access(engine, site, engine.time, wrote), window, at - window.start, readers)):
                 continue
             # Go on as if the missing signal were there, so that one cause is reported once.
@@ -240,7 +247,7 @@ class MemorySystem:
                 engine.acquire(first.engine.release())
 
     def _access(self, engine: int, time: int, site: int, wrote: int) -> Access:
-        return Access(self._engines[engine - 1], self._sites[site], time, bool(wrote))
+        return Access(self.engines[engine - 1], self._sites[site], time, bool(wrote))
 
 
 def _inside(window: Window, address: int, layout: Layout, *, writing: bool) -> int:

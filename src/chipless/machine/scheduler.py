@@ -7,7 +7,7 @@ race is found by the clocks and not by wrong numbers.
 from collections import deque
 from collections.abc import Callable, Generator
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from chipless.machine.clocks import Clock, Engine
 from chipless.toolchain.lines import Site
@@ -33,6 +33,9 @@ class Signal:
 
     def post(self, token: Token) -> None:
         self.tokens.append(token)
+        self.wake()
+
+    def wake(self) -> None:
         if self.waiter:
             self._scheduler.wake(self.waiter)
             self.waiter = None
@@ -50,37 +53,14 @@ class Wait(NamedTuple):
     site: Site | None
 
 
-Work = Callable[[], Wait | None]
-"""Runs one instruction. If it returns a Wait, it is called again when the signal is posted."""
-
 Steps = Generator[Wait | None, None, None]
 """A program. It yields what it waits for, or None to give the others a turn."""
 
 
-class Queue:
-    """The instructions that an engine has been given and has not yet run."""
+class Queue(Protocol):
+    """The instructions that an engine has been given and has not yet run. A target's executor holds them."""
 
-    def __init__(self) -> None:
-        self.pending: deque[Work] = deque()
-        self.wait: Wait | None = None
-
-    def submit(self, work: Work) -> None:
-        self.pending.append(work)
-        if len(self.pending) == 1:
-            self.drain()
-
-    def drain(self) -> None:
-        while self.pending:
-            self.wait = self.pending[0]()
-            if self.wait:
-                self.wait.signal.waiter = self
-                return
-            if self.pending:  # The work may have faulted, and cleared this queue.
-                self.pending.popleft()
-
-    def clear(self) -> None:
-        self.pending.clear()
-        self.wait = None
+    def wake(self) -> None: ...
 
 
 class Task:
@@ -95,7 +75,8 @@ class Task:
 class Scheduler:
     def __init__(self, shuffler: Random | None) -> None:
         self._tasks: deque[Task] = deque()
-        self._queues: deque[Queue] = deque()
+        self.drain_queues: Callable[[], None] = lambda: None
+        """Runs the queues that have been woken."""
         self._shuffler = shuffler
         self._restlessness = shuffler.choice(_CHANCES_OF_INTERRUPTION) if shuffler else 0.0
 
@@ -109,15 +90,10 @@ class Scheduler:
 
     def wake(self, waiter: Queue | Task) -> None:
         # Woken work goes first, while the data that it waited for is still in the host's cache.
-        if isinstance(waiter, Queue):
-            self._queues.append(waiter)
-        else:
+        if isinstance(waiter, Task):
             self._tasks.appendleft(waiter)
-
-    def drain_queues(self) -> None:
-        """A program calls this after each instruction, so that none overtakes work that is free to run."""
-        while self._queues:
-            self._queues.popleft().drain()
+        else:
+            waiter.wake()
 
     def run(self) -> None:
         while self._tasks:

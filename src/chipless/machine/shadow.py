@@ -1,17 +1,16 @@
-"""The history of every byte, kept by shadow.cpp."""
+"""The history of every byte, kept by native/shadow.h."""
 
 import ctypes
 import struct
 from enum import IntEnum
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chipless.machine import library as libraries
 from chipless.machine.layouts import Layout
 from chipless.machine.ranges import Ranges
-from chipless.toolchain import native
 
 NEVER_WRITTEN = 0xFFFF_FFFF
 """The origin of a byte that nothing has written. A defined byte has origin 0."""
@@ -20,16 +19,12 @@ Origins = NDArray[np.uint32]
 Conflict = tuple[int, int, int, int, int]
 """An earlier access to the same bytes: engine, time, site, whether it wrote, and an address that both touch."""
 
-_READ, _PEEK = 0, 2
+READ, PEEK = 0, 2
 _REQUEST = struct.Struct("7Q").pack
 _CONFLICT = struct.Struct("5Q")
 _MOST_CONFLICTS = 4096
 _CENSUS_ROW = struct.Struct("8Q")
-_ARITIES = {"create": 0, "add": 4, "remove": 1, "retire": 2, "first_touches": 1, "census": 2, "runs": 3}
-
-
-def shadow_library() -> Path:
-    return native.library(Path(__file__).with_suffix(".cpp"))
+_UNORDERED, _UNDEFINED = 2, 1
 
 
 class Writing(IntEnum):
@@ -55,21 +50,30 @@ class Written(NamedTuple):
 
 
 class Shadow:
-    """Memories are known by the handles that `add` returns. Nothing here checks bounds."""
+    """Memories are known by the handles that `add` returns. Nothing here checks bounds.
 
-    def __init__(self, library: bytes) -> None:
-        self._native = loaded = native.load(library, ctypes.PyDLL)
-        word = ctypes.c_uint64
-        for name, arity in _ARITIES.items():
-            function = getattr(loaded, f"shadow_{name}")
-            function.argtypes, function.restype = [word] * arity, word
+    An access lists the earlier ones only if it has something to explain: a byte is undefined, or its engine's clock
+    does not cover them all. An engine that `add_engine` has not made has no clock.
+    """
+
+    def __init__(self, library: bytes, *, checked: bool = True) -> None:
+        """Unchecked, it records only what is written to memories that hold results, and finds nothing."""
+        self._native = loaded = libraries.machine(library)
         self._visit = loaded.shadow_visit
-        self._handle = loaded.shadow_create()
+        self._handle = loaded.shadow_create(not checked)
         self._conflicts = memoryview((ctypes.c_char * (_CONFLICT.size * _MOST_CONFLICTS)).from_address(self._handle))
 
-    def add(self, size: int, undefined: Ranges) -> int:
-        table = np.ascontiguousarray(undefined)
-        return int(self._native.shadow_add(self._handle, size, table.ctypes.data, len(table)))
+    def add(self, size: int, undefined: Ranges, *, holds_results: bool = True) -> int:
+        table = np.ascontiguousarray(undefined).tobytes()
+        return int(self._native.shadow_add(self._handle, size, table, len(undefined), holds_results))
+
+    def add_engine(self, number: int, *, in_order: bool) -> int:
+        """The address of its native half."""
+        return int(self._native.shadow_add_engine(self._handle, number, in_order))
+
+    def conflicts(self, count: int) -> list[Conflict]:
+        """Those of the latest access."""
+        return list(_CONFLICT.iter_unpack(self._conflicts[: count * _CONFLICT.size]))
 
     def remove(self, memory: int) -> None:
         self._native.shadow_remove(memory)
@@ -83,8 +87,8 @@ class Shadow:
 
     def read(self, memory: int, address: int, layout: Layout, by: tuple[int, int, int]) -> tuple[list[Conflict], bool]:
         """Record a read by (engine, time, site). Returns the writes before it, and whether any byte is undefined."""
-        result = self._visit(_REQUEST(memory, _READ, address, *by, 0) + layout.footprint)
-        return list(_CONFLICT.iter_unpack(self._conflicts[: (result >> 1) * _CONFLICT.size])), result & 1
+        result = self._visit(_REQUEST(memory, READ, address, *by, 0) + layout.footprint)
+        return self.conflicts(result >> 2) if result & (_UNORDERED | _UNDEFINED) else [], result & _UNDEFINED
 
     def write(
         self,
@@ -104,12 +108,12 @@ class Shadow:
         else:
             by_byte = np.repeat(origins.reshape(-1), layout.dtype.itemsize)
             result = self._visit(_REQUEST(memory, how, address, *by, by_byte.ctypes.data) + layout.ordered_footprint)
-        return list(_CONFLICT.iter_unpack(self._conflicts[: (result >> 1) * _CONFLICT.size])), result & 1
+        return self.conflicts(result >> 2) if result & (_UNORDERED | _UNDEFINED) else [], result & _UNDEFINED
 
     def origins(self, memory: int, address: int, layout: Layout) -> Origins:
         """The origin of each element, which is undefined if any of its bytes is."""
-        by_byte = np.empty((*layout.shape, layout.dtype.itemsize), np.uint32)
-        self._visit(_REQUEST(memory, _PEEK, address, 0, 0, 0, by_byte.ctypes.data) + layout.ordered_footprint)
+        by_byte = np.zeros((*layout.shape, layout.dtype.itemsize), np.uint32)
+        self._visit(_REQUEST(memory, PEEK, address, 0, 0, 0, by_byte.ctypes.data) + layout.ordered_footprint)
         by_element = by_byte[..., 0].copy()
         for byte in range(1, layout.dtype.itemsize):
             np.maximum(by_element, by_byte[..., byte], out=by_element)
@@ -118,8 +122,8 @@ class Shadow:
     def last_writes(self, memory: int, address: int, layout: Layout) -> list[Conflict]:
         """Each engine's latest write that these bytes still hold. It leaves no record."""
         unused = np.empty(layout.size * layout.dtype.itemsize, np.uint32)
-        result = self._visit(_REQUEST(memory, _PEEK, address, 0, 0, 0, unused.ctypes.data) + layout.ordered_footprint)
-        return list(_CONFLICT.iter_unpack(self._conflicts[: (result >> 1) * _CONFLICT.size]))
+        result = self._visit(_REQUEST(memory, PEEK, address, 0, 0, 0, unused.ctypes.data) + layout.ordered_footprint)
+        return self.conflicts(result >> 2)
 
     def census(self, memory: int) -> list[Written]:
         count = ctypes.c_uint64()

@@ -14,6 +14,7 @@ from chipless.machine.launcher import Hindsight, Options, RunAgain
 from chipless.machine.layouts import Array
 from chipless.machine.log import FindingLog
 from chipless.machine.memory import MemorySystem, Race, Window
+from chipless.machine.native_clocks import Times
 from chipless.machine.scheduler import Scheduler
 from chipless.machine.shadow import Shadow
 from chipless.machine.tallies import Audit
@@ -36,15 +37,15 @@ class _OutOfTime(Exception):
 
 class Simulation(ABC):
     def __init__(self, options: Options, log: FindingLog, on_race: Callable[[Race], bool]) -> None:
-        self._options = options
+        self.options = options
         self._watchdog = Watchdog(options.limit, self._set_alarm)
         self.runtime = Runtime(options.libraries.runtime)
         self._set_alarm()
         self.log = log
         self.scheduler = Scheduler(options.shuffler)
         self.audit, self.flags = Audit(options.hindsight.proofs), set(options.hindsight.flags)
-        self.times = itertools.count(1)
-        self._shadow = Shadow(options.libraries.shadow)
+        self.times = Times()
+        self._shadow = Shadow(options.libraries.machine, checked=options.checked)
         self.memory = MemorySystem(self._shadow, self.runtime.sites, on_race)
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
@@ -62,9 +63,9 @@ class Simulation(ABC):
 
     def run_to_rest(self, programs: Iterable[Program]) -> None:
         """Run what the scheduler holds until nothing can move, or time is up."""
-        if self._options.watch:
+        if self.options.watch:
             code = set().union(*(program.source_map.lines() for program in programs))
-            self.memory.watcher = Watcher(self._options.watch, code)
+            self.memory.watcher = Watcher(self.options.watch, code)
         try:
             with np.errstate(all="ignore"):
                 self.scheduler.run()
@@ -76,7 +77,7 @@ class Simulation(ABC):
 
     def calls(self, thread: Thread, decoder: Decoder, engine: Engine) -> Iterator[Call | None]:
         """A thread's calls, to its end. None says that the others are due a turn."""
-        expired, probe, shuffled = self._watchdog.expired, self._probe, self._options.shuffler is not None
+        expired, probe, shuffled = self._watchdog.expired, self._probe, self.options.shuffler is not None
         for replies in itertools.count(1):
             for record in thread.advance():
                 call = decoder[record]
@@ -87,14 +88,20 @@ class Simulation(ABC):
                 yield call
                 if shuffled and self.scheduler.interrupts():
                     yield None
-            if (now := time.monotonic()) > self._next_word:
-                self._next_word = now + _SECONDS_BETWEEN_WORDS
-                isolation.tell(self._how_far())
+            self._tell_progress()
             if thread.status == Status.FINISHED:
                 self._threads_ended += 1
                 return
             if thread.status == Status.BATCH_FULL or replies % _REPLIES_PER_TURN == 0:
                 yield None
+
+    def take_stock(self, thread: Thread, engine: Engine, site: int, calls: int, *, ended: bool = False) -> None:
+        """For a thread that an executor runs, whenever its turn ends. It has made these calls since the last time."""
+        self._calls_made += calls
+        self._threads_ended += ended
+        if not ended and self._watchdog.expired(self._probe) and thread.status != Status.OUT_OF_TIME:
+            self._run_out_of_time(engine, self.runtime.sites[site])
+        self._tell_progress()
 
     def report_stop(self, thread: Thread, engine: Engine, site: Site) -> None:
         """Report why a thread's own code stopped. If time is up, that ends the launch."""
@@ -107,8 +114,13 @@ class Simulation(ABC):
         findings, advice = self.log.findings(), self.log.advice()
         return Report(findings=findings, advice=advice, watched=watched, printed=printed, memories=self.memories)
 
+    def _tell_progress(self) -> None:
+        if (now := time.monotonic()) > self._next_word:
+            self._next_word = now + _SECONDS_BETWEEN_WORDS
+            isolation.tell(self._how_far())
+
     def _review(self) -> None:
-        if self.flags != self._options.hindsight.flags:
+        if self.flags != self.options.hindsight.flags:
             raise RunAgain(Hindsight(flags=self.flags))
         if (proofs := self.audit.corrected()) is not None:
             raise RunAgain(Hindsight(proofs, self.flags))
@@ -119,7 +131,7 @@ class Simulation(ABC):
 
     def _set_alarm(self) -> None:
         """A thread that spins in its own code makes no call, so only a signal can stop it."""
-        if limit := self._options.limit:
+        if limit := self.options.limit:
             self.runtime.set_alarm(
                 limit.seconds + limit.between_looks * limit.since_progress, of_cpu=limit.since_progress
             )
@@ -134,6 +146,6 @@ class Simulation(ABC):
             if (written := self.memory.bytes_written(window))
         ]
         how_far = self._how_far() + f". It had written {', '.join(shares)}" * bool(shares)
-        assert self._options.limit
-        stops.report_timeout(self.log, engine, site, self._options.limit, how_far)
+        assert self.options.limit
+        stops.report_timeout(self.log, engine, site, self.options.limit, how_far)
         raise _OutOfTime

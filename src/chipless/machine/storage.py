@@ -7,7 +7,7 @@ inputs, and one that is lost half way has changed nothing.
 import mmap
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,3 +111,5 @@ class Outcome(NamedTuple):
     """By the number of each allocation that the launch touched."""
     finished: bool = True
     """False if a fault stopped any part of the kernel."""
+    recorded: tuple[Any, ...] = ()
+    """What the target can estimate the launch's time from."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chipless.machine import native_clocks
 from chipless.machine.clocks import Clock
 from chipless.machine.layouts import Array
 
@@ -75,13 +76,13 @@ class Tally:
         for proof in self._proofs[len(self._joined) : last + 1]:
             self._joined.append(joined := self._joined[-1].copy())
             joined.merge(proof)
-            joined.marks = proof.marks
+            native_clocks.take_marks(joined, proof)
         proof = self._joined[last]
         self._counts.add(count)
         self._least_count = min(self._least_count, count)
         self._doubt()
         known = self._audit.known.get(self._wait(count))
-        return proof if known is None else proof.limited(known)
+        return proof if known is None else native_clocks.limited(proof, known)
 
     def audit(self, proofs: Proofs) -> bool:
         """Add the true proof of each wait that the earliest signals overstate. Returns whether this run lacked one.
@@ -90,7 +91,7 @@ class Tally:
         first ones alone, so the last of those tells what is certain. A signal that was sent because of the wait proves
         at least as much as the wait did, so it does no harm here.
         """
-        times = Clock.table(self._proofs)
+        times = native_clocks.table(self._proofs)
         order = np.argsort(times, axis=0)
         reached = np.diff(self._totals, prepend=0)[order].cumsum(axis=0)
         ranked, earliest = np.take_along_axis(times, order, axis=0), np.maximum.accumulate(times)

@@ -2,10 +2,11 @@
 
 import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 from chipless.report import storage, summaries
 from chipless.report.errors import Error, InputError
@@ -19,10 +20,24 @@ from chipless.report.waivers import with_waiver
 Check = bool | Literal["strict"]
 
 
+class _OnDemand:
+    """A field that may be given a function, which is called when the field is first read."""
+
+    def __get__(self, report: object, owner: type) -> Timing | None:
+        if report is None:
+            return None
+        if callable(timing := vars(report)["timing"]):
+            timing = vars(report)["timing"] = timing()
+        return cast(Timing | None, timing)
+
+    def __set__(self, report: object, timing: Timing | Callable[[], Timing | None] | None) -> None:
+        vars(report)["timing"] = timing
+
+
 @dataclass(kw_only=True)
 class Report:
     findings: list[Finding] = field(default_factory=list)
-    timing: Timing | None = None
+    timing: _OnDemand = _OnDemand()
     watched: dict[str, list[Watched]] = field(default_factory=dict)
     printed: list[str] = field(default_factory=list)
     """The lines that the kernels printed, each after the name of its core and thread."""
@@ -49,7 +64,7 @@ class Report:
         return "\n\n".join(filter(None, [*paragraphs, summaries.summary(self.findings, self.waived)]))
 
     def to_json(self) -> str:
-        return storage.encode(vars(self))
+        return storage.encode(vars(self) | {"timing": self.timing})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the report as JSON. An existing file is replaced whole or not at all."""

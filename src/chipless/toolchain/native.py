@@ -1,6 +1,7 @@
 """Builds chipless's own small C++ libraries for this machine, on first use."""
 
 import ctypes
+import functools
 import os
 import shutil
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ from chipless.toolchain import cache, compiler, sources
 
 _FLAGS = ["-O2", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-stack-protector", "-c"]
 _LIBRARY = "library.so"
+
+HALVES = Path(__file__).with_name("runtime") / "halves.cpp"
+"""The source of the conversions that clang calls for 16-bit floats."""
 
 Loaded = TypeVar("Loaded", bound=ctypes.CDLL)
 
@@ -31,6 +35,14 @@ def library(*files: Path, flags: Sequence[str] = (), link: Sequence[str] = ()) -
         return inputs
 
     return cache.cached(("native", files, tuple(flags), tuple(link)), build) / _LIBRARY
+
+
+@functools.cache
+def vector_flags() -> tuple[str, ...]:
+    """For this processor's vector instructions. Every aarch64 has those that matter."""
+    features = set(Path("/proc/cpuinfo").read_text().split())
+    wanted = ("avx2", "f16c", "fma", "bmi2")
+    return (*(f"-m{each}" for each in wanted if features.issuperset(wanted)), "-ffp-contract=off")
 
 
 def load(contents: bytes, loader: type[Loaded], mode: int = ctypes.DEFAULT_MODE) -> Loaded:

@@ -4,6 +4,7 @@ This loads the user's native code and takes over signals, so it belongs in a wor
 """
 
 import ctypes
+import functools
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
@@ -22,7 +23,7 @@ _UNSET_LOCAL = 1 << 31
 
 
 def runtime_library() -> Path:
-    return native.library(_SOURCES / "threads.cpp", _SOURCES / "halves.cpp")
+    return native.library(_SOURCES / "threads.cpp", native.HALVES)
 
 
 class Status(IntEnum):
@@ -49,16 +50,40 @@ class _Shared(ctypes.Structure):
     )
 
 
+class _Globals(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("start", "bytes")),
+        ("initial", ctypes.c_char_p),
+        ("holder", ctypes.c_uint64),
+    )
+
+
+@functools.cache
+def _loaded_runtime(library: bytes) -> ctypes.CDLL:
+    loaded = native.load(library, ctypes.CDLL, ctypes.RTLD_GLOBAL)
+    loaded.chipless_spawn.restype = ctypes.c_void_p
+    loaded.chipless_spawn.argtypes = [ctypes.c_void_p] * 5
+    loaded.chipless_resume.argtypes = loaded.chipless_discard.argtypes = [ctypes.c_void_p]
+    loaded.chipless_catch_faults()
+    return loaded
+
+
+@functools.cache
+def _loaded_image(library: bytes, entry: int, variables: range) -> tuple[int, _Globals]:
+    """Where the library lies, and its globals as they are before anything has run."""
+    base = (ctypes.cast(native.load(library, ctypes.CDLL)[ENTRY], ctypes.c_void_p).value or 0) - entry
+    start = base + variables.start
+    return base, _Globals(start, len(variables), ctypes.string_at(start, len(variables)))
+
+
 class Runtime:
     """The native runtime, and the sites of every program that it runs."""
 
     def __init__(self, library: bytes) -> None:
         self.sites: list[Site] = []
-        self.native = native.load(library, ctypes.CDLL, ctypes.RTLD_GLOBAL)
-        self.native.chipless_spawn.restype = ctypes.c_void_p
-        self.native.chipless_spawn.argtypes = [ctypes.c_void_p] * 7
-        self.native.chipless_resume.argtypes = self.native.chipless_discard.argtypes = [ctypes.c_void_p]
-        self.native.chipless_catch_faults()
+        self.native = _loaded_runtime(library)
+        self.threads: dict[Thread, None] = {}
+        """Those that have not been discarded."""
 
     def set_alarm(self, seconds: float, *, of_cpu: bool) -> None:
         """Stop whichever thread runs after this long."""
@@ -79,9 +104,7 @@ class Program:
         self.runtime = runtime
         self.source_map = SourceMap(image.line_table, ownership)
         self._image = image
-        self._entry = ctypes.cast(native.load(image.library, ctypes.CDLL)[ENTRY], ctypes.c_void_p).value or 0
-        self._base = self._entry - image.entry
-        self._initial_globals = ctypes.string_at(self._base + image.globals.start, len(image.globals))
+        self._base, self._globals = _loaded_image(image.library, image.entry, image.globals)
         self._buffers = [ctypes.create_string_buffer(argument) for argument in arguments]
         self._arguments = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, self._buffers))
         self._sites: dict[tuple[int, ...], Site] = {}
@@ -95,9 +118,8 @@ class Program:
         return ctypes.string_at(address, size) if 0 <= address - self._base <= self._image.code_end - size else None
 
     def start(self) -> "Thread":
-        code = self._base, self._image.code_end
-        variables = self._base + self._image.globals.start, self._initial_globals, len(self._initial_globals)
-        handle = self.runtime.native.chipless_spawn(self._entry, self._arguments, *code, *variables)
+        entry, code = self._base + self._image.entry, (self._base, self._image.code_end)
+        handle = self.runtime.native.chipless_spawn(entry, self._arguments, *code, ctypes.addressof(self._globals))
         if not handle:
             raise MemoryError("no memory for another kernel stack")
         return Thread(self.runtime, handle)
@@ -127,13 +149,14 @@ class Thread:
 
     def __init__(self, runtime: Runtime, handle: int) -> None:
         self._native = runtime.native
-        self._handle = handle
+        self.address, self._alive = handle, runtime.threads
+        self._alive[self] = None
         self._shared = _Shared.from_address(handle)
         self._words = memoryview(self._shared.batch).cast("B").cast("Q")
 
     def advance(self) -> Iterator[bytes]:
         """Run until the thread needs a reply, fills its batch or stops. Equal requests give equal records."""
-        self._native.chipless_resume(self._handle)
+        self._native.chipless_resume(self.address)
         words, start, used = self._words, 0, self._shared.used
         while start < used:
             end = start + 3 + words[start] + words[start + 1]
@@ -152,4 +175,5 @@ class Thread:
         return signal.Signals(self._shared.signal), self._shared.fault_address, bool(self._shared.overflowed)
 
     def discard(self) -> None:
-        self._native.chipless_discard(self._handle)
+        del self._alive[self]
+        self._native.chipless_discard(self.address)

@@ -58,7 +58,13 @@ class Value(NamedTuple):
     def decode(type_word: int, bits: int) -> "Value":
         return Value(CType.decode(type_word), bits, type_word >> 16 & 0xFF, type_word >> 32)
 
+    def array(self) -> Any:
+        """The value as the one element of an array of its C++ type."""
+        return np.frombuffer(self.bits.to_bytes(8, "little"), self.dtype, 1)
+
     def number(self) -> Any:
-        """The value as a NumPy scalar of its C++ type."""
-        dtype = np.dtype(np.uint64) if self.type.dtype is None or self.type.space else self.type.dtype
-        return np.frombuffer(self.bits.to_bytes(8, "little"), dtype)[0]
+        return self.array()[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint64) if self.type.dtype is None or self.type.space else self.type.dtype

@@ -28,7 +28,7 @@ def report_deadlock(blocks: Iterable[Block], cross_core: CrossCore, log: Finding
     stuck: dict[tuple[str, str], _Stuck] = {}
     waiting = []
     for unit, task in (pair for block in blocks for pair in zip(block.units, block.tasks, strict=True)):
-        core, waits = unit.core, [task.wait, *(pipe.queue.wait for pipe in unit.pipes.values())]
+        core, waits = unit.core, [task.wait, *unit.waits()]
         sited = [(wait, wait.site) for wait in waits if wait and wait.site]
         waiting += [core] * bool(sited)
         # Of the waits in a cycle, the one issued first is the one that lacks its set.

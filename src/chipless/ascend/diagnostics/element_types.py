@@ -35,7 +35,7 @@ class _Array:
 class ElementTypes:
     def __init__(self, windows: list[Window], elements: list[np.dtype[Any] | None]) -> None:
         self._arrays = [
-            _Array(window.name, element, element is not None and bool(window.data[window.start :][: window.size].any()))
+            _Array(window.name, element, element is not None and _has_data(window))
             for window, element in zip(windows, elements, strict=True)
         ]
 
@@ -43,16 +43,26 @@ class ElementTypes:
         # A program's allocations have no type.
         if not self._arrays or (held := (array := self._arrays[index]).element) is None:
             return
-        if element == held or (element.itemsize == held.itemsize and not is_float(element) and not is_float(held)):
+        if _is_alike(element, held):
             array.element = array.read = array.written = None
             return
-        # Libraries move any data as bytes, or as unsigned integers of its own size.
-        raw = element.kind == "u" and element.itemsize in (1, held.itemsize)
-        use = None if raw else _Use(held, element, engine, site)
+        use = None if _is_raw(element, held) else _Use(held, element, engine, site)
         if writing:
             array.has_data, array.written = False, use
         else:
             array.read, array.written = array.read or (use if array.has_data else None), None
+
+    def needs_every_use(self, index: int) -> bool:
+        return bool(self._arrays and self._arrays[index].written)
+
+    def ignores(self, index: int, element: np.dtype[Any], *, writing: bool) -> bool:
+        if not self._arrays or (held := (array := self._arrays[index]).element) is None:
+            return True
+        if _is_alike(element, held):
+            return False
+        if writing:
+            return _is_raw(element, held) and not array.has_data
+        return _is_raw(element, held) or bool(array.read) or not array.has_data
 
     def report(self, log: FindingLog) -> None:
         brought_in = {array.read[:2] for array in self._arrays if array.read}
@@ -69,3 +79,18 @@ class ElementTypes:
                     f"{retyping(taken_as)}.",
                 )
                 log.add(rules.ARRAY_TYPE if certain else rules.ARRAY_REINTERPRETED, array.name, engine, story.itself)
+
+
+def _is_alike(element: np.dtype[Any], held: np.dtype[Any]) -> bool:
+    return element == held or (element.itemsize == held.itemsize and not is_float(element) and not is_float(held))
+
+
+def _is_raw(element: np.dtype[Any], held: np.dtype[Any]) -> bool:
+    """Libraries move any data as bytes, or as unsigned integers of its own size."""
+    return element.kind == "u" and element.itemsize in (1, held.itemsize)
+
+
+def _has_data(window: Window) -> bool:
+    """Most arrays show it at once, and looking at the rest would map every page."""
+    data = window.data[window.start :][: window.size]
+    return bool(data[:256].any() or data.any())

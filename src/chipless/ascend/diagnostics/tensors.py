@@ -30,7 +30,7 @@ def compiler_orders(race: Race) -> bool:
     if core is not second.core or core.kind is not CoreKind.VECTOR:
         return False
     pipes = {first.name, second.name}
-    return core.tensors.used and (Pipe.S.name in pipes or pipes == {Pipe.V.name})
+    return core.buffers.used and (Pipe.S.name in pipes or pipes == {Pipe.V.name})
 
 
 def advise(race: Race) -> Advice | None:

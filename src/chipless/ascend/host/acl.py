@@ -19,6 +19,7 @@ from chipless.ascend.host.cc.kernels import MANIFEST
 from chipless.ascend.host.kernel import MOST_BLOCKS
 from chipless.ascend.host.launch import Job, run
 from chipless.ascend.model.global_memory import Freed
+from chipless.ascend.model.native_state import executor_library
 from chipless.machine import launcher
 from chipless.machine.storage import Outcome, Placement, array_at
 from chipless.report.rules import Severity
@@ -98,6 +99,9 @@ class AclSession(DeviceSession):
             raise self.bad_call(call, f"{build.name} needs from 1 to {MOST_BLOCKS} blocks, not {blocks}")
         parameters = self._name_allocations(build, kernel["signature"], words)
 
+        # The key is __PRETTY_FUNCTION__, which ends in a template's arguments.
+        names = [build.name, *[f"{build.name} [{key.rpartition(') [')[2]}"] * key.endswith("]")]
+
         def find(index: int) -> Placement | Freed | None:
             if not (allocation := self.allocation(index)):
                 return None
@@ -107,10 +111,12 @@ class AclSession(DeviceSession):
             return Placement(name, allocation.storage, 0, allocation.size)
 
         def in_worker() -> Outcome:
-            self._libraries = self._libraries or launcher.prepare(run, lambda: None)[1]
+            self._libraries = self._libraries or launcher.prepare(run, lambda: None, executor_library)[1]
             job = Job(
                 build=build,
-                options=launcher.options(self._libraries, self._settings["timeout"], None),
+                options=launcher.options(
+                    self._libraries, self._settings["timeout"], None, checked=self.run.ledger.checks(*names)
+                ),
                 chip=CHIPS[self._settings["chip"]],
                 blocks=blocks,
                 words=[kernel["entry"].to_bytes(8, "little"), *words],
@@ -119,6 +125,7 @@ class AclSession(DeviceSession):
             )
             memory = self.device.arena.file
             outcome = launcher.in_worker(run, job, job.options, memory, find, lambda: require_waiting(self._connection))
+            outcome.report.timing = job.timing(outcome)
             if timing := outcome.report.timing:
                 print(
                     f"chipless: {build.name} on {counted(blocks, 'block')}: {headline(timing)}",
@@ -127,9 +134,7 @@ class AclSession(DeviceSession):
                 )
             return outcome
 
-        # The key is __PRETTY_FUNCTION__, which ends in a template's arguments.
-        instance = [f"{build.name} [{key.rpartition(') [')[2]}"] * key.endswith("]")
-        return self.launch(call, stream, [build.name, *instance], in_worker)
+        return self.launch(call, stream, names, in_worker)
 
     def _find(self, call: HostCall, bundle: int, key: str) -> tuple[Build, dict[str, Any]]:
         manifest = self._manifests[bundle]

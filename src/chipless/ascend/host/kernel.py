@@ -10,6 +10,7 @@ from chipless.ascend.host import operators
 from chipless.ascend.host.arguments import Binding
 from chipless.ascend.host.build import Build, Interface, Recipe, build
 from chipless.ascend.host.launch import GivenArray, Job, run
+from chipless.ascend.model.native_state import executor_library
 from chipless.machine import launcher
 from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
@@ -81,6 +82,7 @@ class Kernel:
             warm_l2=bool(warm_l2),
         )
         outcome = launcher.in_worker(run, job, options, on_device.device.arena.file)
+        outcome.report.timing = job.timing(outcome)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
 
 
@@ -114,7 +116,7 @@ def load(
     recipe = Recipe(checked, name, None if cores is None else choice("cores", cores, _CORES))
     chosen_chip = choice("chip", chip, CHIPS)
     auto_sync = operators.auto_sync(checked.path) if auto_sync is None else _checked_auto_sync(auto_sync)
-    (built, interface), libraries = launcher.prepare(run, lambda: build(recipe))
+    (built, interface), libraries = launcher.prepare(run, lambda: build(recipe), executor_library)
     return Kernel(built, interface, chosen_chip, auto_sync, libraries)
 
 

@@ -1,6 +1,7 @@
 """One launch, inside its worker process: places the arrays, runs the blocks and gathers the findings."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,24 +17,29 @@ from chipless.ascend.host.build import Build
 from chipless.ascend.instructions import INTRINSICS
 from chipless.ascend.model.block import Block
 from chipless.ascend.model.clues import Clues
+from chipless.ascend.model.contention import Contention
 from chipless.ascend.model.cross_core import CrossCore
 from chipless.ascend.model.data_caches import DataCaches
+from chipless.ascend.model.executor import Executor
 from chipless.ascend.model.faults import LOCAL
 from chipless.ascend.model.geometry import Geometry
 from chipless.ascend.model.global_memory import GlobalMemory
 from chipless.ascend.model.library import Library
+from chipless.ascend.model.planner import Planner
 from chipless.ascend.model.polling import PolledWords
 from chipless.ascend.model.processor import Processor
+from chipless.ascend.model.timing.estimate import estimate
 from chipless.ascend.model.timing.recorder import Recorder
 from chipless.machine.calls import Decoder
 from chipless.machine.launcher import Options
 from chipless.machine.log import FindingLog
-from chipless.machine.memory import Access, Origin, Window
+from chipless.machine.memory import Access, Origin, Race, Window
 from chipless.machine.scheduler import Steps, Wait
 from chipless.machine.simulation import Simulation
 from chipless.machine.storage import Outcome, Placement
+from chipless.report import Timing
 from chipless.toolchain import isolation
-from chipless.toolchain.lines import Site
+from chipless.toolchain.lines import Site, SourceMap
 from chipless.toolchain.threads import Program
 
 
@@ -56,6 +62,17 @@ class Job:
     warm_l2: bool = False
     timed: bool = True
 
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.chip, self.build.task_type, self.blocks, self.build.has_scheduler)
+
+    def timing(self, outcome: Outcome) -> Callable[[], Timing | None] | None:
+        """For the report, which works the estimate out when it is first read."""
+        if not outcome.recorded:
+            return None
+        maps = {kind: SourceMap(image.line_table, self.build.ownership) for kind, image in self.build.images.items()}
+        return functools.partial(estimate, outcome.recorded, self.geometry, maps, warm_l2=self.warm_l2)
+
 
 def run(job: Job) -> Outcome:
     return Launch(job).run()
@@ -64,7 +81,7 @@ def run(job: Job) -> Outcome:
 class Launch(Simulation):
     def __init__(self, job: Job) -> None:
         self.job = job
-        super().__init__(job.options, FindingLog(), lambda race: self.races.judge(race))
+        super().__init__(job.options, FindingLog(), self._judge)
         clues, polled_words = Clues(), PolledWords(self.audit)
         self.races: Races = Races(self.log, clues, polled_words, auto_sync=job.auto_sync)
         given = dict(enumerate(job.arrays or ()))
@@ -75,7 +92,10 @@ class Launch(Simulation):
         gm.types = self.element_types = ElementTypes(windows, [each.element for each in given.values()])
         library = Library(job.build.library)
         self.outputs = Outputs(self.memory, gm, library)
-        geometry = Geometry(job.chip, job.build.task_type, job.blocks, job.build.has_scheduler)
+        geometry, recorder = job.geometry, Recorder() if job.timed else None
+        timeline = recorder.timeline if recorder else None
+        executor = Executor(self, job.options.libraries.executor, timeline)
+        contention = Contention(self, executor, timeline)
         self.processor = Processor(
             simulation=self,
             memory=self.memory,
@@ -83,20 +103,32 @@ class Launch(Simulation):
             gm=gm,
             cross_core=CrossCore(self, geometry, library),
             polled_words=polled_words,
-            caches=DataCaches(self, polled_words),
-            recorder=Recorder(geometry, gm),
+            caches=DataCaches(self, polled_words, contention),
+            recorder=recorder,
+            executor=executor,
+            contention=contention,
+            plans=[],
             clues=clues,
             ordered_vector_pipe=bool(job.auto_sync),
             library=library,
         )
         self.running: dict[int, Block] = {}
         self._blocks_finished = 0
-        self.decoders = {
-            kind: Decoder(INTRINSICS, Program(self.runtime, image, job.build.ownership, job.words))
+        self._programs = {
+            kind: Program(self.runtime, image, job.build.ownership, job.words)
             for kind, image in job.build.images.items()
         }
-        for decoder in self.decoders.values():
-            decoder.program.origin_of_local = self._origin_of_local
+        for program in self._programs.values():
+            program.origin_of_local = self._origin_of_local
+        self._planners = {
+            kind: Planner(self.processor, Decoder(INTRINSICS, each)) for kind, each in self._programs.items()
+        }
+
+    def _judge(self, race: Race) -> bool:
+        first, second, processor = race.first, race.second, self.processor
+        if first.engine.core is not second.engine.core and {first.site, second.site} & processor.polled_words.polls:
+            processor.contention.contest()
+        return self.races.judge(race)
 
     def _origin_of_local(self, site: Site) -> int:
         any_engine = next(iter(self.running.values())).cores[0].scalar
@@ -112,7 +144,9 @@ class Launch(Simulation):
         waiting = iter(range(self.job.blocks))
         for _ in range(min(self.processor.geometry.blocks_at_once, self.job.blocks)):
             self.scheduler.start(self._run_blocks(waiting))
-        self.run_to_rest(decoder.program for decoder in self.decoders.values())
+        self.run_to_rest(self._programs.values())
+        for unit in (unit for block in self.running.values() for unit in block.units):
+            unit.count_repeats()
         self.element_types.report(self.log)
         self.races.report_unawaited_polls(() if self.cut_short else None)
         if self.running and not self.cut_short:
@@ -123,17 +157,15 @@ class Launch(Simulation):
         self.races.withdraw_symptoms()
         for core in self.running[0].cores if 0 in self.running else ():
             self.memories += core.memory_maps()
-        report = self.report()
-        if self.job.timed and not (self.running or self.cut_short):
-            library = self.job.options.libraries.timeline
-            report.timing = self.processor.recorder.estimate(library, warm_l2=self.job.warm_l2)
+        finished, recorder = not (self.running or self.cut_short), self.processor.recorder
+        recorded = recorder.finish() if recorder and finished else None
         footprints = self.processor.gm.footprints(reads=self.job.arrays is None)
-        return Outcome(report, footprints, finished=not (self.running or self.cut_short))
+        return Outcome(self.report(), footprints, finished, (recorded,) if recorded else ())
 
     def _run_blocks(self, waiting: Iterator[int]) -> Steps:
         """One place on the chip, which takes the next block whenever it is free."""
         for number in waiting:
-            block = self.running[number] = Block(self.processor, number, self.decoders)
+            block = self.running[number] = Block(self.processor, number, self._planners)
             yield Wait(block.ended, block.cores[0].scalar, None)
             self.races.report_unawaited_polls(() if block.halted else block.cores)
             for core in () if block.halted else block.cores:

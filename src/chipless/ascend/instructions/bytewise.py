@@ -30,7 +30,7 @@ class Bytewise(NamedTuple):
         step.write(target, written, elementwise(self.function, *[each.reshape(*written.shape) for each in operands]))
 
 
-COPY = Bytewise(np.asarray)
+COPY = Bytewise(lambda values: values)
 
 
 def _count_undefined(operands: list[Data]) -> int:

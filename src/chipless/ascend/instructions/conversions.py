@@ -17,6 +17,7 @@ from chipless.machine.faults import Fault
 from chipless.machine.floats import Rounding, to_float, to_integer, to_whole
 from chipless.machine.layouts import Array
 from chipless.machine.scalars import BYTE
+from chipless.machine.symbols import look_up
 from chipless.toolchain.values import BFLOAT16
 
 _NIBBLE = "s4"
@@ -123,7 +124,7 @@ def unpack_nibbles(packed: Data) -> Data:
     """Two signed 4-bit values from each byte along the last axis, the low one first."""
 
     def unpack(pairs: Array) -> Array:
-        return _NIBBLE_PAIRS.take(np.ascontiguousarray(pairs).view(np.uint8)).view(np.int8)
+        return look_up(_NIBBLE_PAIRS, pairs.view(np.uint8)).view(np.int8)
 
     return packed.convert(unpack, lambda origins: origins.repeat(2, axis=-1))
 

@@ -1,5 +1,7 @@
 """The FIX pipe, which takes results out of L0C."""
 
+import functools
+import operator
 from typing import Annotated
 
 from chipless.ascend import rules
@@ -52,7 +54,9 @@ def copy_out(
         return None
     matrices, src_pitch, dst_pitch = _row_parameters(step, m) if to_rows else (1, 0, 0)
     sources = [src.plus(index * src_pitch * FRACTAL_ROWS**2 * src.dtype.itemsize) for index in range(matrices)]
-    units = [unit for source in sources for unit in units_of(source.address, m, n, src_stride)] if unit_flag else []
+    units = functools.reduce(
+        operator.or_, (units_of(each.address, m, n, src_stride) for each in sources if unit_flag), 0
+    )
     if unit_flag and (wait := step.core.unit_flags.await_turn(step.engine, step.call, unit_flag, units, writing=False)):
         return wait
     for index, source in enumerate(sources):

@@ -51,9 +51,15 @@ class VectorMask:
 
     def spread(self, operand: Array, fill: float = 0) -> Array:
         """An operand in the shape of `active`, with `fill` in the other lanes."""
-        every_lane = np.full(self.active.shape, fill, operand.dtype)
-        every_lane[self.active] = operand.reshape(-1)
+        if self.full:
+            return operand.reshape(self.active.shape).copy()
+        every_lane: Array = np.concatenate([operand.reshape(-1), np.array([fill], operand.dtype)])[self._sources]
         return every_lane
+
+    @functools.cached_property
+    def _sources(self) -> Array:
+        """For each lane, its place among the active ones, or else their number."""
+        return np.where(self.active, self.active.cumsum().reshape(self.active.shape) - 1, self.count)
 
     def one_by_one(self) -> list["VectorMask"]:
         return [_of_bytes(row.tobytes()) for row in self.active]

@@ -53,7 +53,7 @@ def mad(
     dtype, stored_k = (BYTE, ceil_div(k, 2)) if packed else (a.dtype, k)
     column_rows = round_up(m, FRACTAL_ROWS)
     rows = 1 if m == 1 else column_rows
-    units = units_of(c.address, m, n, column_rows) if unit_flag else []
+    units = units_of(c.address, m, n, column_rows) if unit_flag else 0
     if unit_flag and (wait := step.core.unit_flags.await_turn(step.engine, step.call, unit_flag, units, writing=True)):
         return wait
 

@@ -96,7 +96,7 @@ class PipeName:
 def operand_as(dtype: np.dtype[Any], value: Value) -> Data:
     """A scalar operand, converted as C++ would convert it to the instruction's element type."""
     origins = np.array([value.origin], np.uint32) if value.unset_bytes else None
-    return Data(np.array([value.number()]).astype(dtype), origins)
+    return Data(value.array().astype(dtype), origins)
 
 
 def bit_field(word: int, start: int, width: int) -> int:

@@ -53,7 +53,7 @@ def ascendc_dump(step: ScalarStep, space: u8, address: u64, sample: Scalar, labe
     transcript.put(core, f"DumpTensor {label}: {count} {dtype} in {memory.name}\n")
     if not count:
         return
-    reading = step.unit.access(step.call, storing=False)
+    reading = step.unit.access(step.call, step.core.scalar, cached=None)
     values, origins = reading.read(Pointer(memory, address, dtype), contiguous(dtype, count), alignment=1)
     undefined = np.zeros(count, bool) if origins is None else origins
     words = [UNDEFINED if unset else str(value) for value, unset in zip(values, undefined, strict=True)]

@@ -85,7 +85,7 @@ def set_ctrl(step: Step, control: u64) -> None:
     if others := control & ~(KEEP_INFINITIES | COUNT_MODE | WRAP_INTEGERS | HF32 | HF32_TIES_AWAY | COLUMNS_FIRST):
         raise unsupported(f"bit {others.bit_length() - 1} of the CTRL register")
     entering_count_mode = control & ~step.modes.control & COUNT_MODE
-    setting = Setting(step.call.site, step.frames) if entering_count_mode else step.modes.count_setting
+    setting = Setting(step.call.site) if entering_count_mode else step.modes.count_setting
     step.core.modes = step.modes._replace(control=control, count_setting=setting)
 
 
@@ -98,13 +98,13 @@ def set_mask_norm(step: Step) -> None:
 @instruction(None)
 def set_mask_count(step: Step) -> None:
     step.core.modes = step.modes._replace(
-        control=step.modes.control | COUNT_MODE, count_setting=Setting(step.call.site, step.frames)
+        control=step.modes.control | COUNT_MODE, count_setting=Setting(step.call.site)
     )
 
 
 @instruction(None)
 def set_vector_mask(step: Step, high: u64, low: u64) -> None:
-    step.core.modes = step.modes.with_mask(high << 64 | low, Setting(step.call.site, step.frames))
+    step.core.modes = step.modes.with_mask(high << 64 | low, Setting(step.call.site))
 
 
 @instruction(None)
@@ -175,7 +175,7 @@ def get_result(step: ScalarStep) -> Annotated[Steps, int]:
     if (result := core.counts.get(name)) is None:
         source = _RESULT_REGISTERS[name]
         raise Fault(rules.REGISTER_UNSET, f"{name} runs before any {source}", f"read it after the {source}.")
-    core.answers += 1
+    core.native.answers += 1
     if callable(result):
         answer_load(step.unit.thread, result())
     else:

@@ -12,10 +12,8 @@ from chipless.ascend.instructions.sync import signal_of
 from chipless.ascend.model.scalar_unit import ScalarStep
 from chipless.ascend.model.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
-from chipless.machine.data import Data
 from chipless.machine.faults import Fault
-from chipless.machine.layouts import contiguous
-from chipless.machine.scalars import BYTE, answer_load, element_type, stored_data
+from chipless.machine.scalars import element_type
 from chipless.toolchain.threads import Status
 from chipless.toolchain.values import Opcode
 
@@ -30,7 +28,7 @@ def load(step: ScalarStep, space: u64, address: u64, size: u64, alignment: u64, 
     if space == GM.number and (constant := step.core.program.constant(address, size)) is not None:
         step.unit.thread.reply(int.from_bytes(constant, "little"))
     else:
-        _load(step, _pointer(step, space, address, alignment, element_type(element)), size, cached=True)
+        step.unit.load(step.call, _pointer(step, space, address, alignment, element_type(element)), size, cached=True)
 
 
 @runtime_request(Opcode.STORE, "a scalar store")
@@ -38,7 +36,7 @@ def store(step: ScalarStep, space: u64, address: u64, size: u64, alignment: u64,
     if value.unset_bytes and not element and step.declaration_of(value.origin):
         value = value._replace(unset_bytes=0)  # A whole struct's padding looks like a field that is not set.
     pointer = _pointer(step, space, address, alignment, element_type(element))
-    _store(step, pointer, stored_data(size, element, value), cached=True)
+    step.unit.store(step.call, pointer, size, element, value)
 
 
 @runtime_request(Opcode.ARRAY_OVERRUN, "an index")
@@ -80,7 +78,7 @@ def st_dev(step: ScalarStep, value: Scalar, dst: Gm, offset: u64) -> None:
     if dst.address == step.modes.signal_address:
         step.unit.signal_cores(step, *signal_of(step, value.bits))
     else:
-        _store(step, dst, operand_as(dst.dtype, value), cached=False)
+        step.unit.store_past_cache(step.call, dst, operand_as(dst.dtype, value))
 
 
 @instruction(None)
@@ -89,7 +87,7 @@ def ld_dev(step: ScalarStep, src: Gm, offset: u64) -> Answered:
     if offset:
         raise unsupported("ld_dev with an offset")
     size = src.dtype.itemsize
-    _load(step, _pointer(step, GM.number, src.address, size, src.dtype), size, cached=False)
+    step.unit.load(step.call, _pointer(step, GM.number, src.address, size, src.dtype), size, cached=False)
 
 
 @instruction(None)
@@ -114,21 +112,6 @@ def get_icache_prl_st(step: Step) -> int:
 def dsb(step: ScalarStep, memory: u64) -> None:
     """Later instructions wait until the scalar unit's stores have landed."""
     step.unit.land_stores()
-
-
-def _load(step: ScalarStep, pointer: Pointer, size: int, *, cached: bool) -> None:
-    access = step.unit.access(step.call, storing=False)
-    access.cached = cached
-    step.core.answers += 1
-    answer_load(step.unit.thread, access.read(pointer, contiguous(BYTE, size), alignment=1))
-    if access.look and access.look.news:
-        step.unit.resume()
-
-
-def _store(step: ScalarStep, pointer: Pointer, data: Data, *, cached: bool) -> None:
-    access = step.unit.access(step.call, storing=True)
-    access.cached = cached
-    access.write(pointer, contiguous(data.values.dtype, data.values.size), data, alignment=1)
 
 
 def _pointer(step: Step, space_number: int, address: int, alignment: int, element: np.dtype[Any]) -> Pointer:

@@ -6,42 +6,30 @@ from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, CoreKind, Pipe
 from chipless.ascend.instructions.parameters import PipeId, Within, u64
 from chipless.ascend.instructions.registry import instruction
-from chipless.ascend.model.flags import ALL_OF_A_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, PipeFlag, parse_message
+from chipless.ascend.model.flags import ALL_OF_A_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, Event, parse_message
 from chipless.ascend.model.scalar_unit import ScalarStep
 from chipless.ascend.model.step import Step
 from chipless.machine.faults import Fault
-from chipless.machine.scheduler import Steps, Wait
+from chipless.machine.scheduler import Steps
 
 EventId = Annotated[int, Within(0, EVENT_IDS - 1)]
 
 
 @instruction(None)
 def set_flag(step: ScalarStep, source: PipeId, target: PipeId, event: EventId) -> None:
-    flag = _flag(step, source, target, event)
-    flag.issue_set(step.call.site)
-    if source is Pipe.S:
-        flag.post(step.unit.token(step.call.site))
-    else:
-        step.unit.submit(source, step.call, _post, flag)
+    step.unit.set_flag(_event(source, target, event))
 
 
 @instruction(None)
-def wait_flag(step: ScalarStep, source: PipeId, target: PipeId, event: EventId) -> Steps:
-    """Only the target pipe stalls, so the set may come later in the program."""
-    flag = _flag(step, source, target, event)
-    flag.waits_issued += 1
-    if target is Pipe.S:
-        yield from step.unit.wait_for(flag, step.call.site)
-    else:
-        step.unit.submit(target, step.call, _take, flag)
+def wait_flag(step: ScalarStep, source: PipeId, target: PipeId, event: EventId) -> Steps | None:
+    return step.unit.wait_flag(_event(source, target, event), step.call.site)
 
 
 @instruction(None)
-def pipe_barrier(step: ScalarStep, pipe: PipeId) -> Steps:
-    if pipe is Pipe.ALL:
-        yield from step.unit.drain(step.call)
-    elif pipe is not Pipe.S:
-        step.unit.submit(pipe, step.call, _settle)
+def pipe_barrier(step: ScalarStep, pipe: PipeId) -> Steps | None:
+    if pipe not in (Pipe.S, Pipe.ALL):
+        step.unit.barrier(pipe)
+    return step.unit.drain() if pipe is Pipe.ALL else None
 
 
 @instruction(None)
@@ -75,25 +63,10 @@ def signal_of(step: Step, message: int) -> tuple[int, int]:
 @instruction(None)
 def wait_flag_dev(step: ScalarStep, flag: u64) -> Steps:
     """Holds the scalar unit. Instructions that are already issued go on."""
-    yield from step.unit.wait_for_cores(step.core.flags.core_flag(flag % CROSS_CORE_FLAGS), step.call.site)
+    return step.unit.wait_for_cores(step.core.flags.core_flag(flag % CROSS_CORE_FLAGS), step.call.site)
 
 
-def _flag(step: Step, source: Pipe, target: Pipe, event: int) -> PipeFlag:
+def _event(source: Pipe, target: Pipe, number: int) -> Event:
     if Pipe.ALL in (source, target):
         raise Fault(rules.PARAMETER_RANGE, "a flag joins two single pipes, not PIPE_ALL", "use pipe_barrier(PIPE_ALL).")
-    return step.core.flags.pipe_flag((source, target, event))
-
-
-def _post(step: Step, flag: PipeFlag) -> None:
-    flag.post(step.token())
-
-
-def _take(step: Step, flag: PipeFlag) -> Wait | None:
-    if not flag.tokens:
-        return Wait(flag, step.engine, step.call.site)
-    step.engine.acquire(flag.take().proof)
-    return None
-
-
-def _settle(step: Step) -> None:
-    step.engine.settle()
+    return source, target, number

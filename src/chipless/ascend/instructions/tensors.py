@@ -38,9 +38,9 @@ def ascendc_skip(step: Step, space: u8) -> None:
 @instruction(None)
 def ascendc_keep_mask(step: Step) -> None:
     """isSetMask=false asks for the mask as it stands, so it counts as the operation's own, whoever set it."""
-    for setting in (step.modes.mask_setting, step.modes.count_setting):
-        if setting:
-            setting.scope = ()
+    modes = step.modes
+    mask, count = (each and each._replace(kept=True) for each in (modes.mask_setting, modes.count_setting))
+    step.core.modes = modes._replace(mask_setting=mask, count_setting=count)
 
 
 @instruction(None)

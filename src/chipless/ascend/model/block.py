@@ -1,14 +1,15 @@
 """A block: runs the kernel's program on each of its cores, until all have ended or one has faulted."""
 
-import itertools
 from collections.abc import Mapping
 from types import GeneratorType
 
 from chipless.ascend.chips import CoreKind
-from chipless.ascend.model.core import INTRINSIC_FRAMES, Core
+from chipless.ascend.model.core import Core
+from chipless.ascend.model.native_state import NO_SITE
+from chipless.ascend.model.planner import Planner
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.scalar_unit import ScalarStep, ScalarUnit
-from chipless.machine.calls import Call, Decoder
+from chipless.machine.calls import Call
 from chipless.machine.clocks import Clock
 from chipless.machine.faults import Fault
 from chipless.machine.memory import OutOfBounds
@@ -16,22 +17,24 @@ from chipless.machine.scheduler import Signal, Steps, Token
 
 # Keeping every ended block's reads costs the square of their number. More than these can signal only by polled words.
 _BLOCKS_TOLD_APART = 256
+# Why the executor has returned, as in native/executor.cpp.
+_UNPLANNED, _NEEDS_NUMBERS, _NEEDS_PLAN, _TURN, _STEPPED, _BACKLOG, _HALTED, _ENDED = range(8)
 
 
 class Block:
-    def __init__(self, processor: Processor, number: int, decoders: Mapping[CoreKind, Decoder]) -> None:
+    def __init__(self, processor: Processor, number: int, planners: Mapping[CoreKind, Planner]) -> None:
         self._processor, self._number = processor, number
         self._simulation, geometry = processor.simulation, processor.geometry
         self.halted = False
-        self._serials = itertools.count()
         self.ended = Signal(self._simulation.scheduler, "the end of the block")
+        shared = self._simulation, processor.executor, processor.recorder, processor.clues.events_used, geometry
         self.cores = processor.cross_core.running[number] = [
-            Core(self._simulation, geometry, number, place, decoders[kind].program, processor.clues.events_used)
+            Core(*shared, number, place, planners[kind].decoder.program, planners[kind].plans)
             for place, kind in enumerate(geometry.task_type.value)
         ]
         self.units = [ScalarUnit(processor, core, self._halt) for core in self.cores]
         self.tasks = [
-            self._simulation.scheduler.start(self._run(each, decoders[each.core.kind])) for each in self.units
+            self._simulation.scheduler.start(self._run(each, planners[each.core.kind])) for each in self.units
         ]
         self._unfinished = len(self.cores)
 
@@ -40,8 +43,8 @@ class Block:
         del processor.cross_core.running[self._number]
         followed = processor.geometry.blocks <= _BLOCKS_TOLD_APART or processor.polled_words.has_signalled
         for core, unit in zip(self.cores, self.units, strict=True):
-            unit.thread.discard()
             self._simulation.memories += core.memory_maps()
+            unit.close()
             core.close()
             for engine in (core.scalar, core.scalar_stores, *(pipe.engine for pipe in unit.pipes.values())):
                 self._simulation.memory.retire(engine, may_be_followed=followed)
@@ -50,49 +53,56 @@ class Block:
     def _halt(self) -> None:
         """Stop at a fault, as the chip does. The other blocks go on."""
         self.halted = self._simulation.cut_short = True
-        for task, unit in zip(self.tasks, self.units, strict=True):
+        for task, core in zip(self.tasks, self.cores, strict=True):
             task.cancel()
-            for pipe in unit.pipes.values():
-                pipe.queue.clear()
+            core.native.halted = True
         self.ended.post(Token(Clock(), None, self.cores[0].scalar))
 
-    def _run(self, unit: ScalarUnit, decoder: Decoder) -> Steps:
-        latest, scheduler = None, self._simulation.scheduler
-        for call in self._simulation.calls(unit.thread, decoder, unit.core.scalar):
-            if call is None:
+    def _run(self, unit: ScalarUnit, planner: Planner) -> Steps:
+        core, simulation, executor = unit.core, self._simulation, self._processor.executor
+        advance, reader, decoder = executor.functions.executor_advance, core.native.reader, planner.decoder
+        shuffled = simulation.options.shuffler is not None
+        while (event := advance(core.address)) != _ENDED:
+            if event == _UNPLANNED:
+                if waiting := self._issue(unit, decoder[reader.current()]):
+                    yield from waiting
+                if core.spinning and not self.halted:
+                    core.spinning = False
+                    yield None
+            elif event == _TURN:
+                simulation.take_stock(unit.thread, core.scalar, core.native.site, reader.count_calls())
                 yield None
-                continue
-            if waiting := self._issue(unit, latest := call):
-                yield from waiting
-            scheduler.drain_queues()
-            if unit.backlog:
-                yield from unit.drain(call)
-            if unit.core.spinning:
-                unit.core.spinning = False
-                yield None
-            if self.halted:
+            elif event in (_NEEDS_NUMBERS, _NEEDS_PLAN):
+                planner.supply(core, reader.current(), only_numbers=event == _NEEDS_NUMBERS)
+            elif event == _BACKLOG:
+                yield from unit.drain()
+            elif event == _HALTED:
+                if executor.error:
+                    raise executor.error
                 return
-        unit.recorder.call = None
-        self._processor.caches.close(unit.core)
-        if latest:
-            yield from unit.drain(latest)
-        self._processor.polled_words.close(unit.core)
+            if shuffled and event in (_UNPLANNED, _STEPPED) and not self.halted and simulation.scheduler.interrupts():
+                yield None
+        site, core.native.site = core.native.site, NO_SITE
+        simulation.take_stock(unit.thread, core.scalar, site, reader.count_calls(), ended=True)
+        self._processor.caches.close(core)
+        yield from unit.drain(site)
+        self._processor.polled_words.close(core)
         self._unfinished -= 1
         if not self._unfinished:
-            self.ended.post(Token(Clock(), None, unit.core.scalar))
+            self.ended.post(Token(Clock(), None, core.scalar))
 
     def _issue(self, unit: ScalarUnit, call: Call) -> Steps | None:
         """Returns the rest of an instruction that may hold the scalar unit."""
-        unit.recorder.issue(call)
-        core, new = unit.core, call.new_frames
-        if new > INTRINSIC_FRAMES:
-            core.frames = core.frames[: len(call.site.stack) - new] + (next(self._serials),) * new
+        core, processor = unit.core, self._processor
+        processor.executor.functions.executor_begin(core.address, call.site.index)
+        if processor.recorder:
+            processor.recorder.note(call, core.kind)
         for complaint in call.complaints:
             complaint.report(self._simulation.log, core.scalar, call.site)
         if call.unit is not None:
             unit.submit(call.unit, call, call.action, *call.arguments)
             return None
-        step = ScalarStep(self._processor, core, core.scalar, call)
+        step = ScalarStep(processor, core, core.scalar, call)
         step.unit = unit
         try:
             result = call.action(step, *call.arguments)

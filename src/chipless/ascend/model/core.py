@@ -1,19 +1,27 @@
 """The state of one core: its registers, memories and flags."""
 
+import ctypes
 from collections.abc import Callable
+from functools import partial
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CoreKind, Pipe, Space
+from chipless.ascend.model import native_state
 from chipless.ascend.model.clues import Events
+from chipless.ascend.model.contention import area_of
+from chipless.ascend.model.executor import Executor
 from chipless.ascend.model.flags import Flags
 from chipless.ascend.model.geometry import Geometry
 from chipless.ascend.model.modes import Modes
-from chipless.ascend.model.tensors import Tensors
+from chipless.ascend.model.native_state import IDENTITY, MODES, MOVES_KEPT, SETTINGS, TENSORS
+from chipless.ascend.model.tensors import Move, Tensors
+from chipless.ascend.model.timing.recorder import Recorder
 from chipless.ascend.model.unit_flags import UnitFlags
 from chipless.machine.clocks import Clock
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.memory import Window
+from chipless.machine.plans import REFUSED, UNNUMBERED, Plans
 from chipless.machine.simulation import Simulation
 from chipless.report.memory_use import MemoryMap
 from chipless.toolchain.lines import Site
@@ -26,8 +34,9 @@ INTRINSIC_FRAMES = 2
 
 class Core:
     def __init__(
-        self, simulation: Simulation, geometry: Geometry, block: int, place: int, program: Program, events_used: Events
-    ) -> None:
+        self, simulation: Simulation, executor: Executor, recorder: Recorder | None, events_used: Events,
+        geometry: Geometry, block: int, place: int, program: Program, plans: Plans,
+    ) -> None:  # fmt: skip
         """`place` counts all the cores of the block, and `index` those of one kind."""
         kinds = geometry.task_type.value
         self.geometry, self.block, self.program = geometry, block, program
@@ -35,18 +44,13 @@ class Core:
         self.index: int = kinds[:place].count(self.kind)
         self.has_twin = geometry.mixed and self.kind is CoreKind.VECTOR
         self.name = f"block {block} {self.kind}" + f" {self.index}" * self.has_twin
-        self.modes = Modes.at_entry(mask_known=not geometry.mixed)
-        self.flags = Flags(simulation.scheduler, simulation.audit, events_used)
+        self._modes = Modes.at_entry(mask_known=not geometry.mixed)
         self.unit_flags = UnitFlags(simulation.scheduler)
-        self.tensors = Tensors()
+        self._tensors = Tensors()
         self.to_print: list[Value | str] = []
         """The arguments of the printf that is being made."""
         self.ascendc_index: tuple[int, Site] | None = None
         """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""
-        self.frames: tuple[int, ...] = ()
-        """A number for each call that leads to the intrinsic, outermost first. No two calls get the same one."""
-        self.writes = self.progress = self.answers = 0
-        """What tells a spin from work: all writes, accesses to GM that no spin makes, and the scalar unit's loads."""
         self.spinning = False
         """Whether the core that it waits for needs a turn."""
         self.counts: dict[str, int | Callable[[], Data]] = {}
@@ -57,13 +61,64 @@ class Core:
         # So they are two engines, which share a clock.
         self.scalar = self._system.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores = self._system.add_engine(self, Pipe.S.name, in_order=True)
-        self.scalar_stores.clock = self.scalar.clock
+        self.scalar_stores.pair_with(self.scalar)
+        self._executor, self.thread = executor, program.start()
+        first = recorder.add_track(self.scalar, block) if recorder else 0
+        parts = executor.address, plans.address, self.thread.address, self.scalar.address, self.scalar_stores.address
+        self.address: int = executor.functions.executor_add_core(*parts, first)
+        self.native = native_state.Core.from_address(self.address)
+        """Its `writes`, `progress` and `answers` tell a spin from work. They count all writes, the accesses to GM that
+        no spin makes, and the scalar unit's loads."""
+        self._states = self.native.states
+        self.native.number = self._states[IDENTITY] = block * len(kinds) + place + 1
+        self.flags = Flags(simulation, partial(executor.functions.executor_add_flag, self.address), events_used)
+
+    @property
+    def modes(self) -> Modes:
+        number = self._states[MODES]
+        return self._modes if number in (UNNUMBERED, REFUSED) else self._executor.modes.shared(number)
+
+    @modes.setter
+    def modes(self, modes: Modes) -> None:
+        native, renewals = self.native, modes.renewals(self.modes)
+        for setting in range(SETTINGS if renewals else 0):
+            if renewals >> setting & 1:
+                native.stamps[setting] = native.serial = native.serial + 1
+        self._modes, self._states[MODES] = modes, UNNUMBERED
+
+    @property
+    def tensors(self) -> Tensors:
+        if self._states[TENSORS] not in (UNNUMBERED, REFUSED):
+            self._restore_tensors()
+        self._states[TENSORS] = UNNUMBERED
+        return self._tensors
+
+    @property
+    def buffers(self) -> Tensors:
+        """The same but quicker, for whoever changes nothing and needs no buffer's moves."""
+        number = self._states[TENSORS]
+        return self._tensors if number in (UNNUMBERED, REFUSED) else self._executor.tensors.shared(number)
+
+    @property
+    def frames(self) -> tuple[int, ...]:
+        """A number for each call that leads to the intrinsic, outermost first. No two calls get the same one."""
+        return tuple(self.native.frames[: self.native.depth])
+
+    def number_of(self, slot: int) -> int:
+        """Of one of the states that plans depend on."""
+        if self._states[slot] == UNNUMBERED:
+            executor = self._executor
+            self._states[slot] = (
+                executor.modes.number(self._modes) if slot == MODES else executor.tensors.number(self._tensors)
+            )
+        return int(self._states[slot])
 
     def memory(self, space: Space) -> Window:
         if space.number not in self._memories:
             if space.core is not self.kind:
                 raise self.lacks(space)
-            self._memories[space.number] = self._system.allocate(space.name, space.size)
+            self._memories[space.number] = window = self._system.allocate(space.name, space.size, holds_results=False)
+            self.native.memories[space.number] = area_of(window)
         return self._memories[space.number]
 
     def scalar_proof(self) -> Clock:
@@ -90,5 +145,25 @@ class Core:
     def close(self) -> None:
         for window in self._memories.values():
             self._system.free(window)
+        self.thread.discard()
+        self._modes, self._tensors, self._states = self.modes, self.buffers, [UNNUMBERED] * len(self._states)
+        self._executor.functions.executor_remove_core(self.address)
         # Engines outlive the core, to name it in findings. It must not keep the rest alive.
-        del self._memories, self.flags, self.unit_flags
+        del self._memories, self.flags, self.unit_flags, self.native, self.thread
+
+    def _restore_tensors(self) -> None:
+        """Each buffer's moves are those that Python last saw, and then those that the executor has kept."""
+        numbers, native = self._executor.moves, self.native
+        earlier = {numbers.slot(buffer): buffer.moves for buffer in self._tensors.queued_buffers()}
+        self._tensors = self._executor.tensors.copy(self._states[TENSORS])
+        for buffer in (each for each in self._tensors.queued_buffers() if each.moves):
+            buffer.moves.clear()
+            buffer.moves.extend(earlier.get(slot := numbers.slot(buffer), ()))
+            if slot < native.move_slots:
+                kept = native_state.Moves.from_address(native.moves + slot * ctypes.sizeof(native_state.Moves))
+                for number, time in (kept.moves[each % MOVES_KEPT] for each in range(kept.count)[-MOVES_KEPT:]):
+                    operation, site, is_first = numbers.moves[number]
+                    if is_first:
+                        buffer.moves.clear()
+                    buffer.moves.append(Move(operation, site, time))
+        native.move_slots = 0

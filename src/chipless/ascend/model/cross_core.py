@@ -8,8 +8,9 @@ from chipless.ascend.model.core import Core
 from chipless.ascend.model.flags import ALL_OF_A_KIND, CUBE_AND_VECTORS, Group, report_left_set, wait_fix
 from chipless.ascend.model.geometry import Geometry
 from chipless.ascend.model.library import Library
-from chipless.machine.clocks import Clock, Engine
+from chipless.machine.clocks import Engine
 from chipless.machine.faults import Fault
+from chipless.machine.native_clocks import NativeClock
 from chipless.machine.scheduler import Token
 from chipless.machine.simulation import Simulation
 from chipless.toolchain.lines import Site
@@ -32,10 +33,10 @@ class CrossCore:
         arrived = self._gathering.setdefault(key, {})
         token, sent = Token(engine.release(), site, engine), core.flags.sent[key]
         sent.add(engine, engine.time, token.proof)
-        arrived.setdefault(core, deque()).append(token._replace(proof=sent.proof_of(sent.total)))
+        arrived.setdefault(core, deque()).append(Token(sent.proof_of(sent.total), site, engine))
         if len(arrived) < senders:
             return
-        proof = Clock()
+        proof = NativeClock()
         for tokens in arrived.values():
             proof.merge(tokens.popleft().proof)
         self._gathering[key] = {sender: tokens for sender, tokens in arrived.items() if tokens}

@@ -10,6 +10,7 @@ from typing import cast
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CACHE_LINE, CACHE_LINES
+from chipless.ascend.model.contention import Contention
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.extents import Extent
 from chipless.ascend.model.polling import PolledWords
@@ -51,14 +52,14 @@ class _Line:
 
 
 class DataCaches:
-    def __init__(self, simulation: Simulation, polled_words: PolledWords) -> None:
-        self._simulation, self._polled_words = simulation, polled_words
+    def __init__(self, simulation: Simulation, polled_words: PolledWords, contention: Contention) -> None:
+        self._simulation, self._polled_words, self._contention = simulation, polled_words, contention
         self._caches: dict[Core, dict[tuple[int, int], _Line]] = {}
         """By memory and line, the one used longest ago first."""
         self._stores: dict[int, dict[int, dict[Core, _Stores]]] = {}
         self._uncached: dict[Core, list[_Stores]] = {}
         self._only_writer: dict[int, Engine | None] = {}
-        """For each memory that has been written. None if several engines have."""
+        """For each memory that a scalar unit has stored to. None if several have."""
 
     def holds(self, core: Core, extent: Extent) -> bool:
         return (extent.window.history, extent.lines.start) in self._caches.get(core, ())
@@ -125,7 +126,6 @@ class DataCaches:
 
     def check_copy(self, write: Access, extent: Extent) -> None:
         """A line that is written back later undoes a copy into any part of it."""
-        self._note_writer(extent.window.history, write.engine)
         for line, stores in self._stores_under(extent):
             if not stores.cached or stores.have_landed_by(write.engine.clock) or not (touched := extent.bytes_in(line)):
                 continue
@@ -155,7 +155,8 @@ class DataCaches:
 
     def _is_private(self, core: Core, extent: Extent) -> bool:
         """Whether nothing but this core's scalar unit has written the memory."""
-        return self._only_writer.get(extent.window.history, core.scalar_stores) is core.scalar_stores
+        history, own = extent.window.history, core.scalar_stores
+        return self._only_writer.get(history, own) is own and not self._contention.is_copied_to(history)
 
     def _drop(self, core: Core, key: tuple[int, int]) -> None:
         if stores := self._caches[core].pop(key).stores:

@@ -3,7 +3,7 @@
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, KB, L0C, Pipe, Space
 from chipless.ascend.model.core import Core
-from chipless.ascend.model.tensors import Buffer
+from chipless.ascend.model.tensors import Buffer, Tensors
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
 from chipless.machine.faults import Fault
@@ -32,7 +32,7 @@ def out_of_bounds(core: Core, engine: Engine, call: Call, fault: OutOfBounds) ->
     if core.owns(window):
         message = f"{access}, but {window.name} holds {window.size // KB} KB ({window.size:#x})"
         fix = f"keep every tile below {window.size:#x}: use fewer or smaller ones, or reuse one after a flag frees it."
-        buffers = core.tensors.holding(window.name, min(span.stop - 1, max(start, window.size)))
+        buffers = core.buffers.holding(window.name, min(span.stop - 1, max(start, window.size)))
         given = [locate(core.scalar, each.site, f"this puts {each.name} at {each.address:#x}") for each in buffers[:1]]
         return Fault(rules.OVERFLOW[window.name], message, fix, note=note, address=start, also=given)
     excess = span.stop - window.size
@@ -42,24 +42,30 @@ def out_of_bounds(core: Core, engine: Engine, call: Call, fault: OutOfBounds) ->
     if also:
         fix = BLOCK_INDEX_FIX
     elif 0 < excess < BLOCK and (span.stop - span.start) % BLOCK == 0:
-        exact = "DataCopyPad" if core.tensors.used else "an _align copy"
+        exact = "DataCopyPad" if core.buffers.used else "an _align copy"
         fix = f"copies move whole blocks of {BLOCK} bytes. Pad the array, or move the tail with {exact}."
     else:
         fix = "check the offset, the length and the number of blocks against the size of the array."
     return Fault(rules.GM_OUT_OF_BOUNDS, message, fix, note=note, address=start, also=also)
 
 
+def overrun_of(tensors: Tensors, space: Space, address: int, layout: Layout) -> tuple[Buffer, int] | None:
+    """The buffer that an access starts in and does not end in, and how far it goes past."""
+    buffer = max(tensors.holding(space.name, address), key=lambda each: each.address + each.size, default=None)
+    surplus = address + layout.high - buffer.address - buffer.size if buffer else 0
+    return (buffer, surplus) if buffer and surplus > 0 else None
+
+
 def tensor_overrun(
     core: Core, engine: Engine, space: Space, address: int, layout: Layout, writing: bool
 ) -> Fault | None:
     """An access that starts in a buffer should end in it."""
-    buffers = core.tensors.holding(space.name, address)
-    buffer = max(buffers, key=lambda each: each.address + each.size, default=None)
-    if buffer is None or (excess := address + layout.high - buffer.address - buffer.size) <= 0:
+    if not (found := overrun_of(core.buffers, space, address, layout)):
         return None
+    buffer, surplus = found
     verb = "writes" if writing else "reads"
-    message = f"{engine.name} {verb} {counted(excess, 'byte')} past the end of {buffer.name}"
-    fix = f"make it at least {buffer.size + excess} bytes, or use fewer elements."
+    message = f"{engine.name} {verb} {counted(surplus, 'byte')} past the end of {buffer.name}"
+    fix = f"make it at least {buffer.size + surplus} bytes, or use fewer elements."
     fix += " InitBuffer counts bytes, not elements." * bool(buffer.pool)
     also = [locate(core.scalar, buffer.site, f"it gets {counted(buffer.size, 'byte')} here")]
     return Fault(rules.TENSOR_OVERRUN, message, fix, note=f"{verb} here", also=also, cause=buffer.site.own_lines)

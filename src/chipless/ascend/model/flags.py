@@ -1,15 +1,20 @@
 """The flags that a core waits for: from its own pipes, and from other cores."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CROSS_CORE_COUNT, CoreKind, Pipe
+from chipless.ascend.model import native_state
+from chipless.ascend.model.native_state import NO_SITE
 from chipless.machine.clocks import Clock, Engine
 from chipless.machine.faults import Fault
+from chipless.machine.library import functions
 from chipless.machine.log import FindingLog
+from chipless.machine.native_clocks import NativeClock
 from chipless.machine.scheduler import Scheduler, Signal, Token
+from chipless.machine.simulation import Simulation
 from chipless.machine.tallies import Audit, Tally
 from chipless.toolchain.lines import Site
 
@@ -32,18 +37,56 @@ def event_arguments(event: Event) -> str:
 
 
 class PipeFlag(Signal):
-    def __init__(self, scheduler: Scheduler, event: Event) -> None:
-        super().__init__(scheduler, f"set_flag{event_arguments(event)}")
-        self.event = event
-        self.sets_issued = self.waits_issued = 0
-        self.last_set: Site | None = None
-        self.set_twice: tuple[Site, Site] | None = None
+    """The executor sets it and takes it. This shows its state to the diagnostics."""
 
-    def issue_set(self, site: Site) -> None:
-        if self.last_set and self.sets_issued > self.waits_issued:
-            self.set_twice = self.set_twice or (self.last_set, site)
-        self.sets_issued += 1
-        self.last_set = site
+    def __init__(self, simulation: Simulation, address: int, event: Event) -> None:
+        self._simulation, self._scheduler, self.waiter = simulation, simulation.scheduler, None
+        self.address, self.native, self.event = address, native_state.Flag.from_address(address), event
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"set_flag{event_arguments(self.event)}"
+
+    @property
+    def tokens(self) -> deque[Token]:  # type: ignore[override]
+        ring, engines = self.native.tokens, self._simulation.memory.engines
+        return deque(
+            Token(
+                NativeClock(functions.clock_including(each.proof, 0, 0)),
+                self._site(each.site),
+                engines[each.sender - 1],
+            )
+            for each in (ring.item(native_state.Token, index) for index in range(ring.size))
+        )
+
+    @property
+    def taken(self) -> int:  # type: ignore[override]
+        return int(self.native.taken)
+
+    @property
+    def sets_issued(self) -> int:
+        return int(self.native.sets_issued)
+
+    @property
+    def waits_issued(self) -> int:
+        return int(self.native.waits_issued)
+
+    @property
+    def last_set(self) -> Site | None:
+        return self._site(self.native.last_set)
+
+    @property
+    def set_twice(self) -> tuple[Site, Site] | None:
+        """The first two sets with no wait between them."""
+        first, second = self._site(self.native.first_of_two), self._site(self.native.second_of_two)
+        return (first, second) if first and second else None
+
+    @property
+    def is_balanced(self) -> bool:
+        return not self.native.tokens.size and self.native.first_of_two == NO_SITE
+
+    def _site(self, index: int) -> Site | None:
+        return None if index == NO_SITE else self._simulation.runtime.sites[index]
 
 
 class CoreFlag(Signal):
@@ -56,7 +99,7 @@ class CoreFlag(Signal):
         self.waited_at: list[int] = []
 
     def take(self) -> Token:
-        return super().take()._replace(proof=self.tally.proof_of(self.taken))
+        return Token(self.tally.proof_of(self.taken + 1), *super().take()[1:])
 
     def may_overflow(self, receiver: Engine, proof: Clock) -> bool:
         """Whether the latest signal may come before the wait that makes room for it."""
@@ -75,9 +118,10 @@ class Group(NamedTuple):
 class Flags:
     """One core's flags."""
 
-    def __init__(self, scheduler: Scheduler, audit: Audit, used: set[Event | int]) -> None:
-        self._scheduler, self._audit = scheduler, audit
-        self._used = used
+    def __init__(self, simulation: Simulation, add_flag: Callable[..., int], used: set[Event | int]) -> None:
+        """`add_flag` makes the native half of a flag between pipes."""
+        self._simulation, self._add_flag, self._used = simulation, add_flag, used
+        audit = simulation.audit
         self.between_pipes: dict[Event, PipeFlag] = {}
         self.from_cores: dict[int, CoreFlag] = {}
         self.sent: dict[Group, Tally] = defaultdict(lambda: Tally(audit))
@@ -85,13 +129,13 @@ class Flags:
 
     def pipe_flag(self, event: Event) -> PipeFlag:
         if event not in self.between_pipes:
-            self.between_pipes[event] = PipeFlag(self._scheduler, event)
+            self.between_pipes[event] = PipeFlag(self._simulation, self._add_flag(*event), event)
             self._used.add(event)
         return self.between_pipes[event]
 
     def core_flag(self, number: int) -> CoreFlag:
         if number not in self.from_cores:
-            self.from_cores[number] = CoreFlag(self._scheduler, self._audit, number)
+            self.from_cores[number] = CoreFlag(self._simulation.scheduler, self._simulation.audit, number)
             self._used.add(number)
         return self.from_cores[number]
 

@@ -17,6 +17,12 @@ class TypeObserver(Protocol):
     def used(self, index: int, element: np.dtype[Any], engine: Engine, site: Site, *, writing: bool) -> None:
         """An instruction has taken the array to hold this type."""
 
+    def needs_every_use(self, index: int) -> bool:
+        """Whether, for now, any use of the array may change what the observer finds."""
+
+    def ignores(self, index: int, element: np.dtype[Any], *, writing: bool) -> bool:
+        """Whether this use changes nothing, now or later, except at such times."""
+
 
 class Freed(NamedTuple):
     name: str

@@ -1,7 +1,6 @@
 """The registers that change what later instructions do. An instruction sees them as they were when it was issued."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +20,14 @@ COUNT_MODE = 1 << 56
 WRAP_INTEGERS = 1 << 59
 
 
-@dataclass
-class Setting:
-    """Who set the mask or its mode. `scope` is the call that both set it and first used it, once that is known."""
+COUNT_SETTING, MASK_SETTING = range(2)
+
+
+class Setting(NamedTuple):
+    """Who set the mask or its mode. A kept one counts as the own of whatever uses it."""
 
     site: Site
-    frames: tuple[int, ...]
-    scope: tuple[int, ...] | None = None
+    kept: bool = False
 
 
 class Modes(NamedTuple):
@@ -55,6 +55,11 @@ class Modes(NamedTuple):
     def mask_count(self) -> int:
         """In count mode, only the low word of the mask matters."""
         return self.mask & (1 << 64) - 1
+
+    def renewals(self, earlier: "Modes") -> int:
+        """A bit for each setting that has been made since."""
+        count, mask = self.count_setting is not earlier.count_setting, self.mask_setting is not earlier.mask_setting
+        return count << COUNT_SETTING | mask << MASK_SETTING
 
     def with_mask(self, mask: int, setting: Setting) -> "Modes":
         """Kernels set the mask all the time, and `_replace` is several times slower."""

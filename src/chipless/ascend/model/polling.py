@@ -206,11 +206,11 @@ class PolledWords:
                 self.close(core)
                 watches = self._watches[core] = {}
             watch = watches[key] = _Watch(extent.span)
-        progress = core.progress if path is Path.COPY else core.writes
-        spinning = watch.progress == progress and (path is not Path.COPY or watch.answers != core.answers)
+        progress = core.native.progress if path is Path.COPY else core.native.writes
+        spinning = watch.progress == progress and (path is not Path.COPY or watch.answers != core.native.answers)
         if watch.brought_news and not spinning:
             self._await(core, history, watch)
-        watch.progress, watch.answers, watch.brought_news = progress, core.answers, False
+        watch.progress, watch.answers, watch.brought_news = progress, core.native.answers, False
         watch.looks += 1
         watch.in_a_row = watch.in_a_row * spinning + 1
         if watch.in_a_row > _LOOKS_BEFORE_WRITE_BACK:

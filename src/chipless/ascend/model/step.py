@@ -1,16 +1,17 @@
 """What an instruction sees: its core, its modes, checked access to memory, and a way to report."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chipless.ascend import rules
 from chipless.ascend.chips import GM, CoreKind, Space
-from chipless.ascend.model import faults
+from chipless.ascend.model import faults, native_state
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.extents import Extent
 from chipless.ascend.model.overruns import OUTSIDE, Overrun
-from chipless.ascend.model.polling import LARGEST_POLL, NOTHING_NEW, Look, Path
+from chipless.ascend.model.polling import LARGEST_POLL, LARGEST_SIGNAL, NOTHING_NEW, Look, Path
 from chipless.ascend.model.processor import Processor
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
@@ -19,7 +20,6 @@ from chipless.machine.events import Event
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Layout
 from chipless.machine.memory import Access, Origin, OutOfBounds, Window
-from chipless.machine.scheduler import Token
 from chipless.machine.shadow import Writing
 from chipless.machine.storage import array_at
 from chipless.toolchain.lines import Site
@@ -40,17 +40,26 @@ def unsupported(what: str, fix: str | None = None) -> Fault:
     return Fault(rules.UNSUPPORTED, f"{what} is not modelled", fix)
 
 
+def is_poll(core: CoreKind, size: int, *, scalar: bool) -> bool:
+    """Whether a read of GM could be one."""
+    return scalar or (size <= LARGEST_POLL and core is not CoreKind.CUBE)
+
+
 class Step:
     atomic = False
     """Whether its accesses to GM are the two halves of an atomic update."""
     cached: bool | None = None
     """For the scalar unit's accesses to GM, whether they go through its cache. None for a copy's."""
     look: Look | None = None
+    frames: tuple[int, ...] = ()
+    """The core's, as they were when it was issued, if any tensor had strayed by then."""
+    work: native_state.Work
+    """Its place in its pipe's queue."""
     _overran: tuple[range, ...] = ()
 
     def __init__(self, processor: Processor, core: Core, engine: Engine, call: Call) -> None:
         self._processor, self.core, self.engine, self.call = processor, core, engine, call
-        self.modes, self.frames = core.modes, core.frames
+        self.modes = core.modes
         """As they were when it was issued."""
         self.touched: list[tuple[Pointer, Layout, bool]] = []
         """Each access, and whether it wrote. The instruction's cost follows from these."""
@@ -68,7 +77,7 @@ class Step:
             if self.atomic:
                 return self._processor.memory.peek(self.engine, self.call.site, window, address, layout)
             return self._read_gm(pointer, Extent(window, address, layout))
-        if self.core.tensors.used:
+        if self.core.buffers.used:
             self._check_extent(pointer, layout, writing=False)
         return self._processor.memory.read(self.engine, self.call.site, window, address, layout)
 
@@ -82,11 +91,11 @@ class Step:
             overrun = self._overrun(window, address, layout, writing=True)
             return self.write(pointer.plus(-address), overrun.part, overrun.cut(data))
         self.touched.append((pointer, layout, True))
-        self.core.writes += 1
+        self.core.native.writes += 1
         if pointer.space is GM:
             self._note_type(pointer, writing=True)
             return self._write_gm(Extent(window, address, layout), data)
-        if self.core.tensors.used:
+        if self.core.buffers.used:
             self._check_extent(pointer, layout, writing=True)
         return self._processor.memory.write(self.engine, self.call.site, window, address, layout, data)
 
@@ -95,8 +104,15 @@ class Step:
         access = Access(self.engine, self.call.site, self.engine.time, True)
         return self._processor.memory.origin_number(Origin(access, pointer.space.name, pointer.address, None))
 
-    def token(self) -> Token:
-        return Token(self.engine.release(), self.call.site, self.engine)
+    def inherits(self, setting: int, shared: int, calls_that_excuse: Callable[[], int]) -> bool:
+        """Claim a setting of the mask, with which the instruction shares this many calls. mask_scopes.py says more."""
+        (stamp, running), work = self.work.settings[setting], self.work
+        if not self._processor.executor.functions.executor_outlives(self.core.address, setting, stamp, shared):
+            return False
+        needed = calls_that_excuse()
+        if work.plan:  # It takes source lines to know this, so a plan learns it only here.
+            native_state.Plan.from_address(work.plan).claims[setting][1] = needed
+        return bool(running < needed)
 
     def never_written(self, pointer: Pointer) -> int:
         """The origin for what this instruction finds at an address that nothing has written."""
@@ -130,7 +146,7 @@ class Step:
     def resolve(self, pointer: Pointer, alignment: int | None = None) -> tuple[Window, int]:
         space, address, _ = pointer
         if space is GM:
-            return self._in_gm(address)[1:]
+            return self.locate(address)[1:]
         window = self.core.memory(space)
         if address % (alignment := alignment or space.alignment):
             fix = f"move the operand to a multiple of {alignment} bytes. Pointer arithmetic counts elements, not bytes."
@@ -143,15 +159,21 @@ class Step:
 
     def _read_gm(self, pointer: Pointer, extent: Extent) -> Data:
         processor, caches, site = self._processor, self._processor.caches, self.call.site
+        if not self._is_followed(extent, writing=False):
+            if is_poll(self.core.kind, extent.size, scalar=self.cached is not None):
+                processor.polled_words.polls.add(site)
+            return processor.memory.read(self.engine, site, extent.window, extent.address, extent.layout)
         read = Access(self.engine, site, self.engine.time, False)
         hit = bool(self.cached) and caches.holds(self.core, extent)
         if self.look is None:  # A copy reads undefined elements again, byte by byte.
-            if self.cached is None and (extent.size > LARGEST_POLL or self.core.kind is CoreKind.CUBE):
-                self.core.progress += 1
+            if not is_poll(self.core.kind, extent.size, scalar=self.cached is not None):
+                self.core.native.progress += 1
                 self.look = NOTHING_NEW
             else:
                 path = Path.COPY if self.cached is None else Path.FROM_CACHE if hit else Path.PAST_CACHE
                 self.look = processor.polled_words.look(read, extent, path)
+                if self.look.news:
+                    processor.contention.contest()
             caches.check_read(read, extent, scalar=self.cached is not None)
         if hit and self.look.news:
             caches.report_stale(read, extent, self.look.news.locate("another core writes it here"))
@@ -168,6 +190,10 @@ class Step:
         processor, engine, site = self._processor, self.engine, self.call.site
         how = Writing.ATOMIC if self.atomic else Writing.SHARED if self.core.has_twin else Writing.ALONE
         processor.clues.storing = None if self.atomic else (extent.address, extent.layout, data)
+        if not self._is_followed(extent, writing=True):
+            if len(extent.span) <= LARGEST_SIGNAL:
+                processor.polled_words.signals.add(site)
+            return processor.memory.write(engine, site, extent.window, extent.address, extent.layout, data, how)
         if self.cached is None:
             processor.caches.check_copy(Access(engine, site, engine.time, True), extent)
         else:
@@ -175,17 +201,21 @@ class Step:
         before = processor.polled_words.before_write(site, extent)
         undefined = processor.memory.write(engine, site, extent.window, extent.address, extent.layout, data, how)
         if before is None:
-            self.core.progress += 1
+            self.core.native.progress += 1
             return undefined
         event = Event(engine, site, engine.time, engine.release() if self.cached is None else self.core.scalar_proof())
         adds = self.atomic and self.modes.atomic_operation == "add" and extent.layout.dtype == np.int32
-        self.core.progress += processor.polled_words.wrote(
+        self.core.native.progress += processor.polled_words.wrote(
             event, extent, before, was_undefined=undefined, adds=adds, cached=bool(self.cached)
         )
         return undefined
 
+    def _is_followed(self, extent: Extent, *, writing: bool) -> bool:
+        place, scalar = (extent.window, extent.address, extent.layout), self.cached is not None
+        return self._processor.contention.follows(self.core.address, *place, scalar=scalar, writing=writing)
+
     def _check_extent(self, pointer: Pointer, layout: Layout, *, writing: bool) -> None:
-        stray = self.core.tensors.strays.get((pointer.space.number, pointer.address))
+        stray = self.core.buffers.strays.get((pointer.space.number, pointer.address))
         if stray and self.call.site.is_in_one_library_call(self.frames, stray.frames):
             self.warn(faults.tensor_past_end(self.core, stray.buffer, pointer.address))
         elif fault := faults.tensor_overrun(self.core, self.engine, pointer.space, pointer.address, layout, writing):
@@ -199,10 +229,11 @@ class Step:
         return overrun
 
     def _note_type(self, pointer: Pointer, *, writing: bool) -> None:
-        index, _, _ = self._in_gm(pointer.address)
-        self._processor.gm.types.used(index, pointer.dtype, self.engine, self.call.site, writing=writing)
+        (index, window, _), types = self.locate(pointer.address), self._processor.gm.types
+        types.used(index, pointer.dtype, self.engine, self.call.site, writing=writing)
+        self._processor.contention.area(window).retyped = types.needs_every_use(index)
 
-    def _in_gm(self, address: int) -> tuple[int, Window, int]:
+    def locate(self, address: int) -> tuple[int, Window, int]:
         if found := self._processor.gm.locate(address):
             return found
         raise self._stray(address)

@@ -108,6 +108,9 @@ class Tensors:
         self.used = True
         self.live[buffer.space.number, buffer.address, buffer.size] = buffer
 
+    def queued_buffers(self) -> list[Buffer]:
+        return [each for queue in (*self.queues, *self.queue_handles.values()) if queue for each in queue.buffers]
+
     def forget(self, pool: int) -> None:
         self.live = {key: buffer for key, buffer in self.live.items() if buffer.pool != pool}
 

@@ -21,35 +21,46 @@ class UnitSignal(Signal):
     """Tells one side that the other has flipped some bits."""
 
 
-def units_of(address: int, rows: int, columns: int, column_rows: int) -> list[int]:
-    """That an instruction takes whole fractals, even with fewer rows, is assumed."""
-    size = round_up(rows, FRACTAL_ROWS) * _ROW
-    starts = (address + column * column_rows * _ROW for column in range(ceil_div(columns, FRACTAL_ROWS)))
-    return [unit for start in starts for unit in range(start // _UNIT, min(start + size, L0C.size) // _UNIT)]
+def units_of(address: int, rows: int, columns: int, column_rows: int) -> int:
+    """A bit for each unit. That an instruction takes whole fractals, even with fewer rows, is assumed."""
+    size, units = round_up(rows, FRACTAL_ROWS) * _ROW, 0
+    for start in (address + column * column_rows * _ROW for column in range(ceil_div(columns, FRACTAL_ROWS))):
+        if start < L0C.size:
+            units |= (1 << min(start + size, L0C.size) // _UNIT) - (1 << start // _UNIT)
+    return units
+
+
+def require_mode(call: Call, mode: int) -> None:
+    if mode not in (_OFF, _KEEP, _FLIP):
+        raise Fault(rules.PARAMETER_RANGE, f"the unit flag of {call.name} is {mode}", "pass 0, 2 or 3.")
 
 
 class UnitFlags:
     def __init__(self, scheduler: Scheduler) -> None:
-        self._full: set[int] = set()
-        self._flipped_by: dict[int, Token] = {}
+        self._full = 0
+        self._flips: list[tuple[int, Token]] = []
+        """The units that each token was the last to flip."""
         self._signals = {
             True: UnitSignal(scheduler, "the unit flags that the FIX pipe clears"),
             False: UnitSignal(scheduler, "the unit flags that mad sets"),
         }
 
-    def await_turn(self, engine: Engine, call: Call, mode: int, units: list[int], *, writing: bool) -> Wait | None:
-        if mode not in (_OFF, _KEEP, _FLIP):
-            raise Fault(rules.PARAMETER_RANGE, f"the unit flag of {call.name} is {mode}", "pass 0, 2 or 3.")
-        if not (self._full.isdisjoint(units) if writing else self._full.issuperset(units)):
+    def await_turn(self, engine: Engine, call: Call, mode: int, units: int, *, writing: bool) -> Wait | None:
+        require_mode(call, mode)
+        if units & (self._full if writing else ~self._full):
             return Wait(self._signals[writing], engine, call.site)
-        for token in {id(token): token for unit in units if (token := self._flipped_by.get(unit))}.values():
-            engine.acquire(token.proof)
+        for flipped, token in self._flips:
+            if flipped & units:
+                engine.acquire(token.proof)
         return None
 
-    def end_turn(self, engine: Engine, call: Call, mode: int, units: list[int], *, writing: bool) -> None:
+    def end_turn(self, engine: Engine, call: Call, mode: int, units: int, *, writing: bool) -> None:
         if mode == _FLIP:
-            self._full.symmetric_difference_update(units)
+            self._full ^= units
             token = Token(engine.release(), call.site, engine)
-            self._flipped_by.update(dict.fromkeys(units, token))
+            self._flips = [
+                *((rest, each) for flipped, each in self._flips if (rest := flipped & ~units)),
+                (units, token),
+            ]
             self._signals[not writing].tokens.clear()
             self._signals[not writing].post(token)

@@ -8,12 +8,11 @@
 #include <ucontext.h>
 
 #include "taint.h"
+#include "thread.h"
 
 namespace {
 
 constexpr size_t GUARD_BYTES = 1 << 16;
-constexpr size_t BATCH_WORDS = 1 << 13;
-constexpr size_t DEEPEST = 64;
 // The deadline prefers to stop a thread in the kernel's own code, where it has a source line.
 constexpr int TICKS_TO_FIND_KERNEL_CODE = 500;
 
@@ -23,22 +22,8 @@ constexpr uint64_t STOPPED = 0xFFFF, TAINTED_DECISION = 0xFFFE, ARRAY_OVERRUN = 
 constexpr uint32_t UNSET_LOCAL = 1u << 31;
 constexpr uint64_t I64 = 10;
 
-enum Status : uint64_t { FINISHED, BATCH_FULL, AWAITING_REPLY, FAULTED, OUT_OF_TIME };
-
-// The first fields are shared with threads.py.
-struct Thread {
-    uint64_t status, used, reply, reply_mask, reply_origin, signal, fault_address, overflowed;
-    // Each record is: word count, frame count, how many of the frames are new, the words, the return addresses.
-    uint64_t batch[BATCH_WORDS];
-    ucontext_t context;
-    uint64_t entered;  // The outermost frame of a function that has been called since the last record.
-    char *mapping, *stack, *code, *globals, *own_globals;
-    size_t code_bytes, globals_bytes;
-    void (*entry)(void**);
-    void** arguments;
-};
-
-ucontext_t model;
+// swapcontext would make two system calls for each reply.
+jmp_buf model;
 Thread* volatile running;
 int ticks;
 
@@ -71,7 +56,7 @@ void record(Thread& thread, const uint64_t* words, size_t count, uint64_t pc, ui
 
 void suspend(Thread& thread, Status status) {
     thread.status = status;
-    swapcontext(&thread.context, &model);
+    if (!_setjmp(thread.context)) _longjmp(model, 1);
 }
 
 void begin() {
@@ -102,7 +87,25 @@ void on_signal(int number, siginfo_t* info, void* interrupted) {
     thread->status = alarm ? OUT_OF_TIME : FAULTED;
     const uint64_t stop = STOPPED;
     record(*thread, &stop, 1, pc, frame);
-    setcontext(&model);
+    sigprocmask(SIG_SETMASK, &static_cast<ucontext_t*>(interrupted)->uc_sigmask, nullptr);
+    _longjmp(model, 1);
+}
+
+__attribute__((noinline)) void start(Thread& thread) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {thread.stack, 0, taint::STACK_BYTES};
+    makecontext(&context, begin, 0);
+    thread.started = true;
+    setcontext(&context);
+}
+
+// Threads share one loaded library, and each brings its own copy of that library's globals.
+void bring_globals(Thread& thread) {
+    Globals& globals = *thread.globals;
+    if (globals.holder) memcpy(globals.holder->own_globals, globals.start, globals.bytes);
+    memcpy(globals.start, thread.started ? thread.own_globals : globals.initial, globals.bytes);
+    globals.holder = &thread;
 }
 
 }  // namespace
@@ -122,12 +125,14 @@ void chipless_catch_faults() {
     for (int number : numbers) sigaction(number, &action, nullptr);
 }
 
-Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size_t code_bytes, char* globals,
-                       const char* initial_globals, size_t globals_bytes) {
-    auto* thread = static_cast<Thread*>(calloc(1, sizeof(Thread) + globals_bytes));
+Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size_t code_bytes, Globals* globals) {
+    ticks = 0;
+    auto* thread = static_cast<Thread*>(malloc(sizeof(Thread) + globals->bytes));
     void* mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (!thread || mapping == MAP_FAILED) return nullptr;
     mprotect(mapping, GUARD_BYTES, PROT_NONE);
+    memset(thread, 0, offsetof(Thread, batch));
+    thread->started = thread->entered = 0;
     thread->mapping = static_cast<char*>(mapping);
     thread->stack = thread->mapping + GUARD_BYTES;
     thread->entry = entry;
@@ -135,26 +140,24 @@ Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size
     thread->code = code;
     thread->code_bytes = code_bytes;
     thread->globals = globals;
-    thread->globals_bytes = globals_bytes;
-    thread->own_globals = static_cast<char*>(memcpy(thread + 1, initial_globals, globals_bytes));
-    getcontext(&thread->context);
-    thread->context.uc_stack = {thread->stack, 0, taint::STACK_BYTES};
-    makecontext(&thread->context, begin, 0);
+    thread->own_globals = reinterpret_cast<char*>(thread + 1);
     return thread;
 }
 
-// Threads share one loaded library, and each brings its own copy of that library's globals.
 void chipless_resume(Thread* thread) {
     thread->used = 0;
-    memcpy(thread->globals, thread->own_globals, thread->globals_bytes);
-    taint::enter(thread->stack);
+    if (thread->globals->holder != thread) bring_globals(*thread);
+    if (taint::stack != thread->stack || !thread->started) taint::enter(thread->stack);
     running = thread;
-    swapcontext(&model, &thread->context);
+    if (!_setjmp(model)) {
+        if (thread->started) _longjmp(thread->context, 1);
+        start(*thread);
+    }
     running = nullptr;
-    memcpy(thread->own_globals, thread->globals, thread->globals_bytes);
 }
 
 void chipless_discard(Thread* thread) {
+    if (thread->globals->holder == thread) thread->globals->holder = nullptr;
     munmap(thread->mapping, mapping_bytes());
     free(thread);
 }

@@ -1,14 +1,10 @@
 // For every byte of a memory: who last wrote it, who has read it since, and whether its value was ever defined.
-// shadow.py drives it. Whether two accesses are ordered is decided there, by the clocks.
+// shadow.py and the executors drive it.
 //
 // Bytes with the same history share one State. A granule of 32 bytes is one state id, until an access touches only
 // part of it and splits it into 32 ids. Pages of granules appear on first touch.
-#include <signal.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-namespace {
+#pragma once
+#include "clocks.h"
 
 constexpr uint64_t GRANULE = 32, PAGE_GRANULES = 256;
 constexpr uint32_t SPLIT = 1u << 31, NEVER_WRITTEN = ~0u, NONE = ~0u, MOST_CONFLICTS = 4096;
@@ -16,36 +12,7 @@ enum : uint32_t { UNTOUCHED, FROM_HOST, PERMANENT_STATES };
 // A WRITE ends the history, since it races with whatever it does not follow. SHARED and ATOMIC writes need not follow
 // their like, so they keep the history. Two ATOMIC writes do not conflict at all.
 enum Mode : uint64_t { READ, WRITE, PEEK, SHARED, ATOMIC };
-enum Kind : uint32_t { READ_SINCE, READ_BEFORE, PLAIN, COMBINED };
-
-// Ends the worker as the system does when memory runs out, so that the kernel is not blamed.
-template <class T> T* granted(void* memory) {
-    if (!memory) raise(SIGKILL);
-    return static_cast<T*>(memory);
-}
-
-template <class T> struct List {
-    T* items;
-    uint32_t size, capacity;
-
-    T& operator[](uint32_t index) { return items[index]; }
-    T* begin() { return items; }
-    T* end() { return items + size; }
-    void grow(uint32_t wanted) {
-        if (wanted > capacity) {
-            capacity = 2 * wanted;
-            items = granted<T>(realloc(items, capacity * sizeof(T)));
-        }
-        for (; size < wanted; ++size) items[size] = T{};
-    }
-    void push(T item) { grow(size + 1), items[size - 1] = item; }
-};
-
-template <class T> struct Pool : List<T> {
-    List<uint32_t> vacant;
-
-    uint32_t take() { return vacant.size ? vacant[--vacant.size] : (this->grow(this->size + 1), this->size - 1); }
-};
+enum AccessKind : uint32_t { READ_SINCE, READ_BEFORE, PLAIN, COMBINED };
 
 // Engine 0 is nobody.
 struct Access {
@@ -69,7 +36,8 @@ struct Split {
     uint32_t ids[GRANULE];
 };
 
-struct Engine {
+struct Accessor {
+    const Engine* engine;  // Without it, no conflict counts as ordered.
     uint64_t visit;
     uint32_t conflict;
     bool retired;
@@ -97,17 +65,19 @@ struct Shadow {
     Conflict conflicts[MOST_CONFLICTS];
     Pool<State> states;
     Pool<Split> splits;
-    List<Engine> engines;
+    List<Accessor> engines;
     List<uint32_t> emptied, written;
     List<CensusRow> census;
     List<Run> runs;
     uint64_t visit, first_touches;
+    bool unchecked;  // Then only the writes that are results are recorded, and nothing conflicts or is undefined.
 };
 
 struct Memory {
     Shadow* shadow;
     uint64_t size;
     uint32_t** pages;
+    bool holds_results;
     uint64_t undefined_count;
     Range undefined[];  // At the start, in order.
 };
@@ -116,38 +86,84 @@ struct Request {
     Memory* memory;
     uint64_t mode, address, engine, time, site;
     uint32_t* origins;  // One for each byte, in the order of the layout. Optional, except to PEEK.
-    // Runs of bytes: either `dimensions` (count, stride) pairs, or if that is negative, as many offsets.
-    int64_t run, dimensions, layout[];
 };
+
+// Runs of bytes: either `dimensions` (count, stride) pairs, or if that is negative, as many offsets.
+struct Footprint {
+    int64_t run, dimensions, layout[];
+
+    template <class Visitor> void each_run(uint64_t address, Visitor visit, int64_t dimension = 0) const {
+        if (dimensions <= 0) {
+            if (!dimensions) visit(address);
+            for (int64_t i = 0; i < -dimensions; ++i) visit(address + layout[i]);
+            return;
+        }
+        const int64_t count = layout[2 * dimension], stride = layout[2 * dimension + 1];
+        if (dimension + 1 == dimensions)
+            for (int64_t i = 0; i < count; ++i) visit(address + i * stride);
+        else
+            for (int64_t i = 0; i < count; ++i) each_run(address + i * stride, visit, dimension + 1);
+    }
+};
+
+struct Outcome {
+    uint32_t conflicts;  // How many of the shadow's are this access's.
+    bool unordered;      // Whether the engine's clock fails to cover any of them.
+    bool undefined;
+};
+
+// How many of the first `most` ids are the same as the first.
+inline uint64_t alike(const uint32_t* ids, uint64_t most) {
+    uint64_t count = 0;
+    for (uint32_t __attribute__((vector_size(32))) eight; count + 8 <= most; count += 8) {
+        memcpy(&eight, ids + count, sizeof eight);
+        if (__builtin_reduce_or(eight ^ *ids)) break;
+    }
+    while (count < most && ids[count] == *ids) ++count;
+    return count;
+}
 
 class Visit {
    public:
-    explicit Visit(const Request& request)
-        : request(request), memory(*request.memory), shadow(*memory.shadow), origins(request.origins),
+    Visit(const Request& request, const Footprint& footprint)
+        : request(request), footprint(footprint), memory(*request.memory), shadow(*memory.shadow),
+          origins(request.origins),
           access{uint32_t(request.engine), uint32_t(request.time), uint32_t(request.site),
                  request.mode == READ ? READ_SINCE : request.mode == ATOMIC ? COMBINED : PLAIN} {}
 
-    uint64_t run() {
+    template <bool ONLY_LOOK> __attribute__((noinline)) Outcome run() {
+        if (shadow.unchecked && (ONLY_LOOK || request.mode == READ || request.mode == PEEK || !memory.holds_results))
+            return {};
         ++shadow.visit;
         shadow.written.size = shadow.emptied.size = 0;
         shadow.engines.grow(access.engine + 1);
-        if (request.dimensions >= 0) walk(request.address, 0);
-        for (int64_t i = 0; i < -request.dimensions; ++i) touch(request.address + request.layout[i]);
+        footprint.each_run(request.address, [&](uint64_t at) { ONLY_LOOK ? look(at) : touch(at); });
         // A state can empty and refill within one visit, so it is freed only now.
         for (uint32_t id : shadow.emptied)
             if (State& state = shadow.states[id]; state.bytes == 0) state.bytes = ~0ull, shadow.states.vacant.push(id);
-        return conflicts << 1 | undefined;
+        if (shadow.unchecked) return {};
+        const Engine* engine = shadow.engines[access.engine].engine;
+        bool unordered = false;
+        for (uint32_t i = 0; i < conflicts && !unordered; ++i)
+            unordered = !engine || !engine->follows(shadow.conflicts[i].engine, shadow.conflicts[i].time);
+        return {conflicts, unordered, undefined};
     }
 
    private:
-    void walk(uint64_t address, int64_t dimension) {
-        if (dimension == request.dimensions) return touch(address);
-        const int64_t count = request.layout[2 * dimension], stride = request.layout[2 * dimension + 1];
-        for (int64_t i = 0; i < count; ++i) walk(address + i * stride, dimension + 1);
+    void look(uint64_t at) {
+        for (const uint64_t end = at + footprint.run; at < end;) {
+            const uint64_t index = at / GRANULE % PAGE_GRANULES, left = (end - 1) / GRANULE - at / GRANULE + 1;
+            const uint32_t* ids = page(at) + index;
+            uint64_t next = at + 1;
+            if (*ids & SPLIT) ids = shadow.splits[*ids ^ SPLIT].ids + at % GRANULE;
+            else next = (at / GRANULE + alike(ids, left < PAGE_GRANULES - index ? left : PAGE_GRANULES - index)) * GRANULE;
+            if (shadow.states[*ids].visit != shadow.visit) first_meeting(*ids, at);
+            at = next;
+        }
     }
 
     void touch(uint64_t at) {
-        const uint64_t end = at + request.run;
+        const uint64_t end = at + footprint.run;
         while (at < end) {
             const uint64_t index = at / GRANULE % PAGE_GRANULES, granule_end = at - at % GRANULE + GRANULE;
             uint32_t *granule = page(at) + index, id = *granule;
@@ -157,10 +173,10 @@ class Visit {
                 at = stop;
                 continue;
             }
-            uint64_t count = 1, most = (end - at) / GRANULE;
-            if (most > PAGE_GRANULES - index) most = PAGE_GRANULES - index;
-            while (count < most && granule[count] == id) ++count;
+            const uint64_t most = (end - at) / GRANULE;
+            const uint64_t count = alike(granule, most < PAGE_GRANULES - index ? most : PAGE_GRANULES - index);
             const uint32_t next = change(id, 0, at, count * GRANULE);
+#pragma clang loop interleave(disable) unroll(disable)
             for (uint64_t i = 0; i < count; ++i) granule[i] = next;
             at += count * GRANULE;
         }
@@ -176,7 +192,7 @@ class Visit {
         return shadow.splits[granule ^ SPLIT].ids;
     }
 
-    void touch_bytes(uint32_t& granule, uint64_t at, uint64_t end) {
+    __attribute__((noinline)) void touch_bytes(uint32_t& granule, uint64_t at, uint64_t end) {
         uint32_t* ids = split(granule);
         const bool given = origins && request.mode != PEEK;
         while (at < end) {
@@ -193,7 +209,7 @@ class Visit {
             at += count;
             if (origins) origins += count;
         }
-        if (memcmp(ids, ids + 1, (GRANULE - 1) * sizeof *ids) == 0) {
+        if (alike(ids, GRANULE) == GRANULE) {
             shadow.splits.vacant.push(granule ^ SPLIT);
             granule = *ids;
         }
@@ -247,7 +263,7 @@ class Visit {
     void note(Access earlier, uint64_t at) {
         if (!(earlier.wrote() || access.wrote()) || (earlier.kind == COMBINED && access.kind == COMBINED)) return;
         if (!earlier.engine || (earlier.engine == access.engine && earlier.time == access.time)) return;
-        Engine& engine = shadow.engines[earlier.engine];
+        Accessor& engine = shadow.engines[earlier.engine];
         if (engine.visit != shadow.visit) {
             if (conflicts == MOST_CONFLICTS) return;
             engine.visit = shadow.visit;
@@ -281,7 +297,7 @@ class Visit {
         return granules;
     }
 
-    void start_page(uint32_t* granules, uint64_t start) {
+    __attribute__((noinline)) void start_page(uint32_t* granules, uint64_t start) {
         for (uint64_t i = 0; i < PAGE_GRANULES; ++i) granules[i] = FROM_HOST;
         const uint64_t stop = start + GRANULE * PAGE_GRANULES;
         uint64_t index = 0;
@@ -295,125 +311,31 @@ class Visit {
             const uint64_t end = range.stop < stop ? range.stop : stop;
             for (uint64_t at = range.start > start ? range.start : start; at < end;) {
                 uint32_t& granule = granules[(at - start) / GRANULE];
-                if (at % GRANULE == 0 && end - at >= GRANULE) granule = UNTOUCHED, at += GRANULE;
+                const uint64_t whole = at % GRANULE ? 0 : (end - at) / GRANULE;
+                for (uint64_t i = 0; i < whole; ++i) (&granule)[i] = UNTOUCHED;
+                if (whole) at += whole * GRANULE;
                 else split(granule)[at++ % GRANULE] = UNTOUCHED;
             }
         }
     }
 
-    const Request& request;
+    const Request request;
+    const Footprint& footprint;
     Memory& memory;
     Shadow& shadow;
     uint32_t* origins;
     const Access access;
-    uint64_t conflicts = 0;
+    uint32_t conflicts = 0;
     bool undefined = false;
 };
 
-uint64_t page_count(uint64_t size) { return size / GRANULE / PAGE_GRANULES + 1; }
-
-// Calls `visit(state id, address, bytes)` for all that was ever touched, in address order.
-template <class Visitor> void scan(Memory& memory, Visitor visit) {
-    for (uint64_t page = 0; page < page_count(memory.size); ++page)
-        for (uint64_t index = 0; memory.pages[page] && index < PAGE_GRANULES; ++index) {
-            const uint64_t at = (page * PAGE_GRANULES + index) * GRANULE;
-            const uint32_t id = memory.pages[page][index];
-            if (!(id & SPLIT)) visit(id, at, GRANULE);
-            else for (uint64_t byte = 0; byte < GRANULE; ++byte) visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
-        }
+// Records an access. Recording a read twice is the same as once, so whoever is unsure of its outcome may repeat it.
+inline Outcome visit(Memory* memory, Mode mode, uint64_t address, const Footprint* footprint, const Engine& engine,
+                     uint32_t site) {
+    return Visit({memory, mode, address, engine.id, engine.time, site, nullptr}, *footprint).run<false>();
 }
 
-}  // namespace
-
-extern "C" {
-
-Shadow* shadow_create() {
-    auto* shadow = granted<Shadow>(calloc(1, sizeof(Shadow)));
-    shadow->states.grow(PERMANENT_STATES);
-    shadow->states[UNTOUCHED].origin = NEVER_WRITTEN;
-    return shadow;
+// What `visit` would return, with no record.
+inline Outcome foresee(Memory* memory, Mode mode, uint64_t address, const Footprint* footprint, const Engine& engine) {
+    return Visit({memory, mode, address, engine.id, engine.time, 0, nullptr}, *footprint).run<true>();
 }
-
-Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count) {
-    auto* memory = granted<Memory>(malloc(sizeof(Memory) + count * sizeof(Range)));
-    memory->shadow = shadow, memory->size = size, memory->undefined_count = count;
-    memory->pages = granted<uint32_t*>(calloc(page_count(size), sizeof(uint32_t*)));
-    memcpy(memory->undefined, undefined, count * sizeof(Range));
-    return memory;
-}
-
-void shadow_remove(Memory* memory) {
-    Shadow& shadow = *memory->shadow;
-    scan(*memory, [&](uint32_t id, uint64_t, uint64_t bytes) {
-        if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.states.vacant.push(id);
-    });
-    for (uint64_t page = 0; page < page_count(memory->size); ++page) {
-        for (uint64_t index = 0; memory->pages[page] && index < PAGE_GRANULES; ++index)
-            if (uint32_t id = memory->pages[page][index]; id & SPLIT) shadow.splits.vacant.push(id ^ SPLIT);
-        free(memory->pages[page]);
-    }
-    free(memory->pages);
-    free(memory);
-}
-
-void shadow_retire(Shadow* shadow, uint64_t engine) {
-    shadow->engines.grow(engine + 1);
-    shadow->engines[engine].retired = true;
-}
-
-// How many bytes have been read for the first time, plus how many written.
-uint64_t shadow_first_touches(Shadow* shadow) { return shadow->first_touches; }
-
-// Returns twice the number of conflicts, plus 1 if any byte was undefined.
-uint64_t shadow_visit(const Request* request) { return Visit(*request).run(); }
-
-// One row for each state that an engine wrote. The rows last until the next call.
-CensusRow* shadow_census(Memory* memory, uint64_t* count) {
-    Shadow& shadow = *memory->shadow;
-    ++shadow.visit;
-    shadow.census.size = 0;
-    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
-        State& state = shadow.states[id];
-        if (!state.write.engine) return;
-        if (state.visit != shadow.visit) {
-            state.visit = shadow.visit;
-            state.census_row = shadow.census.size;
-            Access write = state.write, read = {};
-            for (Access other : state.others)
-                if (other.kind == READ_SINCE && !read.engine) read = other;
-            shadow.census.push({write.engine, write.time, write.site, read.engine, read.site, state.origin, at, 0});
-        }
-        shadow.census[state.census_row].bytes += bytes;
-    });
-    *count = shadow.census.size;
-    return shadow.census.items;
-}
-
-// The stretches of bytes that one engine last wrote from one site, and with `reads` those that were only read. They
-// last until the next call.
-Run* shadow_runs(Memory* memory, uint64_t reads, uint64_t* count) {
-    enum : uint64_t { ONLY_READ, ONLY_ATOMIC, WRITTEN };
-    List<Run>& runs = memory->shadow->runs;
-    runs.size = 0;
-    uint32_t known = NONE;
-    Run run = {};
-    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
-        if (State& state = memory->shadow->states[id]; id != known) {
-            const Access by = state.write.engine || !reads || !state.others.size ? state.write : state.others[0];
-            run = {0, 0, by.engine, by.site, by.wrote() ? WRITTEN : ONLY_READ, by.wrote() && state.origin};
-            bool atomic = by.kind == COMBINED;
-            for (Access other : state.others) atomic &= other.kind == COMBINED;
-            if (atomic) run.use = ONLY_ATOMIC;
-            known = id;
-        }
-        Run* last = runs.size ? &runs[runs.size - 1] : nullptr;
-        run.start = at, run.stop = at + bytes;
-        const bool same = last && last->engine == run.engine && last->site == run.site && last->use == run.use;
-        if (same && last->stop == at && last->undefined == run.undefined) last->stop += bytes;
-        else if (run.engine) runs.push(run);
-    });
-    *count = runs.size;
-    return runs.items;
-}
-
-}  // extern "C"

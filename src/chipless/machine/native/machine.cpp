@@ -1,0 +1,182 @@
+// What Python calls of the shadow memory, the clocks, the timeline's record and the table of plans.
+#include "plans.h"
+#include "shadow.h"
+#include "timeline.h"
+
+namespace {
+
+uint64_t page_count(uint64_t size) { return size / GRANULE / PAGE_GRANULES + 1; }
+
+// Calls `visit(state id, address, bytes)` for all that was ever touched, in address order.
+template <class Visitor> void scan(Memory& memory, Visitor visit) {
+    for (uint64_t page = 0; page < page_count(memory.size); ++page)
+        for (uint64_t index = 0, count; memory.pages[page] && index < PAGE_GRANULES; index += count) {
+            const uint64_t at = (page * PAGE_GRANULES + index) * GRANULE;
+            const uint32_t id = memory.pages[page][index];
+            count = alike(memory.pages[page] + index, PAGE_GRANULES - index);
+            if (!(id & SPLIT)) visit(id, at, count * GRANULE);
+            else for (uint64_t byte = 0; byte < GRANULE; ++byte) visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
+        }
+}
+
+}  // namespace
+
+extern "C" {
+
+Shadow* shadow_create(bool unchecked) {
+    auto* shadow = zeroed<Shadow>();
+    shadow->unchecked = unchecked;
+    shadow->states.grow(PERMANENT_STATES);
+    shadow->states[UNTOUCHED].origin = NEVER_WRITTEN;
+    return shadow;
+}
+
+Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count, bool holds_results) {
+    auto* memory = granted<Memory>(malloc(sizeof(Memory) + count * sizeof(Range)));
+    memory->shadow = shadow, memory->size = size, memory->undefined_count = count;
+    memory->holds_results = holds_results;
+    memory->pages = zeroed<uint32_t*>(page_count(size));
+    memcpy(memory->undefined, undefined, count * sizeof(Range));
+    return memory;
+}
+
+void shadow_remove(Memory* memory) {
+    Shadow& shadow = *memory->shadow;
+    scan(*memory, [&](uint32_t id, uint64_t, uint64_t bytes) {
+        if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.states.vacant.push(id);
+    });
+    for (uint64_t page = 0; page < page_count(memory->size); ++page) {
+        for (uint64_t index = 0; memory->pages[page] && index < PAGE_GRANULES; ++index)
+            if (uint32_t id = memory->pages[page][index]; id & SPLIT) shadow.splits.vacant.push(id ^ SPLIT);
+        free(memory->pages[page]);
+    }
+    free(memory->pages);
+    free(memory);
+}
+
+void shadow_retire(Shadow* shadow, uint64_t engine) {
+    shadow->engines.grow(engine + 1);
+    shadow->engines[engine].retired = true;
+}
+
+// How many bytes have been read for the first time, plus how many written.
+uint64_t shadow_first_touches(Shadow* shadow) { return shadow->first_touches; }
+
+// A request is followed by its footprint. Returns four times the number of conflicts, plus 2 if any is unordered, plus
+// 1 if any byte was undefined.
+uint64_t shadow_visit(const Request* request) {
+    const Outcome outcome = Visit(*request, *reinterpret_cast<const Footprint*>(request + 1)).run<false>();
+    return outcome.conflicts << 2 | outcome.unordered << 1 | outcome.undefined;
+}
+
+Engine* shadow_add_engine(Shadow* shadow, uint32_t id, uint32_t in_order) {
+    Engine* engine = zeroed<Engine>();
+    engine->id = id, engine->in_order = in_order;
+    shadow->engines.grow(id + 1);
+    shadow->engines[id].engine = engine;
+    return engine;
+}
+
+// One row for each state that an engine wrote. The rows last until the next call.
+CensusRow* shadow_census(Memory* memory, uint64_t* count) {
+    Shadow& shadow = *memory->shadow;
+    ++shadow.visit;
+    shadow.census.size = 0;
+    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
+        State& state = shadow.states[id];
+        if (!state.write.engine) return;
+        if (state.visit != shadow.visit) {
+            state.visit = shadow.visit;
+            state.census_row = shadow.census.size;
+            Access write = state.write, read = {};
+            for (Access other : state.others)
+                if (other.kind == READ_SINCE && !read.engine) read = other;
+            shadow.census.push({write.engine, write.time, write.site, read.engine, read.site, state.origin, at, 0});
+        }
+        shadow.census[state.census_row].bytes += bytes;
+    });
+    *count = shadow.census.size;
+    return shadow.census.items;
+}
+
+// The stretches of bytes that one engine last wrote from one site, and with `reads` those that were only read. They
+// last until the next call.
+Run* shadow_runs(Memory* memory, uint64_t reads, uint64_t* count) {
+    enum : uint64_t { ONLY_READ, ONLY_ATOMIC, WRITTEN };
+    List<Run>& runs = memory->shadow->runs;
+    runs.size = 0;
+    uint32_t known = NONE;
+    Run run = {};
+    scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
+        if (State& state = memory->shadow->states[id]; id != known) {
+            const Access by = state.write.engine || !reads || !state.others.size ? state.write : state.others[0];
+            run = {0, 0, by.engine, by.site, by.wrote() ? WRITTEN : ONLY_READ, by.wrote() && state.origin};
+            bool atomic = by.kind == COMBINED;
+            for (Access other : state.others) atomic &= other.kind == COMBINED;
+            if (atomic) run.use = ONLY_ATOMIC;
+            known = id;
+        }
+        Run* last = runs.size ? &runs[runs.size - 1] : nullptr;
+        run.start = at, run.stop = at + bytes;
+        const bool same = last && last->engine == run.engine && last->site == run.site && last->use == run.use;
+        if (same && last->stop == at && last->undefined == run.undefined) last->stop += bytes;
+        else if (run.engine) runs.push(run);
+    });
+    *count = runs.size;
+    return runs.items;
+}
+
+Clock* clock_make() { return Clock::make(); }
+void clock_discard(Clock* clock) { clock->discard(); }
+void clock_clear(Clock* clock) { clock->clear(); }
+uint64_t clock_at(const Clock* clock, uint32_t engine) { return clock->at(engine); }
+void clock_advance(Clock* clock, uint32_t engine, uint32_t time) { clock->advance(engine, time); }
+void clock_merge(Clock* clock, const Clock* proof) { clock->merge(*proof); }
+void clock_take_marks(Clock* clock, const Clock* other) { clock->marks.size = 0, clock->marks.append(other->marks); }
+
+Clock* clock_including(const Clock* clock, uint32_t engine, uint32_t time) {
+    Clock* copy = clock->copy();
+    copy->advance(engine, time);
+    return copy;
+}
+
+// Gathers all of its times in one array, which the caller may change.
+uint32_t* clock_spread(Clock* clock, uint64_t* width) {
+    clock->fold();
+    *width = clock->far->size;
+    return clock->far->times;
+}
+
+void engine_settle(Engine* engine) { engine->settle(); }
+Clock* engine_release(const Engine* engine) { return engine->release(); }
+
+Timeline* timeline_create(uint32_t most) {
+    Timeline* timeline = zeroed<Timeline>();
+    timeline->most = most;
+    return timeline;
+}
+
+uint64_t timeline_add_track(Timeline* timeline, Engine* engine) { return timeline->add_track(*engine); }
+
+uint64_t timeline_record(Timeline* timeline, Engine* engine, int32_t kind, int32_t issuer) {
+    return timeline->record(*engine, kind, issuer);
+}
+
+void timeline_transfer(Timeline* timeline, int64_t operation, int64_t address, int64_t footprint, int64_t writes) {
+    timeline->transfer({operation, address, footprint, writes});
+}
+
+Plans* plans_create(uint64_t warm_up, uint32_t patience) {
+    Plans* plans = zeroed<Plans>();
+    plans->warm_up = warm_up, plans->patience = patience;
+    return plans;
+}
+
+Form* plans_form(Plans* plans, const Record* record) { return plans->form_of(*record); }
+
+void plans_add(Plans* plans, const Record* record, const uint64_t* masks, uint32_t reads, const uint32_t* states,
+               const void* plan) {
+    plans->add(*record, masks, reads, states, plan);
+}
+
+}  // extern "C"
