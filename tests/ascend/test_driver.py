@@ -27,10 +27,11 @@ template <class T> __global__ __aicore__ void scale(__gm__ T* x, Step step, bool
 
 extern "C" __global__ __aicore__ void put(__gm__ float* x, float value, Step step) { x[step.count] = value + OFFSET; }
 
-__global__ __aicore__ void idle() {}
+struct Where { __gm__ float* x; };
+__global__ __aicore__ void idle(Where) {}
 
 void scale_all(float* x, bool ordered, aclrtStream stream) {
-    if (ordered) idle<<<1, nullptr, stream>>>();
+    if (ordered) idle<<<1, nullptr, stream>>>(Where{x});
     scale<<<2, nullptr, stream>>>(x, Step{64, 3}, ordered);
 }
 """
@@ -65,10 +66,18 @@ int main(int, char** words) {
     aclrtMemcpy(first, sizeof values, values, sizeof values, ACL_MEMCPY_HOST_TO_DEVICE);
     if (!asked("unwritten")) aclrtMemcpy(x, sizeof values, first, sizeof values, ACL_MEMCPY_DEVICE_TO_DEVICE);
     if (asked("freed")) aclrtFree(x);
+    aclrtEvent start, end;
+    aclrtCreateEvent(&start), aclrtCreateEvent(&end);
+    if (asked("events")) aclrtRecordEvent(start, stream);
     for (int pass = 0; pass < 2; ++pass) scale_all(x, !asked("race"), stream);
+    aclrtRecordEvent(end, stream);
     struct { int count; float factor; } step = {asked("overrun") ? 136 : asked("padding") ? 135 : 1, 0};
     ACLRT_LAUNCH_KERNEL(put)(1, stream, x, 7, &step);
     aclrtSynchronizeStream(stream);
+    if (asked("events") || asked("unrecorded")) {
+        float milliseconds = 0;
+        return aclrtEventElapsedTime(&milliseconds, start, end) ? 4 : !printf("%f", milliseconds * 1000);
+    }
     aclrtMemcpy(values, sizeof values, x, sizeof values, ACL_MEMCPY_DEVICE_TO_HOST);
     printf("%g %g %g\\n", values[1], values[2], values[127]);
     return asked("own status") ? 9 : 0;
@@ -131,6 +140,15 @@ def test_each_launch_prints_its_estimate_when_asked(folder, monkeypatch):
     launches = re.findall(r"^chipless: (\w+).* on (\d) blocks?: estimated time: [\d.]+ ", done.stderr, re.MULTILINE)
     assert launches == [("idle", "1"), ("scale", "2")] * 2 + [("put", "1")], done.stderr
     assert (done.returncode, done.stdout) == (0, "9 18 1143\n")
+
+
+def test_the_time_between_two_events_is_the_estimate_of_the_launches_between_them(folder, monkeypatch):
+    between = float(run(folder, "events").stdout)
+    monkeypatch.setenv("CHIPLESS_TIMING", "1")
+    *estimates, _ = map(float, re.findall(r"estimated time: ([\d.]+) us", run(folder, "padding").stderr))
+    assert between == pytest.approx(sum(estimates), abs=0.03) and between > 0
+    refused = run(folder, "unrecorded")
+    assert refused.returncode and "an event has not been recorded" in refused.stderr
 
 
 def test_a_build_system_is_told_what_the_object_depends_on(folder):

@@ -8,6 +8,7 @@ from findings import summary, under_shuffles
 
 import chipless
 from chipless.ascend.host import library
+from chipless.ascend.host.cc import tiling_library
 
 COMPILER = r"""
 template <class T, T... values> struct List { static constexpr int length = sizeof...(values); };
@@ -46,18 +47,39 @@ __global__ __aicore__ void kernel(__gm__ int* out, __gm__ float* x, bool later_c
         *out++ = conv_f322s32f(value), *out++ = conv_f322f16o(value + 2048);
     }
 }
+
+__global__ __aicore__ void declared(__gm__ int16_t* x) {
+    __ubuf__ uint16_t lists[2][16];
+    __ubuf__ int16_t square[256];
+    __ubuf__ int16_t transposed[256];
+    for (int row = 0; row < 16; ++row)
+        lists[0][row] = uint64_t(transposed) / 32 + row, lists[1][row] = uint64_t(square) / 32 + 15 - row;
+    copy_gm_to_ubuf(square, x, 0, 1, sizeof square / 32, 0, 0);
+    pipe_barrier(PIPE_ALL);
+    for (int each = 0; each < 4; ++each) vld_va_reg(ub_addr8_t(each), lists[each / 2], vpart_t(each % 2));
+    scatter_vnchwconv_b16(VA0, VA2, 1, 0, 0);
+    pipe_barrier(PIPE_ALL);
+    copy_ubuf_to_gm(x, transposed, 0, 1, 16, 0, 0);
+}
 """
+
+
+def test_arrays_declared_in_ub_lie_apart_and_can_list_the_blocks_of_a_transpose(build):
+    x = np.arange(256, dtype=np.int16).reshape(16, 16)
+    expected = x[::-1].T.copy()
+    build(COMPILER, "declared").launch(x, check="strict")
+    np.testing.assert_array_equal(x, expected)
 
 
 def test_what_the_headers_expect_of_the_compiler_and_the_chip(build):
     x, out = np.ones(128, np.float32), chipless.empty(28, np.int32)
     x[:4], x[100] = [0.5, 2, 3.5, -2.5], 9
-    build(COMPILER).launch(out, x, False, check="strict")
+    build(COMPILER, "kernel").launch(out, x, False, check="strict")
     assert out[:5].tolist() == [3, ord(","), ord("n"), 7, -1]
     assert (*out[5:7].view(np.float32), out[7]) == (x.sum(), 9, 100)
     rounded = [np.rint(x[:4]), [1, 2, 4, -3], np.ceil(x[:4]), np.floor(x[:4]), [2050, 2050, 2050, 2045]]
     np.testing.assert_array_equal(out[8:].reshape(4, 5).T, rounded)
-    assert summary(build(COMPILER).launch(out, x, True, check=False)) == [("unsupported", "later_chip")]
+    assert summary(build(COMPILER, "kernel").launch(out, x, True, check=False)) == [("unsupported", "later_chip")]
 
 
 @pytest.fixture
@@ -81,6 +103,31 @@ def test_the_library_is_found_from_its_root_its_header_folders_or_the_environmen
 def test_a_release_whose_queues_cannot_be_followed_is_refused(build, installation):
     with pytest.raises(chipless.InputError, match="defines no TPipe::Reset"):
         build('#include "kernel_operator.h"\n__global__ __aicore__ void kernel() {}', include=installation)
+
+
+@pytest.mark.parametrize("text", ["constexpr int LENGTH = 3;", "#define LENGTH 3", "#pragma pack(1)\n#define LENGTH 2"])
+def test_precompiled_headers_still_see_what_comes_before_them(build, installation, text):
+    (installation / "include/kernel_operator.h").write_text("struct Row { char first; short rest[LENGTH]; };\n")
+    out = np.zeros(1, np.int32)
+    kernel = "__global__ __aicore__ void kernel(__gm__ int* out) { *out = sizeof(Row); }"
+    build(f'{text}\n#include "kernel_operator.h"\n{kernel}', include=installation).launch(out)
+    assert out[0] == (5 if "pack" in text else 8)
+
+
+def test_a_link_gets_the_sources_of_the_tiling_functions_that_it_lacks(installation):
+    sources = {
+        "math/exp.cpp": "void GetExpSize(\n    int count)\n{}",
+        "math/sum.cpp": "void GetExpSize(int);\nint GetSumSize() {\n    GetExpSize(1);\n}",
+        "matmul/tiling.cpp": "Tiling::~Tiling() {}",
+        "matmul/steps.cpp": "",
+        "matmul/steps.h": "",
+    }
+    for name, text in sources.items():
+        (path := installation / "impl/adv_api/tiling" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    symbols = ("AscendC::GetExpSize(int)", "vtable for matmul_tiling::Tiling", "main")
+    found = tiling_library.sources_for(installation, "".join(f"error: undefined symbol: {each}\n" for each in symbols))
+    assert {path.stem for path in found} == {"exp", "tiling", "steps"}
 
 
 MATMUL = r"""

@@ -42,7 +42,9 @@ extern "C" __global__ __aicore__ void scale_rows(GM_ADDR y, GM_ADDR workspace, G
     __gm__ DTYPE_Y* out = (__gm__ DTYPE_Y*)y;
     __gm__ uint8_t* user = GetUserWorkspace(workspace);
     if (unlikely(user != workspace)) return;
-    user[0] = 7;
+#ifndef CHIP
+    user[0] = MARK;
+#endif
     if (TILING_KEY_IS(10)) {
 #if TILING_KEY_VAR == 10 && ORIG_DTYPE_Y == DT_INT32
         GET_TILING_DATA_MEMBER(ScaleTiling, part, part, tiling);
@@ -66,7 +68,8 @@ def load(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scale_rows")
     for name, text in {
         "op_host/scale_rows_tiling.h": HOST,
-        "op_host/CMakeLists.txt": "# --cce-auto-sync=on\nadd_ops_compile_options(OPTIONS --cce-auto-sync=off)\n",
+        "op_host/CMakeLists.txt": "# --cce-auto-sync=on\nadd_ops_compile_options(OPTIONS --cce-auto-sync=off -DMARK=7 -DCHIP=2)\n",
+        "CMakeLists.txt": "add_ops_compile_options(OPTIONS -DMARK=7 -DCHIP=5)  # -DMARK=8\n",
         "op_kernel/scale_rows.cpp": KERNEL,
     }.items():
         (folder / name).parent.mkdir(exist_ok=True)

@@ -149,3 +149,31 @@ def test_data_that_follows_its_signal_or_a_count_that_is_one_short_is_a_race(exc
 
 def test_a_loop_that_copies_a_word_a_fixed_number_of_times_waits_for_nothing(exchange):
     assert FLAG_RACE in exchange(COUNTER, 2)[0]
+
+
+BARRIER = """
+__global__ __aicore__ void meet(__gm__ int* counts, __gm__ int* data, int awaited) {
+    __ubuf__ int ones[64];
+    vector_dup(ones, 1, 1, 1, 1, 8, 8);
+    pipe_barrier(PIPE_ALL);
+    if (block_idx < 2) {
+        copy_ubuf_to_gm(data + 16 * block_idx, ones, 0, 1, 1, 0, 0);  // @send
+        pipe_barrier(PIPE_ALL);
+        set_atomic_s32(), set_atomic_add();
+        copy_ubuf_to_gm(counts, ones, 0, 3, 1, 0, 15);
+        set_atomic_none();
+    } else {
+        __gm__ int* count = counts + 128 * (block_idx - 2);
+        do dcci(count, SINGLE_CACHE_LINE);
+        while (*count < awaited);
+        copy_gm_to_ubuf(ones, data, 0, 1, 4, 0, 0);  // @receive
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(("awaited", "found"), [(2, []), (1, [DATA_RACE])])
+def test_one_atomic_copy_counts_an_arrival_for_each_waiting_core(build, awaited, found):
+    kernel = build(BARRIER, auto_sync=True)
+    report = kernel.launch(np.zeros(384, np.int32), np.zeros(32, np.int32), awaited, blocks=5, check=False)
+    assert [each for each in summary(report) if "send" in each[1] or not found] == found

@@ -68,6 +68,9 @@ FIXPIPE_BUFFER = Space("FB", "__fbuf__", 8, CoreKind.CUBE, 2 * KB, 128)
 SPACES = {space.number: space for space in (GM, UB, L1, L0A, L0B, L0C, BIAS_TABLE, FIXPIPE_BUFFER)}
 COMPARE_MASK = Space("CMPMASK", "", 9, CoreKind.VECTOR, 16, 1, Documented("Ascend C API reference, Compare"))
 """A register that no pointer reaches. As a memory, it is checked for races and never-written bits like any other."""
+SPARSE_INDICES = Space(
+    "L0B's indices", "", 11, CoreKind.CUBE, L0B.size // 4, 128, Documented("Ascend C API reference, LoadDataWithSparse")
+)
 
 
 @dataclass(frozen=True)

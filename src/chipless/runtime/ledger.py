@@ -15,7 +15,7 @@ from chipless.runtime.host_lines import HostCall
 _STOPPING = (Kind.CRASH, Kind.TIMEOUT, Kind.DEADLOCK, Kind.UNSUPPORTED)
 
 Listener = Callable[[str, list[Finding]], None]
-"""Is given a heading, which may be empty, and findings whose causes are new."""
+"""Is given a heading, which may be empty, and findings or advice whose causes are new."""
 
 
 class Ledger:
@@ -25,6 +25,7 @@ class Ledger:
         self.launches = self.unchecked = 0
         self._listener, self._waivers, self._only = listener, waivers, only
         self._findings: dict[Hashable, Finding] = {}
+        self._advice: dict[Hashable, Finding] = {}
         self._approximate: dict[str, None] = {}
         self._lock = threading.RLock()
 
@@ -50,6 +51,7 @@ class Ledger:
             entered = self._enter(
                 [(each, replace(each, locations=each.locations + launched)) for each in findings], heading
             )
+            self._advise(report.advice if checked else [], heading)
         return [replace(each, waiver=found.waiver) for each, found in zip(findings, entered, strict=True)]
 
     def add(self, findings: Iterable[Finding]) -> list[Finding]:
@@ -63,6 +65,7 @@ class Ledger:
             return Report(
                 findings=[each for each in findings if not each.waiver],
                 waived=[each for each in findings if each.waiver],
+                advice=list(self._advice.values()),
                 approximate=list(self._approximate),
             )
 
@@ -82,6 +85,17 @@ class Ledger:
         if new:
             self._listener(heading, new)
         return entered
+
+    def _advise(self, advice: list[Finding], heading: str) -> None:
+        """Each cause is told once. A waiver drops it, since advice fails nothing."""
+        new = {
+            _cause(each): each
+            for each in advice
+            if _cause(each) not in self._advice and not with_waiver(each, self._waivers).waiver
+        }
+        if new and len(self._advice) < MOST_FINDINGS:
+            self._advice |= new
+            self._listener(heading, list(new.values()))
 
     def _has_rule_of(self, finding: Finding) -> bool:
         """Past the limit, one of every rule is still kept."""

@@ -13,7 +13,8 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from chipless.report import Error, Finding
+from chipless.report import Error, Finding, summaries
+from chipless.report.rules import RULES
 from chipless.report.text import printable
 from chipless.runtime import keeper, protocol
 from chipless.runtime.ledger import Ledger
@@ -109,5 +110,7 @@ def _print(heading: str, findings: list[Finding]) -> None:
 
 def news(heading: str, findings: list[Finding]) -> str:
     """The text for findings that have just come in."""
-    paragraphs = "".join(f"{finding}\n\n" for finding in findings if not finding.waiver)
+    advising = {name for name, rule in RULES.items() if rule.advice}
+    told = (summaries.advice(each) if each.rule in advising else each for each in findings if not each.waiver)
+    paragraphs = "".join(f"{each}\n\n" for each in told)
     return f"chipless: {printable(heading)}\n" * bool(heading and paragraphs) + paragraphs

@@ -12,7 +12,7 @@
 namespace chipless {
 namespace {
 
-enum AclCode : uint32_t { BUNDLE = FIRST_OWN, LAUNCH, CORES, FINISH };
+enum AclCode : uint32_t { BUNDLE = FIRST_OWN, LAUNCH, CORES, FINISH, ELAPSED };
 constexpr uint64_t BLOCK = 32;
 
 void* signal_area;
@@ -161,6 +161,7 @@ aclError aclrtDestroyStream(aclrtStream stream) {
 }
 
 aclError aclrtCreateEvent(aclrtEvent* event) { return fetch(HERE, event, {CREATE_EVENT}); }
+aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t) { return fetch(HERE, event, {CREATE_EVENT}); }
 aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t) { return fetch(HERE, event, {CREATE_EVENT}); }
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
     return call(HERE, {RECORD_EVENT, {uint64_t(event), handle_of(stream)}});
@@ -172,6 +173,12 @@ aclError aclrtSynchronizeEvent(aclrtEvent event) { return call(HERE, {WAIT_FOR_E
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
     return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), THE_HOST}})
         ?: give(HERE, status, ACL_EVENT_RECORDED_STATUS_COMPLETE);
+}
+// The sum of the estimates of the launches between the two, in milliseconds.
+aclError aclrtEventElapsedTime(float* time, aclrtEvent start, aclrtEvent end) {
+    Reply reply;
+    return call(HERE, {ELAPSED, {uint64_t(start), uint64_t(end)}}, reply)
+        ?: give(HERE, time, (double(reply.values[0]) - double(reply.values[1])) / 1e6);
 }
 aclError aclrtDestroyEvent(aclrtEvent event) {
     return event ? call(HERE, {DESTROY_EVENT, {uint64_t(event)}}) : ACL_ERROR_INVALID_PARAM;

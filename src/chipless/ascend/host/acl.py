@@ -41,7 +41,7 @@ _DEFAULTS = {"chip": "910B3", "strict": False, "timeout": "auto"}
 
 
 class AclCode(IntEnum):
-    BUNDLE, LAUNCH, CORES, FINISH = range(Code.FIRST_OWN, Code.FIRST_OWN + 4)
+    BUNDLE, LAUNCH, CORES, FINISH, ELAPSED = range(Code.FIRST_OWN, Code.FIRST_OWN + 5)
 
 
 class AclService(Service):
@@ -65,6 +65,9 @@ class AclSession(DeviceSession):
         self._folder = tempfile.TemporaryDirectory(dir=run_.folder, ignore_cleanup_errors=True)
         self._manifests: dict[int, dict[str, Any]] = {}
         self._libraries: launcher.Libraries | None = None
+        self._microseconds = 0.0
+        """The estimates of all launches since the first event was recorded."""
+        self._recorded_at: dict[int, float] = {}
 
     def close(self) -> None:
         self._folder.cleanup()
@@ -86,6 +89,15 @@ class AclSession(DeviceSession):
             case AclCode.CORES:
                 chip = CHIPS[self._settings["chip"]]
                 return Reply(values=(chip.vector_cores if first else chip.cube_cores, 0))
+            case Code.RECORD_EVENT:
+                self._recorded_at[first] = self._microseconds
+            case Code.DESTROY_EVENT:
+                self._recorded_at.pop(first, None)
+            case AclCode.ELAPSED:
+                if not {first, second} <= self._recorded_at.keys():
+                    raise self.bad_call(request.call, "an event has not been recorded")
+                nanoseconds = round((self._recorded_at[second] - self._recorded_at[first]) * 1000)
+                return Reply(values=(max(nanoseconds, 0), max(-nanoseconds, 0)))
             case AclCode.FINISH:
                 # Under `chipless run`, errors set the run's status, so that a failure does not stop the next program.
                 strict, alone = self._settings["strict"], first
@@ -121,12 +133,13 @@ class AclSession(DeviceSession):
                 blocks=blocks,
                 words=[kernel["entry"].to_bytes(8, "little"), *words],
                 auto_sync=self._manifests[bundle]["auto_sync"],
-                timed=bool(os.environ.get(TIMING)),
+                timed=bool(os.environ.get(TIMING) or self._recorded_at),
             )
             memory = self.device.arena.file
             outcome = launcher.in_worker(run, job, job.options, memory, find, lambda: require_waiting(self._connection))
-            outcome.report.timing = job.timing(outcome)
-            if timing := outcome.report.timing:
+            timing = outcome.report.timing = job.timing(outcome)
+            self._microseconds += timing.microseconds if timing else 0
+            if timing and os.environ.get(TIMING):
                 print(
                     f"chipless: {build.name} on {counted(blocks, 'block')}: {headline(timing)}",
                     file=sys.stderr,

@@ -28,7 +28,7 @@ _PARTS_OF_SUBSET = (
     *library.ENTRANCES[1:],
     *("kernel_tensor.h", "kernel_tpipe.h", "kernel_common.h", "kernel_utils.h", "kernel_operator_intf.h"),
 )
-_RUNTIME_HEADERS = ("acl/acl.h", "acl/acl_rt.h", "runtime/rt.h", "runtime/rt_ffts.h")
+_RUNTIME_HEADERS = ("acl/acl.h", "acl/acl_base.h", "acl/acl_rt.h", "runtime/rt.h", "runtime/rt_ffts.h")
 _NAMES_THE_CUBE = re.compile(
     r"\b(?:Mmad\w*|Fixpipe|LoadData\w*|MatmulImpl|KfcCommClient|MatmulType|mad|asc_mmad\w*)\s*[(<]"
 )

@@ -109,10 +109,12 @@ def load(
     if name is not None and not (isinstance(name, str) and _KERNEL_NAME.fullmatch(name)):
         raise InputError(f'{name!r} is not the name of a kernel, such as "add" or "add<float, 64>"')
     checked = Source.checked(source, include, defines)
+    defines = operators.build_macros(checked.path) | dict(checked.defines)
     if tiling_key is not None:
         if not isinstance(tiling_key, numbers.Integral) or not 0 <= tiling_key < 1 << 64:
             raise InputError(f"tiling_key must be an integer that is not negative, not {tiling_key!r}")
-        checked = Source.checked(source, checked.include, {**(defines or {}), "TILING_KEY_VAR": f"{tiling_key:d}UL"})
+        defines = {**defines, "TILING_KEY_VAR": f"{tiling_key:d}UL"}
+    checked = Source.checked(source, checked.include, defines)
     recipe = Recipe(checked, name, None if cores is None else choice("cores", cores, _CORES))
     chosen_chip = choice("chip", chip, CHIPS)
     auto_sync = operators.auto_sync(checked.path) if auto_sync is None else _checked_auto_sync(auto_sync)

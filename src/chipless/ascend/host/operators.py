@@ -22,7 +22,9 @@ _DEFAULT_STRUCT = "the_struct_given_to_REGISTER_TILING_DEFAULT"
 _REGISTERED = re.compile(r'::chipless::Registers<([^;]*?)>::(?:as_default|for_key\(\s*"([^;]*)"\s*\))')
 _DEFINED = re.compile(r"(?:struct|class)\s+(\w+)\s*[{:]")
 _KEY_TEST = re.compile(rf"{NO_KEY} == \(\(*([^()]*)\)")
-_AUTO_SYNC = re.compile(r"(?m)^[^#\n]*--cce-auto-sync(?:=(\w+))?")
+_AUTO_SYNC = re.compile(r"--cce-auto-sync(?:=(\w+))?")
+_COMPILE_OPTIONS = re.compile(r"add_ops_compile_options\s*\(([^)]*)")
+_MACRO = re.compile(r"\s-D(\w+)(=\w+)?(?!\S)")
 _USES_WORKSPACE = re.compile(r"\b(?:GetUserWorkspace|GetSysWorkSpacePtr)\b")
 _DATA_TYPES = {
     **{
@@ -50,10 +52,21 @@ def definitions(source: Path) -> Definitions:
 
 def auto_sync(source: Path) -> bool | None:
     """What the operator's build files say, if they agree."""
+    said = {value not in ("off", "false") for text in _build_files(source) for value in _AUTO_SYNC.findall(text)}
+    return said.pop() if len(said) == 1 else None
+
+
+def build_macros(source: Path) -> dict[str, str]:
+    """Those that the operator's build files define, for every chip alike."""
+    calls = [dict(_MACRO.findall(call)) for text in _build_files(source) for call in _COMPILE_OPTIONS.findall(text)]
+    agreed = {name: text for name, text in calls[0].items() if all(c.get(name) == text for c in calls)} if calls else {}
+    return {name: text.removeprefix("=") or "1" for name, text in agreed.items()}
+
+
+def _build_files(source: Path) -> list[str]:
     folder = folder_of(source)
     files = [*folder.glob("CMakeLists.txt"), *folder.glob("op_*/CMakeLists.txt")] if folder else []
-    said = {value not in ("off", "false") for file in files for value in _AUTO_SYNC.findall(file.read_text("latin-1"))}
-    return said.pop() if len(said) == 1 else None
+    return [re.sub("#.*", "", file.read_text("latin-1")) for file in files]
 
 
 def type_macros(defines: Mapping[str, str]) -> dict[str, str]:

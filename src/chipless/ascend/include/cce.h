@@ -45,6 +45,7 @@ enum mem_dsb_t { DSB_ALL, DSB_DDR, DSB_UB, DSB_SEQ };
 enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum dcci_dst_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 enum ub_addr8_t { VA0, VA1, VA2, VA3, VA4, VA5, VA6, VA7 };
+enum vpart_t { L128, H128 };
 enum atomic_type_t { ATOMIC_NONE, ATOMIC_F32, ATOMIC_F16, ATOMIC_S16, ATOMIC_S32, ATOMIC_S8, ATOMIC_BF16 };
 enum atomic_op_t { ATOMIC_SUM };
 enum QuantMode_t {
@@ -63,6 +64,13 @@ using __cce_scalar::inc;
 
 #include "cce_generated.h"
 
+template <class T, std::enable_if_t<sizeof(T) == 8, int> = 0> void set_fpc(T config) {
+    set_fpc(uint32_t(config));
+    if (uint64_t(config) >> 63) clear_unit_flags();
+}
+template <class T> void vld_va_reg(ub_addr8_t name, __ubuf__ T* addresses, vpart_t half) {
+    choose_loaded_va_reg(name), load_va_reg(name, addresses, half);
+}
 // These take an array of addresses, which the model needs by value.
 template <class T> void set_va_reg_sb(ub_addr8_t name, T* at) {
     set_va_reg_sb(name, at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]);

@@ -62,7 +62,7 @@ def vconv(
     def convert(data: Data) -> Data:
         data = unpack_nibbles(data) if source == _NIBBLE else data
         data = elementwise(lambda values: _convert(step, values, source, target, mode), data)
-        return data.reshape(-1, 2).reduce(_pack_nibbles) if target == _NIBBLE else data
+        return data.reshape(-1, 2).reduce(pack_nibbles) if target == _NIBBLE else data
 
     apply(
         step,
@@ -129,7 +129,7 @@ def unpack_nibbles(packed: Data) -> Data:
     return packed.convert(unpack, lambda origins: origins.repeat(2, axis=-1))
 
 
-def _pack_nibbles(pairs: Array) -> Array:
+def pack_nibbles(pairs: Array) -> Array:
     packed: Array = pairs[:, 0] & 0xF | pairs[:, 1] << 4
     return packed
 

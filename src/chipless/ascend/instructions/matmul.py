@@ -1,6 +1,7 @@
 """mad: the cube's matrix multiply."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -42,20 +43,11 @@ def mad(
 
     With m = 1, a is a plain row and only the first row of each fractal is written.
     """
-    bias, address = divmod(c.address, _HIGH_HALF)
-    c = c._replace(address=address) if from_bias_table or bias < BIAS_TABLE.size else c
     packed = step.call.name == "mad_s4"
     if not packed:
         require_types(step, _ACCUMULATORS, a, b)
     require_types(step, [I32 if packed else _ACCUMULATORS[a.dtype]], c)
-    if not (m and k and n):
-        return None
     dtype, stored_k = (BYTE, ceil_div(k, 2)) if packed else (a.dtype, k)
-    column_rows = round_up(m, FRACTAL_ROWS)
-    rows = 1 if m == 1 else column_rows
-    units = units_of(c.address, m, n, column_rows) if unit_flag else 0
-    if unit_flag and (wait := step.core.unit_flags.await_turn(step.engine, step.call, unit_flag, units, writing=True)):
-        return wait
 
     def matrix(data: Data, height: int) -> Data:
         data = data.reshape(height, -1)
@@ -63,11 +55,31 @@ def mad(
             data = elementwise(lambda values: _to_hf32(values, step.modes.control & HF32_TIES_AWAY), data)
         return (unpack_nibbles(data) if packed else data).move(lambda array: array[:, :k])
 
-    k_pitch = round_up(k, FRACTAL_ROWS) if align_k_to_16 and dtype == F32 else None
-    left = matrix(
-        step.read(a, contiguous(dtype, stored_k) if m == 1 else left_matrix(dtype, m, stored_k, k_pitch)), rows
-    )
-    right = matrix(step.read(b, right_matrix(dtype, n, stored_k)), round_up(n, FRACTAL_ROWS))
+    def factors() -> tuple[Data, Data]:
+        k_pitch = round_up(k, FRACTAL_ROWS) if align_k_to_16 and dtype == F32 else None
+        left = step.read(a, contiguous(dtype, stored_k) if m == 1 else left_matrix(dtype, m, stored_k, k_pitch))
+        right = step.read(b, right_matrix(dtype, n, stored_k))
+        return matrix(left, 1 if m == 1 else round_up(m, FRACTAL_ROWS)), matrix(right, round_up(n, FRACTAL_ROWS))
+
+    return multiply_into(step, c, (m, k, n), factors, unit_flag, from_bias_table, from_zero)
+
+
+def multiply_into(
+    step: Step, c: Pointer, sizes: tuple[int, int, int], factors: Callable[[], tuple[Data, Data]],
+    unit_flag: int, from_bias_table: bool, from_zero: bool,
+) -> Wait | None:  # fmt: skip
+    """`factors` reads the left matrix and the transpose of the right one, once L0C is free."""
+    bias, address = divmod(c.address, _HIGH_HALF)
+    c = c._replace(address=address) if from_bias_table or bias < BIAS_TABLE.size else c
+    if not all(sizes):
+        return None
+    m, _, n = sizes
+    column_rows = round_up(m, FRACTAL_ROWS)
+    rows = 1 if m == 1 else column_rows
+    units = units_of(c.address, m, n, column_rows) if unit_flag else 0
+    if unit_flag and (wait := step.core.unit_flags.await_turn(step.engine, step.call, unit_flag, units, writing=True)):
+        return wait
+    left, right = factors()
     layout = result_matrix(c.dtype, rows, n, column_rows)
     result = product(_multiply_integers if c.dtype == I32 else _multiply_floats, left, right).reshape(*layout.shape)
     if not from_zero:

@@ -106,8 +106,6 @@ def img2col(
     dtype, per_block = dst.dtype, BLOCK // dst.dtype.itemsize
     if step.modes.feature_repeats > 1:
         raise unsupported(f"{step.call.name} with repeats from set_l3d_rpt")
-    if step.modes.feature_boundary:
-        raise unsupported(f"{step.call.name} with a boundary from set_l1_3d_size")
     if channels % per_block or first_column % per_block:
         raise unsupported(f"{step.call.name} with channels that do not fill whole blocks")
     if (transpose or dst.space is chips.L0B) and dtype.itemsize == 1:

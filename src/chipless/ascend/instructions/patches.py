@@ -37,7 +37,8 @@ def read_patches(step: Step, src: Pointer, down: Axis, across: Axis, rows: range
     """These rows, and these blocks of columns, of the matrix of patches."""
     dtype, pixels = src.dtype, down.size * across.size
     block = (BLOCK // dtype.itemsize, dtype.itemsize)
-    if down.plain and across.plain:  # The usual way into L0A, which must be quick.
+    boundary = step.modes.feature_boundary
+    if down.plain and across.plain and not boundary:  # The usual way into L0A, which must be quick.
         layout = strided(dtype, (len(rows), BLOCK), (len(blocks), pixels * BLOCK), block)
         return step.read(src.plus((blocks.start * pixels + rows.start) * BLOCK), layout).reshape(len(rows), -1)
     place_y, place_x = np.divmod(np.array(rows), across.places)
@@ -52,6 +53,8 @@ def read_patches(step: Step, src: Pointer, down: Axis, across: Axis, rows: range
         values[:] = np.frombuffer(bits.to_bytes(8, "little"), dtype, 1)
     if inside.any():
         starts = (plane * pixels + y * across.size + x)[inside] * BLOCK
+        if boundary:  # Documented on the SetLoadDataBoundary page.
+            starts = (src.address + starts) % boundary - src.address
         offsets = np.add.outer(starts, np.arange(0, BLOCK, dtype.itemsize))
         found = step.read(src, Scattered(dtype, offsets.reshape(-1))).reshape(*offsets.shape)
         values[inside], origins[inside] = found.values, 0 if found.origins is None else found.origins

@@ -24,7 +24,6 @@ _BYTES = (np.dtype(np.int8), BYTE)
 # The fields of a parameter are documented in the Ascend C API reference, under quantization on the way out of L0C.
 _SCALE_BITS = 0xFFFF_E000
 _SHIFT, _SHIFT_FIRST, _OFFSET, _SIGNED = (32, 4), (36, 1), (37, 9), (46, 1)
-_CLEAR_UNIT_FLAGS = 1 << 63
 
 
 def _field(words: Array, field: tuple[int, int]) -> Array:
@@ -52,7 +51,7 @@ def _to_half(values: Array, words: Array) -> Array:
     return result
 
 
-def _to_byte(values: Array, words: Array) -> Array:
+def to_byte(values: Array, words: Array) -> Array:
     """The scaled value and the offset are each a signed 9-bit number."""
     half = 1 << _OFFSET[1] - 1
     total = np.rint(np.clip(np.nan_to_num(_scaled(values, words)), -half, half - 1)).astype(np.int64)
@@ -77,15 +76,15 @@ class Mode(NamedTuple):
 _MODES = {
     0: Mode("NoQuant", (F32, I32), None),
     1: Mode("F322F16", (F32,), (F16,)),
-    8: Mode("VREQ8", (I32,), _BYTES, _to_byte),
-    9: Mode("REQ8", (I32,), _BYTES, _to_byte),
+    8: Mode("VREQ8", (I32,), _BYTES, to_byte),
+    9: Mode("REQ8", (I32,), _BYTES, to_byte),
     10: Mode("VDEQF16", (I32,), (F16,), _to_half),
     11: Mode("DEQF16", (I32,), (F16,), _to_half),
     12: Mode("VSHIFTS322S16", (I32,), (I16,), _shifted),
     13: Mode("SHIFTS322S16", (I32,), (I16,), _shifted),
     16: Mode("F322BF16", (F32,), (BFLOAT16,)),
-    23: Mode("VQF322B8_PRE", (F32,), _BYTES, _to_byte),
-    24: Mode("QF322B8_PRE", (F32,), _BYTES, _to_byte),
+    23: Mode("VQF322B8_PRE", (F32,), _BYTES, to_byte),
+    24: Mode("QF322B8_PRE", (F32,), _BYTES, to_byte),
 }
 """By the value of QuantMode_t."""
 
@@ -132,9 +131,14 @@ def set_quant_pre(step: Step, parameter: u64) -> None:
 
 @instruction(None)
 def set_fpc(step: Step, config: u64) -> None:
-    if config & _CLEAR_UNIT_FLAGS:
-        raise unsupported("clearing the unit flags with set_fpc")
+    """The top bit clears every unit flag of L0C. cce.h has the FIX pipe do that, in its turn."""
     step.core.modes = step.modes._replace(fixpipe=config)
+
+
+@instruction(Pipe.FIX)
+def clear_unit_flags(step: Step) -> None:
+    """A part of set_fpc. That it follows the FIX pipe's earlier work is assumed."""
+    step.core.unit_flags.clear(step.engine, step.call)
 
 
 @instruction(Pipe.FIX)

@@ -130,7 +130,7 @@ def set_deqscale(step: Step, scale: Scalar) -> None:
         value = bits._replace(values=bits.values.view(np.float16))
     else:
         value = operand_as(np.dtype(np.float16), scale)
-    step.core.modes = step.modes._replace(dequantize_scale=value)
+    step.core.modes = step.modes._replace(dequantize_scale=value, dequantize_word=scale.bits)
 
 
 @instruction(None)

@@ -8,13 +8,13 @@ from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, FRACTAL_ROWS, UB, Pipe
 from chipless.ascend.instructions.gathers import gather
 from chipless.ascend.instructions.mask_scopes import claim_mask
-from chipless.ascend.instructions.operands import U16, require_aligned
+from chipless.ascend.instructions.operands import U16, require_aligned, require_defined
 from chipless.ascend.instructions.overlaps import Operand
 from chipless.ascend.instructions.parameters import Repeats, Switch, Ub, Within, u16, u64
 from chipless.ascend.instructions.registry import instruction
 from chipless.ascend.model.step import Pointer, Step
 from chipless.machine.faults import Fault
-from chipless.machine.layouts import Array, Scattered, strided
+from chipless.machine.layouts import Array, Scattered, contiguous, strided
 
 Register = Annotated[int, Within(0, 7)]
 _WIDTHS = {f"scatter_vnchwconv_b{8 * size}": np.dtype(f"u{size}") for size in (1, 2, 4)}
@@ -36,6 +36,20 @@ def set_va_reg_sb(
     """Kernels pass the eight addresses as an array."""
     lists = {**step.modes.address_lists, register: (a0, a1, a2, a3, a4, a5, a6, a7)}
     step.core.modes = step.modes._replace(address_lists=lists)
+
+
+@instruction(None)
+def choose_loaded_va_reg(step: Step, register: Register) -> None:
+    """The part of vld_va_reg that takes effect as it is issued. An empty list stands for what it will load."""
+    step.core.modes = step.modes._replace(address_lists={**step.modes.address_lists, register: ()})
+
+
+@instruction(Pipe.V)
+def load_va_reg(step: Step, register: Register, src: Ub, high_half: Switch) -> None:
+    """The rest of vld_va_reg. Half a block holds eight addresses, each as the number of a block."""
+    size = BLOCK // 2
+    numbers = step.read(src.plus(size * high_half), contiguous(U16, size // U16.itemsize), alignment=size)
+    step.core.loaded_addresses[register] = tuple(BLOCK * int(each) for each in require_defined(step, numbers, "an address"))
 
 
 @instruction(Pipe.V, *_WIDTHS)
@@ -69,5 +83,6 @@ def _listed(step: Step, register: int) -> Array:
     for each in (register, register + 1):
         if each not in lists:
             raise Fault(rules.REGISTER_UNSET, f"{name} runs before VA{each} is set", "call set_va_reg_sb first.")
-    addresses = np.array(lists[register] + lists[register + 1], np.uint64).astype(np.int64)
+    first, second = (lists[each] or step.core.loaded_addresses[each] for each in (register, register + 1))
+    addresses = np.array(first + second, np.uint64).astype(np.int64)
     return require_aligned(step, addresses, BLOCK, "list only the starts of blocks.")

@@ -3,11 +3,11 @@
 from chipless.ascend.instructions.registry import INTRINSICS
 
 _VECTOR = [
-    *("vscatter", "vreduce", "vld_va_reg", "vaddreluconv_vdeqs162b8", "vsubreluconv_vdeqs162b8", "vadddeqrelu"),
-    *(f"vconv_{scale}s162b8{half}" for scale in ("deq", "vdeq") for half in ("", "h", "l")),
+    *("vscatter", "vreduce", "vaddreluconv_vdeqs162b8", "vsubreluconv_vdeqs162b8", "vadddeqrelu"),
+    *(f"vconv_{scale}s162b8" for scale in ("deq", "vdeq") ),
 ]
 _CUBE = [
-    *("mad_sp", "load_cbuf_to_cb_sp", "load_cbuf_to_cb_transpose_s4", "load_gm_to_ca_s4", "load_gm_to_cb_s4"),
+    *("load_gm_to_ca_s4", "load_gm_to_cb_s4"),
     *("img2colv2_cbuf_to_ca_s4", "img2colv2_cbuf_to_ub", "load_image_to_cbuf"),
     *("copy_matrix_cbuf_to_cc", "copy_matrix_cc_to_cbuf_b4", "get_fpc", "set_lrelu_alpha", "hset_flag", "hwait_flag"),
     *(f"set_{memory}_2d" for memory in ("l0a", "l0b", "l1")),
@@ -18,6 +18,7 @@ _SCALAR = [
     *("set_st_atomic_cfg", "get_st_atomic_cfg", "st_atomic", "cce_printf", "inline_assembly"),
     *("get_coreid", "get_arch_ver", "get_status", *(f"set_data_exp_{number}" for number in range(4))),
     *("get_para_base", "get_overflow_status", "get_condition_flag", "set_condition_flag"),
+    *("get_smmu_tag_ver", "get_stack_phy_base", "get_sys_va_base"),
 ]
 
 _LATER_CHIPS = [

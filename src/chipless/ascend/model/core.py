@@ -55,6 +55,8 @@ class Core:
         """Whether the core that it waits for needs a turn."""
         self.counts: dict[str, int | Callable[[], Data]] = {}
         """What vector instructions have left for the scalar unit, by the intrinsic that reads it."""
+        self.loaded_addresses: dict[int, tuple[int, ...]] = {}
+        """What vld_va_reg has put in each VA register."""
         self._system = simulation.memory
         self._memories: dict[int, Window] = {}
         # A scalar load is over before the next instruction is issued, but a store reaches other pipes only by a flag.

@@ -18,8 +18,8 @@ class Library(NamedTuple):
         return self._holds(site, "impl/adv_api/detail/matmul", None)
 
     def sends_message(self, site: Site) -> bool:
-        """A message to Matmul's cube has fields that nobody sets or reads."""
-        return self._holds(site, "impl/basic_api/dav_c220/kfc", 1)
+        """A message to Matmul's cube, or to a GroupBarrier, has fields that nobody sets or reads."""
+        return any(self._holds(site, f"impl/basic_api/dav_c220/{part}", 1) for part in ("kfc", "core_mng"))
 
     def _holds(self, site: Site, part: str, innermost: int | None) -> bool:
         root = self.root

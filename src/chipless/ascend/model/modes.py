@@ -50,6 +50,7 @@ class Modes(NamedTuple):
     atomic_operation: str = "add"
     address_lists: Mapping[int, tuple[int, ...]] = {}
     signal_address: int | None = None
+    dequantize_word: int | None = None
 
     @property
     def mask_count(self) -> int:

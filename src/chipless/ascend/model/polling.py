@@ -5,6 +5,7 @@ gets the oldest value that it could get on the chip, and a newer one only if its
 """
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, cast
@@ -24,6 +25,8 @@ from chipless.toolchain.lines import Site
 
 LARGEST_SIGNAL = 512
 LARGEST_POLL = 4096
+_LARGEST_BROADCAST = 2048
+"""One atomic copy may add to a block for each core, far apart, as GroupBarrier does."""
 # These bound what is kept of all the writes that are never polled.
 _MOST_LINES = 1 << 14
 _MOST_WRITES = 1 << 12
@@ -125,19 +128,23 @@ class PolledWords:
             each.brought_news and position in each.span for each in watches
         )
 
-    def before_write(self, site: Site, extent: Extent) -> list[bytes] | None:
+    def before_write(self, site: Site, extent: Extent, *, atomic: bool) -> dict[int, bytes] | None:
         """What `wrote` needs, or None if the write is too large to be a signal."""
-        if len(extent.span) > LARGEST_SIGNAL:
+        if len(extent.span) <= LARGEST_SIGNAL:
+            lines: Iterable[int] = extent.lines
+        elif atomic and extent.size <= _LARGEST_BROADCAST and extent.layout.dtype == np.int32:
+            lines = np.unique(extent.positions() // CACHE_LINE).tolist()
+        else:
             return None
         self.signals.add(site)
-        return [extent.line_bytes(line) for line in extent.lines]
+        return {line: extent.line_bytes(line) for line in lines}
 
     def wrote(
-        self, event: Event, extent: Extent, before: list[bytes], *, was_undefined: bool, adds: bool, cached: bool
+        self, event: Event, extent: Extent, before: dict[int, bytes], *, was_undefined: bool, adds: bool, cached: bool
     ) -> bool:
         """Returns whether it changed anything."""
         lines, changed = self._lines.setdefault(extent.window.history, {}), False
-        for number, old in zip(extent.lines, before, strict=True):
+        for number, old in before.items():
             line, new = lines.pop(number, None), extent.line_bytes(number)
             if line is None or line.held != old or len(line.writes) > _MOST_WRITES:
                 line = _Line(old)

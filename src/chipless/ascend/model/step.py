@@ -198,7 +198,7 @@ class Step:
             processor.caches.check_copy(Access(engine, site, engine.time, True), extent)
         else:
             processor.caches.store(Access(engine, site, engine.time, True), extent, cached=self.cached)
-        before = processor.polled_words.before_write(site, extent)
+        before = processor.polled_words.before_write(site, extent, atomic=self.atomic)
         undefined = processor.memory.write(engine, site, extent.window, extent.address, extent.layout, data, how)
         if before is None:
             self.core.native.progress += 1

@@ -64,3 +64,6 @@ class UnitFlags:
             ]
             self._signals[not writing].tokens.clear()
             self._signals[not writing].post(token)
+
+    def clear(self, engine: Engine, call: Call) -> None:
+        self.end_turn(engine, call, _FLIP, list(self._full), writing=False)

@@ -26,9 +26,10 @@ _MENTIONS_KERNELS = re.compile(
     rb'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|(\b__global__\b|\b__aicore__\b|>>>\s*\()', re.S
 )
 _JOINED_OR_APART = re.compile(r"(-include-pch|-include|-isystem|-iquote|-MF|-MT|-MQ|-mllvm|-Xlinker|-[oIDULlx])(.*)")
-# Settings of the maker's code generator and packaging, which change nothing that a kernel computes.
+# Settings of the maker's code generator, sanitizer and packaging, which change nothing that a kernel computes.
 _IGNORED = re.compile(
     r"-Xhost-(start|end)|--cce-(fatobj-link|aicore-only|enable-print|pto-enable)|--run-mode=.*|--asc-aicore-lang"
+    r"|--sanitizer|--cce-enable-sanitizer"
 )
 # Our runtime stands in for the first five, and programs link the others by habit.
 VENDOR_LIBRARIES = {"ascendcl", "acl_rt", "runtime", "runtime_camodel", "ascendc_runtime"} | {

@@ -1,12 +1,14 @@
 """Carries out a command line: compiles each source, and links the objects with our runtime."""
 
 import platform
+import shlex
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from chipless.ascend.host import library, toolkit
+from chipless.ascend.host.cc import tiling_library
 from chipless.ascend.host.cc.command import Command, SourceFile
 from chipless.ascend.host.cc.kernels import compile_kernels
 from chipless.ascend.host.cc.system_libraries import has_built, system_libraries
@@ -43,7 +45,7 @@ def _build_in(scratch: Path, command: Command) -> None:
         except CompileError as error:
             raise CompileError(f"cannot compile {source.path}:\n{error}") from None
     if not command.compile_only:
-        _link(command, objects)
+        _link_with_tiling(command, objects)
 
 
 def _compile_host(command: Command, source: SourceFile, output: Path, scratch: Path, headers: Path) -> None:
@@ -55,6 +57,29 @@ def _compile_host(command: Command, source: SourceFile, output: Path, scratch: P
     tool, standard = ("cc", []) if source.language == "c" else ("c++", command.standard)
     flags += [*standard, *command.host, *command.dependencies, "-Wno-nullability-completeness"]
     _zig([tool, *flags, "-c", "-x", source.language, str(source.path), "-o", str(output)], scratch / "zig")
+
+
+def _link_with_tiling(command: Command, objects: list[Path]) -> None:
+    root, tiling = library.find(command.include), set[Path]()
+    while True:
+        try:
+            return _link(command, [*objects, *(_tiling_object(root, each) for each in sorted(tiling) if root)])
+        except CompileError as error:
+            if not (root and (more := tiling_library.sources_for(root, str(error)) - tiling)):
+                raise
+            tiling |= more
+
+
+def _tiling_object(root: Path, source: Path) -> Path:
+    def build(folder: Path) -> list[Path]:
+        _say(f"building Huawei's {source.name}, once")
+        command = Command(include=[root, source.parent], standard=["-std=c++17"], host=["-w", "-O0", "-g0"])
+        command.dependencies = ["-MMD", "-MF", str(listing := folder / "read.d")]
+        _compile_host(command, SourceFile(source, "c++"), folder / "tiling.o", folder / "scratch", folder)
+        shutil.rmtree(folder / "scratch", ignore_errors=True)
+        return [Path(word) for word in shlex.split(listing.read_text().replace("\\\n", " "))[1:]]
+
+    return cache.cached(("ascend tiling", source, TOOLKIT), build) / "tiling.o"
 
 
 def _link(command: Command, objects: list[Path]) -> None:

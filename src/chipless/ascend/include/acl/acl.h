@@ -68,11 +68,13 @@ aclError aclrtStreamQuery(aclrtStream, aclrtStreamStatus*);
 aclError aclrtDestroyStream(aclrtStream);
 
 aclError aclrtCreateEvent(aclrtEvent*);
+aclError aclrtCreateEventWithFlag(aclrtEvent*, uint32_t);
 aclError aclrtCreateEventExWithFlag(aclrtEvent*, uint32_t);
 aclError aclrtRecordEvent(aclrtEvent, aclrtStream);
 aclError aclrtStreamWaitEvent(aclrtStream, aclrtEvent);
 aclError aclrtSynchronizeEvent(aclrtEvent);
 aclError aclrtQueryEventStatus(aclrtEvent, aclrtEventRecordedStatus*);
+aclError aclrtEventElapsedTime(float*, aclrtEvent, aclrtEvent);
 aclError aclrtDestroyEvent(aclrtEvent);
 
 aclError aclrtMalloc(void**, size_t, aclrtMemMallocPolicy);

@@ -20,7 +20,6 @@ template <class First, class... Rest> int printf(const char* format, First first
 }
 
 enum mem_t : int {};
-enum vpart_t { L128, H128 };
 // The registers of later chips.
 struct vector_bool {};
 struct vector_align {};
