@@ -172,8 +172,8 @@ __global__ __aicore__ void meet(__gm__ int* counts, __gm__ int* data, int awaite
 """
 
 
-@pytest.mark.parametrize(("awaited", "found"), [(2, []), (1, [DATA_RACE])])
+@pytest.mark.parametrize(("awaited", "found"), [(2, []), (1, [("core-race", "receive", "send")])])
 def test_one_atomic_copy_counts_an_arrival_for_each_waiting_core(build, awaited, found):
     kernel = build(BARRIER, auto_sync=True)
     report = kernel.launch(np.zeros(384, np.int32), np.zeros(32, np.int32), awaited, blocks=5, check=False)
-    assert [each for each in summary(report) if "send" in each[1] or not found] == found
+    assert summary(report) == found

@@ -45,7 +45,9 @@ def folder_of(source: Path) -> Path | None:
 
 def definitions(source: Path) -> Definitions:
     folder = folder_of(source)
-    headers = [path for pattern in ("*.h", "*.hpp") for path in (folder / "op_host").rglob(pattern)] if folder else []
+    patterns = ("op_host/**/*.h", "op_host/**/*.hpp", "op_host/**/*.cpp", "op_kernel/*tiling*.h")
+    files = [path for pattern in patterns for path in folder.glob(pattern)] if folder else []
+    headers = [path for path in files if path.suffix != ".cpp" or b"TILING_DATA_" in path.read_bytes()]
     # Those of later chips lie in folders of their own, so the outermost have the last word.
     return tiling_definitions.read(sorted(headers, key=lambda path: (-len(path.parts), path)))
 

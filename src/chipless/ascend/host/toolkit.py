@@ -17,7 +17,7 @@ LIBRARY = Path("lib64", "libascendcl.so")
 
 _HEADERS = ("acl", "runtime")
 _COMPILERS = ("bisheng", "ccec")
-_HALVES = compiler.INCLUDE.with_name("runtime") / "halves.cpp"
+HALVES = compiler.INCLUDE.with_name("runtime") / "halves.cpp"
 
 
 def stand_in_flags(settings: dict[str, object]) -> list[str]:
@@ -36,7 +36,7 @@ def folder() -> Path:
     def build(draft: Path) -> list[Path]:
         flags, link = [*stand_in_flags({}), "-fvisibility=hidden"], [f"-soname={LIBRARY.name}"]
         (draft / LIBRARY.parent).mkdir()
-        shutil.copyfile(native.library(STAND_IN, _HALVES, flags=flags, link=link), draft / LIBRARY)
+        shutil.copyfile(native.library(STAND_IN, HALVES, flags=flags, link=link), draft / LIBRARY)
         for name in VENDOR_LIBRARIES - {"ascendcl"}:
             (draft / LIBRARY.with_name(f"lib{name}.so")).symlink_to(LIBRARY.name)
         for name in _HEADERS:
@@ -44,7 +44,7 @@ def folder() -> Path:
         (draft / "bin").mkdir()
         for script in (draft / "bin" / name for name in _COMPILERS):
             command_lines.write_compiler(script, "ascend")
-        return [Path(__file__), _HALVES, *stand_in_sources()]
+        return [Path(__file__), HALVES, *stand_in_sources()]
 
     return cache.cached(("ascend toolkit", STAND_IN, sys.executable), build)
 

@@ -49,7 +49,9 @@ def load_va_reg(step: Step, register: Register, src: Ub, high_half: Switch) -> N
     """The rest of vld_va_reg. Half a block holds eight addresses, each as the number of a block."""
     size = BLOCK // 2
     numbers = step.read(src.plus(size * high_half), contiguous(U16, size // U16.itemsize), alignment=size)
-    step.core.loaded_addresses[register] = tuple(BLOCK * int(each) for each in require_defined(step, numbers, "an address"))
+    step.core.loaded_addresses[register] = tuple(
+        BLOCK * int(each) for each in require_defined(step, numbers, "an address")
+    )
 
 
 @instruction(Pipe.V, *_WIDTHS)

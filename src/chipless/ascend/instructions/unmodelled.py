@@ -4,7 +4,7 @@ from chipless.ascend.instructions.registry import INTRINSICS
 
 _VECTOR = [
     *("vscatter", "vreduce", "vaddreluconv_vdeqs162b8", "vsubreluconv_vdeqs162b8", "vadddeqrelu"),
-    *(f"vconv_{scale}s162b8" for scale in ("deq", "vdeq") ),
+    *(f"vconv_{scale}s162b8" for scale in ("deq", "vdeq")),
 ]
 _CUBE = [
     *("load_gm_to_ca_s4", "load_gm_to_cb_s4"),
@@ -18,7 +18,8 @@ _SCALAR = [
     *("set_st_atomic_cfg", "get_st_atomic_cfg", "st_atomic", "cce_printf", "inline_assembly"),
     *("get_coreid", "get_arch_ver", "get_status", *(f"set_data_exp_{number}" for number in range(4))),
     *("get_para_base", "get_overflow_status", "get_condition_flag", "set_condition_flag"),
-    *("get_smmu_tag_ver", "get_stack_phy_base", "get_sys_va_base"),
+    *("get_smmu_tag_ver", "get_stack_phy_base", "get_sys_va_base", "get_l2_in_main", "get_l2_vaddr_base"),
+    *("get_lpcnt", "set_lpcnt", "get_thread_dim", "get_thread_id", "set_pcie_rd_ctrl", "fake_overflow_status_1"),
 ]
 
 _LATER_CHIPS = [

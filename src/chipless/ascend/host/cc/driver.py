@@ -110,9 +110,10 @@ def _runtime_object(command: Command) -> Path:
 
     def build(folder: Path) -> list[Path]:
         flags = [*_HOST, "-O1", "-g0", "-fno-exceptions", "-fno-threadsafe-statics", *toolkit.stand_in_flags(settings)]
+        flags += ["-include", str(toolkit.HALVES)]  # zig's own library cannot round a double to bfloat16.
         _zig(["c++", *flags, "-c", str(toolkit.STAND_IN), "-o", str(folder / "runtime.o")], folder / "zig")
         shutil.rmtree(folder / "zig")
-        return toolkit.stand_in_sources()
+        return [toolkit.HALVES, *toolkit.stand_in_sources()]
 
     return cache.cached(("ascend runtime", toolkit.STAND_IN, sys.executable, settings), build) / "runtime.o"
 

@@ -27,6 +27,7 @@ MANIFEST = "manifest.json"
 _PARSING = ["-fexceptions", "-frtti"]
 _DEVICE_LANGUAGE = ["-fignore-exceptions", *DEVICE_LANGUAGE]
 _OFFER = re.compile(rf"call void @chipless_offer\(ptr noundef ({dead_code.SYMBOL}), (.*), i32 noundef (\d+)\)")
+_NO_PARAMETERS = re.compile(r"\(\s*(?:void\s*)?\)\s*$")
 _ESCAPE = re.compile(r"\\([0-9A-F]{2}|\\)")
 # The device's globals are constructed on the host too, where nothing reads them.
 _NO_DEVICE_CALLS = """
@@ -178,7 +179,7 @@ def _plain(text: str, definitions: list[dialect.Definition]) -> set[str]:
         for each in definitions
         if not re.search(r"\btemplate\s*<|::\s*\w+\s*\(", text[each.span.start : each.body])
         and names.count(each.name) == 1
-        and (all(each.parameter_names) or each.parameter_names == [""])
+        and (all(each.parameter_names) or _NO_PARAMETERS.search(text, each.span.start, each.body))
     }
 
 
