@@ -76,7 +76,8 @@ int main(int, char** words) {
     aclrtSynchronizeStream(stream);
     if (asked("events") || asked("unrecorded")) {
         float milliseconds = 0;
-        return aclrtEventElapsedTime(&milliseconds, start, end) ? 4 : !printf("%f", milliseconds * float(__bf16(1000.0 + milliseconds)));
+        if (aclrtEventElapsedTime(&milliseconds, start, end)) return 4;
+        return !printf("%f", milliseconds * float(__bf16(1000.0 + milliseconds)));
     }
     aclrtMemcpy(values, sizeof values, x, sizeof values, ACL_MEMCPY_DEVICE_TO_HOST);
     printf("%g %g %g\\n", values[1], values[2], values[127]);

@@ -68,7 +68,8 @@ def load(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scale_rows")
     for name, text in {
         "op_host/scale_rows_tiling.h": HOST,
-        "op_host/CMakeLists.txt": "# --cce-auto-sync=on\nadd_ops_compile_options(OPTIONS --cce-auto-sync=off -DMARK=7 -DCHIP=2)\n",
+        "op_host/CMakeLists.txt": "# --cce-auto-sync=on\n"
+        "add_ops_compile_options(OPTIONS --cce-auto-sync=off -DMARK=7 -DCHIP=2)\n",
         "CMakeLists.txt": "add_ops_compile_options(OPTIONS -DMARK=7 -DCHIP=5)  # -DMARK=8\n",
         "op_kernel/scale_rows.cpp": KERNEL,
     }.items():

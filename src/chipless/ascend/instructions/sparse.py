@@ -1,4 +1,4 @@
-"""The cube's product with a right matrix that keeps two of every four elements. Documented on the MmadWithSparse page."""
+"""The product with a right matrix that keeps two of every four elements. Documented on the MmadWithSparse page."""
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def _indices_of(matrix: Pointer) -> Pointer:
 
 
 def _spread(kept: Data, packed: Data) -> Data:
-    """The whole matrix. Of each pair, the first index counts from the first of four places, and the other from the second."""
+    """The whole matrix. A pair's first index counts from the first of four places, and its second from the second."""
     rows, width = kept.values.shape
     indices = (packed.values[..., None] >> np.arange(0, 8, 2) & 3).reshape(rows, width)
     column = np.arange(width)
