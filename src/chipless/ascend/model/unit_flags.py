@@ -66,4 +66,4 @@ class UnitFlags:
             self._signals[not writing].post(token)
 
     def clear(self, engine: Engine, call: Call) -> None:
-        self.end_turn(engine, call, _FLIP, list(self._full), writing=False)
+        self.end_turn(engine, call, _FLIP, self._full, writing=False)
