@@ -218,7 +218,7 @@ def limits():
         *("", "A report keeps only so much, and says if there was more:", ""),
         *("| Kept | Most |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
         "",
-        f"A launch of more than {of('machine.timeline').MOST_OPERATIONS:,} instructions gets no timing estimate.",
+        f"A launch of more than {of('machine.timeline_recording').MOST_OPERATIONS:,} instructions gets no timing estimate.",
         "",
         "`launch()` copies its arrays to the device. On AMD the checks take about nine times an array's size again, or",
         "more if it is accessed by halves or bytes. A checkpoint has no limit but memory.",

@@ -70,3 +70,23 @@ def test_a_struct_with_padding_may_be_copied_out_whole(build):
     out = np.zeros(8, np.int32)
     assert build(SOURCE).launch(out, 12, 0).findings == []
     assert (out[0] & 0xFF, out[1]) == (3, 2)
+
+
+DIVISION = """
+__global__ __aicore__ void divide(__gm__ int* out, int a, uint64_t b, bool tests) {
+    const int quotient = a / int(b);  // @divide
+    const uint64_t rest = 23 % b;
+    if (tests && !b) return;
+    out[quotient < 0] = quotient * 100 + rest;  // @use
+}
+"""
+
+
+def test_a_division_by_zero_is_a_fault_only_where_its_result_is_used(build):
+    kernel, out = build(DIVISION), np.zeros(2, np.int32)
+    kernel.launch(out, -17, 5, True, check="strict")
+    kernel.launch(out, -17, 0, True, check="strict")
+    assert out.tolist() == [0, -297]
+    report = kernel.launch(out, -17, 0, False, check=False)
+    assert summary(report) == [("uninitialized-decision", "use", "divide")]
+    assert "division by zero" in report.findings[0].message

@@ -31,7 +31,7 @@ __global__ [aicore] void kernel(__gm__ int* out, int which, int64_t zero) {
     ("which", "expected"),
     [
         (1, ("crash", "wild")),
-        (2, ("crash", "divide")),
+        (2, ("uninitialized-output", "divide", "divide")),
         (3, ("timeout", "spin")),
         (4, ("timeout", "poll")),
         (5, ("timeout", "issue")),

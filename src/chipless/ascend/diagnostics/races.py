@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from chipless.ascend import rules
-from chipless.ascend.chips import Pipe
+from chipless.ascend.chips import FIXPIPE_BUFFER, Pipe
 from chipless.ascend.diagnostics import race_messages as stories
 from chipless.ascend.diagnostics.race_messages import core_of
 from chipless.ascend.diagnostics.tensors import advise, compiler_orders
@@ -85,6 +85,8 @@ class Races:
     def _report(self, race: Race) -> None:
         first, second = race.first, race.second
         if first.engine is second.engine:
+            if race.window.name == FIXPIPE_BUFFER.name:  # Huawei's Fixpipe loads the next scales with no barrier.
+                return
             vector = second.engine.name == Pipe.V.name
             rule, line = (rules.VECTOR_BARRIER, None) if vector else (rules.PIPE_BARRIER, second.site.own_lines)
             self._log.add(rule, line, second.engine, lambda: stories.on_one_pipe(race))

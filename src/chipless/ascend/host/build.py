@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from chipless.ascend.chips import CoreKind, TaskType
-from chipless.ascend.host import address_spaces, dialect, library, operators, structs
+from chipless.ascend.host import address_spaces, dialect, divisions, library, operators, structs
 from chipless.ascend.host.front_end import HEADER_FOLDERS, FrontEnd, added_headers
 from chipless.ascend.host.structs import Structs
 from chipless.ascend.host.units import Unit
@@ -60,6 +60,10 @@ def ownership_of(source: Path, include: Iterable[Path], root: Path | None, gener
     return Ownership.of(source, [*include, *headers], (*HEADER_FOLDERS, compiler.home(), *map(Path, generated)))
 
 
+def lowered(ir: str) -> str:
+    return divisions.guard(local_variables.check(address_spaces.renumber(ir)))
+
+
 def build(recipe: Recipe) -> tuple[Build, Interface]:
     source = recipe.source
     root = library.find(source.include)
@@ -93,7 +97,7 @@ def _build_into(folder: Path, recipe: Recipe) -> set[Path]:
 
         def lower(ir: str) -> str:
             live[kind] = structs.live_tilings(ir)
-            return local_variables.check(address_spaces.renumber(ir))
+            return lowered(ir)
 
         def compile_(text: str, flags: list[str]) -> None:
             images.build(text, name, folder / kind, language=[*DEVICE_LANGUAGE, *flags], lower=lower)

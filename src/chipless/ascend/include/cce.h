@@ -91,6 +91,9 @@ inline uint64_t place_array(int space, uint64_t size) {
 }
 }  // namespace chipless
 
+// host/divisions.py writes the calls.
+extern "C" __attribute__((used)) inline uint64_t chipless_divide_by_zero() { return divide_by_zero(); }
+
 namespace cce {
 template <class... Arguments> void printf(Arguments...) { cce_printf(); }
 }

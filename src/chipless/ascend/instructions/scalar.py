@@ -12,8 +12,9 @@ from chipless.ascend.instructions.sync import signal_of
 from chipless.ascend.model.scalar_unit import ScalarStep
 from chipless.ascend.model.step import Pointer, Step, unsupported
 from chipless.machine.calls import Scalar
+from chipless.machine.data import Data
 from chipless.machine.faults import Fault
-from chipless.machine.scalars import element_type
+from chipless.machine.scalars import BYTE, answer_load, element_type
 from chipless.toolchain.threads import Status
 from chipless.toolchain.values import Opcode
 
@@ -88,6 +89,13 @@ def ld_dev(step: ScalarStep, src: Gm, offset: u64) -> Answered:
         raise unsupported("ld_dev with an offset")
     size = src.dtype.itemsize
     step.unit.load(step.call, _pointer(step, GM.number, src.address, size, src.dtype), size, cached=False)
+
+
+@instruction(None)
+def divide_by_zero(step: ScalarStep) -> Answered:
+    """What an integer division by zero becomes. Its result is undefined, and is a fault only where it is used."""
+    size = np.dtype(np.uint64).itemsize
+    answer_load(step.unit.thread, Data(np.zeros(size, BYTE), np.full(size, step.quotient(), np.uint32)))
 
 
 @instruction(None)

@@ -14,8 +14,8 @@ from chipless.machine.undefined import Provenance, provenance
 from chipless.report.findings import Location
 from chipless.report.text import counted
 
-LOCAL = "a local variable"
-"""In an Origin, this takes the place of the memory's name."""
+LOCAL, QUOTIENT = "a local variable", "the result of a division by zero"
+"""In an Origin, each takes the place of the memory's name."""
 
 BLOCK_INDEX_FIX = (
     "use get_block_idx() on both kinds of core, and get_subblockid() to split a block between its vector cores.\n"
@@ -92,6 +92,8 @@ def explain_undefined(origin: Origin) -> Provenance:
     if origin.memory == LOCAL:
         declared = site.locate("declared here, and not set")
         return Provenance("an unset local variable", [declared], f"give it a value at {site.place}, or on every path.")
+    if origin.memory == QUOTIENT:
+        return Provenance(QUOTIENT, [site.locate("the divisor is 0 here")], f"test the divisor before {site.place}.")
     if not is_padding:
         plain = provenance(origin)
         if engine.name == Pipe.M.name and origin.memory == L0C.name and not origin.neighbour:

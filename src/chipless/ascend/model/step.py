@@ -104,6 +104,11 @@ class Step:
         access = Access(self.engine, self.call.site, self.engine.time, True)
         return self._processor.memory.origin_number(Origin(access, pointer.space.name, pointer.address, None))
 
+    def quotient(self) -> int:
+        """The origin for the result of a division by zero."""
+        access = Access(self.engine, self.call.site, 0, False)
+        return self._processor.memory.origin_number(Origin(access, faults.QUOTIENT, 0, None))
+
     def inherits(self, setting: int, shared: int, calls_that_excuse: Callable[[], int]) -> bool:
         """Claim a setting of the mask, with which the instruction shares this many calls. mask_scopes.py says more."""
         (stamp, running), work = self.work.settings[setting], self.work

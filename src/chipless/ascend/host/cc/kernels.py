@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from chipless.ascend.chips import CoreKind, TaskType
-from chipless.ascend.host import address_spaces, dialect, operators
-from chipless.ascend.host.build import DEVICE_LANGUAGE
+from chipless.ascend.host import dialect, operators
+from chipless.ascend.host.build import DEVICE_LANGUAGE, lowered
 from chipless.ascend.host.cc import dead_code
 from chipless.ascend.host.cc.command import Command
 from chipless.ascend.host.front_end import INCLUDE, FrontEnd
 from chipless.ascend.host.units import Unit
 from chipless.report.errors import CompileError
-from chipless.toolchain import compiler, images, local_variables, sources
+from chipless.toolchain import compiler, images, sources
 from chipless.toolchain.values import CType
 
 MANIFEST = "manifest.json"
@@ -126,7 +126,7 @@ def _build_image(unit: Unit, usual: TaskType, stem: Path) -> dict[str, Any]:
     table = f"@chipless_entries = hidden constant [{len(entries)} x ptr] [{', '.join(entries)}]"
     ir = ir.replace(defined["@chipless_entries"], table)
     pruned = dead_code.prune(ir, [name for name in defined if name.startswith("@chipless_")])
-    return images.assemble(local_variables.check(address_spaces.renumber(pruned)), stem) | {"kernels": kernels}
+    return images.assemble(lowered(pruned), stem) | {"kernels": kernels}
 
 
 def _string_in(constant: str) -> str:
