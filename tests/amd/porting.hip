@@ -62,6 +62,31 @@ KERNEL(store_into_next_local_array) {
     out[T] = first[T % 99] + second[T % 99];
 }
 
+__device__ __noinline__ void put(int* array, int at, int value) {
+    array[at] = value;  // @write
+}
+__device__ __noinline__ void put_through(int* array, int at, int value) { put(array + 1, at - 1, value); }
+
+KERNEL(call_into_next_array) {
+    __shared__ int first[128], second[128];
+    put(first, T, x[T]), put(second, T, x[T]);
+    __syncthreads();
+    put_through(first, T + WRONG, -1);
+    __syncthreads();
+    out[T] = second[T ^ 1] + first[T];
+}
+
+__device__ __noinline__ int with_own_arrays(const int* x) {
+    __shared__ int first[128], second[128];
+    first[T] = second[T] = x[T];
+    __syncthreads();
+    first[T + WRONG] = -1;  // @write
+    __syncthreads();
+    return second[T ^ 1] + first[T];
+}
+
+KERNEL(function_runs_into_its_next_array) { out[T] = with_own_arrays(x); }
+
 KERNEL(shuffle_in_a_branch) {
     int value = x[T];
     if (T & 1) out[T / 2] = __shfl(value, FIXED ? 5 : 4, 32);  // @read
@@ -238,6 +263,27 @@ KERNEL(store_and_return) {
     tile[T] = x[T];
     __syncthreads();
     out[T] = tile[63 - T];
+}
+
+KERNEL(stores_merged_on_one_line) {
+    __shared__ int tile[64];
+    if (T >= 64) { out[T] = -1; } else { tile[T] = x[T]; __syncthreads(); out[T] = tile[63 - T]; }
+}
+
+__device__ __noinline__ int look(int* word) {
+    return __hip_atomic_load(word, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
+// Within a workgroup, these atomics are the same instructions as plain loads and stores.
+KERNEL(flag_between_waves) {
+    __shared__ int ready, value;
+    if (T == 0) ready = 0;
+    __syncthreads();
+    if (T == 127) value = x[7], __hip_atomic_store(&ready, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+    if (T == 126) __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+    if (T) return;
+    while (!look(&ready) || !look(flag)) {}
+    out[0] = value;
 }
 
 // A value that has been read cannot be changed by a later store, so this needs no fence.

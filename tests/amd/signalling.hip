@@ -114,6 +114,21 @@ KERNEL(look_without_waiting) {
     out[0] = out[1];  // @read
 }
 
+// The reader may keep what it has read only if the other has not claimed the place by then.
+KERNEL(read_then_look_for_a_claim) {
+    if (T) return;
+    if (GROUP == which % 2) {
+        if (!atomicExch(words, 1)) words[1] = x[7];  // @write
+        return;
+    }
+    int value = words[1];  // @read
+    __threadfence();
+    const int claimed = which < 2 ? look(words) : atomicAdd(words, x[0]);
+    out[0] = 7;
+    if (!claimed || !FIXED) out[1] = value;
+    else out[2] = claimed;
+}
+
 KERNEL(look_without_a_fence) {
     if (T) return;
     if (GROUP == which) {

@@ -9,9 +9,9 @@ from findings import summary
 
 import chipless
 from chipless import amd
-from chipless.amd.binary import array_bounds
+from chipless.amd.binary import array_bounds, merge
 from chipless.amd.host.arguments import IMAGE_ADDRESS, Binding
-from chipless.amd.host.code import binary_of
+from chipless.amd.host.code import CodeObject, binary_of
 from chipless.amd.host.launch import launch
 from chipless.amd.model.addresses import loaded
 from chipless.amd.model.geometry import Geometry
@@ -29,6 +29,8 @@ ON_BOTH_CHIPS = {
     "load_from_earlier_array": ("out-of-bounds read use", "of the __shared__ array second", 127 - T + T % 8 * 16),
     "atomic_into_dynamic_lds": ("out-of-bounds update", "16 to 19 of the __shared__ array bins", [32] * 128),
     "store_into_next_local_array": ("out-of-bounds write", "400 to 403 of the local array", T % 99 * 2),
+    "call_into_next_array": ("out-of-bounds write", "512 to 515 of the __shared__ array first", (T ^ 1) - 1),
+    "function_runs_into_its_next_array": ("out-of-bounds write", "of the __shared__ array first", (T ^ 1) - 1),
     "shuffle_in_a_branch": ("absent-lane read", "from lane 4, which is switched off", T[:64] // 16 * 32 + 5),
     "shuffle_after_return": ("absent-lane read use", "which is switched off", [190]),
     "load_at_negative_offset": ("negative-offset read", "at the offset -512, and so gets 0", T),
@@ -55,6 +57,8 @@ RIGHT = {
     "return_from_a_loop": 2 * (T < 64),
     "spare_wave_branches": np.where(T & 1, T // 3 + T % 5, T)[:32] + 1,
     "store_and_return": np.where(T < 64, 63 - T, -1),
+    "stores_merged_on_one_line": np.where(T < 64, 63 - T, -1),
+    "flag_between_waves": [7],
     "workgroup_overwrites_what_was_read": T,
     "structs_in_a_workspace": [0, 0, 127],
     "workgroups_read_on_the_off_chance": [11, 11],
@@ -106,6 +110,16 @@ def test_arrays_keep_their_bounds_unoptimised_and_in_a_saved_file(kernel, tmp_pa
     built("gfx942", False, opt=0).save(tmp_path / "k.hsaco")
     report, _ = run(amd.load(tmp_path / "k.hsaco"), kernel)
     assert summary(report) == ([tuple(ON_BOTH_CHIPS[kernel][0].split())] if kernel in ON_BOTH_CHIPS else [])
+
+
+def test_a_flag_that_unoptimised_code_polls_is_no_race():
+    report, out = run(built("gfx1250", False, opt=0), "flag_between_waves")
+    assert (report.findings, out[0]) == ([], 7)
+
+
+def test_the_units_of_a_program_keep_their_bounds_when_joined():
+    joined = CodeObject(merge.join([binary_of(built("gfx942", fixed)) for fixed in (True, False)]))
+    assert summary(run(joined, "store_into_next_array.2")[0]) == [("out-of-bounds", "write")]
 
 
 def test_any_bytes_parse_as_bounds():

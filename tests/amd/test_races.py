@@ -35,6 +35,7 @@ RACES = {
     "flag_of_another": (3, (0, 2), "global", "in no fixed order"),
     "lock_gives_no_turn": (2, (0, 1), "global", "in no fixed order"),
     "look_without_waiting": (2, (0, 1), "global", "in no fixed order"),
+    "read_then_look_for_a_claim": (2, (0, 1, 2, 3), "global", "in no fixed order"),
     "look_without_a_fence": (2, (0, 1), "global", "then call __threadfence()"),
     "test_then_set": (2, (0,), "global", "one update is lost"),
     "fence_of_another_wave": (2, (0,), "global", "the write with __threadfence()"),

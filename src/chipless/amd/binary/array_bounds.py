@@ -1,4 +1,5 @@
-"""Which `__shared__` or local array each access belongs to. Machine code does not say, so the build writes it down.
+"""Which `__shared__` or local array each access belongs to, and which loads and stores are atomic. Machine code does
+not say, so the build writes it down.
 
 LLVM's IR still knows what each pointer derives from. Such an access gets a discriminator in its debug location, which
 the compiler carries to the assembly, and drops if it merges accesses to different arrays. So a kernel with several
@@ -8,41 +9,38 @@ the compiler carries to the assembly, and drops if it merges accesses to differe
 import re
 import struct
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from chipless.amd.binary.contents import Bounds
+from chipless.amd.binary.pointers import FUNCTION, NAME, POINTER, SHARED, callees, roots
 from chipless.report.errors import CompileError
 
-SECTION = ".chipless.bounds"
+SECTION, ATOMICS = ".chipless.bounds", ".chipless.atomics"
 
 _ROW = struct.Struct("<Q?II?")
 """An instruction's address, and then its `Bounds`, with the name last."""
 _FIRST_TAG = 1 << 20
-_NAME = r'[%@](?:[-\w.$]+|"[^"]*")'
-_FUNCTION = re.compile(r'^(define [^@\n]*@"?([^("]+).*\{\n)((?s:.*?))^\}', re.MULTILINE)
-_SHARED = re.compile(
-    rf"^({_NAME}) = (.*)addrspace\(3\) global (.+?)(?: undef| poison)?(?:, comdat\S*)?, align (.*)", re.MULTILINE
-)
-_POINTER = re.compile(rf"\bptr(?: addrspace\(\d\))? ({_NAME})")
-_DERIVED = re.compile(rf"^\s*({_NAME}) = (getelementptr|addrspacecast|select i1|phi ptr)(.*)", re.MULTILINE)
 _ACCESS = re.compile(r"^(\s*(?:\S+ = )?(?:load|store(?! (?:volatile )?ptr)|atomicrmw|cmpxchg) .*, !dbg )(!\d+)", re.M)
 _DECLARED = re.compile(r"#dbg_declare\(ptr addrspace\(5\) (%\w+), (!\d+)")
 _ASSIGNED = re.compile(r"#dbg_assign\([^!\n]*(!\d+).* ptr addrspace\(5\) (%\w+), !DIExpression")
 _PROBE = re.compile(r"; bounds (\d+) \S+?\.lds\"?(?:\+(\d+))? \S+\+(\d+)")
-_TOUCHES_AN_ARRAY = re.compile(r"\t(?:ds|scratch|flat)_(?!\w*(?:permute|swizzle))(?!.*(?:Spill|Reload))")
+_ATOMIC = re.compile(r"\b(?:load|store) atomic ")
+_TOUCHES_MEMORY = re.compile(r"\t(ds|scratch|flat|global)_(?!\w*(?:permute|swizzle)|inv|wb)(?!.*(?:Spill|Reload))")
 
 
 class _Array(NamedTuple):
-    name: str
+    name: str = ""
+    """Empty for an atomic access to any other memory."""
     line: str = ""
     """Of a local array's declaration."""
     is_dynamic: bool = False
     at_a_constant: bool = False
     probe: int = 0
     """The number of the comment that tells where a `__shared__` array lies."""
+    is_atomic: bool = False
 
 
 def assembly(ir: str, generate: Callable[[str, list[str]], str]) -> str:
@@ -65,42 +63,53 @@ def parse(section: bytes) -> dict[int, Bounds]:
     return {address: Bounds(name, *rest) for (address, *rest), name in fields}
 
 
+def parse_atomics(section: bytes) -> frozenset[int]:
+    return frozenset(address for (address,) in struct.iter_unpack("<Q", section[: len(section) & ~7]))
+
+
 class _Tagged:
-    """Only a kernel's own body is tagged, since another function's frame and LDS depend on its caller."""
+    """Only a kernel's own body has its arrays tagged, since another function's frame and LDS depend on its caller."""
 
     def __init__(self, ir: str) -> None:
         self.arrays: list[_Array] = []
         self._nodes = dict(re.findall(r"(?m)^(!\d+) = (.*)", ir))
         self._added: dict[str, str] = {}
         self._attributes, self._groups = dict(re.findall(r"(?m)^attributes #(\d+) = (.*)", ir)), list[str]()
-        self._shared = {found[1]: found for found in _SHARED.finditer(ir)}
-        others = (found[3] for found in _FUNCTION.finditer(ir) if "amdgpu_kernel" not in found[1])
-        if any(self._shared.keys() & re.findall(_NAME, body) for body in others):
+        self._shared = {found[1]: found for found in SHARED.finditer(ir)}
+        functions, reached = {found[2]: found for found in FUNCTION.finditer(ir)}, callees(ir)
+        kernels = (name for name, found in functions.items() if "amdgpu_kernel" in found[1])
+        others = (functions[callee][3] for name in kernels for callee in reached[name])
+        if any(self._shared.keys() & re.findall(NAME, body) for body in others):
             self._shared = {}  # The kernels' own arrays would then not start at 0.
-        self.ir = _FUNCTION.sub(self._kernel, ir) + "".join(f"{key} = {node}\n" for node, key in self._added.items())
+        self.ir = FUNCTION.sub(self._function, ir) + "".join(f"{key} = {node}\n" for node, key in self._added.items())
         self.ir += "".join(self._groups)
 
-    def _kernel(self, function: re.Match[str]) -> str:
+    def _function(self, function: re.Match[str]) -> str:
         head, _, body = function.groups()
         if "amdgpu_kernel" not in head:
-            return function[0]
-        arrays, tags = self._arrays_in(body), dict[str, int]()
-        roots = _roots(body)
+            return f"{head}{_ACCESS.sub(self._if_atomic, body)}}}"
+        arrays, tags, root_of = self._arrays_in(body), dict[str, int](), roots(body)
 
         def tag(access: re.Match[str]) -> str:
-            pointer = _POINTER.search(access[1])
-            if not pointer or (root := roots(pointer[1])) not in arrays:
-                return access[0]
+            pointer = POINTER.search(access[1])
+            if not pointer or (root := root_of(pointer[1])) not in arrays:
+                return self._if_atomic(access)
             # Each has a tag of its own, since the assembly does not repeat a location that stays the same.
             probe = tags.setdefault(root, len(self.arrays))
-            self.arrays.append(arrays[root]._replace(at_a_constant=pointer[1] in self._shared, probe=probe))
-            return access[1] + self._location(access[2], len(self.arrays) - 1)
+            return self._tagged(access, arrays[root]._replace(at_a_constant=pointer[1] in self._shared, probe=probe))
 
         body = _ACCESS.sub(tag, body)
         probes = (self._probe(root, tag) for root, tag in tags.items() if root in self._shared)
-        if len(self._shared.keys() & set(re.findall(_NAME, body))) > 1:
+        if len(self._shared.keys() & set(re.findall(NAME, body))) > 1:
             head = re.sub(r"#(\d+)(?=[^#]*$)", self._without_pairing, head)
         return f"{head}{''.join(probes)}{body}}}"
+
+    def _if_atomic(self, access: re.Match[str]) -> str:
+        return self._tagged(access, _Array()) if _ATOMIC.search(access[1]) else access[0]
+
+    def _tagged(self, access: re.Match[str], array: _Array) -> str:
+        self.arrays.append(array._replace(is_atomic=bool(_ATOMIC.search(access[1]))))
+        return access[1] + self._location(access[2], len(self.arrays) - 1)
 
     def _without_pairing(self, attributes: re.Match[str]) -> str:
         group = re.sub(r'("target-features"="[^"]+)"', r'\1,-load-store-opt"', self._attributes[attributes[1]])
@@ -147,45 +156,6 @@ def _field(node: str, name: str) -> str:
     return found[1] if (found := re.search(rf'\b{name}: ("[^"]*"|[^,)]*)', node)) else ""
 
 
-def _roots(body: str) -> Callable[[str], str]:
-    """For a pointer, the one value that it derives from on every path, if there is one."""
-    parents = {}
-    for name, kind, operands in _DERIVED.findall(body):
-        if kind == "phi ptr":
-            values = re.findall(r"\[ (.*?), %[-\w.]+ \]", operands)
-            parents[name] = [(_POINTER.findall(value) or [value])[0] for value in values]
-        else:
-            found = _POINTER.findall(operands)
-            parents[name] = found[:1] if kind != "select i1" else found if len(found) == 2 else []
-
-    parents |= _through_variables(body)
-
-    def root(pointer: str) -> str:
-        seen, pending = {pointer}, [pointer]
-        while pending:
-            new = set(parents.get(pending.pop()) or ()) - seen
-            seen, pending = seen | new, [*pending, *new]
-        found = [name for name in seen if not parents.get(name)]
-        return found[0] if len(found) == 1 else ""
-
-    return root
-
-
-def _through_variables(body: str) -> dict[str, list[str]]:
-    """Unoptimised code keeps each pointer in a variable. A load from one gives any of those that were stored there."""
-    uses = Counter(re.findall(_NAME, re.sub(r"(?m)^\s*#dbg_.*", "", body)))
-    slots = set(re.findall(r"(%\w+) = alloca ptr,", body))
-    casts = re.findall(r"(%\w+) = addrspacecast ptr addrspace\(5\) (%\w+) to ptr", body)
-    slots |= {cast for cast, slot in casts if slot in slots and uses[slot] == 2}
-    loads = re.findall(r"(%\w+) = load ptr, ptr(?: addrspace\(5\))? (%\w+),", body)
-    stored = defaultdict(list)
-    for value, slot in re.findall(r"store (ptr .*), ptr(?: addrspace\(5\))? (%\w+),", body):
-        stored[slot].append((_POINTER.findall(value) or [value])[0])
-    loaded = Counter(slot for _, slot in loads)
-    private = {slot for slot in slots if uses[slot] == 1 + len(stored[slot]) + loaded[slot]}
-    return {name: stored[slot] for name, slot in loads if slot in private}
-
-
 def _stack_slots(layout: str) -> Iterator[tuple[tuple[str, str, str], tuple[int, int]]]:
     """For a function, a variable's name and its line: the start and the size of its slot."""
     fields = dict[str, str]()
@@ -198,16 +168,20 @@ def _stack_slots(layout: str) -> Iterator[tuple[tuple[str, str, str], tuple[int,
 
 def _with_table(text: str, arrays: list[_Array], slots: dict[tuple[str, str, str], tuple[int, int]]) -> str:
     lds = {int(tag): (int(start or 0), int(stop) - int(start or 0)) for tag, start, stop in _PROBE.findall(text)}
-    lines, table = list[str](), list[str]()
+    lines, table, atomics = list[str](), list[str](), list[str]()
     function, tag = "", -1
     for line in text.split("\n"):
         if found := re.match(r"\t\.type\t(.+),@function", line):
             function, tag = found[1], -1
         elif line.startswith("\t.loc\t"):
             tag = int(found[1]) - _FIRST_TAG if (found := re.search(r" discriminator (\d+)", line)) else -1
-        elif tag >= 0 and _TOUCHES_AN_ARRAY.match(line):
-            name, declared, is_dynamic, at_a_constant, probe = arrays[tag]
-            if span := slots.get((function, name, declared)) if declared else (0, 0) if is_dynamic else lds.get(probe):
+        elif tag >= 0 and (memory := _TOUCHES_MEMORY.match(line)):
+            name, declared, is_dynamic, at_a_constant, probe, is_atomic = arrays[tag]
+            if is_atomic:
+                lines.append(f".Latomic{len(atomics)}:")
+                atomics.append(f".quad .Latomic{len(atomics)}\n")
+            span = slots.get((function, name, declared)) if declared else (0, 0) if is_dynamic else lds.get(probe)
+            if span and name and memory[1] != "global":
                 lines.append(f".Lbounds{len(table)}:")
                 rest = ",".join(map(str, (int(at_a_constant), *name.encode("latin-1"), 0)))
                 table.append(
@@ -215,4 +189,5 @@ def _with_table(text: str, arrays: list[_Array], slots: dict[tuple[str, str, str
                 )
             tag = -1  # What follows may have no location of its own.
         lines.append(line)
-    return "\n".join(lines) + f"\n.section {SECTION}\n" * bool(table) + "".join(table)
+    sections = (f"\n.section {name}\n{''.join(rows)}" for name, rows in ((SECTION, table), (ATOMICS, atomics)) if rows)
+    return "\n".join(lines) + "".join(sections)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from chipless.amd.binary import array_bounds
+from chipless.amd.binary import array_bounds, pointers
 from chipless.amd.chips import CHIPS, GFX942, Chip
 from chipless.report.errors import CompileError, InputError, choice
 from chipless.toolchain import cache, compiler, sources
@@ -21,6 +21,7 @@ BACK_END = ("-mllvm", "-amdgpu-dpp-combine=false")
 _LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cu": "hip", ".cc": "hip", ".cxx": "hip", ".s": "asm", ".S": "asm"}
 _CODE, _LIBRARY = "code.hsaco", "library.bc"
 _PRINTING = Path(__file__).with_name("printing.hip")
+_BUILDERS = {_PRINTING, Path(array_bounds.__file__), Path(pointers.__file__)}
 _ASSEMBLER_INCLUDE = re.compile(r'^\s*\.(?:include|incbin)\s+"([^"\n\0]+)"', re.MULTILINE)
 _BFLOAT16_FEATURES = {"bf16-pk-insts": r"v_pk_\w+_bf16", "fma-mix-bf16-insts": r"v_fma_mix\w+_bf16"}
 """gfx1250's instructions whose inline constants LLVM 22 gets wrong. Only a source that names one may use them."""
@@ -94,6 +95,8 @@ def code_from_ir(ir: str, chip: Chip, level: int) -> bytes:
 
 
 def _assembly(ir: str, chip: Chip, level: int) -> str:
+    inline = [*clang_for(chip), "-O0", "-w", "-x", "ir", "-S", "-emit-llvm", "-", "-o", "-"]
+    ir = pointers.with_arrays_inlined(ir, lambda marked: compiler.run(inline, marked))
     flags = [f"-O{level}", "-w", "-Xclang=-disable-llvm-passes", *BACK_END]
     flags += ["-mllvm", "-amdgpu-hard-clause-length-limit=1"]  # All of a clause would get its first access's line.
     command = [*clang_for(chip), *flags, "-x", "ir", "-S", "-", "-o", "-"]
@@ -133,7 +136,7 @@ def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Pat
     except CompileError as error:
         raise CompileError(f"cannot build {source.path.name} for {chip.name}:\n{error}") from None
     return sources.inputs(text, search) | (
-        {_PRINTING, Path(array_bounds.__file__)} if is_hip else _assembler_inputs(text, search)
+        _BUILDERS if is_hip else _assembler_inputs(text, search)
     )
 
 

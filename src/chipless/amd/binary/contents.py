@@ -70,6 +70,10 @@ class Bounds(NamedTuple):
     """The compiler joins accesses at constant addresses, so this one may rightly cover a neighbour too."""
 
 
+class SharedLine(Line):
+    """Of an instruction that the compiler has made of several on one line. It equals the plain `Line`."""
+
+
 class Lines(Mapping[int, Line]):
     """The author's line for the code from each address on, in order of address. Line 0 means none.
 
@@ -91,6 +95,10 @@ class Lines(Mapping[int, Line]):
         index = bisect.bisect_right(self._starts, address)
         line = self._rows[self._starts[index - 1]] if index else None
         return line if line and line.number else None
+
+    def is_merged(self, address: int) -> bool:
+        """Whether the compiler made the instruction of several. It then gets no line, or no column."""
+        return bool(self) and isinstance(self.at(address), SharedLine | None)
 
     def __getitem__(self, address: int) -> Line:
         return self._rows[address]
@@ -118,3 +126,5 @@ class Binary:
     lines: Lines
     bounds: Mapping[int, Bounds] = field(default_factory=dict)
     """By the address of an instruction, the array that it must stay inside. Only our own builds tell this."""
+    atomics: frozenset[int] = frozenset()
+    """Loads and stores that are atomic, which within a workgroup look like plain ones. This too is of our builds."""

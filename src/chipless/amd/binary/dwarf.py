@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chipless.amd.binary.contents import SharedLine
 from chipless.amd.binary.mangling import SCALAR_CLASSES, pointer_to
 from chipless.toolchain.line_programs import files_of, sequences
 from chipless.toolchain.lines import Line
@@ -122,7 +123,10 @@ def _read_lines(dwarf: Any) -> dict[int, Line]:
 def _program_rows(program: Any, files: dict[int, Path]) -> dict[int, Line]:
     rows: dict[int, Line] = {}
     for states, end in sequences(program):
-        rows |= {state.address: Line(files[state.file], state.line) if state.line else NO_LINE for state in states}
+        has_columns = any(state.column for state in states)
+        for state in states:
+            kind = SharedLine if has_columns and not state.column else Line
+            rows[state.address] = kind(files[state.file], state.line) if state.line else NO_LINE
         rows.setdefault(end, NO_LINE)
     return rows
 

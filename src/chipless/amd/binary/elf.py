@@ -63,8 +63,13 @@ def parse(data: bytes, name: str) -> Binary:
         ),
         metadata=metadata,
         lines=Lines(functools.partial(dwarf.lines, data)) if ".debug_line" in debug else Lines(),
-        bounds=array_bounds.parse(b"".join(elf.contents(s) for s in elf.sections if s.name == array_bounds.SECTION)),
+        bounds=array_bounds.parse(_section(elf, array_bounds.SECTION)),
+        atomics=array_bounds.parse_atomics(_section(elf, array_bounds.ATOMICS)),
     )
+
+
+def _section(elf: Elf, name: str) -> bytes:
+    return b"".join(elf.contents(each) for each in elf.sections if each.name == name)
 
 
 def _chip(elf: Elf) -> Chip:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from chipless.amd.binary import bundles
-from chipless.amd.binary.contents import Binary, Kernel, Lines, Symbol
+from chipless.amd.binary.contents import Binary, Bounds, Kernel, Lines, Symbol
 from chipless.amd.binary.dwarf import NO_LINE
 from chipless.toolchain.lines import Line
 
@@ -23,6 +23,8 @@ def join(parts: Sequence[Binary]) -> Binary:
     kernels: dict[str, Kernel] = {}
     symbols: list[Symbol] = []
     tables: dict[int, Mapping[int, Line]] = {}
+    bounds: dict[int, Bounds] = {}
+    atomics: set[int] = set()
     for number, part in enumerate(parts, start=1):
         image += bytes(-len(image) % _PAGE)
         base = len(image)
@@ -31,6 +33,8 @@ def join(parts: Sequence[Binary]) -> Binary:
         relocations |= {base + place: base + target for place, target in part.relocations.items()}
         symbols += (replace(symbol, address=base + symbol.address) for symbol in part.symbols)
         tables[base] = part.lines
+        bounds |= {base + address: array for address, array in part.bounds.items()}
+        atomics |= {base + address for address in part.atomics}
         for name, kernel in part.kernels.items():
             # Static kernels, and instances of a template, can have one symbol in several units.
             name = f"{name}.{number}" if name in kernels else name
@@ -46,6 +50,8 @@ def join(parts: Sequence[Binary]) -> Binary:
         symbols=tuple(symbols),
         metadata={**parts[0].metadata, "amdhsa.kernels": [kernel.metadata for kernel in kernels.values()]},
         lines=Lines(functools.partial(_moved, tables)),
+        bounds=bounds,
+        atomics=frozenset(atomics),
     )
 
 

@@ -25,8 +25,7 @@ class CodeRegions:
         return any(start <= min(one, other) and max(one, other) < stop for start, stop in self._loops)
 
     def is_merged(self, address: int) -> bool:
-        """The compiler gives no line to an instruction that it has made of several."""
-        return bool(self._binary.lines) and not self._binary.lines.at(address)
+        return self._binary.lines.is_merged(address)
 
     def only_computes(self, address: int) -> bool:
         """Whether this is part of an `if` whose branches do nothing but set registers."""

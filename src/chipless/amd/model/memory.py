@@ -27,7 +27,7 @@ ACTIONS = (
 )
 CONFLICT = np.dtype([("lane", U32), ("wave", U32), ("place", U32), ("clash", U32)])
 """The lane of the later access, counted through all its waves, and then the earlier access."""
-_CELL_WORDS, _SIGNAL_WORDS, _HISTORY_WORDS = 8, 3, 18
+_CELL_WORDS, _SIGNAL_WORDS, _HISTORY_WORDS = 8, 4, 18
 _WRITER, _PLACE = range(2)
 """The words of a cell that tell its last write."""
 _ONLY_READ = 1 << 31

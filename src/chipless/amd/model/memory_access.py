@@ -74,6 +74,7 @@ def access_memory(cohort: Waves, access: Access, action: str, words: Sequence[La
     if any(word.undefined is not None for word in words):
         _store_undefined(cohort, words, access.size, addresses, enabled, on_chip, undefined)
     atomic = atomic or access.coherent or cohort.address in context.hints.signals
+    atomic = atomic or cohort.address in context.dispatch.binary.atomics
     narrow = atomic and access.narrow and not on_chip.any() and cohort.address not in context.hints.signals
     request = Request(
         addresses,

@@ -20,7 +20,7 @@ struct Visit {
 
     Check check() const { return {region.histories[index], *region.records, *request.conflicts, by, uint32_t(lane)}; }
 
-    [[gnu::always_inline]] void read() const {
+    [[gnu::always_inline]] void read(uint32_t& released) const {
         Cell& cell = region.cells[index];
         const bool safe = request.atomic ? atomically(cell, {}) : cell.add_read(by);
         if (region.histories) {
@@ -29,7 +29,7 @@ struct Visit {
         } else if (!safe) {
             outcome.suspect = region.start;
         }
-        if (request.atomic && region.signals) by.acquire(region.signals[index]);
+        if (request.atomic && region.signals) by.acquire(region.signals[index]), by.look(region.signals[index], released);
         note_reader(cell);
     }
 
@@ -52,7 +52,9 @@ struct Visit {
         Signal& signal = region.signals[index];
         if (request.answered) by.acquire(signal);
         // No wave can tell that a write has happened if it changes nothing.
+        if (!changes && request.answered) by.look(signal, released);
         if (!changes) return;
+        if (request.answered) by.claim(signal);
         if (stores && signal.known) signal = {};
         if (!request.atomic) return;
         if (!released) released = by.order.with_group(by.now.wave, by.now.time, false);
@@ -262,7 +264,7 @@ extern "C" void access_memory(Region* regions, uint64_t count, const Order* orde
             }
             load(request, lane, region, at, size, outcome);
             for (uint64_t cell = at >> region.shift; region.cells && cell << region.shift < at + size; ++cell)
-                Visit{request, by, region, lane, cell, outcome}.read();
+                Visit{request, by, region, lane, cell, outcome}.read(released);
         }
     }
 }

@@ -17,6 +17,7 @@ struct Stamp {
 struct Signal {
     uint32_t known;
     uint32_t fresh, group;  // A cache is one workgroup's, so only that one can take this over.
+    uint32_t looked;        // What the waves that found its present value had done by then.
 };
 
 // A clock has two entries for each wave: how far its accesses are known, and how far they have left their cache.
@@ -110,6 +111,18 @@ struct Accessor {
         if (signal.group != first_in_group) return;
         signal.fresh = clocks.settle(signal.fresh);
         order.fresh[now.wave] = clocks.join(order.fresh[now.wave], signal.fresh);
+    }
+
+    // A wave may read first, and keep the value only if an atomic then shows that nobody has claimed the place. So a
+    // claim, which changes the word and learns what it held, follows those looks. A rerun tries the other order.
+    void look(Signal& signal, uint32_t& known) const {
+        if (!known) known = order.with_group(now.wave, now.time, false);
+        signal.looked = order.clocks->join_later(signal.looked, known);
+    }
+
+    void claim(Signal& signal) const {
+        order.known[now.wave] = order.clocks->join(order.known[now.wave], order.clocks->settle(signal.looked));
+        signal.looked = 0;
     }
 
     void release(Signal& signal, uint32_t known) const {

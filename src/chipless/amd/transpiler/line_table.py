@@ -21,24 +21,26 @@ class LineTable:
     def __init__(self, lines: Lines) -> None:
         self._lines, self._function = lines, ""
         self._names = {text: f"!{number}" for number, text in enumerate(_FIXED)}
-        self._locations: dict[Line | None, str] = {}
+        self._locations: dict[tuple[Line, int], str] = {}
 
     def start_function(self, symbol: str) -> str:
         fields = f'name: "{symbol}", file: !1, type: {_TYPE}, unit: {_UNIT}, spFlags: DISPFlagDefinition'
         self._function = self._name(f"distinct !DISubprogram({fields})")
-        self._locations = {None: ""}
+        self._locations = {}
         return f" !dbg {self._function}" if self._lines else ""
 
     def location(self, address: int) -> str:
-        if (line := self._lines.at(address)) and line not in self._locations:
-            self._locations[line] = self._location(line)
-        return self._locations[line]
+        if not (line := self._lines.at(address)):
+            return ""
+        if (place := (line, int(not self._lines.is_merged(address)))) not in self._locations:
+            self._locations[place] = self._location(*place)
+        return self._locations[place]
 
-    def _location(self, line: Line) -> str:
+    def _location(self, line: Line, column: int) -> str:
         path = "".join(f"\\{byte:02X}" for byte in os.fsencode(line.file))
         file = self._name(f'!DIFile(filename: "{path}", directory: "")')
         scope = self._name(f"!DILexicalBlockFile(scope: {self._function}, file: {file}, discriminator: 0)")
-        return f", !dbg {self._name(f'!DILocation(line: {line.number}, scope: {scope})')}"
+        return f", !dbg {self._name(f'!DILocation(line: {line.number}, column: {column}, scope: {scope})')}"
 
     def definitions(self) -> list[str]:
         named = [f"!llvm.dbg.cu = !{{{_UNIT}}}", "!llvm.module.flags = !{!3, !4}"]
