@@ -41,6 +41,9 @@ MISTAKES = {
     "large block": ("bad-call", "launch"),
     "destroyed stream": ("bad-call", "destroyed"),
     "not cooperative": ("crash", "meet", "launch"),
+    "no dependency": ("stream-race", "move", "fill", "launch"),
+    "no wait in a capture": ("stream-race", "move", "fill", "launch"),
+    "unjoined capture": ("bad-call", "end"),
     "unmodelled": ("unsupported", "call"),
 }
 MODULE = """
@@ -83,6 +86,7 @@ def test_each_mistake_of_the_host_is_named_with_its_lines(run, streams, scenario
     assert summary(report) == [MISTAKES[scenario]]
     assert status == (scenario not in ("short kernel", "swapped copy"))
     assert report.findings[0].fix.startswith("pass device memory for out.") == (scenario == "host pointer")
+    assert ("later node" in report.findings[0].fix) == (scenario in ("no dependency", "no wait in a capture"))
 
 
 def test_the_fixed_twins_have_no_findings(run, streams):

@@ -3,6 +3,7 @@
 #include <hip/hip_fp16.h>
 #include <hip/hip_math_constants.h>
 #include <hip/hip_runtime.h>
+#include <hip/hiprtc.h>
 
 #define CHECK(holds) if (!(holds)) return printf("line %d\n", __LINE__), 3
 #define CALL(call) CHECK((call) == 0)
@@ -30,6 +31,64 @@ __global__ void greet(__half x) { printf("%d lanes, %.1f", warpSize, float(x)); 
 using namespace std;
 double max(double a, double b) { return a > b ? a : b; }
 __host__ __device__ float clamped(float x, int most) { return min(max(x, 0.f), min(most, 9u)) + min<int>(x, 0); }
+
+// Its nodes are added out of order: 3 and 5 are filled in, and each gains 1 in a child graph and 1 more after it.
+int built_graph() {
+    int *cells, results[2], calls = 0;
+    hipGraph_t graph, child;
+    hipGraphExec_t instance;
+    hipGraphNode_t fills[2], inner, nested, last, download, callback;
+    void* arguments[] = {&cells};
+    CALL(hipMalloc(&cells, sizeof results) ?: hipGraphCreate(&graph, 0) ?: hipGraphCreate(&child, 0));
+    hipKernelNodeParams kernel = {.blockDim = 2, .func = (void*)increment, .gridDim = 1, .kernelParams = arguments};
+    hipMemsetParams three = {cells, 4, 1, 0, 3, 1}, five = {cells + 1, 4, 1, 0, 5, 1};
+    const hipHostNodeParams on_host = {[](void* count) { ++*(int*)count; }, &calls};
+    CALL(hipGraphAddKernelNode(&last, graph, nullptr, 0, &kernel));
+    CALL(hipGraphAddMemcpyNode1D(&download, graph, &last, 1, results, cells, sizeof results, hipMemcpyDeviceToHost));
+    CALL(hipGraphAddHostNode(&callback, graph, &download, 1, &on_host));
+    CALL(hipGraphAddMemsetNode(fills, graph, nullptr, 0, &three));
+    CALL(hipGraphAddMemsetNode(fills + 1, graph, nullptr, 0, &five));
+    CALL(hipGraphAddKernelNode(&inner, child, nullptr, 0, &kernel));
+    CALL(hipGraphAddChildGraphNode(&nested, graph, fills, 2, child));
+    CALL(hipGraphAddDependencies(graph, &nested, &last, 1));
+    CALL(hipGraphInstantiateWithFlags(&instance, graph, 0));
+    const auto gives = [&](int first, int second) {
+        if (hipGraphLaunch(instance, nullptr) ?: hipDeviceSynchronize()) return false;
+        return results[0] == first && results[1] == second;
+    };
+    CHECK(!calls && gives(5, 7) && calls == 1);
+    five.value = 50, kernel.blockDim = 1;
+    CALL(hipGraphMemsetNodeSetParams(fills[1], &five) ?: hipGraphExecKernelNodeSetParams(instance, last, &kernel));
+    CHECK(gives(5, 6));
+    hipGraphExecUpdateResult result;
+    CHECK(hipGraphExecUpdate(instance, child, nullptr, &result) && result == hipGraphExecUpdateErrorTopologyChanged);
+    CHECK(hipGetLastError() && !hipGraphExecUpdate(instance, graph, nullptr, &result) && gives(5, 52));
+    CHECK(!hipGraphNodeSetEnabled(instance, last, false) && gives(4, 51));
+    size_t roots;
+    CHECK(!hipGraphGetRootNodes(graph, nullptr, &roots) && roots == 2);
+    return hipGraphExecDestroy(instance) ?: hipGraphDestroy(graph);
+}
+
+int compiled_at_run_time(int* pinned) {
+    const char *header = "#define BASE 40", *name = "in/base.h", *options[] = {"-DMORE=1"}, *symbol;
+    const char* source = "#include <in/base.h>\ntemplate <int N> __global__ void set(int* x) { *x = BASE + MORE + N; }";
+    static char bytes[1 << 16];
+    size_t size;
+    hiprtcProgram program;
+    CALL(hiprtcCreateProgram(&program, source, "set.cu", 1, &header, &name));
+    CALL(hiprtcAddNameExpression(program, "set<1>"));
+    CHECK(hiprtcCompileProgram(program, 0, nullptr) == HIPRTC_ERROR_COMPILATION);
+    CHECK(!hiprtcGetProgramLog(program, bytes) && strstr(bytes, "set.cu:2") && strstr(bytes, "MORE"));
+    CALL(hiprtcCompileProgram(program, 1, options) ?: hiprtcGetLoweredName(program, "set<1>", &symbol));
+    CHECK(!hiprtcGetCodeSize(program, &size) && size < sizeof bytes && !hiprtcGetCode(program, bytes));
+    hipModule_t module;
+    hipFunction_t function;
+    void* arguments[] = {&pinned};
+    CALL(hipModuleLoadData(&module, bytes) ?: hipModuleGetFunction(&function, module, symbol));
+    CALL(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr) ?: hipDeviceSynchronize());
+    CHECK(*pinned == 42 && __AMDGCN_WAVEFRONT_SIZE == 32);
+    return hiprtcDestroyProgram(&program);
+}
 
 int main(int, char** words) {
     hipDeviceProp_t properties;
@@ -67,6 +126,7 @@ int main(int, char** words) {
     CALL(hipGraphLaunch(instance, stream) ?: hipGraphLaunch(instance, stream));
     CALL(hipLaunchHostFunc(stream, [](void* at) { *(int*)at *= 100; }, pinned + 1));
     CHECK(pinned[1] == 300 && pinned[2] == 4);
+    CALL(built_graph() ?: compiled_at_run_time(pinned));
 
     short *rows, corner[2][2];
     size_t pitch;

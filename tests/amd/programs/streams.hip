@@ -84,6 +84,34 @@ int main(int count_, char** words) {
         if (fixed) hipLaunchCooperativeKernel(meet, 2, N, nullptr, 0, nullptr);
         else meet<<<2, N>>>();  // @launch
         return hipDeviceSynchronize() != (fixed ? hipSuccess : hipErrorLaunchFailure);
+    } else if (is("no dependency") || is("no wait in a capture")) {
+        hipGraph_t graph;
+        hipGraphExec_t instance;
+        hipStreamBeginCapture(blocking, hipStreamCaptureModeGlobal);
+        hipEventRecord(event, blocking);
+        launch(a, blocking);
+        if (is("no wait in a capture")) {
+            if (fixed) hipEventRecord(event, blocking);
+            hipStreamWaitEvent(other, event);
+            hipMemcpyAsync(b, a, BYTES, hipMemcpyDeviceToDevice, other);  // @move
+            hipEventRecord(event, other), hipStreamWaitEvent(blocking, event);
+        }
+        hipStreamEndCapture(blocking, &graph);
+        if (is("no dependency")) {
+            hipGraphNode_t first, second;
+            size_t count = 1;
+            hipGraphGetNodes(graph, &first, &count);
+            hipGraphAddMemcpyNode1D(&second, graph, &first, fixed, b, a, BYTES, hipMemcpyDefault);  // @move
+        }
+        hipGraphInstantiateWithFlags(&instance, graph, 0), hipGraphLaunch(instance, apart);
+        hipGraphLaunch(instance, other), hipStreamSynchronize(other);
+        return hipMemcpy(host, b, BYTES, hipMemcpyDeviceToHost) || host[N - 1] != 7;
+    } else if (is("unjoined capture")) {
+        hipGraph_t graph;
+        hipStreamBeginCapture(blocking, hipStreamCaptureModeGlobal);
+        hipEventRecord(event, blocking), hipStreamWaitEvent(other, event);
+        launch(a, fixed ? blocking : other);
+        hipStreamEndCapture(blocking, &graph);  // @end
     } else if (is("unmodelled")) {
         hipIpcMemHandle_t handle;
         return !fixed && hipIpcGetMemHandle(&handle, a) != hipErrorNotSupported;  // @call

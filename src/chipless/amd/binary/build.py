@@ -74,6 +74,11 @@ def device_pass(chip: Chip) -> list[str]:
     return ["clang", *HOST_TARGET, "-x", "hip", "-nogpuinc", *only_device]
 
 
+def wave_size_macros(chip: Chip) -> list[str]:
+    """LLVM 22 has dropped these, and ROCm 6's headers and many programs need them."""
+    return [f"-D__AMDGCN_WAVEFRONT_SIZE{end}={chip.lanes}" for end in ("", "__")]
+
+
 def own_library(chip: Chip) -> list[str]:
     """The flags that link our device library in place of ROCm's."""
 
@@ -170,7 +175,8 @@ def _hip_compiler(chip: Chip, level: int) -> list[str]:
     libc = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
     standard = ("libcxx/include", "libcxxabi/include", "include", *(f"libc/include/{name}" for name in libc))
     return [
-        *(*device_pass(chip), *own_library(chip), "-std=gnu++17", f"-O{level}", "-fuse-cuid=none"),
+        *(*device_pass(chip), *own_library(chip), *wave_size_macros(chip)),
+        *("-std=gnu++17", f"-O{level}", "-fuse-cuid=none"),
         *("-nostdinc", *(f"-isystem{library / folder}" for folder in standard)),
         *(f"-D{name}={value}" for name, value in _STANDARD_LIBRARY.items()),
         *("-DCHIPLESS_KERNELS_ONLY", "-include", str(INCLUDE / "hip" / "hip_runtime.h")),

@@ -97,7 +97,7 @@ def _take_pair(command: Command, flag: str, value: str) -> None:
         case "-MF" | "-MT" | "-MQ":
             command.host += [flag, value]
         case "-L" | "-l":
-            command.linker += [flag + value] * (flag + value != "-lamdhip64")
+            command.linker += [flag + value] * (flag + value not in ("-lamdhip64", "-lhiprtc"))
         case "-Xlinker" | "-z":
             command.linker += [flag, value]
         case "--offload-arch" | "--rocm-path":

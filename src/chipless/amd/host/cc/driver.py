@@ -34,6 +34,11 @@ def carry_out(command: Command) -> None:
         raise InputError(f"cannot build: {error}") from None
 
 
+def device_code(command: Command, scratch: Path) -> tuple[bytes, str]:
+    """The code object of the one source for the first chip, and the IR that it was made from."""
+    return _Driver(command, scratch).device_code(command.sources[0], command.chips[0])
+
+
 class _Driver:
     def __init__(self, command: Command, scratch: Path) -> None:
         self._command, self._scratch, self._chips = command, scratch, command.chips
@@ -78,28 +83,30 @@ class _Driver:
         _run(words, f"compile {source.path}")
 
     def _fat_binary(self, source: SourceFile) -> bytes:
-        code = {}
-        for chip in self._chips:
-            words = [*self._device_pass(source, chip), "-w"]
-            try:
-                if self._command.is_relocatable:
-                    code[chip.name] = compiler.run([*words, "-g", "-c", "-emit-llvm", "-o", "-"]).encode("latin-1")
-                else:
-                    code[chip.name] = build.code_from_ir(compiler.run([*words, *build.TO_IR]), chip, self._level)
-            except CompileError as error:
-                raise CompileError(f"cannot compile {source.path} for {chip.name}:\n{error}") from None
-        return bundles.fat_binary(code)
+        return bundles.fat_binary({chip.name: self.device_code(source, chip)[0] for chip in self._chips})
+
+    def device_code(self, source: SourceFile, chip: Chip) -> tuple[bytes, str]:
+        """Code that is relocatable stays bitcode, and has no IR as text."""
+        words = [*self._device_pass(source, chip), "-w"]
+        try:
+            if self._command.is_relocatable:
+                return compiler.run([*words, "-g", "-c", "-emit-llvm", "-o", "-"]).encode("latin-1"), ""
+            ir = compiler.run([*words, *build.TO_IR])
+            return build.code_from_ir(ir, chip, self._level), ir
+        except CompileError as error:
+            raise CompileError(f"cannot compile {source.path} for {chip.name}:\n{error}") from None
 
     def _device_pass(self, source: SourceFile, chip: Chip) -> list[str]:
         libraries = self._rocm.library_flags if self._rocm else build.own_library(chip)
-        return [*build.device_pass(chip), *libraries, f"-O{self._level}", *self._shared_flags(source), str(source.path)]
+        flags = [*libraries, f"-O{self._level}", *build.wave_size_macros(chip), *self._shared_flags(source)]
+        return [*build.device_pass(chip), *flags, str(source.path)]
 
     def _host_pass(self, source: SourceFile) -> list[str]:
         words = ["clang", *build.HOST_TARGET, "-x", source.language, "-fPIC", *_FOR_HOST_LINES, self._command.level]
         if source.language == "hip":
             chip = self._chips[0]
             words += ["--cuda-host-only", f"--offload-arch={chip.name}", "-nogpuinc", "-nogpulib"]
-            words += [f"-DCHIPLESS_HOST_LANES={chip.lanes}"]
+            words += [f"-DCHIPLESS_HOST_LANES={chip.lanes}", *build.wave_size_macros(chip)]
         return [*words, *self._shared_flags(source), *self._command.host, str(source.path)]
 
     def _shared_flags(self, source: SourceFile) -> list[str]:

@@ -1,5 +1,6 @@
-"""Puts the fixes of a kernel's findings in the terms of a HIP program."""
+"""Puts the fixes of findings in the terms of a HIP program."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,10 @@ _HOST_MEMORY = (
     "Memory on the stack or from malloc or new is the host's: allocate with hipMalloc, and copy with hipMemcpy.\n"
     "For a __device__ variable, pass what hipGetSymbolAddress gives."
 )
+_NO_DEPENDENCY = (
+    "make the later node depend on the earlier one. In a capture, record an event on the earlier one's stream, and "
+    "have the other stream wait for it."
+)
 
 
 def reworded(finding: Finding, strays: Sequence[str]) -> Finding:
@@ -25,3 +30,10 @@ def reworded(finding: Finding, strays: Sequence[str]) -> Finding:
     for theirs, ours in _WORDS.items():
         fix = fix.replace(theirs, ours)
     return replace(finding, fix=fix)
+
+
+def for_the_host(finding: Finding) -> Finding:
+    """The stand-in runs each branch of a graph on a stream, which the program knows nothing of."""
+    if finding.message.count(" of a graph") == 2:
+        return replace(finding, fix=_NO_DEPENDENCY)
+    return replace(finding, fix=re.sub(r"branch \d+ of a graph", "the graph's stream", finding.fix))

@@ -43,8 +43,6 @@ class MemorySession(StreamSession):
     def carry_out(self, request: Request) -> Reply:
         call, (first, second, third, fourth) = request.call, request.numbers
         match request.code:
-            case Code.COPY | Code.FREE | HipCode.FILL_PATTERN if self.captures(request):
-                return Reply()
             case Code.COPY if (kind := int.from_bytes(request.data, "little")) in _DIRECTIONS:
                 self._check_direction(call, kind, first, second)
             case Code.ALLOCATE:

@@ -12,8 +12,8 @@ import numpy as np
 from chipless.amd.binary.contents import Argument
 from chipless.amd.binary.names import plain_name
 from chipless.amd.chips import Chip
-from chipless.amd.host.hip import properties
-from chipless.amd.host.hip.advice import reworded
+from chipless.amd.host.hip import properties, rtc
+from chipless.amd.host.hip.advice import for_the_host, reworded
 from chipless.amd.host.hip.memory import MemorySession
 from chipless.amd.host.hip.modules import Function, Loaded, Module, chips_for
 from chipless.amd.host.hip.requests import Failed, HipCode, Status, bad_call, unsupported
@@ -58,6 +58,8 @@ class HipSession(MemorySession):
         except Failed as failure:
             self.device.findings += [failure.finding] if failure.finding else []
             return Reply(failure.status)
+        finally:
+            self.device.findings = list(map(for_the_host, self.device.findings))
 
     def _carry_out(self, request: Request) -> Reply:
         call, (first, second, third, fourth) = request.call, request.numbers
@@ -99,7 +101,9 @@ class HipSession(MemorySession):
                 units = properties.BOARDS[chip.name].compute_units if fourth else 1
                 return Reply(values=(units * properties.resident_blocks(chip, kernel, items, third), items))
             case HipCode.LAUNCH:
-                return Reply() if self.captures(request) else self._launch(request)
+                return self._launch(request)
+            case HipCode.COMPILE:
+                return rtc.compile_program(request, self._chips[0], self.run.folder)
             case _:
                 return super().carry_out(request)
         return Reply()

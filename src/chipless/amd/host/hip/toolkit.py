@@ -26,6 +26,9 @@ _ALIASES = {
     "libamdhip64.so.5": "libamdhip64.so.5",
     "libamdhip64.so.6": "libamdhip64.so.6",
     "plain.so": "libamdhip64.so",
+    "libhiprtc.so.6": "libhiprtc.so.6",
+    "libhiprtc.so.7": "libhiprtc.so.7",
+    "libhiprtc.so": "libhiprtc.so",
 }
 """Empty libraries, and the name that each answers to. Each leads on to the stand-in."""
 _VERSIONS = _STAND_IN.with_name("versions.map")

@@ -29,6 +29,8 @@ extern "C" {
 
 const char* hipGetErrorName(hipError_t);
 const char* hipGetErrorString(hipError_t);
+hipError_t hipDrvGetErrorName(hipError_t, const char**);
+hipError_t hipDrvGetErrorString(hipError_t, const char**);
 hipError_t hipGetLastError(void);
 hipError_t hipExtGetLastError(void);
 hipError_t hipPeekAtLastError(void);
@@ -43,6 +45,7 @@ hipError_t hipDeviceGet(hipDevice_t*, int ordinal);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t*, int device);
 hipError_t hipDeviceGetAttribute(int*, hipDeviceAttribute_t, int device);
 hipError_t hipDeviceGetName(char*, int room, hipDevice_t);
+hipError_t hipDeviceGetUuid(hipUUID*, hipDevice_t);
 hipError_t hipDeviceGetPCIBusId(char*, int room, int device);
 hipError_t hipDeviceComputeCapability(int* major, int* minor, hipDevice_t);
 hipError_t hipDeviceTotalMem(size_t*, hipDevice_t);
@@ -61,6 +64,9 @@ hipError_t hipCtxCreate(hipCtx_t*, unsigned flags, hipDevice_t);
 hipError_t hipCtxDestroy(hipCtx_t);
 hipError_t hipCtxGetCurrent(hipCtx_t*);
 hipError_t hipCtxSetCurrent(hipCtx_t);
+hipError_t hipCtxPushCurrent(hipCtx_t);
+hipError_t hipCtxPopCurrent(hipCtx_t*);
+hipError_t hipCtxGetDevice(hipDevice_t*);
 hipError_t hipDevicePrimaryCtxRetain(hipCtx_t*, hipDevice_t);
 hipError_t hipDevicePrimaryCtxRelease(hipDevice_t);
 
@@ -70,6 +76,7 @@ hipError_t hipStreamCreateWithPriority(hipStream_t*, unsigned flags, int priorit
 hipError_t hipDeviceGetStreamPriorityRange(int* least, int* greatest);
 hipError_t hipStreamGetFlags(hipStream_t, unsigned*);
 hipError_t hipStreamGetPriority(hipStream_t, int*);
+hipError_t hipStreamGetDevice(hipStream_t, hipDevice_t*);
 hipError_t hipStreamDestroy(hipStream_t);
 hipError_t hipStreamSynchronize(hipStream_t);
 hipError_t hipStreamQuery(hipStream_t);
@@ -80,6 +87,7 @@ hipError_t hipEventCreate(hipEvent_t*);
 hipError_t hipEventCreateWithFlags(hipEvent_t*, unsigned flags);
 hipError_t hipEventDestroy(hipEvent_t);
 hipError_t hipEventRecord(hipEvent_t, CHIPLESS_ON_STREAM);
+hipError_t hipEventRecordWithFlags(hipEvent_t, CHIPLESS_ON_STREAM, unsigned flags CHIPLESS_DEFAULT(0));
 hipError_t hipEventSynchronize(hipEvent_t);
 hipError_t hipEventQuery(hipEvent_t);
 hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop);
@@ -92,17 +100,46 @@ hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t*, hipGraph_t, unsigned lo
 hipError_t hipGraphLaunch(hipGraphExec_t, hipStream_t);
 hipError_t hipGraphDestroy(hipGraph_t);
 hipError_t hipGraphExecDestroy(hipGraphExec_t);
+hipError_t hipStreamGetCaptureInfo(hipStream_t, hipStreamCaptureStatus*, unsigned long long* number);
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode*);
+hipError_t hipGraphCreate(hipGraph_t*, unsigned flags);
+hipError_t hipGraphUpload(hipGraphExec_t, hipStream_t);
+hipError_t hipGraphExecUpdate(hipGraphExec_t, hipGraph_t, hipGraphNode_t* failed, hipGraphExecUpdateResult*);
+hipError_t hipGraphAddDependencies(hipGraph_t, const hipGraphNode_t* from, const hipGraphNode_t* to, size_t count);
+hipError_t hipGraphRemoveDependencies(hipGraph_t, const hipGraphNode_t* from, const hipGraphNode_t* to, size_t count);
+hipError_t hipGraphGetNodes(hipGraph_t, hipGraphNode_t*, size_t* count);
+hipError_t hipGraphGetRootNodes(hipGraph_t, hipGraphNode_t*, size_t* count);
+hipError_t hipGraphNodeGetType(hipGraphNode_t, hipGraphNodeType*);
+hipError_t hipGraphNodeSetEnabled(hipGraphExec_t, hipGraphNode_t, unsigned enabled);
+#define CHIPLESS_NEW_NODE hipGraphNode_t*, hipGraph_t, const hipGraphNode_t* dependencies, size_t count
+hipError_t hipGraphAddEmptyNode(CHIPLESS_NEW_NODE);
+hipError_t hipGraphAddChildGraphNode(CHIPLESS_NEW_NODE, hipGraph_t child);
+hipError_t hipGraphAddEventRecordNode(CHIPLESS_NEW_NODE, hipEvent_t);
+hipError_t hipGraphAddEventWaitNode(CHIPLESS_NEW_NODE, hipEvent_t);
+#define CHIPLESS_NODE(type, form, ...)                                           \
+    hipError_t hipGraphAdd##type##Node##form(CHIPLESS_NEW_NODE, __VA_ARGS__);    \
+    hipError_t hipGraph##type##NodeSetParams##form(hipGraphNode_t, __VA_ARGS__); \
+    hipError_t hipGraphExec##type##NodeSetParams##form(hipGraphExec_t, hipGraphNode_t, __VA_ARGS__);
+CHIPLESS_NODE(Kernel, , const hipKernelNodeParams*)
+CHIPLESS_NODE(Memset, , const hipMemsetParams*)
+CHIPLESS_NODE(Host, , const hipHostNodeParams*)
+CHIPLESS_NODE(Memcpy, , const hipMemcpy3DParms*)
+CHIPLESS_NODE(Memcpy, 1D, void* to, const void* from, size_t, hipMemcpyKind)
+CHIPLESS_NODE(Memcpy, ToSymbol, const void* symbol, const void* from, size_t, size_t offset, hipMemcpyKind)
+CHIPLESS_NODE(Memcpy, FromSymbol, void* to, const void* symbol, size_t, size_t offset, hipMemcpyKind)
 
 hipError_t hipMalloc(void**, size_t);
 hipError_t hipExtMallocWithFlags(void**, size_t, unsigned flags);
 hipError_t hipMallocAsync(void**, size_t, hipStream_t);
 hipError_t hipMallocFromPoolAsync(void**, size_t, hipMemPool_t, hipStream_t);
 hipError_t hipMallocPitch(void**, size_t* pitch, size_t width, size_t height);
+hipError_t hipMemAllocPitch(hipDeviceptr_t*, size_t* pitch, size_t width, size_t height, unsigned element_size);
 hipError_t hipMalloc3D(hipPitchedPtr*, hipExtent);
 hipError_t hipMallocManaged(void**, size_t, unsigned flags CHIPLESS_DEFAULT(hipMemAttachGlobal));
 hipError_t hipHostMalloc(void**, size_t, unsigned flags CHIPLESS_DEFAULT(0));
 hipError_t hipHostAlloc(void**, size_t, unsigned flags CHIPLESS_DEFAULT(0));
 hipError_t hipMallocHost(void**, size_t);
+hipError_t hipMemAllocHost(void**, size_t);
 hipError_t hipHostRegister(void*, size_t, unsigned flags);
 hipError_t hipHostUnregister(void*);
 hipError_t hipHostGetDevicePointer(void**, void* host, unsigned flags);
@@ -116,6 +153,9 @@ hipError_t hipMemPoolSetAttribute(hipMemPool_t, hipMemPoolAttr, void* value);
 hipError_t hipMemPoolTrimTo(hipMemPool_t, size_t);
 hipError_t hipMemGetInfo(size_t* free, size_t* total);
 hipError_t hipMemGetAddressRange(hipDeviceptr_t* start, size_t* size, hipDeviceptr_t);
+hipError_t hipMemPtrGetInfo(void*, size_t* size);
+hipError_t hipStreamAttachMemAsync(hipStream_t, void*, size_t size CHIPLESS_DEFAULT(0),
+                                   unsigned flags CHIPLESS_DEFAULT(hipMemAttachSingle));
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t*, const void*);
 hipError_t hipMemAdvise(const void*, size_t, hipMemoryAdvise, int device);
 hipError_t hipMemPrefetchAsync(const void*, size_t, int device, CHIPLESS_ON_STREAM);

@@ -18,6 +18,7 @@
 #include "chipless_device.h"
 
 #define HERE CHIPLESS_CALLER
+#define CHIPLESS_NAME(name, value) case name: return #name;
 using namespace chipless;
 
 namespace {
@@ -25,8 +26,7 @@ namespace {
 // As in ../requests.py, which says what each takes.
 enum HipCode : uint32_t {
     FINISH = FIRST_OWN, UNMODELLED, PROPERTIES, LOCATE, REGISTER, UNREGISTER, FILL_PATTERN, STREAM_SETTINGS, ELAPSED,
-    LOAD, UNLOAD, FUNCTION, VARIABLE, BIND_MANAGED, OCCUPANCY, LAUNCH,
-    BEGIN_CAPTURE, END_CAPTURE, IS_CAPTURING, INSTANTIATE, DESTROY_GRAPH, LAUNCH_GRAPH,
+    LOAD, UNLOAD, FUNCTION, VARIABLE, BIND_MANAGED, OCCUPANCY, LAUNCH, COMPILE,
 };
 constexpr uint64_t AWAITED = 1ull << 62;
 
@@ -66,7 +66,7 @@ hipError_t device_zero(Caller caller, int device) {
     return device ? refuse(caller, "the model has one device, number 0", hipErrorInvalidDevice) : hipSuccess;
 }
 
-// Guards the lists of modules, kernels, variables and registered memory.
+// Guards the lists of modules, kernels, variables, graphs and registered memory.
 pthread_mutex_t lists = PTHREAD_MUTEX_INITIALIZER;
 struct Lock {
     Lock() { pthread_mutex_lock(&lists); }

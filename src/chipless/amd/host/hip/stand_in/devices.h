@@ -178,6 +178,9 @@ hipError_t hipDeviceGetName(char* name, int room, hipDevice_t device) {
     if (!name || room <= 0) return refuse(HERE, "there is no room for the name");
     return device_zero(HERE, device) ?: (snprintf(name, room, "%s", facts(HERE).name), hipSuccess);
 }
+hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t device) {
+    return device_zero(HERE, device) ?: give(HERE, uuid, properties(HERE).uuid);
+}
 hipError_t hipDeviceGetPCIBusId(char* name, int room, int device) {
     if (!name || room <= 0) return refuse(HERE, "there is no room for the name");
     return device_zero(HERE, device) ?: (snprintf(name, room, "0000:00:00.0"), hipSuccess);
@@ -215,6 +218,9 @@ hipError_t hipDevicePrimaryCtxRetain(hipCtx_t* context, hipDevice_t device) {
 hipError_t hipDevicePrimaryCtxRelease(hipDevice_t device) { return device_zero(HERE, device); }
 hipError_t hipCtxGetCurrent(hipCtx_t* context) { return give(HERE, context, THE_CONTEXT); }
 hipError_t hipCtxSetCurrent(hipCtx_t) { return hipSuccess; }
+hipError_t hipCtxPushCurrent(hipCtx_t) { return hipSuccess; }
+hipError_t hipCtxPopCurrent(hipCtx_t* context) { return context ? give(HERE, context, THE_CONTEXT) : hipSuccess; }
+hipError_t hipCtxGetDevice(hipDevice_t* device) { return give(HERE, device, 0); }
 hipError_t hipCtxDestroy(hipCtx_t) { return hipSuccess; }
 
 }  // extern "C"

@@ -59,8 +59,8 @@ hipError_t launch(Caller caller, hipFunction_t function, dim3 grid, dim3 block, 
     if (packed) memcpy(data + sizeof(Shape), packed, size);
     for (uint32_t i = 0; arguments && i < function->count; ++i)
         memcpy(data + sizeof(Shape) + function->arguments[i].offset, arguments[i], function->arguments[i].size);
-    const hipError_t error =
-        run(caller, {LAUNCH, {function->handle, cooperative, 0, handle_of(stream)}, data, sizeof(Shape) + size});
+    const Request request = {LAUNCH, {function->handle, cooperative, 0, handle_of(stream)}, data, sizeof(Shape) + size};
+    const hipError_t error = is_kept(caller, hipGraphNodeTypeKernel, request) ? hipSuccess : run(caller, request);
     return free(data), error;
 }
 
@@ -139,10 +139,6 @@ hipError_t hipExtModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned
 // Its C++ name, which older releases export.
 CHIPLESS_EXPORT __attribute__((alias("hipExtModuleLaunchKernel"))) void
 _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j();
-
-hipError_t hipGraphLaunch(hipGraphExec_t instance, hipStream_t stream) {
-    return run(HERE, {LAUNCH_GRAPH, {uint64_t(instance), 0, 0, handle_of(stream)}});
-}
 
 hipError_t hipFuncGetAttributes(hipFuncAttributes* attributes, const void* kernel) {
     hipFunction_t function;

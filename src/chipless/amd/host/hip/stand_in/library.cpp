@@ -1,11 +1,15 @@
 // The stand-in for libamdhip64. ../session.py holds the device. This is one unit, since its parts share a connection.
 #include "calls.h"
 // Each builds on those before it.
+#include "list.h"
+#include "captures.h"
 #include "streams.h"
 #include "memory.h"
 #include "modules.h"
 #include "launches.h"
+#include "graphs.h"
 #include "devices.h"
+#include "rtc.h"
 #include "per_thread_stream.h"
 
 // Registered first, so that it runs after the program's own destructors.
@@ -31,12 +35,15 @@ hipError_t hipGetLastError() {
 hipError_t hipExtGetLastError() { return hipGetLastError(); }
 const char* hipGetErrorName(hipError_t error) {
     switch (error) {
-#define CHIPLESS_NAME(name, value) case name: return #name;
         CHIPLESS_ERRORS(CHIPLESS_NAME)
     }
     return "hipErrorUnknown";
 }
 const char* hipGetErrorString(hipError_t error) { return error ? hipGetErrorName(error) : "no error"; }
+hipError_t hipDrvGetErrorName(hipError_t error, const char** text) { return give(HERE, text, hipGetErrorName(error)); }
+hipError_t hipDrvGetErrorString(hipError_t error, const char** text) {
+    return give(HERE, text, hipGetErrorString(error));
+}
 
 // The compilers of ROCm 5 leave these to the runtime.
 CHIPLESS_EXPORT float __gnu_h2f_ieee(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }

@@ -48,6 +48,7 @@ hipError_t pin(Caller caller, void** pointer, size_t size, bool managed) {
 
 // ROCm lets each of the calls free either kind of memory.
 hipError_t release(Caller caller, void* pointer, uint64_t stream) {
+    if (is_captured(stream)) return unmodelled(caller, "a graph's own memory");
     Reply reply;
     if (pointer && call(caller, {FREE, {uint64_t(pointer), 0, 0, stream}}, reply)) return last_error;
     if (reply.values[0]) reserve(pointer, reply.values[0]);
@@ -58,16 +59,23 @@ hipError_t release(Caller caller, void* pointer, uint64_t stream) {
 thread_local hipStream_t null_stream;
 uint64_t awaited() { return handle_of(null_stream) | AWAITED; }
 
-hipError_t copy(Caller caller, void* to, const void* from, size_t size, uint64_t stream, int kind = hipMemcpyDefault) {
+hipError_t copy(Caller caller, Request request) {
+    const auto [to, from, size, stream] = request.numbers;
+    if (!size || is_kept(caller, hipGraphNodeTypeMemcpy, request)) return hipSuccess;
     Reply reply;
-    if (size && call(caller, {COPY, {uint64_t(to), uint64_t(from), size, stream}, &kind, sizeof kind}, reply))
-        return last_error;
-    if (finish_copy(reply.values[0], reply.values[1], to, from, size)) return hipSuccess;
+    if (require_not_captured(caller, stream ^ AWAITED) ?: call(caller, request, reply)) return last_error;
+    if (finish_copy(reply.values[0], reply.values[1], (void*)to, (const void*)from, size)) return hipSuccess;
     return refuse(caller, "its host side is not host memory, or is too short");
 }
 
+hipError_t copy(Caller caller, void* to, const void* from, size_t size, uint64_t stream, int kind = hipMemcpyDefault) {
+    return copy(caller, {COPY, {uint64_t(to), uint64_t(from), size, stream}, &kind, sizeof kind});
+}
+
 template <class T> hipError_t fill(Caller caller, void* to, T value, size_t count, uint64_t stream) {
-    return count ? call(caller, {FILL_PATTERN, {uint64_t(to), count, 0, stream}, &value, sizeof value}) : hipSuccess;
+    const Request request = {FILL_PATTERN, {uint64_t(to), count, 0, stream}, &value, sizeof value};
+    if (!count || is_kept(caller, hipGraphNodeTypeMemset, request)) return hipSuccess;
+    return require_not_captured(caller, stream ^ AWAITED) ?: call(caller, request);
 }
 
 // A box within pitched memory.
@@ -128,6 +136,9 @@ hipError_t hipMallocFromPoolAsync(void** pointer, size_t size, hipMemPool_t, hip
 hipError_t hipMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
     return allocate_rows(HERE, pointer, pitch, width, height);
 }
+hipError_t hipMemAllocPitch(void** pointer, size_t* pitch, size_t width, size_t height, unsigned) {
+    return allocate_rows(HERE, pointer, pitch, width, height);
+}
 hipError_t hipMalloc3D(hipPitchedPtr* made, hipExtent extent) {
     return give(HERE, made, hipPitchedPtr{nullptr, 0, extent.width, extent.height})
         ?: allocate_rows(HERE, &made->ptr, &made->pitch, extent.width, extent.height * extent.depth);
@@ -136,6 +147,7 @@ hipError_t hipMallocManaged(void** pointer, size_t size, unsigned) { return pin(
 hipError_t hipHostMalloc(void** pointer, size_t size, unsigned) { return pin(HERE, pointer, size, false); }
 hipError_t hipHostAlloc(void** pointer, size_t size, unsigned) { return pin(HERE, pointer, size, false); }
 hipError_t hipMallocHost(void** pointer, size_t size) { return pin(HERE, pointer, size, false); }
+hipError_t hipMemAllocHost(void** pointer, size_t size) { return pin(HERE, pointer, size, false); }
 hipError_t hipFree(void* pointer) { return release(HERE, pointer, THE_HOST); }
 hipError_t hipHostFree(void* pointer) { return release(HERE, pointer, THE_HOST); }
 hipError_t hipFreeHost(void* pointer) { return release(HERE, pointer, THE_HOST); }
@@ -170,6 +182,12 @@ hipError_t hipMemAdvise(const void* pointer, size_t, hipMemoryAdvise, int device
 }
 hipError_t hipMemPrefetchAsync(const void* pointer, size_t, int device, hipStream_t) {
     return require_known(HERE, pointer, device);
+}
+hipError_t hipStreamAttachMemAsync(hipStream_t, void* pointer, size_t, unsigned) {
+    return require_known(HERE, pointer, 0);
+}
+hipError_t hipMemPtrGetInfo(void* pointer, size_t* size) {
+    return require_known(HERE, pointer, 0) ?: give(HERE, size, locate(HERE, pointer).size);
 }
 hipError_t hipMemGetAddressRange(hipDeviceptr_t* start, size_t* size, hipDeviceptr_t pointer) {
     const Located found = locate(HERE, pointer);

@@ -32,6 +32,8 @@ struct Symbol {
     Symbol* next;
 } *kernels, *variables;
 
+[[clang::no_destroy]] List<hipFunction_t> module_functions;
+
 // The chip is chosen from all of them. The caller holds the lock.
 void send_fat_binaries(Caller caller) {
     for (FatBinary* binary = fat_binaries; binary; binary = binary->next) {
@@ -160,7 +162,8 @@ hipError_t hipModuleLoad(hipModule_t* module, const char* path) {
 }
 hipError_t hipModuleUnload(hipModule_t module) { return call(HERE, {UNLOAD, {uint64_t(module)}}); }
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
-    return look_up(HERE, function, uint64_t(module), name ?: "", false);
+    if (look_up(HERE, function, uint64_t(module), name ?: "", false)) return last_error;
+    return Lock(), module_functions.add(*function), hipSuccess;
 }
 hipError_t hipModuleGetGlobal(hipDeviceptr_t* start, size_t* size, hipModule_t module, const char* name) {
     Variable variable;

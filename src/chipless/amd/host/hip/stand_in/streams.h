@@ -1,4 +1,4 @@
-// Streams, events, and graphs that are captured from streams.
+// Streams and events.
 #pragma once
 
 namespace {
@@ -18,21 +18,31 @@ uint64_t handle_of(hipStream_t stream) {
 }
 
 hipError_t synchronize(Caller caller, hipStream_t stream) {
-    return call(caller, {SYNCHRONIZE_STREAM, {handle_of(stream)}});
+    return require_not_captured(caller, handle_of(stream)) ?: call(caller, {SYNCHRONIZE_STREAM, {handle_of(stream)}});
 }
 hipError_t await(Caller caller, hipEvent_t event) {
     return call(caller, {WAIT_FOR_EVENT, {uint64_t(event), THE_HOST}});
 }
 hipError_t record(Caller caller, hipEvent_t event, hipStream_t stream) {
+    if (is_recorded_in_capture(uint64_t(event), handle_of(stream))) return hipSuccess;
     return call(caller, {RECORD_EVENT, {uint64_t(event), handle_of(stream)}});
+}
+hipError_t follow(Caller caller, hipStream_t stream, hipEvent_t event) {
+    if (is_awaited_in_capture(uint64_t(event), handle_of(stream))) return hipSuccess;
+    return call(caller, {WAIT_FOR_EVENT, {uint64_t(event), handle_of(stream)}});
 }
 
 // The function runs here and now, so the host must first wait for what it follows.
 hipError_t before_callback(Caller caller, hipStream_t stream) {
-    Reply reply;
-    if (!call(caller, {IS_CAPTURING, {handle_of(stream)}}, reply) && reply.values[0])
-        return unmodelled(caller, "a host function in a graph");
-    return call(caller, {SYNCHRONIZE_STREAM, {handle_of(stream), true}});
+    return require_not_captured(caller, handle_of(stream))
+        ?: call(caller, {SYNCHRONIZE_STREAM, {handle_of(stream), true}});
+}
+
+hipError_t call_back(Caller caller, hipStream_t stream, hipHostFn_t function, void* data) {
+    if (!function) return refuse(caller, "the function is null");
+    const Request request = {HOST_FUNCTION, {uint64_t(function), uint64_t(data), 0, handle_of(stream)}};
+    if (is_kept(caller, hipGraphNodeTypeHost, request)) return hipSuccess;
+    return before_callback(caller, stream) ?: (function(data), hipSuccess);
 }
 
 }  // namespace
@@ -57,18 +67,19 @@ hipError_t hipStreamGetFlags(hipStream_t stream, unsigned* flags) {
 hipError_t hipStreamGetPriority(hipStream_t stream, int* priority) {
     return fetch(HERE, priority, {STREAM_SETTINGS, {handle_of(stream), 1}});
 }
+hipError_t hipStreamGetDevice(hipStream_t stream, hipDevice_t* device) {
+    return call(HERE, {STREAM_SETTINGS, {handle_of(stream)}}) ?: give(HERE, device, 0);
+}
 hipError_t hipStreamDestroy(hipStream_t stream) { return call(HERE, {DESTROY_STREAM, {uint64_t(stream)}}); }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return synchronize(HERE, stream); }
 // A query always finds the work complete, and so orders it as a wait does.
 hipError_t hipStreamQuery(hipStream_t stream) { return synchronize(HERE, stream); }
-hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
-    return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), handle_of(stream)}});
-}
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) { return follow(HERE, stream, event); }
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* data, unsigned) {
     return before_callback(HERE, stream) ?: (callback(stream, hipSuccess, data), hipSuccess);
 }
 hipError_t hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* data) {
-    return before_callback(HERE, stream) ?: (function(data), hipSuccess);
+    return call_back(HERE, stream, function, data);
 }
 hipError_t hipDeviceSynchronize() { return call(HERE, {SYNCHRONIZE_DEVICE}); }
 
@@ -76,6 +87,9 @@ hipError_t hipEventCreate(hipEvent_t* event) { return fetch(HERE, event, {CREATE
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned) { return fetch(HERE, event, {CREATE_EVENT}); }
 hipError_t hipEventDestroy(hipEvent_t event) { return call(HERE, {DESTROY_EVENT, {uint64_t(event)}}); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) { return record(HERE, event, stream); }
+hipError_t hipEventRecordWithFlags(hipEvent_t event, hipStream_t stream, unsigned flags) {
+    return flags ? unmodelled(HERE, "hipEventRecordExternal") : record(HERE, event, stream);
+}
 hipError_t hipEventSynchronize(hipEvent_t event) { return await(HERE, event); }
 hipError_t hipEventQuery(hipEvent_t event) { return await(HERE, event); }
 hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop) {
@@ -83,23 +97,5 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
     return fetch(HERE, &nanoseconds, {ELAPSED, {uint64_t(start), uint64_t(stop)}})
                ?: give(HERE, milliseconds, nanoseconds / 1e6);
 }
-
-hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode) {
-    return call(HERE, {BEGIN_CAPTURE, {handle_of(stream)}});
-}
-hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
-    return fetch(HERE, graph, {END_CAPTURE, {handle_of(stream)}});
-}
-hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
-    return fetch(HERE, status, {IS_CAPTURING, {handle_of(stream)}});
-}
-hipError_t hipGraphInstantiate(hipGraphExec_t* instance, hipGraph_t graph, hipGraphNode_t*, char*, size_t) {
-    return fetch(HERE, instance, {INSTANTIATE, {uint64_t(graph)}});
-}
-hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* instance, hipGraph_t graph, unsigned long long) {
-    return fetch(HERE, instance, {INSTANTIATE, {uint64_t(graph)}});
-}
-hipError_t hipGraphDestroy(hipGraph_t graph) { return call(HERE, {DESTROY_GRAPH, {uint64_t(graph)}}); }
-hipError_t hipGraphExecDestroy(hipGraphExec_t instance) { return call(HERE, {DESTROY_GRAPH, {uint64_t(instance)}}); }
 
 }  // extern "C"

@@ -135,6 +135,16 @@ typedef enum hipStreamCaptureMode {
 typedef enum hipStreamCaptureStatus {
     hipStreamCaptureStatusNone = 0, hipStreamCaptureStatusActive, hipStreamCaptureStatusInvalidated,
 } hipStreamCaptureStatus;
+typedef enum hipGraphNodeType {
+    hipGraphNodeTypeKernel, hipGraphNodeTypeMemcpy, hipGraphNodeTypeMemset, hipGraphNodeTypeHost, hipGraphNodeTypeGraph,
+    hipGraphNodeTypeEmpty, hipGraphNodeTypeWaitEvent, hipGraphNodeTypeEventRecord,
+} hipGraphNodeType;
+typedef enum hipGraphExecUpdateResult {
+    hipGraphExecUpdateSuccess, hipGraphExecUpdateError, hipGraphExecUpdateErrorTopologyChanged,
+    hipGraphExecUpdateErrorNodeTypeChanged, hipGraphExecUpdateErrorFunctionChanged,
+    hipGraphExecUpdateErrorParametersChanged, hipGraphExecUpdateErrorNotSupported,
+    hipGraphExecUpdateErrorUnsupportedFunctionChange,
+} hipGraphExecUpdateResult;
 typedef enum hipJitOption { hipJitOptionMaxRegisters } hipJitOption;
 
 #define hipStreamDefault 0  // A flag, which programs also pass as the null stream.
@@ -208,6 +218,10 @@ typedef struct hipKernelNodeParams {
     void** kernelParams;
     unsigned sharedMemBytes;
 } hipKernelNodeParams;
+typedef struct hipHostNodeParams {
+    hipHostFn_t fn;
+    void* userData;
+} hipHostNodeParams;
 typedef struct hipMemsetParams {
     void* dst;
     unsigned elementSize;
