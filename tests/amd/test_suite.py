@@ -63,4 +63,6 @@ def test_a_random_protocol_of_lanes_and_waves_matches_numpy_and_still_does_once_
         report = code.launch(random_protocols.KERNEL, *arguments, grid=program.grid, block=program.block, check=False)
         for argument, wanted in zip(arguments, program.expected, strict=True):
             np.testing.assert_array_equal(argument, wanted, code.chip)
-        assert {each.rule for each in report.findings} <= {"amd/skipped-barrier"}, code.chip  # A barrier may stand under a condition.
+        assert {each.rule for each in report.findings} <= {"amd/skipped-barrier"}, (
+            code.chip
+        )  # A barrier may stand under a condition.

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN = range(6)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
@@ -14,6 +15,7 @@ class Row(NamedTuple):
     address: int
     file: int
     line: int
+    column: int
 
 
 def files_of(program: Any, home: bytes) -> dict[int, Path]:
@@ -32,7 +34,7 @@ def sequences(program: Any) -> Iterator[tuple[list[Row], int]]:
     code = iter(program.stream.read(program.program_end_offset - program.program_start_offset))
     first_special, least, lines = program["opcode_base"], program["line_base"], program["line_range"]
     unit, operands = program["minimum_instruction_length"], program["standard_opcode_lengths"]
-    rows, address, file, line = list[Row](), 0, 1, 1
+    rows, address, file, line, column = list[Row](), 0, 1, 1, 0
     for opcode in code:
         if opcode >= first_special:
             address += (opcode - first_special) // lines * unit
@@ -44,7 +46,7 @@ def sequences(program: Any) -> Iterator[tuple[list[Row], int]]:
             elif kind == _END_SEQUENCE:
                 if rows and rows[0].address:  # The linker moves a discarded function to address 0.
                     yield rows, address
-                rows, address, file, line = [], 0, 1, 1
+                rows, address, file, line, column = [], 0, 1, 1, 0
         elif opcode == _ADVANCE_PC:
             address += _number(code) * unit
         elif opcode == _CONST_ADD_PC:
@@ -55,11 +57,13 @@ def sequences(program: Any) -> Iterator[tuple[list[Row], int]]:
             line += _number(code, signed=True)
         elif opcode == _SET_FILE:
             file = _number(code)
+        elif opcode == _SET_COLUMN:
+            column = _number(code)
         else:
             for _ in range(operands[opcode - 1]):
                 _number(code)
         if opcode >= first_special or opcode == _COPY:
-            rows.append(Row(address, file, line))
+            rows.append(Row(address, file, line, column))
 
 
 def _number(code: Iterator[int], *, signed: bool = False) -> int:

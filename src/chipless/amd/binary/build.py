@@ -140,9 +140,7 @@ def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Pat
             unlinked.unlink()
     except CompileError as error:
         raise CompileError(f"cannot build {source.path.name} for {chip.name}:\n{error}") from None
-    return sources.inputs(text, search) | (
-        _BUILDERS if is_hip else _assembler_inputs(text, search)
-    )
+    return sources.inputs(text, search) | (_BUILDERS if is_hip else _assembler_inputs(text, search))
 
 
 def _with_write_backs_awaited(assembly: str) -> str:

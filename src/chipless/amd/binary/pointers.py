@@ -15,7 +15,7 @@ POINTER = re.compile(rf"\bptr(?: addrspace\(\d\))?(?: (?:[a-z]+(?:\([^()]*\))?|\
 
 _DERIVED = re.compile(rf"^\s*({NAME}) = (getelementptr|addrspacecast|select i1|phi ptr)(.*)", re.MULTILINE)
 _LOCAL_ARRAY = re.compile(r"(%\w+) = alloca \[")
-_CALL = re.compile(rf"^(.*\bcall [^@\n]*(@(?:[-\w.$]+|\"[^\"]*\"))(\(.*\)))(?: #\d+)?((?:, !.*)?)$", re.MULTILINE)
+_CALL = re.compile(r"^(.*\bcall [^@\n]*(@(?:[-\w.$]+|\"[^\"]*\"))(\(.*\)))(?: #\d+)?((?:, !.*)?)$", re.MULTILINE)
 _DEEPEST_CALL, _MOST_INLINED_TEXT = 6, 4 << 20
 
 
