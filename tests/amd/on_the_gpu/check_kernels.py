@@ -47,6 +47,20 @@ def test_a_cpu_tensor_is_refused_unless_it_is_pinned():
         assert scaled(pinned, 2.0, torch.empty(5, 40, device="cuda")).unique().tolist() == [2 * value]
 
 
+def test_a_graph_runs_nothing_until_it_is_replayed():
+    x, total, graph = torch.empty(5, 40, device="cuda"), torch.ones(5, 5, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        doubled = scaled(x + torch.ones(40, device="cuda"), 2.0)
+        total += doubled @ torch.ones_like(x).T
+        with pytest.raises(RuntimeError, match="not permitted when stream is capturing"):
+            total.sum().item()
+    assert total.unique().tolist() == [1]
+    for value in (1, 2):
+        x.fill_(value)
+        graph.replay()
+    assert (doubled.unique().tolist(), total.unique().tolist()) == ([6], [1 + 40 * (4 + 6)])
+
+
 def test_a_grid_must_be_whole_numbers():
     x = torch.ones(5, 40, device="cuda")
     with pytest.raises(TypeError, match="'float' object cannot be interpreted as an integer"):

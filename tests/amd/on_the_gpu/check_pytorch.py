@@ -24,8 +24,6 @@ def test_there_is_one_amd_gpu():
     assert torch.accelerator.current_accelerator().type == "cuda"
     with pytest.raises(RuntimeError, match="invalid device ordinal"):
         torch.zeros(1, device="cuda:1")
-    with pytest.raises(NotImplementedError, match="CUDA graphs"):
-        torch.cuda.CUDAGraph()
 
 
 def saved_and_loaded(tensor, **options):

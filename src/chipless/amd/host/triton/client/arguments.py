@@ -41,6 +41,10 @@ class Arguments:
         elif kind != "constexpr":
             self.values.append(_float(_FLOATS[kind], value) if kind in _FLOATS else _integer(value))
 
+    def hold_tensors(self) -> None:
+        """For a graph, which launches with these addresses later."""
+        self._held = [memory.storage for _, memory, _ in self.tensors]
+
     def _pointer(self, name: str, value: Any) -> int:
         if value is None:
             return 0

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from . import generators, memory, streams
+from . import generators, graphs, memory, streams
 from .link import GPU
-from .patching import refusal, replace
+from .patching import replace
 
 _HIP_VERSION = "7.1.0"
 _REGISTERS, _THREADS_PER_UNIT, _LARGEST_BLOCK = 65536, 2048, 1024
@@ -87,8 +87,8 @@ def install() -> None:
     for module in (cuda, cuda.streams):
         replace(module, Stream=streams.Stream, ExternalStream=streams.ExternalStream, Event=streams.Event)
     for module in (cuda, cuda.graphs):
-        replace(module, is_current_stream_capturing=lambda: False)
-    replace(cuda.CUDAGraph, __new__=refusal("CUDA graphs"))
+        replace(module, is_current_stream_capturing=streams.is_capturing, graph_pool_handle=graphs.pool_handle)
+        replace(module, CUDAGraph=graphs.CUDAGraph, graph=graphs.capture)
     for module in (cuda, cuda.memory, torch.accelerator, torch.accelerator.memory):
         replace(module, memory_stats=_memory_stats, reset_peak_memory_stats=_reset_peak, empty_cache=_nothing)
         replace(module, reset_accumulated_memory_stats=_nothing)

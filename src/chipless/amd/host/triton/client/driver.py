@@ -15,7 +15,7 @@ from triton.runtime import _allocation
 from . import streams
 from .arguments import Arguments
 from .cuda import PROPERTIES
-from .link import GPU, Link, host_lines
+from .link import GPU, Lines, Link, host_lines
 from .memory import Argument, device
 from .patching import replace
 
@@ -90,7 +90,7 @@ class _Launcher:
         for kind, tensor in scratch.items():
             arguments.add(f"Triton's {kind} scratch", "*i8", tensor)
         if all(grid):
-            self._run(_modules[function], grid, stream or 0, arguments)
+            self._run(_modules[function], grid, stream or 0, arguments, host_lines())
         if on_exit is not None:
             on_exit(launch_metadata)
 
@@ -102,8 +102,12 @@ class _Launcher:
         allocator = _allocation._allocator if kind == "global" else _allocation._profile_allocator
         return allocator.get()(size, getattr(self._metadata, f"{kind}_scratch_align"), stream)
 
-    def _run(self, module: _Module, grid: list[int], stream: int, arguments: Arguments) -> None:
+    def _run(self, module: _Module, grid: list[int], stream: int, arguments: Arguments, lines: Lines) -> None:
         __tracebackhide__ = True
+        if streams.is_capturing():
+            arguments.hold_tensors()
+            streams.keep(lambda: self._run(module, grid, streams.current_stream().stream_id, arguments, lines))
+            return
         module.load()
         streams.order_a_backward_pass()
         order = {
@@ -115,7 +119,7 @@ class _Launcher:
             "values": [value.hex() for value in arguments.values],
             "tensors": [(name, memory.address, layout) for name, memory, layout in arguments.tensors],
             "test": os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0],
-            "lines": (lines := host_lines()),
+            "lines": lines,
         }
         answer = device.launch(order)
         for name, memory, _ in arguments.tensors:

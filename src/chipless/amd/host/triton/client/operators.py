@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import generators, precision, streams, views
+from . import generators, graphs, precision, streams, views
 from .cuda import require_gpu
 from .link import host_lines
 from .memory import UNDECIDED, Memory, device, is_on_gpu, mark_of, memory_of, put_on_gpu, put_on_host
@@ -34,6 +34,8 @@ class _Operator(NamedTuple):
     written: tuple[tuple[int, str], ...]
     """The position and the name of each argument that it changes."""
     touches_data: bool
+    is_work: bool
+    """A stream runs it, whereas a view or an allocation is the host's doing."""
     is_elementwise: bool
     is_random: bool
     waits: bool
@@ -43,14 +45,15 @@ class _Operator(NamedTuple):
 @functools.cache
 def _described(function: Any) -> _Operator:
     if not hasattr(function, "_schema"):  # A higher-order operator, such as torch.cond.
-        return _Operator(function.__name__, False, (), True, False, False, False)
+        return _Operator(function.__name__, False, (), True, True, False, False, False)
     name, tags, arguments = function.overloadpacket.__name__, function.tags, function._schema.arguments
-    is_shape_only = name.endswith("_like") or name.startswith("new_") or name in _NOT_READING
+    is_view = function.is_view or torch.Tag.inplace_view in tags or name in _NOT_READING
     return _Operator(
         name,
         function.namespace in ("aten", "prims") and name not in _UNDECLARED_WRITERS,
         tuple((at, each.name) for at, each in enumerate(arguments) if each.alias_info and each.alias_info.is_write),
-        not (function.is_view or torch.Tag.inplace_view in tags or is_shape_only),
+        not (is_view or name.endswith("_like") or name.startswith("new_")),
+        not (is_view or name in _EMPTY),
         torch.Tag.pointwise in tags or name in ("clone", "copy_", "fill_", "zero_"),
         torch.Tag.nondeterministic_seeded in tags,
         torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags,
@@ -113,6 +116,10 @@ class _Gpu(TorchDispatchMode):
         if not operator.is_builtin and _is_written_in_python(func):
             with self:  # Its own operators and launches say what it does.
                 return func.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA), *args, **kwargs)
+        if streams.is_capturing() and operator.is_work:
+            if operator.waits and operator.name != "index":  # Which waits only if it is given a mask.
+                streams.require_not_capturing()
+            return graphs.keep_operator(func, args, kwargs)
         if operator.touches_data:
             _note_reads(operator, operands, written)
         if operator.is_random and kwargs.get("generator") is None:

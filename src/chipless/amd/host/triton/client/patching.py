@@ -31,13 +31,6 @@ def wrapping(owner: object, *names: str) -> Callable[[Function], Function]:
     return decorate
 
 
-def refusal(what: str) -> Function:
-    def refuse(*args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"chipless does not model {what}")
-
-    return refuse
-
-
 @functools.cache
 def remark(text: str) -> None:
     """Each is made once."""

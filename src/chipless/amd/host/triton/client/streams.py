@@ -3,7 +3,8 @@
 import itertools
 import math
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 
@@ -20,6 +21,8 @@ class Stream:
     device, device_index, device_type = GPU_DEVICE, 0, 1
     several = False
     """Whether the program has a stream besides the default one."""
+    captured: ClassVar[list[Callable[[], object]] | None] = None
+    """The work of the graph that is being captured, on whichever stream."""
 
     def __init__(self, device: Any = None, priority: int = 0, *, stream_id: int | None = None, **_: Any) -> None:
         self.priority, self.stream_id = priority, next(_stream_handles) if stream_id is None else stream_id
@@ -59,6 +62,7 @@ class Stream:
         return event
 
     def synchronize(self) -> None:
+        require_not_capturing()
         _order("synchronize", self.stream_id)
 
     def query(self) -> bool:
@@ -67,7 +71,7 @@ class Stream:
         return True
 
     def is_capturing(self) -> bool:
-        return False
+        return is_capturing()
 
 
 class ExternalStream(Stream):
@@ -125,13 +129,28 @@ def set_stream(stream: Stream | None) -> None:
 
 
 def synchronize(device: Any = None) -> None:
+    require_not_capturing()
     _order("synchronize", None)
+
+
+def is_capturing() -> bool:
+    return Stream.captured is not None
+
+
+def keep(step: Callable[[], object]) -> None:
+    assert Stream.captured is not None
+    Stream.captured.append(step)
+
+
+def require_not_capturing() -> None:
+    if is_capturing():
+        raise RuntimeError("HIP error: operation not permitted when stream is capturing. It waits for the GPU")
 
 
 def order_a_backward_pass() -> None:
     """On a GPU, autograd runs each step on the stream of its forward step, and orders them itself."""
     if Stream.several and torch._C._current_graph_task_id() != -1:
-        synchronize()
+        _order("synchronize", None)
 
 
 def _order(*call: Any) -> None:
