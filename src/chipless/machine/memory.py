@@ -23,6 +23,7 @@ from chipless.toolchain.lines import Site
 
 _HOST = (0, 0, 0)
 _CHUNK = 1 << 22
+_LARGE = 1_000_000
 
 
 class Window(NamedTuple):
@@ -99,7 +100,7 @@ class MemorySystem:
     def allocate(self, name: str, size: int, *, holds_results: bool = True) -> Window:
         """A memory that nothing has written. An unchecked launch keeps no record of one that holds no results."""
         history = self._shadow.add(size, ranges.single(0, size), holds_results=holds_results)
-        return Window(name, poison.filled(size), history, 0, size)
+        return Window(name, (poison.filled_when_touched if size > _LARGE else poison.filled)(size), history, 0, size)
 
     def adopt(self, storage: Storage) -> Window:
         """An allocation of the device. Only the pages that are touched cost anything."""

@@ -1,5 +1,8 @@
 """Arrays that count as never written."""
 
+import functools
+import mmap
+import os
 import weakref
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
@@ -44,6 +47,19 @@ def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = np.
 
 def filled(size: int) -> NDArray[np.uint8]:
     return np.full(ceil_div(size, _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
+
+
+def filled_when_touched(size: int) -> NDArray[np.uint8]:
+    """For a large memory of which little may be used."""
+    return np.frombuffer(mmap.mmap(_file_of(size), size, mmap.MAP_PRIVATE), np.uint8)
+
+
+@functools.cache
+def _file_of(size: int) -> int:
+    descriptor = os.memfd_create("poison")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(filled(size).data)
+    return descriptor
 
 
 def unwritten_bytes(array: NDArray[Any]) -> NDArray[np.bool_] | None:

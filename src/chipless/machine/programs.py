@@ -103,6 +103,9 @@ class View(NamedTuple):
             left, stride = left // count, stride * count
         return View(self.base, self.offset, self.dtype, shape, tuple(reversed(strides)))
 
+    def is_contiguous(self) -> bool:
+        return _merged(self.shape, [self.strides]) == [(math.prod(self.shape), (self.dtype.itemsize,))]
+
     def meets_itself(self) -> bool:
         reach = self.dtype.itemsize
         for stride, count in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
@@ -194,6 +197,19 @@ class Program:
         result = self.temporary(dtype, (rows, columns))
         self._operations.append(_Operation(loop, (left, right, result), sizes=(1, rows, depth, columns)))
         return result
+
+    def call(self, loop: Loop, inputs: Sequence[View], sizes: tuple[int, ...]) -> View:
+        """Of a loop that takes whole, contiguous arrays and several sizes, and gives an array like the first."""
+        whole = [each if each.is_contiguous() else self.copied(each) for each in inputs]
+        result = self.temporary(inputs[0].dtype, inputs[0].shape)
+        self._operations.append(_Operation(loop, (*whole, result), sizes=sizes))
+        return result
+
+    def fork(self) -> "Program":
+        """A program that has done the same so far, and goes on by itself."""
+        fork = Program(self.loops)
+        vars(fork).update({name: list(part) for name, part in vars(self).items() if isinstance(part, list)})
+        return fork
 
     def encode(self) -> "array[int]":
         self._skip_last_copies()

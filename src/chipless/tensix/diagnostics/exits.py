@@ -14,7 +14,7 @@ _NOUNS = {Stage.READ: "a read", Stage.FETCH: "a write", Stage.INCREMENT: "an inc
 
 def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str]) -> None:
     for thread in threads:
-        for queue in thread.noc.transfers.values():
+        for queue in thread.noc.transfers.queues.values():
             if queue.call.site.place in raced:
                 continue
             if queue.pending:
@@ -27,14 +27,14 @@ def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str])
             fix = "send the last multicast of the series with linked=false."
             message = f"the {thread.role} ends while a linked multicast still holds its path"
             thread.warn(Fault(rules.OPEN_LINK, message, fix, note="issued here"), opened.site)
-        if thread.role is Role.MATH and (left := thread.core.coprocessor.committed.items):
+        if thread.role is Role.MATH and (site := thread.core.coprocessor.unreleased):
             fault = Fault(
                 rules.DST_UNRELEASED,
                 "the kernel ends with DST committed and not released",
                 "follow each tile_regs_commit with tile_regs_wait and tile_regs_release.",
                 note="committed here",
             )
-            thread.warn(fault, left[0][1].site)
+            thread.warn(fault, site)
 
 
 def _report_transfer(thread: Risc, queue: TransferQueue, log: FindingLog) -> None:
@@ -43,7 +43,7 @@ def _report_transfer(thread: Risc, queue: TransferQueue, log: FindingLog) -> Non
         rule, message = rules.IN_FLIGHT, f"the {thread.role} ends with {_NOUNS[stage]} still in flight"
     else:
         rule, message = rules.UNACKNOWLEDGED, f"the {thread.role} ends with a write that may not have landed"
-        unsent = thread.noc.transfers[queue.route._replace(stage=Stage.FETCH)].pending
+        unsent = thread.noc.transfers.queues[queue.route._replace(stage=Stage.FETCH)].pending
         # Those two findings ask for the same barrier.
         if unsent or log.has(rules.ASSUMED_ORDER, queue.call.site.place) or _answered(queue):
             return

@@ -152,10 +152,11 @@ class Races:
         stage, thread, issued = queue.route.stage, queue.thread, race.first
         before, also = race.second.site if self._thread_engine(race.second) is thread.engine else None, []
         for ring in self._rings_at(race) if not before else ():
-            handed_on = (ring.pushes if issued.wrote else ring.pops).latest
-            if handed_on and handed_on.engine is thread.engine and handed_on.time > issued.time:
+            counter = ring.pushes if issued.wrote else ring.pops
+            handed_on = counter.latest
+            if handed_on and counter.owns(thread, handed_on) and counter.latest_time > issued.time:
                 before = handed_on.site
-                also = [handed_on.locate(f"the page was {'pushed' if issued.wrote else 'popped'} here")]
+                also = [thread.locate(handed_on, f"the page was {'pushed' if issued.wrote else 'popped'} here")]
         until = before.place if before else "the signal that hands this memory on"
         fix = f"add {queue.wait_call(stage)} after {issued.site.place} and before {until}."
         if stage is Stage.LAND and queue.tag.posted:

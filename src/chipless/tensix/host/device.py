@@ -132,7 +132,7 @@ class Device:
         if not isinstance(program, Program):
             raise InputError(f"run takes a tensix.Program, not {type(program).__name__}")
         buffers = self._live()
-        planned, libraries = launcher.prepare(launch.run, lambda: plan(program, self._grid, buffers))
+        planned, libraries = launch.prepare(lambda: plan(program, self._grid, buffers))
         options = launcher.options(libraries, timeout, watch)
         job = launch.Job(planned, [buffer._allocation() for buffer in buffers], options)
         outcome = launcher.in_worker(launch.run, job, options, self._device.arena.file)

@@ -1,8 +1,10 @@
 """One run of a program, inside its worker process."""
 
 import ctypes
+from collections.abc import Callable
 from typing import NamedTuple
 
+from chipless.machine import launcher
 from chipless.machine.calls import Decoder
 from chipless.machine.launcher import Options
 from chipless.machine.log import FindingLog
@@ -15,8 +17,10 @@ from chipless.tensix.diagnostics.outputs import footprints, report_undefined
 from chipless.tensix.diagnostics.races import Races
 from chipless.tensix.diagnostics.watchpoints import as_numbers
 from chipless.tensix.instructions import DEVICE_CALLS
+from chipless.tensix.model import library
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.configuration import Plan
+from chipless.tensix.model.executor import Executor
 from chipless.tensix.model.memories import Allocation
 from chipless.tensix.model.risc import Risc
 from chipless.toolchain import native
@@ -30,6 +34,10 @@ class Job(NamedTuple):
     records_reads: bool = False
 
 
+def prepare(build: Callable[[], launcher.Built]) -> tuple[launcher.Built, launcher.Libraries]:
+    return launcher.prepare(run, build, library.executor_library)
+
+
 def run(job: Job) -> Outcome:
     return Launch(job).run()
 
@@ -37,19 +45,22 @@ def run(job: Job) -> Outcome:
 class Launch(Simulation):
     def __init__(self, job: Job) -> None:
         super().__init__(job.options, FindingLog(), self._judge)
+        library.load(job.options.libraries.executor)
         self.card = Card(self, job.plan, job.allocations)
+        self._executor = Executor(self.card)
         self.races = Races(self.card)
         self.threads: list[Risc] = []
         self._records_reads = job.records_reads
-        if library := max(build.vector_unit for build in job.plan.builds):
-            native.load(library, ctypes.CDLL, ctypes.RTLD_GLOBAL)
+        if vector_unit := max(build.vector_unit for build in job.plan.builds):
+            native.load(vector_unit, ctypes.CDLL, ctypes.RTLD_GLOBAL)
         self._programs = [Program(self.runtime, image, ownership, []) for image, ownership, _ in job.plan.builds]
         decoders = [Decoder(DEVICE_CALLS, program) for program in self._programs]
         for logical, plan in job.plan.cores.items():
             core = self.card.core(logical)
-            threads = [Risc(self.card, core, role, each, decoders[each.build]) for role, each in plan.threads.items()]
-            core.threads = {thread.role: thread for thread in threads}
-            self.threads += threads
+            for role, each in plan.threads.items():
+                core.threads[role] = thread = Risc(self.card, core, role, each, self._programs[each.build])
+                self._executor.add(thread, decoders[each.build])
+                self.threads.append(thread)
 
     def finished(self) -> str:
         running = [core.threads.values() for core in self.card.cores.values() if core.threads]
@@ -66,6 +77,7 @@ class Launch(Simulation):
             report_unfinished(self.threads, self.log, self.races.places)
             report_undefined(self.card, self.races.places)
         elif not self.cut_short:
+            self._executor.explain_waits()
             report_deadlock(self.card)
         self.races.withdraw_symptoms()
         self.memories += [core.l1.as_map(core.name) for core in list(self.card.cores.values())[:1]]

@@ -29,7 +29,6 @@ class HostSession(Session):
     def __init__(self, run: Run, connection: socket.socket, chip: str = "wormhole") -> None:
         self.run, self.chip = run, run.chip if run.chip in CHIPS else chip
         self.memory, self._connection = RawMemory(), connection
-        self._libraries: launcher.Libraries | None = None
 
     @abstractmethod
     def carry_out(self, request: Request) -> Reply: ...
@@ -51,18 +50,16 @@ class HostSession(Session):
         buffers: list[Allocation],
     ) -> Reply:
         """`plan` builds the kernels, and gives their names too. The reply holds what they printed."""
-        if self._libraries:
-            planned, names = plan()
-        else:
-            (planned, names), self._libraries = launcher.prepare(launch.run, plan)
-        options, device = launcher.options(self._libraries, "auto", None), self.memory.device
+        (planned, names), libraries = launch.prepare(plan)
+        names = [*names, " and ".join(dict.fromkeys(names))]
+        checked, device = self.run.ledger.checks(*names), self.memory.device
+        options = launcher.options(libraries, "auto", None, checked=checked)
         job = launch.Job(planned, buffers, options, records_reads=stream is not None)
         outcome = launcher.in_worker(
             launch.run, job, options, device.arena.file, while_waiting=lambda: require_waiting(self._connection)
         )
-        names = [*names, " and ".join(dict.fromkeys(names))]
         found = self.run.ledger.add_launch(call, names, outcome.report, outcome.finished)
-        self.memory.commit(call, stream, names[0], outcome, checked=self.run.ledger.checks(*names))
+        self.memory.commit(call, stream, names[0], outcome, checked=checked)
         printed = "".join(f"{printable(line)}\n" for line in outcome.report.printed)
         if not outcome.finished:
             why = "".join(f": {finding.message} [{finding.rule}]" for finding in found[:1])

@@ -4,64 +4,70 @@ from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps
 from chipless.report.text import counted
 from chipless.tensix import rules
-from chipless.tensix.instructions.registry import Word, instruction
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned
 from chipless.tensix.model.circular_buffers import Ring
+from chipless.tensix.model.recording import larger
 from chipless.tensix.model.risc import POLLS, Risc
 from chipless.tensix.model.threads import Need
 from chipless.tensix.model.waits import Eventually
 
 
 @instruction(POLLS)
+@planned
 def ring_layout(thread: Risc, index: Word, field: Word) -> int:
     ring = thread.core.ring(index)
     return (ring.address, ring.page_size, ring.pages)[field]
 
 
 @instruction(None)
+@planned
 def cb_reserve_back(thread: Risc, index: Word, pages: Word) -> Steps:
     ring = _sized(thread, index, pages)
-    ring.pushes.thread, total = thread, ring.pushes.total + pages
-    ring.reserved = max(ring.reserved, total)
+    ring.pushes.role, total = thread.role, ring.pushes.total + pages
+    ring.reserved = larger(ring.reserved, total)
     yield from ring.pops.wait(thread, total - ring.pages, lambda: _room(ring, pages))
 
 
 @instruction(None)
+@planned
 def cb_wait_front(thread: Risc, index: Word, pages: Word) -> Steps:
     ring = _sized(thread, index, pages)
-    ring.pops.thread = thread
+    ring.pops.role = thread.role
     yield from ring.pushes.wait(thread, ring.pops.total + pages, lambda: _supply(ring, pages))
 
 
 @instruction(None)
-def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Word) -> None:
+@planned
+def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Offset) -> None:
     ring = _sized(thread, index, pages)
     _require_contiguous(thread, ring, pages, pointer)
     total = ring.pushes.total + pages
     if total > ring.reserved:
         fix = f"call cb_reserve_back({index}, {pages}) before filling these pages."
         what = f"{thread.role} pushes {counted(pages, 'page')} to {ring.name} without reserving as many"
-        if not ring.pops.is_known(thread, total - ring.pages):
+        if not ring.pops.is_known(total - ring.pages):
             ring.misused = True
             thread.withdraw(rules.CB_UNRESERVED)
             thread.warn(Fault(rules.CB_NO_RESERVE, f"{what}, so it can overwrite pages that are still in use", fix))
         elif not (ring.backed or ring.misused):
             thread.warn(Fault(rules.CB_UNRESERVED, what, fix))
-    ring.pushes.advance(thread, pages)
+    ring.pushes.count(thread, pages)
     ring.pops.forget(total - ring.pages)
 
 
 @instruction(None)
-def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Word) -> None:
+@planned
+def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Offset) -> None:
     ring = _sized(thread, index, pages)
     _require_contiguous(thread, ring, pages, pointer)
     total = ring.pops.total + pages
     # A tensor's shard is there from the start, and kernels step through it with pops alone.
-    if pages and not (ring.pushes.is_known(thread, total) or (ring.backed and not ring.pushes.thread)):
+    if pages and not (ring.pushes.is_known(total) or (ring.backed and not ring.pushes.role)):
         ring.misused = True
         message = f"{thread.role} pops {counted(pages, 'page')} from {ring.name} without waiting for as many"
         fix = f"call cb_wait_front({index}, {pages}) before using these pages. Waits do not add up."
         thread.warn(Fault(rules.CB_NO_WAIT, message, fix))
-    ring.pops.advance(thread, pages)
+    ring.pops.count(thread, pages)
     ring.pushes.forget(total)
 
 
@@ -95,7 +101,7 @@ def _sized(thread: Risc, index: int, pages: int) -> Ring:
 
 
 def _require_contiguous(thread: Risc, ring: Ring, pages: int, pointer: int) -> None:
-    if ring.address <= pointer < ring.limit < pointer + pages * ring.page_size:
+    if pointer + pages * ring.page_size > ring.limit > pointer >= ring.address:
         for overrun in thread.core.rings_at(ring.limit, pointer + pages * ring.page_size - ring.limit):
             overrun.misused = True
         first = (pointer - ring.address) // ring.page_size
@@ -107,7 +113,7 @@ def _require_contiguous(thread: Risc, ring: Ring, pages: int, pointer: int) -> N
 def _supply(ring: Ring, pages: int) -> Need:
     pushes, held = ring.pushes, ring.pushes.total - ring.pops.total
     what = f"{counted(pages, 'page')} in {ring.name}, which holds {held} after {pushes.total} pushed"
-    clues = [pushes.latest.locate(f"{pushes.latest.engine.name} last pushed here")] if pushes.latest else []
+    clues = pushes.locate_latest("pushed")
     fix = f"push as many pages to {ring.name} as are waited for. Check the index, and both loops' counts."
     return Need(what, pushes.thread, fix, clues, rank=2)
 
@@ -115,7 +121,7 @@ def _supply(ring: Ring, pages: int) -> Need:
 def _room(ring: Ring, pages: int) -> Need:
     pops, free = ring.pops, ring.pages - ring.pushes.total + ring.pops.total
     what = f"room for {counted(pages, 'page')} in {ring.name}, which has {free} free after {pops.total} popped"
-    clues = [pops.latest.locate(f"{pops.latest.engine.name} last popped here")] if pops.latest else []
+    clues = pops.locate_latest("popped")
     fix = f"pop every page that is pushed to {ring.name}."
     # More pages would only hide a missing pop, unless the consumer is stuck before it has had these.
     consumer = pops.thread

@@ -10,10 +10,9 @@ from chipless.machine.layouts import Array
 from chipless.machine.log import locate
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
-from chipless.tensix.chips import Role
-from chipless.tensix.instructions.registry import Word, instruction
-from chipless.tensix.model.coprocessor import Section
-from chipless.tensix.model.matrix_unit import MatrixUnit
+from chipless.tensix.chips import SOURCE_BANKS, Role
+from chipless.tensix.instructions.registry import Word, instruction, planned
+from chipless.tensix.model.coprocessor import Combination, Section
 from chipless.tensix.model.origins import UNWRITTEN_DST
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need, Thread
@@ -23,23 +22,27 @@ ALL_THREADS_FIX = "run each operation in all three threads, not under UNPACK() o
 
 
 @instruction(None)
+@planned
 def tile_regs_acquire(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
-    if not unit.math_holds_dst and unit.commits >= len(unit.sections):
+    if not unit.math_holds_dst and unit.committed.total >= len(unit.sections):
         fix = "call tile_regs_release once for each tile_regs_commit."
         yield from unit.released.take(thread, lambda: Need("pack to release DST", thread.core.threads[Role.PACK], fix))
     unit.math_holds_dst = True
 
 
 @instruction(None)
+@planned
 def tile_regs_commit(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
-    unit.committed.put(thread, (yield from maths_section(thread)))
-    unit.commits += 1
+    section = yield from maths_section(thread)
+    section.committed = thread.call.site
+    unit.committed.advance()
     unit.math_holds_dst = False
 
 
 @instruction(None)
+@planned
 def tile_regs_wait(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
     fix = "call tile_regs_commit once for each tile_regs_wait."
@@ -48,28 +51,34 @@ def tile_regs_wait(thread: Risc) -> Steps:
 
 
 @instruction(None)
+@planned
 def tile_regs_release(thread: Risc) -> Steps:
     """Pack clears what it gives back, so a sum in DST starts from zero."""
     unit = thread.core.coprocessor
     section = yield from packs_section(thread)
     _check_packed(thread, section)
     section.clear()
-    unit.committed.items.popleft()
-    unit.released.put(thread, None)
+    unit.committed.drop()
+    unit.released.advance()
     unit.packer.holds_dst = False
 
 
 @instruction(None)
+@planned
 def math(thread: Risc, first: Word) -> Steps:
     """Combine the operands that unpack has read with DST."""
     unit = thread.core.coprocessor
     section = yield from maths_section(thread)
     unpack = thread.core.threads[Role.UNPACK]
-    work, part = yield from unit.operands.take(thread, lambda: Need("operands", unpack, ALL_THREADS_FIX))
-    store(thread, section, first, work(section, first), part)
-    if unit.matrix_unit.misnormalized is not None:
-        _report_erratum(thread, unit.matrix_unit)
-    unit.used_banks.put(thread, None)
+    bank = unit.banks[unit.operands.taken % SOURCE_BANKS]
+    yield from unit.operands.take(thread, lambda: Need("operands", unpack, ALL_THREADS_FIX))
+    if isinstance(operation := bank.contents(), Combination):
+        function, constants, operands = operation
+        store(thread, section, first, function(thread, section, first, *constants, *operands))
+    else:
+        store(thread, section, first, operation.work(section, first), operation.part)
+    unit.used_banks.advance()
+    thread.if_set(unit.matrix_unit.erratum, _report_erratum)
 
 
 def store(thread: Risc, section: Section, first: int, tiles: Data, part: Any = None) -> None:
@@ -91,7 +100,7 @@ def maths_section(thread: Risc) -> Eventually[Section]:
         fix = "call tile_regs_acquire before this, and tile_regs_commit only after the last operation."
         thread.warn(Fault(rules.DST_PROTOCOL, "math uses DST without having acquired it", fix))
         yield from tile_regs_acquire(thread)
-    return unit.sections[unit.commits % len(unit.sections)]
+    return unit.sections[unit.committed.total % len(unit.sections)]
 
 
 def packs_section(thread: Risc) -> Eventually[Section]:
@@ -100,7 +109,7 @@ def packs_section(thread: Risc) -> Eventually[Section]:
         fix = "call tile_regs_wait before this, and tile_regs_release only after the last pack."
         thread.warn(Fault(rules.DST_PROTOCOL, "pack uses DST without having waited for math", fix))
         yield from tile_regs_wait(thread)
-    return unit.committed.items[0][0]
+    return unit.sections[unit.committed.taken % len(unit.sections)]
 
 
 def own_section(thread: Risc) -> Eventually[Section]:
@@ -108,8 +117,8 @@ def own_section(thread: Risc) -> Eventually[Section]:
     return packs_section(thread) if thread.role is Role.PACK else maths_section(thread)
 
 
-def _report_erratum(thread: Risc, unit: MatrixUnit) -> None:
-    wrong, unit.misnormalized = unit.misnormalized, None
+def _report_erratum(thread: Risc) -> None:
+    wrong = thread.core.coprocessor.matrix_unit.take_misnormalized()
     if thread.core.chip.arithmetic.misnormalizes:
         message = f"a sum cancels almost to zero, and Wormhole would make it {wrong:g}"
         fix = 'use fidelity="HiFi3", at which this is much rarer, or fp32_dest=False. Blackhole is free of it.'

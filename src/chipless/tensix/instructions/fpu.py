@@ -13,11 +13,12 @@ from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.instructions.inits import is_set_up, require_setup
-from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.instructions.unpacker import (
     EITHER,
     SRC_A,
     SRC_B,
+    await_bank,
     bypasses_sources,
     floats,
     from_dst,
@@ -28,7 +29,7 @@ from chipless.tensix.instructions.unpacker import (
     tile_of_rows,
     tiles,
 )
-from chipless.tensix.model.coprocessor import Binary, Broadcast, Mode, Operation, Section, Setup
+from chipless.tensix.model.coprocessor import Binary, Broadcast, Combination, Mode, Operation, Section, Setup
 from chipless.tensix.model.formats import FLOAT32, UINT16, without_specials
 from chipless.tensix.model.integer_unit import IntegerUnit
 from chipless.tensix.model.matrix_unit import MatrixUnit
@@ -40,7 +41,9 @@ _ZEROS = Data(np.zeros((1, TILE, TILE), F32))
 
 
 @instruction(None)
-def copy_tile(thread: Risc, mode: Word, index: Word, pointer: Word, tile: Word) -> Steps:
+@planned
+def copy_tile(thread: Risc, mode: Word, index: Word, pointer: Offset, tile: Offset) -> Steps:
+    yield from await_bank(thread)
     option = require_setup(thread, Setup(Mode(mode)))
     transposition = _OF_FACES | _WITHIN_FACES if mode == Mode.TRANSPOSE else option
     data = tiles(thread, SRC_A, index, pointer, tile)
@@ -67,8 +70,10 @@ def transpose_dest(thread: Risc, whole_words: Word) -> Steps:
 
 
 @instruction(None)
-def tilize_tile(thread: Risc, index: Word, pointer: Word, tile: Word, across: Word, fast: Word) -> Steps:
+@planned
+def tilize_tile(thread: Risc, index: Word, pointer: Offset, tile: Offset, across: Word, fast: Word) -> Steps:
     """The fast form never bypasses SrcA. Blackhole's narrows float32, except in a block of one tile."""
+    yield from await_bank(thread)
     require_setup(thread, Setup(Mode.TILIZE))
     data = tile_of_rows(thread, index, pointer, tile, across)
     narrows = thread.core.chip.arithmetic.fast_tilizes_as_bfloat16
@@ -78,7 +83,9 @@ def tilize_tile(thread: Risc, index: Word, pointer: Word, tile: Word, across: Wo
 
 
 @instruction(None)
-def unary_bcast(thread: Risc, shape: Word, index: Word, pointer: Word, tile: Word) -> Steps:
+@planned
+def unary_bcast(thread: Risc, shape: Word, index: Word, pointer: Offset, tile: Offset) -> Steps:
+    yield from await_bank(thread)
     require_setup(thread, Setup(Mode.BROADCAST, 0, shape))
     data = _broadcast(tiles(thread, EITHER, index, pointer, tile), shape, row=0)
     thread.core.coprocessor.unpacker.filled_b |= bool(shape)
@@ -86,25 +93,30 @@ def unary_bcast(thread: Risc, shape: Word, index: Word, pointer: Word, tile: Wor
 
 
 @instruction(None)
+@planned
 def binary_tiles(
     thread: Risc, function: Word, shape: Word, row: Word,
-    index_a: Word, pointer_a: Word, tile_a: Word, index_b: Word, pointer_b: Word, tile_b: Word,
+    index_a: Word, pointer_a: Offset, tile_a: Offset, index_b: Word, pointer_b: Offset, tile_b: Offset,
 ) -> Steps:  # fmt: skip
     """A product always adds into DST, because its fidelity phases do. Documented in ELWMUL.md."""
+    yield from await_bank(thread)
     setup, unit = Setup(Mode.BINARY, function, shape), thread.core.coprocessor
     require_setup(thread, setup)
     reported = not is_set_up(thread, setup, thread.role)
     operands, arithmetic = _arithmetic(thread, index_a, index_b)
     a = operands(thread, SRC_A, index_a, pointer_a, tile_a)
     b = _broadcast(operands(thread, SRC_B, index_b, pointer_b, tile_b), shape, row)
-    combine = _binary_function(arithmetic, function)
+    _binary_function(arithmetic, function)
     unit.unpacker.filled_b = True
+    yield from hand_over(thread, Combination(_combined, (setup, reported, index_a, index_b), (a, b)))
 
-    def work(section: Section, first: int) -> Data:
-        into_dst = not reported and require_setup(thread, setup, Role.MATH)
-        return combine(section.read(first) if into_dst or function == Binary.MUL else _ZEROS, a, b)
 
-    yield from hand_over(thread, Operation(work))
+def _combined(
+    math: Risc, section: Section, first: int, setup: Setup, reported: bool, index_a: int, index_b: int, a: Data, b: Data
+) -> Data:
+    into_dst = not reported and require_setup(math, setup)
+    combine = _binary_function(_arithmetic(math, index_a, index_b)[1], setup.function)
+    return combine(section.read(first) if into_dst or setup.function == Binary.MUL else _ZEROS, a, b)
 
 
 @instruction(None)
@@ -136,25 +148,30 @@ def binary_reuse_dest_tiles(thread: Risc, mode: Word, function: Word, index: Wor
 
 
 @instruction(None)
+@planned
 def matmul(
     thread: Risc, rows: Word, columns: Word, inner: Word,
-    index_0: Word, pointer_0: Word, tile_0: Word, index_1: Word, pointer_1: Word, tile_1: Word,
+    index_0: Word, pointer_0: Offset, tile_0: Offset, index_1: Word, pointer_1: Offset, tile_1: Offset,
     step: Word, phases: Word,
 ) -> Steps:  # fmt: skip
     """DST += a column of tiles, which lie `inner` apart, times a row of tiles, which lie `step` apart."""
+    yield from await_bank(thread)
     transposed, unit = require_setup(thread, Setup(Mode.MATMUL)), thread.core.coprocessor
     if not rows * columns:
         raise unsupported("a matmul of no tiles")
-    operands, arithmetic = _arithmetic(thread, index_0, index_1)
+    operands, _ = _arithmetic(thread, index_0, index_1)
     left = operands(thread, SRC_B, index_0, pointer_0, tile_0, rows, inner)
     right = operands(thread, SRC_A, index_1, pointer_1, tile_1, columns, step)
     right = right.move(lambda each: each.swapaxes(1, 2)) if transposed else right
     unit.unpacker.filled_b = True
+    yield from hand_over(thread, Combination(_multiplied, (phases, index_0, index_1), (left, right)))
 
-    def work(section: Section, first: int) -> Data:
-        return arithmetic.matmul(section.read(first, rows * columns), left, right, phases)
 
-    yield from hand_over(thread, Operation(work))
+def _multiplied(
+    math: Risc, section: Section, first: int, phases: int, index_0: int, index_1: int, left: Data, right: Data
+) -> Data:
+    held = section.read(first, len(left.values) * len(right.values))
+    return _arithmetic(math, index_0, index_1)[1].matmul(held, left, right, phases)
 
 
 def _arithmetic(thread: Risc, *indices: int) -> tuple[Callable[..., Data], MatrixUnit | IntegerUnit]:
@@ -176,17 +193,18 @@ def _move(
             data = data._replace(values=without_specials(data.values))
         elif not keeps_denormals:
             data = data._replace(values=np.where(exponents(data.values), data.values, F32.type(0)))
+    return hand_over(thread, Combination(_moved, (index,), (data,)))
 
-    def work(section: Section, first: int) -> Data:
-        if wide and stored is UINT16:
-            section.copied_uint16[first] = thread.core.threads[Role.MATH].call.site
-        else:
-            section.copied_uint16.pop(first, None)
-        if is_word(stored) and not wide:
-            _note_words(thread.core.threads[Role.MATH].call.site, section, first)
-        return data
 
-    return hand_over(thread, Operation(work))
+def _moved(math: Risc, section: Section, first: int, index: int, data: Data) -> Data:
+    stored, wide = math.core.ring(index).format, math.core.coprocessor.settings.fp32_dest
+    if wide and stored is UINT16:
+        section.copied_uint16[first] = math.call.site
+    else:
+        section.copied_uint16.pop(first, None)
+    if is_word(stored) and not wide:
+        _note_words(math.call.site, section, first)
+    return data
 
 
 def _note_words(site: Site, section: Section, tile: int) -> None:

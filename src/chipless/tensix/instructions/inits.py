@@ -1,25 +1,25 @@
 """The inits that set unpack and math up for an operation, and the findings for one that runs without them."""
 
-from chipless.machine.events import Event
 from chipless.machine.faults import Fault
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
-from chipless.tensix.instructions.registry import Word, instruction
+from chipless.tensix.instructions.registry import Word, instruction, planned
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.coprocessor import Binary, Broadcast, Init, Mode, Pool, Reduce, Setup
 from chipless.tensix.model.formats import BY_CODE
 from chipless.tensix.model.risc import Risc
-from chipless.tensix.model.threads import Thread
+from chipless.tensix.model.threads import Mark, Thread
 
 _START_UP_FIX = "start the kernel with compute_kernel_hw_startup(in0, in1, out), or mm_init or an _init_common."
 _UNINITS = {Mode.TILIZE: "tilize_uninit", Mode.UNTILIZE: "untilize_uninit"}
 
 
 @instruction(None)
+@planned
 def init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
-    last = thread.core.coprocessor.inits[Role.UNPACK]
+    last = thread.core.coprocessor.last[Role.UNPACK].init
     if (uninit := _UNINITS.get(last.setup.mode)) and mode not in (Mode.NOTHING, last.setup.mode):
-        also = [last.event.locate("it was set up here")] if last.event else []
+        also = [thread.locate(last.mark, "it was set up here")] if last.mark else []
         message = f"the unpacker is still set up to {last.setup.mode.name.lower()}"
         thread.warn(Fault(rules.MISSING_INIT, message, f"call {uninit} before this.", also=also))
     thread.core.coprocessor.unpacker.awaited.clear()
@@ -27,18 +27,19 @@ def init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) ->
 
 
 @instruction(None)
+@planned
 def math_init(thread: Risc, mode: Word, function: Word, shape: Word, option: Word) -> None:
-    thread.core.coprocessor.inits[thread.role] = Init(Setup(Mode(mode), function, shape), option, thread.event())
+    thread.core.coprocessor.last[thread.role].init = Init(Setup(Mode(mode), function, shape), option, thread.mark())
 
 
 def require_setup(thread: Risc, setup: Setup, role: Role | None = None) -> int:
     """Of this thread, or of math for the work that unpack hands it. Returns the option of the init."""
     role = role or thread.role
-    last, runner = thread.core.coprocessor.inits[role], thread.core.threads[role]
+    last, runner = thread.core.coprocessor.last[role].init, thread.core.threads[role]
     if is_set_up(thread, setup, role):
         return last.option
-    also = [last.event.locate("the last init was here")] if last.event else []
-    nothing = "an init that sets up no operation" if last.event else "no init"
+    also = [thread.locate(last.mark, "the last init was here")] if last.mark else []
+    nothing = "an init that sets up no operation" if last.mark else "no init"
     found = nothing if last.setup.mode is Mode.NOTHING else _init_name(last.setup)
     message = f"this operation needs {_init_name(setup)}, but runs after {found}"
     runner.warn(Fault(rules.MISSING_INIT, message, call_first(runner, _init_name(setup)), also=also))
@@ -47,7 +48,7 @@ def require_setup(thread: Risc, setup: Setup, role: Role | None = None) -> int:
 
 def is_set_up(thread: Risc, setup: Setup, role: Role) -> bool:
     """Unpack does the same for a sum as for a product, so only math tells them apart."""
-    held = thread.core.coprocessor.inits[role].setup
+    held = thread.core.coprocessor.last[role].init.setup
     if role is Role.UNPACK and setup.mode is Mode.BINARY:
         return (held.mode, held.shape) == (setup.mode, setup.shape)
     return held == setup
@@ -57,13 +58,13 @@ def call_first(thread: Thread, init: str) -> str:
     return f"call {init} before {thread.call.site.place}."
 
 
-def wrong_format(unit: str, code: int | None, configured: Event | None, ring: Ring, fix: str) -> Fault:
+def wrong_format(thread: Thread, unit: str, code: int | None, configured: Mark | None, ring: Ring, fix: str) -> Fault:
     """For an unpacker or the packer, whose format is not that of the circular buffer."""
     if not configured:
         return Fault(rules.MISSING_INIT, "the hardware was never configured", _START_UP_FIX, cause="start-up")
     stale = BY_CODE[code].name if code in BY_CODE else "an undeclared circular buffer"
     message = f"{unit} is configured for {stale}, but {ring.name} holds {ring.format.name}"
-    return Fault(rules.STALE_FORMAT, message, fix, also=[configured.locate("configured here")])
+    return Fault(rules.STALE_FORMAT, message, fix, also=[thread.locate(configured, "configured here")])
 
 
 def _init_name(setup: Setup) -> str:

@@ -12,7 +12,7 @@ from chipless.machine.scalars import BYTE
 from chipless.tensix import rules
 from chipless.tensix.chips import DRAM_WRITE_ALIGNMENT, L1_ALIGNMENT, WORD
 from chipless.tensix.instructions import semaphores
-from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Place, in_l1, local_address
 from chipless.tensix.model.risc import Risc
@@ -23,7 +23,8 @@ _LONGEST_FLAG = L1_ALIGNMENT
 
 
 @instruction(None)
-def noc_async_read(thread: Risc, noc: Word, source: Word, address: Word, size: Word, transaction: Word) -> None:
+@planned
+def noc_async_read(thread: Risc, noc: Word, source: Offset, address: Offset, size: Word, transaction: Word) -> None:
     if _is_empty(thread, size):
         return
     far, near = (
@@ -44,8 +45,9 @@ def noc_async_read(thread: Risc, noc: Word, source: Word, address: Word, size: W
 
 
 @instruction(None)
+@planned
 def noc_async_write(
-    thread: Risc, noc: Word, channel: Word, address: Word, target: Word, size: Word, posted: Word, transaction: Word
+    thread: Risc, noc: Word, channel: Word, address: Offset, target: Offset, size: Word, posted: Word, transaction: Word
 ) -> None:
     if _is_empty(thread, size):
         return
@@ -70,7 +72,7 @@ def noc_async_write_multicast(
     thread.sites.multicasts.add(thread.call.site)
     thread.noc.transfers.links.pop(noc, None)
     if linked:
-        thread.noc.transfers.links[noc] = thread.call
+        thread.noc.transfers.links[noc] = thread.mark()
 
 
 @instruction(None)
@@ -100,31 +102,37 @@ def noc_semaphore_inc_multicast(
 
 
 @instruction(None)
+@planned
 def noc_async_read_barrier(thread: Risc, noc: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.READ)
 
 
 @instruction(None)
+@planned
 def noc_async_read_barrier_with_trid(thread: Risc, noc: Word, transaction: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.READ, transaction=transaction)
 
 
 @instruction(None)
+@planned
 def noc_async_writes_flushed(thread: Risc, noc: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.FETCH)
 
 
 @instruction(None)
+@planned
 def noc_async_write_barrier(thread: Risc, noc: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.FETCH, Stage.LAND)
 
 
 @instruction(None)
+@planned
 def noc_async_posted_writes_flushed(thread: Risc, noc: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.FETCH, posted=True)
 
 
 @instruction(None)
+@planned
 def noc_async_write_flushed_with_trid(thread: Risc, noc: Word, transaction: Word) -> None:
     """The count that it watches is of writes of both kinds."""
     for posted in (False, True):
@@ -132,11 +140,13 @@ def noc_async_write_flushed_with_trid(thread: Risc, noc: Word, transaction: Word
 
 
 @instruction(None)
+@planned
 def noc_async_write_barrier_with_trid(thread: Risc, noc: Word, transaction: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.FETCH, Stage.LAND, transaction=transaction)
 
 
 @instruction(None)
+@planned
 def noc_async_atomic_barrier(thread: Risc, noc: Word) -> None:
     thread.noc.transfers.wait(noc, Stage.INCREMENT)
 
@@ -182,7 +192,7 @@ def _increment(
     engine = thread.noc.transfers.issue(Stage.INCREMENT, noc, channel, tag).engine
     event = _departure(thread, noc, channel)
     event.proof.advance(engine.id, engine.time)
-    writes = thread.noc.transfers.get(Route(Stage.LAND, noc, channel))
+    writes = thread.noc.transfers.queues.get(Route(Stage.LAND, noc, channel))
     behind = (writes.engine.id, writes.engine.time) if writes else None
     for core in cores:
         semaphores.count(thread, core, address, Arrival(event, behind, amount, engine))
@@ -191,7 +201,7 @@ def _increment(
 def _departure(thread: Risc, noc: int, channel: int) -> Event:
     """Requests on one channel leave in order, so this one shows that the writes before it have read their sources."""
     event = thread.event()
-    if fetches := thread.noc.transfers.get(Route(Stage.FETCH, noc, channel)):
+    if fetches := thread.noc.transfers.queues.get(Route(Stage.FETCH, noc, channel)):
         event.proof.advance(fetches.engine.id, fetches.engine.time)
     return event
 

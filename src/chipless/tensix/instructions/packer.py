@@ -14,35 +14,40 @@ from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.instructions.dst import packs_section
 from chipless.tensix.instructions.inits import call_first, wrong_format
-from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.instructions.unpacker import in_rows, is_word, require_format
 from chipless.tensix.model import conversions, float16
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.conversions import Relu
 from chipless.tensix.model.coprocessor import REDUCED_PART, Section
 from chipless.tensix.model.formats import FLOAT16, UINT16, BlockFloat
+from chipless.tensix.model.recording import any_set
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.tile_shapes import WHOLE_TILE, TileShape
 from chipless.tensix.model.tiles import to_faces
 
 
 @instruction(None)
+@planned
 def configure_packer(thread: Risc, format_code: Word) -> None:
     packer = thread.core.coprocessor.packer
-    packer.format, packer.configured = format_code, thread.event()
+    packer.format, packer.configured = format_code, thread.mark()
 
 
 @instruction(None)
+@planned
 def pack_layout(thread: Risc, as_rows: Word) -> None:
-    thread.core.coprocessor.packer.untilizing = thread.event() if as_rows else None
+    thread.core.coprocessor.packer.untilizing = thread.mark() if as_rows else None
 
 
 @instruction(None)
+@planned
 def pack_reduce_mask(thread: Risc, on: Word, shape: Word) -> None:
-    thread.core.coprocessor.packer.reduce_mask = (shape, thread.event()) if on else None
+    thread.core.coprocessor.packer.reduce_mask = (shape, thread.mark()) if on else None
 
 
 @instruction(None)
+@planned
 def pack_relu(thread: Risc, kind: Word, threshold: Word) -> None:
     """The threshold has 16 bits, and is a float16 if DST holds those."""
     threshold &= 0xFFFF
@@ -53,15 +58,17 @@ def pack_relu(thread: Risc, kind: Word, threshold: Word) -> None:
 
 
 @instruction(None)
+@planned
 def pack_accumulate(thread: Risc, on: Word) -> None:
     thread.core.coprocessor.packer.accumulates = bool(on)
 
 
 @instruction(None)
-def pack_tiles(thread: Risc, first: Word, count: Word, index: Word, pointer: Word, offset: Word) -> Steps:
+@planned
+def pack_tiles(thread: Risc, first: Word, count: Word, index: Word, pointer: Offset, offset: Offset) -> Steps:
     ring = thread.core.ring(index)
     if untilizing := thread.core.coprocessor.packer.untilizing:
-        also = [untilizing.locate("it was set up here")]
+        also = [thread.locate(untilizing, "it was set up here")]
         fix = "call pack_untilize_uninit before this."
         thread.warn(Fault(rules.MISSING_INIT, "the packer is still set up to untilize", fix, also=also))
     section = yield from packs_section(thread)
@@ -71,8 +78,9 @@ def pack_tiles(thread: Risc, first: Word, count: Word, index: Word, pointer: Wor
 
 
 @instruction(None)
+@planned
 def pack_rows(
-    thread: Risc, first: Word, count: Word, index: Word, pointer: Word, tile: Word, across: Word,
+    thread: Risc, first: Word, count: Word, index: Word, pointer: Offset, tile: Offset, across: Word,
     needs_init: Word, narrow: Word = 0,
 ) -> Steps:  # fmt: skip
     """Tiles side by side, into row-major data that is `across` tiles wide, from one of its tiles on.
@@ -111,12 +119,12 @@ def _leaving(thread: Risc, ring: Ring, section: Section, first: int, count: int)
         _require_one_width(ring, section)
     if not mask:
         return data
-    shape, event = mask
+    shape, mark = mask
     if not section.reduced:
         message = "a tile that is no reduction is packed under the mask of reduce_init"
         fix = "call reduce_uninit after the last reduction is packed."
-        also = [event.locate("the mask was set here")]
-        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=also, cause=event.site.place))
+        also = [thread.locate(mark, "the mask was set here")]
+        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=also, cause=mark.site.place))
     kept = np.zeros((1, TILE, TILE), bool)
     kept[REDUCED_PART[shape]] = True
     return data.move(lambda each: np.where(kept, each, each.dtype.type(0)))
@@ -129,7 +137,7 @@ def _pack(
     packer, (relu, threshold) = unit.packer, unit.packer.relu
     if packer.format != stored.code:
         fix = f"call pack_reconfig_data_format({ring.index}) before this."
-        thread.warn(wrong_format("the packer", packer.format, packer.configured, ring, fix))
+        thread.warn(wrong_format(thread, "the packer", packer.format, packer.configured, ring, fix))
     require_format(thread, stored)
     wide = unit.settings.fp32_dest
     halves = unit.settings.float16 and not wide
@@ -161,7 +169,7 @@ def _check_kind(thread: Risc, ring: Ring, data: Data) -> None:
     """Of a 16-bit DST, the model holds an integer in the low half of a word, and a float in the high half."""
     below_a_float = 0x1FFF if thread.core.coprocessor.settings.float16 else 0xFFFF
     halves = data.values.view(np.uint32) & np.uint32(0xFFFF_0000 if ring.format.is_integer else below_a_float)
-    if (halves if data.origins is None else halves[data.origins == 0]).any():
+    if any_set(halves if data.origins is None else halves[data.origins == 0]):
         held = "floats" if ring.format.is_integer else "integers"
         message = f"DST holds {held}, but {ring.name} is {ring.format.name}"
         thread.warn(Fault(rules.BAD_FORMAT, message, "convert them with typecast_tile first.", cause=ring.index))

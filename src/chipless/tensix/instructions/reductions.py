@@ -134,7 +134,7 @@ def pool_tile(
     scaler_index: Word, scaler_pointer: Word, scaler_tile: Word,
 ) -> Steps:  # fmt: skip
     """As reduce_tile, of row-major data, and with one row of the scaler for every face. The init says which."""
-    _, function, shape = thread.core.coprocessor.inits[Role.UNPACK].setup
+    _, function, shape = thread.core.coprocessor.last[Role.UNPACK].init.setup
     require_setup(thread, Setup(Mode.REDUCE, function, shape))
     data = in_source(thread, index, tile_of_rows(thread, index, pointer, tile, across))
     scaler = first_row(thread, scaler_index, scaler_pointer, scaler_tile).move(lambda each: np.tile(each, (TILE, 2)))

@@ -1,11 +1,12 @@
 """The table of requests that our device headers make, and the types of their parameters."""
 
+import inspect
 from typing import Annotated
 
-from chipless.machine.calls import InstructionSet
+from chipless.machine.calls import Action, InstructionSet
 from chipless.machine.faults import Fault
 from chipless.tensix import rules
-from chipless.tensix.model.risc import Risc
+from chipless.tensix.model.risc import PLANNED, Risc
 from chipless.toolchain.values import Value
 
 
@@ -16,6 +17,15 @@ class _Bits:
 
 Word = Annotated[int, _Bits()]
 """The headers give each argument its C++ type, so only the bits are needed."""
+Offset = Annotated[int, _Bits()]
+"""An address or a tile's number. One plan serves for many of its values, and for one value of each Word."""
+
+
+def planned(action: Action) -> Action:
+    """Let the function be recorded. What it touches must be in cells or constant, or follow `only_in_python()`."""
+    _, *parameters = inspect.signature(action).parameters.values()
+    PLANNED[action] = frozenset(index for index, each in enumerate(parameters) if each.annotation is Offset)
+    return action
 
 
 def unsupported(what: str) -> Fault:

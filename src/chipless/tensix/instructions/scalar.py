@@ -13,7 +13,7 @@ from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.chips import WORD, Role
 from chipless.tensix.instructions.dprint import take_spelt
-from chipless.tensix.instructions.registry import Word, instruction, runtime_request, unsupported
+from chipless.tensix.instructions.registry import Word, instruction, planned, runtime_request, unsupported
 from chipless.tensix.model.configuration import Table
 from chipless.tensix.model.memories import L1
 from chipless.tensix.model.risc import POLLS, STORE, Risc
@@ -69,8 +69,9 @@ def invalidate_l1_cache(thread: Risc) -> None:
 
 
 @instruction(POLLS)
+@planned
 def argument(thread: Risc, table: Word, index: Word) -> int:
-    words = thread.plan.arguments[Table(table)]
+    words = thread.arguments[table]
     if index >= len(words):
         option = "common_args" if table == Table.COMMON else "args"
         message = f"{thread.name} reads {option}[{index}], but was given {counted(len(words), 'argument')}"
@@ -79,15 +80,15 @@ def argument(thread: Risc, table: Word, index: Word) -> int:
 
 
 @instruction(POLLS)
+@planned
 def argument_address(thread: Risc, table: Word, index: Word) -> int:
     return thread.table_address(Table(table)) + index * WORD
 
 
 @instruction(POLLS)
+@planned
 def own_coordinate(thread: Risc, system: Word, axis: Word) -> int:
-    """Physical, logical, or logical from the corner of the kernel's cores."""
-    logical = thread.core.logical[axis]
-    return (thread.core.physical[axis], logical, logical - thread.plan.corner[axis])[system]
+    return thread.coordinates[2 * system + axis]
 
 
 @instruction(None)

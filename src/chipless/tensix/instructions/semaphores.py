@@ -63,7 +63,7 @@ def noc_semaphore_wait(thread: Risc, address: Word, value: Word, or_more: Word) 
     thread.tick()
     view = core.signals.words[address].views[thread.engine]
     view.has_spun = True
-    core.signals.learn(thread.engine, view, view.value - value)
+    core.signals.learn(view, view.value - value)
     core.signals.words[address].pass_wait(thread.event(), wanted, holds)
     thread.sites.waits.add(thread.call.site)
     thread.read(address, ONE_WORD)
@@ -86,7 +86,7 @@ def atomic_update(thread: Risc, operation: Word, address: Word, operand: Word) -
     view = core.signals.view(thread.engine, address)
     while view.is_behind:
         view.step()
-    core.signals.learn(thread.engine, view)
+    core.signals.learn(view)
     old = core.l1.word(address)
     added = (_UPDATES[name](old, operand) - old) % _WORDS
     count(thread, core, address, Arrival(thread.event(), None, added, thread.engine))

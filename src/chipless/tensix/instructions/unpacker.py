@@ -9,13 +9,13 @@ from chipless.machine.layouts import Layout, strided
 from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
-from chipless.tensix.chips import FACE, TILE, WORD, Role
+from chipless.tensix.chips import FACE, SOURCE_BANKS, TILE, WORD, Role
 from chipless.tensix.instructions.dst import ALL_THREADS_FIX
 from chipless.tensix.instructions.inits import wrong_format
-from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.registry import Word, instruction, planned, unsupported
 from chipless.tensix.model import float16
 from chipless.tensix.model.circular_buffers import Ring
-from chipless.tensix.model.coprocessor import Operation
+from chipless.tensix.model.coprocessor import Combination, Operation
 from chipless.tensix.model.formats import FLOAT16, FLOAT32, BlockFloat, Format, Unmodelled
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need
@@ -28,20 +28,22 @@ _TF32_CODE = 4
 
 
 @instruction(None)
+@planned
 def configure_source(thread: Risc, side: Word, format_code: Word, register_code: Word) -> None:
     """The formats of the circular buffer, and of the source register."""
     unpacker = thread.core.coprocessor.unpacker
-    unpacker.formats[side], unpacker.configured[side] = format_code, thread.event()
+    unpacker.formats[side], unpacker.configured[side] = format_code, thread.mark()
     has_ten = register_code in (_TF32_CODE, FLOAT16.code)
     unpacker.mantissa_bits[side] = TF32_MANTISSA_BITS if has_ten else BFLOAT16_MANTISSA_BITS
 
 
 @instruction(None)
+@planned
 def init_operand(thread: Risc, side: Word, index: Word) -> None:
     """The init just made names this circular buffer. Side 2 is either."""
     unpacker, ring = thread.core.coprocessor.unpacker, thread.core.rings.get(index)
     if ring and ring.format.code not in (unpacker.formats[each] for each in (SRC_A, SRC_B, EITHER)[side]):
-        unpacker.awaited[index] = thread.event()
+        unpacker.awaited[index] = thread.mark()
 
 
 def tiles(
@@ -145,15 +147,26 @@ def is_word(stored: Format) -> bool:
     return stored.is_integer and stored.dtype.itemsize == WORD
 
 
-def hand_over(thread: Risc, operation: Operation) -> Steps:
-    """Unpack can be only as many operations ahead of math as there are banks of source registers."""
+def await_bank(thread: Risc) -> Steps:
+    """Unpack can be only as many operations ahead of math as there are banks of source registers.
+
+    A planned instruction waits here first, so that `hand_over` need not. It learns nothing from math until then.
+    """
     unit = thread.core.coprocessor
-    if unit.unpacker.spare_banks:
-        unit.unpacker.spare_banks -= 1
-    else:
-        math = thread.core.threads[Role.MATH]
-        yield from unit.used_banks.take(thread, lambda: Need("math to use its operands", math, ALL_THREADS_FIX))
-    unit.operands.put(thread, operation)
+
+    def need() -> Need:
+        return Need("math to use its operands", thread.core.threads[Role.MATH], ALL_THREADS_FIX)
+
+    return unit.used_banks.await_total(thread, unit.operands.total + 1 - SOURCE_BANKS, need)
+
+
+def hand_over(thread: Risc, operation: Operation | Combination) -> Steps:
+    unit = thread.core.coprocessor
+    yield from await_bank(thread)
+    unit.used_banks.learn(freed := unit.operands.total + 1 - SOURCE_BANKS)
+    unit.used_banks.forget(freed)
+    unit.banks[unit.operands.total % SOURCE_BANKS].fill(operation)
+    unit.operands.advance()
 
 
 def _fetched(thread: Risc, sides: tuple[int, ...], ring: Ring, pointer: int, offset: int, layout: Layout) -> Data:
@@ -163,7 +176,7 @@ def _fetched(thread: Risc, sides: tuple[int, ...], ring: Ring, pointer: int, off
     elif init := unpacker.awaited.pop(ring.index, None):
         message = f"the init for {ring.name} comes before the unpacker has its format, {ring.format.name}"
         changed = (unpacker.configured[side] for side in sides if unpacker.formats[side] == ring.format.code)
-        also = [event.locate("the format is changed here") for event in changed if event][:1]
+        also = [thread.locate(mark, "the format is changed here") for mark in changed if mark][:1]
         thread.warn(Fault(rules.INIT_BEFORE_RECONFIG, message, "reconfigure first, then init.", also=also), init.site)
     return thread.read(pointer + offset, layout, base=pointer)
 
@@ -178,4 +191,4 @@ def _unpacked(thread: Risc, ring: Ring, fetched: Data) -> Data:
 def _report_format(thread: Risc, side: int, ring: Ring) -> None:
     unpacker, register = thread.core.coprocessor.unpacker, "AB"[side]
     fix = f"call reconfig_data_format_src{register.lower()}({ring.index}) before this operation's init."
-    thread.warn(wrong_format(f"Src{register}", unpacker.formats[side], unpacker.configured[side], ring, fix))
+    thread.warn(wrong_format(thread, f"Src{register}", unpacker.formats[side], unpacker.configured[side], ring, fix))

@@ -1,79 +1,74 @@
 """A circular buffer's two counters. Its pointers are each thread's own, and live in the kernel, as on the chip."""
 
-from collections import deque
+from collections.abc import Mapping
 
-from chipless.machine.events import Event
 from chipless.machine.scheduler import Steps
+from chipless.report.findings import Location
+from chipless.tensix.chips import Role
+from chipless.tensix.model.cells import Block, Choice, Count, Shared
 from chipless.tensix.model.configuration import PlacedRing
 from chipless.tensix.model.formats import RING_FORMATS
-from chipless.tensix.model.threads import Explain, Thread
-from chipless.tensix.model.waits import Gate
+from chipless.tensix.model.recording import ask, larger
+from chipless.tensix.model.threads import Explain, Mark, Thread
+from chipless.tensix.model.waits import Milestones
 from chipless.toolchain.lines import Site
 
 
-class Counter:
+class Counter(Milestones):
     """Pages pushed, or pages popped."""
 
-    def __init__(self) -> None:
-        self.total = 0
-        self.latest: Event | None = None
-        self.thread: Thread | None = None
-        """Who advances it, known from that thread's first reserve or wait."""
-        self.asked_twice: Site | None = None
-        """Where a thread waited for the same total as before, having given nothing in between."""
-        self.granted = 0
-        """The highest total that a wait has got."""
-        self._asked: int | None = None
-        self._events: deque[tuple[int, Event]] = deque()
-        self._gate = Gate()
+    latest: Choice[Mark | None] = Choice(None)
+    latest_time = Count()
+    role: Choice[Role | None] = Choice(None)
+    """Who advances it, known from that thread's first reserve or wait."""
+    asked_twice: Choice[Site | None] = Choice(None)
+    """Where a thread waited for the same total as before, having given nothing in between."""
+    granted = Count()
+    """The highest total that a wait has got."""
+    _asked = Count()
 
-    def advance(self, thread: Thread, pages: int) -> None:
-        self.total += pages
-        self.latest, self.thread = thread.event(), thread
-        self._events.append((self.total, self.latest))
-        self._gate.open()
+    def __init__(self, block: Block, threads: Mapping[Role, Thread]) -> None:
+        super().__init__(block)
+        self._threads, self._asked = threads, -1 << 62
 
-    def forget(self, total: int) -> None:
-        """Nobody will ask for this total, or a smaller one, again."""
-        while self._events and self._events[0][0] <= total:
-            self._events.popleft()
-
-    def wait(self, thread: Thread, total: int, explain: Explain) -> Steps:
-        self.asked_twice, self._asked = thread.call.site if total == self._asked else None, total
-        if self.total < total:
-            yield from self._gate.hold(thread, lambda: self.total >= total, explain)
-        self.granted = max(self.granted, total)
-        self.learn(thread, total)
+    @property
+    def thread(self) -> Thread | None:
+        return self._threads[self.role] if self.role else None
 
     @property
     def waiting(self) -> list[Thread]:
-        return self._gate.waiting
+        return [thread for thread in self._threads.values() if thread.waits_for and thread.gate is self]
 
-    def learn(self, thread: Thread, total: int) -> None:
-        if total > 0 and (event := self._reaching(total)):
-            thread.engine.acquire(event.proof)
+    def owns(self, thread: Thread, mark: Mark) -> bool:
+        """Whether a mark of this counter's is that thread's."""
+        return self._threads[mark.role] is thread
 
-    def is_known(self, thread: Thread, total: int) -> bool:
-        """Whether the thread can be sure that the count has reached this total."""
-        event = self._reaching(total)
-        return total <= 0 or (event is not None and thread.engine.clock[event.engine.id] >= event.time)
+    def locate_latest(self, verb: str) -> list[Location]:
+        mark = self.latest
+        return [self._threads[mark.role].locate(mark, f"{mark.role} last {verb} here")] if mark else []
 
-    def _reaching(self, total: int) -> Event | None:
-        for reached, event in self._events:
-            if reached >= total:
-                return event
-        return None
+    def count(self, thread: Thread, pages: int) -> None:
+        self.latest, self.latest_time, self.role = thread.mark(), ask("now"), thread.role
+        self.advance(pages)
+
+    def wait(self, thread: Thread, total: int, explain: Explain) -> Steps:
+        self.asked_twice = thread.call.site if total == self._asked else None
+        yield from self.await_total(thread, total, explain)
+        self.granted, self._asked = larger(self.granted, total), total
+        self.learn(total)
 
 
-class Ring:
-    def __init__(self, placed: PlacedRing) -> None:
+class Ring(Shared):
+    reserved = Count()
+    """The total up to which pushes have been reserved."""
+    misused = Choice(False)
+    """Whether a finding already explains any race on its pages."""
+
+    def __init__(self, block: Block, placed: PlacedRing, threads: Mapping[Role, Thread]) -> None:
+        super().__init__(block)
         view, self.address, size, self.backed = placed
         self.index, self.format, self.page_size = view.index, RING_FORMATS[view.format], view.page_size
         self.tile = view._tile
         self.name = f"circular buffer {view.index}"
         self.pages, self.limit = size // view.page_size, self.address + size
-        self.pushes, self.pops = Counter(), Counter()
-        self.reserved = 0
-        """The total up to which pushes have been reserved."""
-        self.misused = False
-        """Whether a finding already explains any race on its pages."""
+        self.pushes, self.pops = Counter(block, threads), Counter(block, threads)

@@ -1,8 +1,9 @@
 """What unpack, math and pack share: the source registers, DST, and the configuration that inits leave behind."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable, Hashable
 from enum import IntEnum
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,17 @@ import numpy as np
 from chipless.machine.data import Data
 from chipless.machine.events import Event
 from chipless.machine.faults import Fault
-from chipless.machine.floats import BFLOAT16_MANTISSA_BITS, F32
+from chipless.machine.floats import BFLOAT16_MANTISSA_BITS
 from chipless.machine.layouts import Array
 from chipless.tensix import rules
 from chipless.tensix.chips import DST_TILES, HIGHEST_SYNC_COUNT, SOURCE_BANKS, SYNC_SEMAPHORES, TILE, Role
+from chipless.tensix.model.cells import Block, Choice, Shared, SharedDict, SharedList, Tiles
 from chipless.tensix.model.configuration import ComputeSettings
 from chipless.tensix.model.conversions import Relu
 from chipless.tensix.model.matrix_unit import MatrixUnit
-from chipless.tensix.model.waits import Channel
+from chipless.tensix.model.recording import only_in_python
+from chipless.tensix.model.threads import Mark
+from chipless.tensix.model.waits import Channel, Handovers
 from chipless.toolchain.lines import Site
 
 
@@ -80,57 +84,77 @@ class Setup(NamedTuple):
     shape: int = 0
 
 
-class Section:
+class Section(Shared):
     """The part of DST that changes hands at once. An integer is held as the bits of a float32."""
 
-    def __init__(self, tiles: int) -> None:
-        self._values = np.zeros((tiles, TILE, TILE), F32)
+    written: Choice[tuple[Site | None, ...]] = Choice(())
+    """Where math last wrote each tile."""
+    committed: Choice[Site | None] = Choice(None)
+    reduced = Choice(False)
+    _any_undefined = Choice(False)
+    _partly_written = Choice(frozenset[int]())
+
+    def __init__(self, block: Block, tiles: int) -> None:
+        super().__init__(block)
+        self._values, self.written = Tiles(block, tiles), (None,) * tiles
         self._origins = np.zeros((tiles, TILE, TILE), np.uint32)
-        self._any_undefined = False
-        self._partly_written: dict[int, Array] = {}
-        self.written: list[Site | None] = [None] * tiles
-        """Where math last wrote each tile."""
-        self.packed: dict[int, Site] = {}
-        self.reduced = False
-        self.copied_uint16: dict[int, Site] = {}
+        self._unwritten: dict[int, Array] = {}
+        """Of the tiles that are partly written."""
+        self.packed: SharedDict[int, Site] = SharedDict(block)
+        self.copied_uint16: SharedDict[int, Site] = SharedDict(block)
         """The tiles whose values a copy has left in the low halves of 32-bit words."""
-        self.copied_words: dict[int, Site] = {}
-        """The tiles of a 16-bit DST that a copy has filled with 32-bit integers."""
+        self.copied_words: SharedDict[int, Site] = SharedDict(block)
+        """In a 16-bit DST, the tiles of 32-bit integers."""
 
     def read(self, first: int, count: int = 1) -> Data:
-        if first + count > len(self._values):
-            fix = "work on fewer tiles between tile_regs_acquire and tile_regs_commit."
-            message = f"DST tile {first + count - 1} is used, but this kernel's DST holds {len(self._values)} at a time"
-            raise Fault(rules.DST_CAPACITY, message, fix, cause="capacity")
-        origins = self._origins[first : first + count] if self._any_undefined else None
-        return Data(self._values[first : first + count], origins if origins is not None and origins.any() else None)
+        self._require_room(first + count)
+        values = self._values.read(first, count)
+        if not self._any_undefined:
+            return Data(values)
+        only_in_python()
+        origins = self._origins[first : first + count]
+        return Data(values, origins if origins.any() else None)
 
     def unwritten(self, tile: int) -> Array:
         """Which of its elements nothing has written since the last release."""
-        return self._partly_written.get(tile, np.full((1, TILE, TILE), not self.written[tile]))
+        only_in_python()
+        return (
+            self._unwritten[tile] if tile in self._partly_written else np.full((1, TILE, TILE), not self.written[tile])
+        )
 
     def write(self, first: int, data: Data, site: Site, part: Any = None) -> None:
         """Whole tiles. If the operation changed only a `part` of one, the rest stays as unwritten as it was."""
         count = len(data.values)
-        self.read(first, count).values[...] = data.values
+        self._require_room(first + count)
+        self._values.write(first, data.values)
         if part is not None:
-            self._partly_written[first] = self.unwritten(first)
-            self._partly_written[first][part] = False
+            self._unwritten[first] = self.unwritten(first)
+            self._unwritten[first][part] = False
+            self._partly_written |= {first}
         elif self._partly_written:
-            for tile in range(first, first + count):
-                self._partly_written.pop(tile, None)
-        self.written[first : first + count] = [site] * count
+            self._partly_written -= set(range(first, first + count))
+        written = self.written
+        self.written = (*written[:first], *[site] * count, *written[first + count :])
         if data.origins is not None or self._any_undefined:
+            only_in_python()
             self._origins[first : first + count] = 0 if data.origins is None else data.origins
             self._any_undefined = True
 
     def clear(self) -> None:
-        self._values.fill(0)
         if self._any_undefined:
+            only_in_python()
             self._origins.fill(0)
+        self._values.clear()
         self._any_undefined = self.reduced = False
-        self.written, self.packed = [None] * len(self.written), {}
-        self._partly_written, self.copied_uint16, self.copied_words = {}, {}, {}
+        self.written, self._partly_written = (None,) * len(self._values), frozenset()
+        for tiles in (self.packed, self.copied_uint16, self.copied_words):
+            tiles.clear()
+
+    def _require_room(self, tiles: int) -> None:
+        if tiles > len(self._values):
+            fix = "work on fewer tiles between tile_regs_acquire and tile_regs_commit."
+            message = f"DST tile {tiles - 1} is used, but this kernel's DST holds {len(self._values)} at a time"
+            raise Fault(rules.DST_CAPACITY, message, fix, cause="capacity")
 
 
 def overlaid(tiles: Data, part: Any, data: Data) -> Data:
@@ -149,40 +173,85 @@ class Operation(NamedTuple):
     """What it writes of its tile, as a NumPy index, unless that is all of it."""
 
 
+class Combination(NamedTuple):
+    """An operation that math may have a plan for, since its function closes over nothing.
+
+    That is called with math's thread, its section, the index in DST, the constants and the operands.
+    """
+
+    function: Callable[..., Data]
+    constants: tuple[Hashable, ...]
+    operands: tuple[Data, ...]
+
+
+class Bank(Shared):
+    """One bank of both source registers, with what math is to do."""
+
+    _holds: Choice[tuple[Callable[..., Data], tuple[Hashable, ...], tuple[int, ...]] | None] = Choice(None)
+    """A combination, with the number of tiles in each operand. Any other operation is kept in Python."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self._tiles = Tiles(block, DST_TILES + 1)
+
+    def fill(self, operation: Operation | Combination) -> None:
+        if isinstance(operation, Combination) and all(each.origins is None for each in operation.operands):
+            counts = tuple(len(each.values) for each in operation.operands)
+            if sum(counts) <= len(self._tiles):
+                for first, operand in zip(accumulate(counts, initial=0), operation.operands, strict=False):
+                    self._tiles.write(first, operand.values)
+                self._holds = operation.function, operation.constants, counts
+                return
+        only_in_python()
+        self._holds, self._operation = None, operation
+
+    def contents(self) -> Operation | Combination:
+        if not (held := self._holds):
+            only_in_python()
+            return self._operation
+        function, constants, counts = held
+        places = zip(accumulate(counts, initial=0), counts, strict=False)
+        return Combination(function, constants, tuple(Data(self._tiles.read(*place)) for place in places))
+
+
 class Init(NamedTuple):
     """The last init that a thread ran."""
 
     setup: Setup = Setup(Mode.NOTHING)
     option: int = 0
     """The init's own switch: to transpose, or to add into DST."""
-    event: Event | None = None
+    mark: Mark | None = None
 
 
-@dataclass
-class Unpacker:
-    formats: list[int | None] = field(default_factory=lambda: [None, None])
-    """Of SrcA and SrcB."""
-    configured: list[Event | None] = field(default_factory=lambda: [None, None])
-    mantissa_bits: list[int] = field(default_factory=lambda: [BFLOAT16_MANTISSA_BITS] * 2)
-    """What each keeps of a float."""
-    awaited: dict[int, Event] = field(default_factory=dict)
-    """The circular buffers that the last init named while the unpackers had other formats."""
-    spare_banks: int = SOURCE_BANKS
-    filled_b: bool = False
+class LastInit(Shared):
+    init = Choice(Init())
+
+
+class Unpacker(Shared):
+    filled_b = Choice(False)
     """Whether some operation has loaded more of SrcB than a scaler's row."""
-    transposed_b: bool = False
+    transposed_b = Choice(False)
     """Whether a reduction has left a column there."""
 
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self.formats: SharedList[int | None] = SharedList(block, None, None)
+        """Of SrcA and SrcB."""
+        self.configured: SharedList[Mark | None] = SharedList(block, None, None)
+        self.mantissa_bits = SharedList(block, BFLOAT16_MANTISSA_BITS, BFLOAT16_MANTISSA_BITS)
+        """What each keeps of a float."""
+        self.awaited: SharedDict[int, Mark] = SharedDict(block)
+        """The circular buffers that the last init named while the unpackers had other formats."""
 
-@dataclass
-class Packer:
-    format: int | None = None
-    configured: Event | None = None
-    untilizing: Event | None = None
-    reduce_mask: tuple[int, Event] | None = None
-    relu: tuple[Relu, int] = (Relu.NONE, 0)
-    accumulates: bool = False
-    holds_dst: bool = False
+
+class Packer(Shared):
+    format: Choice[int | None] = Choice(None)
+    configured: Choice[Mark | None] = Choice(None)
+    untilizing: Choice[Mark | None] = Choice(None)
+    reduce_mask: Choice[tuple[int, Mark] | None] = Choice(None)
+    relu = Choice((Relu.NONE, 0))
+    accumulates = Choice(False)
+    holds_dst = Choice(False)
 
 
 class SyncSemaphore:
@@ -194,21 +263,30 @@ class SyncSemaphore:
         self.most = HIGHEST_SYNC_COUNT
 
 
-class Coprocessor:
-    def __init__(self, settings: ComputeSettings, library: bytes) -> None:
+class Coprocessor(Shared):
+    math_holds_dst = Choice(False)
+
+    def __init__(self, block: Block, settings: ComputeSettings, library: bytes) -> None:
+        super().__init__(block)
         self.settings, self.matrix_unit = settings, MatrixUnit(library, settings)
         sections = 1 if settings.full_sync else 2
-        self.sections = [Section(DST_TILES // sections // (2 if settings.fp32_dest else 1)) for _ in range(sections)]
-        self.unpacker, self.packer = Unpacker(), Packer()
-        self.inits = dict.fromkeys((Role.UNPACK, Role.MATH), Init())
-        self.operands: Channel[Operation] = Channel()
-        self.used_banks: Channel[None] = Channel()
-        self.committed: Channel[Section] = Channel()
-        self.released: Channel[None] = Channel()
-        self.commits = 0
-        self.math_holds_dst = False
-        self.semaphores = [SyncSemaphore() for _ in range(SYNC_SEMAPHORES)]
+        tiles = DST_TILES // sections // (2 if settings.fp32_dest else 1)
+        self.sections = [Section(block, tiles) for _ in range(sections)]
+        self.banks = [Bank(block) for _ in range(SOURCE_BANKS)]
+        self.unpacker, self.packer = Unpacker(block), Packer(block)
+        self.last = {role: LastInit(block) for role in (Role.UNPACK, Role.MATH)}
+        self.operands, self.used_banks, self.committed, self.released = (Handovers(block) for _ in range(4))
         self.sfpu_inits: dict[str, Event] = {}
         """The latest call of each."""
         self.sfpu_loads: dict[str, tuple[str, Event]] = {}
         """For the SFPU's constants and for its macros, the init that last loaded them."""
+
+    @functools.cached_property
+    def semaphores(self) -> list[SyncSemaphore]:
+        return [SyncSemaphore() for _ in range(SYNC_SEMAPHORES)]
+
+    @property
+    def unreleased(self) -> Site | None:
+        """Where math committed the first section that pack has not released."""
+        taken = self.committed.taken
+        return self.sections[taken % len(self.sections)].committed if self.committed.total > taken else None

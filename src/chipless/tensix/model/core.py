@@ -12,13 +12,16 @@ from chipless.machine.simulation import Simulation
 from chipless.report.memory_use import Span
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Coordinates, Role
-from chipless.tensix.model.circular_buffers import Ring
+from chipless.tensix.model.cells import Block, Numberings
+from chipless.tensix.model.circular_buffers import Counter, Ring
 from chipless.tensix.model.configuration import CorePlan, Plan
 from chipless.tensix.model.coprocessor import Coprocessor
 from chipless.tensix.model.memories import L1, Allocation
 from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.waits import Channel
+
+_CELLS, _CELLS_OF_A_RING = 128, Ring.size + 2 * Counter.size
 
 
 class Core:
@@ -27,6 +30,7 @@ class Core:
     def __init__(
         self,
         simulation: Simulation,
+        numberings: Numberings,
         program: Plan,
         allocations: Sequence[Allocation],
         logical: Coordinates,
@@ -38,7 +42,6 @@ class Core:
         self.physical = program.grid.physical[logical]
         self.name = f"core {logical}"
         self.threads: dict[Role, Thread] = {}
-        self.rings = {index: Ring(placed) for index, placed in plan.rings.items()}
         self.mailboxes: dict[tuple[Role, Role], Channel[int]] = defaultdict(Channel)
         """By sender and receiver."""
         self.shards = {
@@ -47,10 +50,15 @@ class Core:
             if not allocation.paging.in_dram and logical in allocation.paging.banks
         }
         """For each buffer in this L1, which of its banks this core is."""
-        self.l1 = L1(self._memory.allocate("L1", self.chip.l1_size), self._regions(program.semaphores))
-        self.signals = Signals(self, self.l1, simulation.audit, flags)
+        regions = self._regions(plan, program.semaphores)
+        settings = tuple((role, thread.compute) for role, thread in plan.threads.items())
+        constants = tuple(plan.rings.items()), tuple(regions), tuple(flags), settings
+        self.block = block = Block(numberings, _CELLS + _CELLS_OF_A_RING * len(plan.rings), constants)
+        self.rings = {index: Ring(block, placed, self.threads) for index, placed in plan.rings.items()}
+        self.l1 = L1(self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)), regions)
+        self.signals = Signals(block, self, self.l1, simulation.audit, flags)
         if math := plan.threads.get(Role.MATH):
-            self.coprocessor = Coprocessor(math.compute, program.matrix_unit)
+            self.coprocessor = Coprocessor(block, math.compute, program.matrix_unit)
         self._load(plan)
 
     def ring(self, index: int) -> Ring:
@@ -67,15 +75,15 @@ class Core:
     def preload_words(self, address: int, words: tuple[int, ...]) -> None:
         self._memory.preload(self.l1.window, address, np.array(words, np.uint32).view(BYTE))
 
-    def _regions(self, semaphores: int) -> list[Span]:
+    def _regions(self, plan: CorePlan, semaphores: int) -> list[Span]:
         regions = [Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments")]
         if semaphores:
             regions.append(Span(MEMORY_MAP.semaphores, MEMORY_MAP.semaphore_address(semaphores), "the semaphores"))
         for name, address, paging, _, freed in (self._allocations[index] for index in self.shards):
             regions += [] if freed else [Span(address, address + paging.bank_bytes, name)]
-        own = [ring for ring in reversed(self.rings.values()) if not ring.backed]
-        rings = {ring.address: ring for ring in sorted(own, key=lambda ring: ring.limit)}
-        return regions + [Span(ring.address, ring.limit, ring.name) for ring in rings.values()]
+        own = sorted((ring for ring in reversed(plan.rings.values()) if not ring.backed), key=lambda ring: ring.size)
+        spans = {at: Span(at, at + size, f"circular buffer {view.index}") for view, at, size, _ in own}
+        return regions + list(spans.values())
 
     def _load(self, plan: CorePlan) -> None:
         self.preload_words(MEMORY_MAP.zeros, (0,) * (MEMORY_MAP.zeros_size // WORD))

@@ -5,6 +5,7 @@
 // tt-isa-documentation gives the split of mantissas into phases (SrcASrcB.md) and the special values
 // (FloatBitPatterns.md). The widths and the directions of rounding are those of Tenstorrent's simulator, ttsim.
 #include <stdint.h>
+#include <string.h>
 
 namespace {
 
@@ -17,7 +18,13 @@ constexpr int LANES = 4;
 #endif
 
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4)));
-typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4)));
+
+#if defined(__AVX2__) || defined(__aarch64__)
+constexpr bool HAS_VECTOR_FLOOR = true;
+#else
+constexpr bool HAS_VECTOR_FLOOR = false;
+#endif
 
 constexpr int BIAS = 127, MANTISSA = 23, TOP_EXPONENT = 255, SOURCE_MANTISSA = 10, BFLOAT16_MANTISSA = 7;
 constexpr int WIDENING = MANTISSA - SOURCE_MANTISSA;
@@ -164,11 +171,12 @@ template <int FORMATS> INLINE void sum_group(const Row& b, const Columns& a, int
 }
 
 struct Shape {
-    int lefts, rights, rows, depth, columns;
+    int64_t lefts, rights, rows, depth, columns;
 };
 
 // One instruction adds two groups into DST. tt-metal runs a phase over the whole depth before the next.
-template <int FORMATS> int matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
+template <int FORMATS>
+[[gnu::noinline]] int matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
     const auto [lefts, rights, rows, depth, columns] = shape;
     Accumulator<FORMATS> accumulator;
     Row b[TILE];
@@ -199,24 +207,155 @@ template <int FORMATS> int matmul(int32_t* dst, const int32_t* left, const int32
     return accumulator.worst();
 }
 
+// The same for whole tiles of moderate numbers, several times as fast. Nothing then overflows or underflows, so the
+// parts of each factor can keep their exponents, and the host's floats do the aligning.
+namespace moderate {
+
+constexpr int WIDEST = 30, LEAST = -100, VECTORS = TILE / LANES, GROUPS = TILE / GROUP;
+constexpr int EXPONENT_FIELD = TOP_EXPONENT << MANTISSA;
+typedef int8_t Bytes __attribute__((vector_size(LANES), aligned(1)));
+typedef int8_t RowBytes __attribute__((vector_size(TILE)));
+
+INLINE Floats kept_to(Ints bits, int mantissa) { return Floats(bits & -(1 << MANTISSA - mantissa)); }
+INLINE Ints is_outside(Ints bits, int least, int most) {
+    return (bits << 1 != 0) & ((exponent_of(bits) < BIAS + least) | (exponent_of(bits) > BIAS + most));
+}
+
+struct Tile {
+    Floats parts[2][TILE][VECTORS];
+    RowBytes exponents[TILE];
+
+    // Returns whether the numbers are moderate.
+    bool split(const Ints* bits, int high, int whole, float scale) {
+        Ints outside = {};
+        for (int at = 0; at < TILE * VECTORS; ++at) {
+            const Floats top = kept_to(bits[at], high);
+            parts[0][0][at] = top * scale, parts[1][0][at] = (kept_to(bits[at], whole) - top) * scale;
+            reinterpret_cast<Bytes*>(exponents)[at] = __builtin_convertvector(exponent_of(bits[at]) - BIAS, Bytes);
+            outside |= is_outside(bits[at], -WIDEST, WIDEST);
+        }
+        return !__builtin_reduce_or(outside);
+    }
+};
+
+// Accumulator::add. `top` is the exponent field of the larger term's scale.
+template <int FORMATS> INLINE Floats add(Floats dst, Floats first, Floats second, Ints top, Ints& minus_one) {
+    const Ints field = larger(larger(Ints(dst) & EXPONENT_FIELD, top), all(BIAS + LEAST << MANTISSA));
+    const Floats scale = Floats(int(2u * BIAS + MANTISSA << MANTISSA) - field);
+    const auto narrowed = [](Ints value) { return FORMATS & WIDE ? value : value + (1 << WIDENING - 1) & -(1 << WIDENING); };
+    const auto aligned = [&](Floats term) {
+        return narrowed(__builtin_convertvector(__builtin_elementwise_floor(term * scale + 0.5f), Ints));
+    };
+    const Ints doubled = __builtin_convertvector(dst * Floats(Ints(scale) + (1 << MANTISSA)), Ints);
+    const Ints held = doubled + 1 + (doubled >> 31) >> 1;
+    const Ints sum = (FORMATS & WIDE ? held : narrowed(held + (held >> 31))) + aligned(first) + aligned(second);
+    if (!(FORMATS & WIDE)) {
+        const Ints bits = Ints(as_number(sum) * Floats(field - (MANTISSA << MANTISSA)));
+        return kept_to(bits + (1 << MANTISSA - BFLOAT16_MANTISSA - 1), BFLOAT16_MANTISSA);
+    }
+    minus_one = larger(minus_one, (sum == -1) & field);
+    const Ints away = (__builtin_elementwise_abs(sum) >= 1 << MANTISSA + 1) & (sum >> 31 | 1);
+    return as_number(2 * sum + away) * Floats(field - (MANTISSA + 1 << MANTISSA));
+}
+
+template <int FORMATS> int matmul(Floats* dst, const Tile& b, const Tile& a, int phases) {
+    Ints minus_one = {}, tops[TILE][GROUPS][VECTORS];
+    for (int row = 0; row < TILE; ++row)
+        for (int group = 0; group < GROUPS; ++group) {
+            RowBytes top = RowBytes{} + LEAST;
+            for (int k = group * GROUP; k < (group + 1) * GROUP; ++k) {
+                const RowBytes own = RowBytes{} + reinterpret_cast<const int8_t*>(b.exponents + row)[k];
+                top = __builtin_elementwise_max(top, __builtin_elementwise_add_sat(a.exponents[k], own));
+            }
+            for (int at = 0; at < VECTORS; ++at)
+                tops[row][group][at] = __builtin_convertvector(reinterpret_cast<Bytes*>(&top)[at], Ints) << MANTISSA;
+        }
+    for (int phase = 0; phase < phases; ++phase)
+        for (int group = 0; group < GROUPS; group += 2) {
+            const int bias = BIAS - PHASE_SHIFTS[phase] << MANTISSA;
+            const int rounder = bias + (MANTISSA - SOURCE_MANTISSA << MANTISSA) + (1 << MANTISSA - 1);
+            const auto& columns = a.parts[phase & 1];
+            for (int row = 0; row < TILE; ++row) {
+                const float* factors = reinterpret_cast<const float*>(b.parts[phase >> 1][row]);
+                const Ints(*top)[VECTORS] = tops[row] + group;
+                Floats totals[2][VECTORS];
+                for (int half = 0; half < 2; ++half)
+                    for (int at = 0; at < VECTORS; ++at) totals[half][at] = Floats(top[half][at] + rounder);
+#pragma clang loop unroll(disable)
+                for (int k = group * GROUP; k < (group + 1) * GROUP; ++k)
+                    for (int half = 0; half < 2; ++half)
+                        for (int at = 0; at < VECTORS; ++at)
+                            totals[half][at] += columns[k + half * GROUP][at] * factors[k + half * GROUP];
+#pragma clang loop unroll(full)
+                for (int at = 0; at < VECTORS; ++at) {
+                    const auto term = [&](int half) { return totals[half][at] - Floats(top[half][at] + rounder); };
+                    Floats& held = dst[row * VECTORS + at];
+                    held = add<FORMATS>(held, term(0), term(1), larger(top[0][at], top[1][at]) + bias, minus_one);
+                }
+            }
+        }
+    return __builtin_reduce_max(minus_one) >> MANTISSA;
+}
+
+bool is_moderate_sum(const Ints* dst) {
+    Ints outside = {};
+    for (int at = 0; at < TILE * VECTORS; ++at) outside |= is_outside(dst[at], -3 * WIDEST, 3 * WIDEST);
+    return !__builtin_reduce_or(outside);
+}
+
+}  // namespace moderate
+
+template <int FORMATS> int any_matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
+    constexpr int SIZE = TILE * TILE;
+    if constexpr (!(FORMATS & HALVES) && HAS_VECTOR_FLOOR)
+        if (shape.rows * shape.depth * shape.columns == SIZE * TILE && phases <= PHASES) {
+            moderate::Tile a, b;
+            int worst = 0;
+            for (int down = 0; down < shape.lefts; ++down, left += SIZE) {
+                const bool is_moderate = b.split(reinterpret_cast<const Ints*>(left), 6, SOURCE_MANTISSA, AWAY_FROM_ZERO);
+                for (int across = 0; across < shape.rights; ++across, dst += SIZE) {
+                    const int32_t* from = right + across * SIZE;
+                    const int found = is_moderate && a.split(reinterpret_cast<const Ints*>(from), 4, SOURCE_MANTISSA - 1, 1) &&
+                                              moderate::is_moderate_sum(reinterpret_cast<Ints*>(dst))
+                                          ? moderate::matmul<FORMATS>(reinterpret_cast<Floats*>(dst), b, a, phases)
+                                          : matmul<FORMATS>(dst, left, from, {1, 1, TILE, TILE, TILE}, phases);
+                    worst = found > worst ? found : worst;
+                }
+            }
+            return worst;
+        }
+    return matmul<FORMATS>(dst, left, right, shape, phases);
+}
+
+// As in matrix_unit.py. An element-wise operation has no shape.
+struct Operation {
+    enum : int64_t { ADD, MULTIPLY, MATMUL } kind;
+    int64_t formats, phases, count;
+    Shape shape;
+};
+
+template <int FORMATS> int apply(const Operation& operation, int32_t* dst, const int32_t* first, const int32_t* second) {
+    if (operation.kind == Operation::MATMUL) return any_matmul<FORMATS>(dst, first, second, operation.shape, operation.phases);
+    Ints *sums = reinterpret_cast<Ints*>(dst), *a = (Ints*)first, *b = (Ints*)second;
+    if (operation.kind == Operation::ADD) return add<FORMATS>(sums, a, b, operation.count);
+    return multiply<FORMATS>(sums, a, b, operation.count, operation.phases);
+}
+
 }  // namespace
 
-// Each adds into `dst`, and returns Accumulator::worst. The arrays hold the bits of float32s.
 extern "C" {
 
-#define FOR(formats, function) (decltype(&function<0>)[]){function<0>, function<1>, function<2>, function<3>}[formats]
+// The last Accumulator::worst that was not zero.
+int64_t matrix_unit_erratum;
 
-int elementwise_add(Ints* dst, const Ints* a, const Ints* b, int formats, int, int count) {
-    return FOR(formats, add)(dst, a, b, count);
-}
-
-int elementwise_multiply(Ints* dst, const Ints* a, const Ints* b, int formats, int phases, int count) {
-    return FOR(formats, multiply)(dst, a, b, count, phases);
-}
-
-// Every matrix of `left`, in SrcB, times every one of `right`. No side exceeds a tile. The last two are whole faces.
-int matrix_multiply(int32_t* dst, const int32_t* left, const int32_t* right, int formats, int phases, int lefts,
-                    int rights, int rows, int depth, int columns) {
-    return FOR(formats, matmul)(dst, left, right, {lefts, rights, rows, depth, columns}, phases);
+// It has the signature of an inner loop of programs.h. The arrays are what DST holds, two operands and the result, all
+// as the bits of float32s. A matmul is of every matrix of the first, in SrcB, with every one of the second. No side
+// exceeds a tile, and the last two are whole faces.
+int matrix_unit_apply(void*, int32_t* const* arrays, const Operation* operation) {
+    memcpy(arrays[3], arrays[0], operation->count * sizeof(float));
+    constexpr decltype(&apply<0>) BY_FORMATS[] = {apply<0>, apply<1>, apply<2>, apply<3>};
+    if (const int worst = BY_FORMATS[operation->formats](*operation, arrays[3], arrays[1], arrays[2]))
+        matrix_unit_erratum = worst;
+    return 0;
 }
 }

@@ -6,7 +6,10 @@ so it is defined even if that is not.
 
 import ctypes
 import functools
+import struct
+from array import array
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,13 +25,16 @@ from chipless.machine.floats import (
     truncated,
 )
 from chipless.machine.layouts import Array
+from chipless.machine.programs import Loop
 from chipless.tensix.model.configuration import ComputeSettings
+from chipless.tensix.model.recording import now
 from chipless.toolchain import native
 
 LOWEST = np.uint32(0xFFFF_FFFF).view(F32)
 """What a maximum starts from. It is a NaN to the host, and minus infinity once it is added or packed."""
 
 _VECTOR_FEATURES = ("avx2", "fma", "avx512f")
+_ADD, _MULTIPLY, _MATMUL = range(3)
 _MISNORMALIZED_BY = 4
 _LEFT_OUT = -(1 << 40)
 
@@ -41,34 +47,37 @@ def library() -> bytes:
 
 
 @functools.cache
-def _loaded(library: bytes) -> ctypes.CDLL:
-    loaded = native.load(library, ctypes.CDLL)
-    for name, sizes in {"elementwise_add": 1, "elementwise_multiply": 1, "matrix_multiply": 5}.items():
-        getattr(loaded, name).argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_int] * (2 + sizes)]
-    return loaded
+def _loaded(library: bytes) -> tuple[Any, ctypes.c_int64]:
+    loaded = native.load(library, ctypes.PyDLL)
+    return loaded.matrix_unit_apply, ctypes.c_int64.in_dll(loaded, "matrix_unit_erratum")
 
 
 class MatrixUnit:
     def __init__(self, library: bytes, settings: ComputeSettings) -> None:
-        self._native, self._phases = _loaded(library), settings.phases
-        self._formats = settings.fp32_dest + 2 * settings.float16
-        self.misnormalized: float | None = None
-        """What Wormhole would have made of a sum that came to minus one in its last bit, if one has."""
+        self._apply, self.erratum = _loaded(library)
+        """It is not zero once a sum has come to minus one in its last bit."""
+        self.erratum.value = 0
+        self._phases, self._formats = settings.phases, settings.fp32_dest + 2 * settings.float16
+
+    def take_misnormalized(self) -> float:
+        """What Wormhole would have made of that sum."""
+        exponent, self.erratum.value = self.erratum.value, 0
+        return -(2.0 ** (exponent - EXPONENT_BIAS + _MISNORMALIZED_BY))
 
     def add(self, dst: Data, a: Data, b: Data) -> Data:
         """ELWADD."""
-        values = self._run("elementwise_add", dst, a, b, dst.values.size)
+        values = self._run(_ADD, dst, a, b)
         return Data(values, _latest(dst.origins, a.origins, b.origins))
 
     def multiply(self, dst: Data, a: Data, b: Data) -> Data:
         """ELWMUL, once for each phase of fidelity."""
-        values = self._run("elementwise_multiply", dst, a, b, dst.values.size)
+        values = self._run(_MULTIPLY, dst, a, b)
         return Data(values, _latest(dst.origins, _of_products(a, b)))
 
     def matmul(self, dst: Data, left: Data, right: Data, phases: int = 0) -> Data:
         """MVMUL and GAPOOL. Both operands are stacks of matrices, and DST has one for each pair. `left` is SrcB."""
         (lefts, rows, depth), (rights, _, columns) = left.values.shape, right.values.shape
-        values = self._run("matrix_multiply", dst, left, right, lefts, rights, rows, depth, columns, phases=phases)
+        values = self._run(_MATMUL, dst, left, right, lefts, rights, rows, depth, columns, phases=phases)
         if left.origins is None and right.origins is None:
             return Data(values, dst.origins)
         terms = _of_products(left.reshape(lefts, 1, rows, depth, 1), right.reshape(1, rights, 1, depth, columns))
@@ -88,12 +97,14 @@ class MatrixUnit:
         terms = _latest(scalers.origins, None if a.origins is None else a.origins * (scales != 0))
         return Data(values, _latest(dst.origins, None if terms is None else terms.max(axis=0)))
 
-    def _run(self, function: str, dst: Data, first: Data, second: Data, *sizes: int, phases: int = 0) -> Array:
-        result, x, y = dst.values.copy(), np.ascontiguousarray(first.values), np.ascontiguousarray(second.values)
-        arrays = result.ctypes.data, x.ctypes.data, y.ctypes.data
-        if exponent := getattr(self._native, function)(*arrays, self._formats, phases or self._phases, *sizes):
-            self.misnormalized = -(2.0 ** (exponent - EXPONENT_BIAS + _MISNORMALIZED_BY))
-        return result
+    def _run(self, kind: int, dst: Data, first: Data, second: Data, *shape: int, phases: int = 0) -> Array:
+        operation = (kind, self._formats, phases or self._phases, dst.values.size, *shape)
+        if recorder := now.recorder:
+            loop = Loop(ctypes.cast(self._apply, ctypes.c_void_p).value or 0)
+            return recorder.call(loop, [dst.values, first.values, second.values], operation)
+        arrays = *(np.ascontiguousarray(each.values) for each in (dst, first, second)), np.empty(dst.values.shape, F32)
+        self._apply(None, struct.pack("4Q", *(each.ctypes.data for each in arrays)), array("q", operation).tobytes())
+        return arrays[-1]
 
 
 def _comparable(values: Array, scales: Array | np.uint32) -> Array:

@@ -78,24 +78,28 @@ class Dram:
         in_dram = sorted((each.address, index) for index, each in enumerate(allocations) if each.paging.in_dram)
         self._placed = [(address, index) for address, index in in_dram if not allocations[index].freed]
         self._freed = [(address, index) for address, index in in_dram if allocations[index].freed]
-        self._allocations = allocations
+        self._starts, self._allocations = [address for address, _ in self._placed], allocations
 
     def locate(self, bank: int, address: int, size: int, *, writing: bool) -> tuple[Window, int]:
         """The buffer that holds these bytes of a bank, and their place in its window."""
-        position = bisect.bisect_left(self._placed, (address + 1,)) - 1
+        position = bisect.bisect_right(self._starts, address) - 1
         found = self._placed[position] if position >= 0 else None
         for start, index in () if writing else self._freed:
             found = (start, index) if 0 <= address - start < self._allocations[index].paging.bank_bytes else found
-        where = f"{address:#x}..{address + size:#x} in DRAM bank {bank}"
+
+        def outside(where: str, fix: str) -> Fault:
+            message = f"{address:#x}..{address + size:#x} in DRAM bank {bank} is {where}"
+            return Fault(rules.DRAM_OUT_OF_BOUNDS, message, fix, address=address)
+
         if not found:
             fix = "check that the kernel is given the buffer's .address, and reads its arguments in the right order."
-            raise Fault(rules.DRAM_OUT_OF_BOUNDS, f"{where} is in no buffer", fix, address=address)
+            raise outside("in no buffer", fix)
         start, index = found
         name, _, paging, *_ = self._allocations[index]
         slot = paging.banks.index((bank, 0)) if (bank, 0) in paging.banks else None
         if slot is None or address - start + size > paging.used_bytes[slot]:
             fix = "check the page number against the buffer's pages, and the page size against its format."
-            raise Fault(rules.DRAM_OUT_OF_BOUNDS, f"{where} is past the end of {name}", fix, address=address)
+            raise outside(f"past the end of {name}", fix)
         window = self.reached.window(index)
         assert window
         return window, slot * paging.bank_bytes + address - start

@@ -11,9 +11,12 @@ from chipless.machine.shadow import Writing
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, NOC_ADDRESS_BITS, NOC_COORDINATE_BITS, Coordinates
+from chipless.tensix.model.accesses import Accesses
 from chipless.tensix.model.card import Card
+from chipless.tensix.model.cells import Numbers
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.grid import Grid
+from chipless.tensix.model.recording import fixed
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.transfers import Transfers
 
@@ -29,15 +32,16 @@ class Place(NamedTuple):
 
 
 class Noc:
-    def __init__(self, card: Card, core: Core, thread: Thread) -> None:
-        self._card, self._core, self._thread = card, core, thread
+    def __init__(self, card: Card, core: Core, thread: Thread, accesses: Accesses) -> None:
+        self._card, self._core, self._thread, self._accesses = card, core, thread, accesses
+        self._physical = Numbers(thread.block, core.physical)
         self.transfers = Transfers(thread, card.memory, card.queues)
 
     def read(self, engine: Engine, place: Place, layout: Layout) -> Data:
-        return self._card.memory.read(engine, self._thread.call.site, place.window, place.address, layout)
+        return self._accesses.read(engine, place.window, place.address, layout)
 
     def write(self, engine: Engine, place: Place, layout: Layout, data: Data, how: Writing = Writing.ALONE) -> None:
-        self._card.memory.write(engine, self._thread.call.site, place.window, place.address, layout, data, how)
+        self._accesses.write(engine, place.window, place.address, layout, data, how)
 
     def is_defined(self, engine: Engine, place: Place, layout: Layout) -> bool:
         return (
@@ -49,6 +53,8 @@ class Noc:
         target, address = _coordinates(noc_address, 0), local_address(noc_address)
         if target in grid.logical:
             core = card.core(grid.logical[target])
+            if core is self._core:  # A plan takes it for the running thread's own, and so must hold for no other.
+                fixed(self._physical[0]), fixed(self._physical[1])
             region = core.l1.region_at(address)
             if not core.threads and (not region or address < MEMORY_MAP.first_free):
                 raise self._wrong_core(target, f"which is logical {core.logical}, where the program has nothing")
@@ -134,5 +140,5 @@ def _between(grid: Grid, low: Coordinates, high: Coordinates) -> list[Coordinate
 
 
 def _coordinates(noc_address: int, pair: int) -> Coordinates:
-    bits, mask = noc_address >> NOC_ADDRESS_BITS + 2 * NOC_COORDINATE_BITS * pair, (1 << NOC_COORDINATE_BITS) - 1
+    bits, mask = fixed(noc_address >> NOC_ADDRESS_BITS + 2 * NOC_COORDINATE_BITS * pair), (1 << NOC_COORDINATE_BITS) - 1
     return bits & mask, bits >> NOC_COORDINATE_BITS & mask

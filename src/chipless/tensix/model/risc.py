@@ -1,43 +1,69 @@
 """What an instruction sees: its thread, its core, checked access to L1, the NoC, and a way to report."""
 
-from collections.abc import Hashable
+import ctypes
+import operator
+from collections.abc import Callable, Generator, Hashable
+from enum import IntEnum
 from types import GeneratorType
+from typing import Any
 
-from chipless.machine.calls import Decoder
+from chipless.machine.calls import Call
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, Layout
 from chipless.machine.polling import View
-from chipless.machine.scheduler import Steps
+from chipless.machine.scheduler import Steps, Wait
 from chipless.report.rules import Rule
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Role
+from chipless.tensix.model.accesses import Accesses
 from chipless.tensix.model.card import Card
+from chipless.tensix.model.cells import Block, Numbers
 from chipless.tensix.model.configuration import Table, ThreadPlan
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Noc
 from chipless.tensix.model.origins import provenance
 from chipless.tensix.model.printer import PrintState
+from chipless.tensix.model.recording import do, now, only_in_python
 from chipless.tensix.model.threads import Explain, Thread
 from chipless.tensix.model.vector_unit import LentDst
 from chipless.toolchain.lines import Site
+from chipless.toolchain.threads import Program
 
 POLLS = object()
 """The unit of instructions that change nothing, and so may be part of a spin."""
 
 STORE = "a store"
 
+PLANNED: dict[Callable[..., Any], frozenset[int]] = {}
+"""The functions that may have plans, each with the positions of its operands."""
+
 _LONGEST_SPIN = 50_000
 _WORDS_IN_A_SPIN = 4
+_CELLS = 128
+
+
+class Sequel(IntEnum):
+    """What came of a thread's turn in Python, as in executor.cpp. AGAIN is for one in which nothing ran."""
+
+    AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE = range(7)
 
 
 class Risc(Thread):
     lent_dst: LentDst
     """While its kernel runs the SFPU's own instructions."""
 
-    def __init__(self, card: Card, core: Core, role: Role, plan: ThreadPlan, decoder: Decoder) -> None:
-        super().__init__(card.simulation, core, role, plan, self._run(decoder))
-        self.core, self.noc, self.native = core, Noc(card, core, self), decoder.program.start()
+    def __init__(self, card: Card, core: Core, role: Role, plan: ThreadPlan, program: Program) -> None:
+        sizes = tuple(len(plan.arguments[table]) for table in Table)
+        block = Block(card.numberings, _CELLS + sum(sizes), (role, plan.noc, sizes))
+        super().__init__(card.simulation, core, role, plan, block)
+        self.arguments = [Numbers(block, plan.arguments[table]) for table in Table]
+        """By Table."""
+        relative = tuple(map(operator.sub, core.logical, plan.corner))
+        self.coordinates = Numbers(block, (*core.physical, *core.logical, *relative))
+        """Physical, logical, and logical from the corner of the kernel's cores."""
+        self.accesses = Accesses(card, self)
+        self.core, self.noc, self.native = core, Noc(card, core, self, self.accesses), program.start()
         self.sites = card.sites
         self.transcript, self.printing = card.simulation.transcript, PrintState()
         self.approximate: set[str] = set()
@@ -49,6 +75,7 @@ class Risc(Thread):
         self.undecided: tuple[Fault, Site] | None = None
         """A branch on a never-written value. It is harmless if all that it decides is to overwrite that value."""
         self._halted = False
+        self._steps: Generator[Wait | None, None, int | None] | None = None
         self._polled: set[Hashable] = set()
         for table in (Table.OWN, Table.COMMON):
             core.preload_words(self.table_address(table), plan.arguments[table])
@@ -60,12 +87,12 @@ class Risc(Thread):
     def read(self, address: int, layout: Layout, base: int | None = None) -> Data:
         l1 = self.core.l1
         l1.require_inside(address, layout.high, writing=False, base=base)
-        return self._memory.read(self.engine, self.call.site, l1.window, address, layout)
+        return self.accesses.read(self.engine, l1.window, address, layout)
 
     def write(self, address: int, layout: Layout, data: Data, base: int | None = None) -> None:
         l1 = self.core.l1
         l1.require_inside(address, layout.high, writing=True, base=base)
-        self._memory.write(self.engine, self.call.site, l1.window, address, layout, data)
+        self.accesses.write(self.engine, l1.window, address, layout, data)
 
     def watch(self, memory: str, address: int, values: Array) -> None:
         """Show `watch=` a write that goes to a register file."""
@@ -77,7 +104,16 @@ class Risc(Thread):
 
     def withdraw(self, rule: Rule) -> None:
         """Drop this line's finding, for one that says more."""
+        only_in_python()
         self._card.log.withdraw(rule, self.call.site.place)
+
+    def if_set(self, word: ctypes.c_int64, report: Callable[["Risc"], None]) -> None:
+        """An instruction's last step, for a word that its arithmetic may have set."""
+        if now.recorder:
+            self._card.referrals[id(report)] = report
+            do("refer", ctypes.addressof(word), id(report))
+        elif word.value:
+            report(self)
 
     def stop(self) -> None:
         """The kernel's own code has crashed, or run out of time."""
@@ -95,7 +131,7 @@ class Risc(Thread):
                 self.warn(Fault(rules.STALE_CACHE, message, "call invalidate_l1_cache(); in each turn of the loop."))
         if self.core.chip.caches_l1:
             self.cached.add(address)
-        self.core.signals.learn(self.engine, view)
+        self.core.signals.learn(view)
         return view
 
     def has_polled(self, what: Hashable) -> bool:
@@ -113,37 +149,65 @@ class Risc(Thread):
         yield self.park(explain) if self._card.spins > _LONGEST_SPIN else None
         self.tick()
 
+    def forget_polls(self) -> None:
+        """The thread has done something other than look."""
+        self._polled.clear()
+        self.cached.clear()
+
+    def run(self, call: Call) -> Sequel:
+        """Start a request, whose time has begun."""
+        if self.undecided and not (call.name == STORE and call.arguments[1] == self.last_load):
+            return self.end()
+        self.call, self.undecided, self._has_warned = call, None, False
+        if call.unit is not POLLS:
+            self.forget_polls()
+            self._card.spins = 0
+        try:
+            result = call.action(self, *call.arguments)
+        except Fault as fault:
+            return self._fail(fault)
+        if not isinstance(result, GeneratorType):
+            return self._answer(result)
+        self._steps = result
+        return self.resume()
+
+    def resume(self) -> Sequel:
+        assert self._steps
+        self.waits_for = None
+        try:
+            wait = next(self._steps)
+        except StopIteration as end:
+            return self._answer(end.value)
+        except Fault as fault:
+            return self._fail(fault)
+        if not wait:
+            return Sequel.TURN_WITHIN
+        if self._has_warned or self.call.action not in PLANNED:
+            return Sequel.PARKED_WITHIN
+        self.waits_for = None  # It starts again, as it would from a plan.
+        return Sequel.PARKED
+
+    def explain(self, call: Call) -> None:
+        """Leave in `waits_for` what a request that would start again waits for."""
+        self.call = call
+        next(call.action(self, *call.arguments))
+
+    def end(self) -> Sequel:
+        if self.undecided:
+            return self._fail(*self.undecided)
+        self.ended = True
+        return Sequel.GONE
+
+    def _answer(self, result: int | None) -> Sequel:
+        if result is not None:
+            self.native.reply(result)
+        return Sequel.GONE if self._halted else Sequel.UNDECIDED if self.undecided else Sequel.DONE
+
+    def _fail(self, fault: Fault, site: Site | None = None) -> Sequel:
+        self.warn(fault, site)
+        self._halt()
+        return Sequel.GONE
+
     def _halt(self) -> None:
         """Stop at a fault. The other threads go on as far as they can."""
         self._halted = self._simulation.cut_short = True
-
-    def _run(self, decoder: Decoder) -> Steps:
-        card = self._card
-        for call in self._simulation.calls(self.native, decoder, self.engine):
-            if call is None:
-                yield None
-                continue
-            if self.undecided and not (call.name == STORE and call.arguments[1] == self.last_load):
-                break
-            self.call, self.undecided = call, None
-            self.tick()
-            if call.unit is not POLLS:
-                self._polled.clear()
-                self.cached.clear()
-                card.spins = 0
-            try:
-                result = call.action(self, *call.arguments)
-                if isinstance(result, GeneratorType):
-                    result = yield from result
-            except Fault as fault:
-                self.warn(fault)
-                self._halt()
-            if self._halted:
-                return
-            if result is not None:
-                self.native.reply(result)
-        if self.undecided:
-            self.warn(*self.undecided)
-            self._halt()
-        else:
-            self.ended = True

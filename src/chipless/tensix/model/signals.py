@@ -1,16 +1,17 @@
 """The words of one L1 that threads signal through, and the writes that a thread has seen a signal behind."""
 
-import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from chipless.machine.clocks import Clock, Engine, Owner
+from chipless.machine.native_clocks import address_of
 from chipless.machine.polling import Arrival, SignalWord, View
 from chipless.machine.tallies import Audit
 from chipless.tensix.chips import WORD
+from chipless.tensix.model.cells import Block, Opaque, Shared
 from chipless.tensix.model.memories import L1
+from chipless.tensix.model.recording import ask, do, only_in_python
 from chipless.tensix.model.waits import Gate
 from chipless.toolchain.lines import Site
 
@@ -31,25 +32,29 @@ class SignalSites:
     multicasts: set[Site] = field(default_factory=set)
 
 
-class _Sighting(NamedTuple):
-    queue_time: int
-    observer: int
-    time: int
+PLACE_WORDS = 4
+"""Of a Place of executor.cpp's: a memory's history, its bytes, and its sightings."""
 
 
-class Signals:
-    def __init__(self, core: Owner, l1: L1, audit: Audit, flags: list[int]) -> None:
-        self.changed = Gate()
+class Signals(Shared):
+    place = Opaque(PLACE_WORDS)
+
+    def __init__(self, block: Block, core: Owner, l1: L1, audit: Audit, flags: list[int]) -> None:
+        super().__init__(block)
+        self.cells[self.first], self.cells[self.first + 1] = l1.window.history, l1.window.data.ctypes.data
+        self.changed = Gate(block)
         self.words: dict[int, SignalWord] = defaultdict(SignalWord)
         self.flags = flags
         """The words that a thread waits on though they come inside a larger write, or by a plain store."""
         self._core, self._l1, self._audit = core, l1, audit
-        self._sightings: dict[tuple[int, bool], list[_Sighting]] = defaultdict(list)
 
     def expect(self, address: int, size: int = WORD, *, signalling: bool = True) -> Sequence[int]:
         """Call this before a write. Returns the words that it signals through, for `arrive`."""
+        if not signalling and not self.flags:
+            return ()
+        only_in_python()
         span = range(address, address + size, WORD)
-        words = span if signalling else self.flags and [flag for flag in self.flags if span.start <= flag < span.stop]
+        words = span if signalling else [flag for flag in self.flags if span.start <= flag < span.stop]
         for each in words:
             self.words[each].hold(self._l1.word(each), self._audit)
         return words
@@ -66,19 +71,13 @@ class Signals:
         self.expect(address)
         return self.words[address].view(thread)
 
-    def learn(self, thread: Engine, view: View, surplus: int = 0) -> None:
+    def learn(self, view: View, surplus: int = 0) -> None:
         for arrival in view.learn(surplus):
             if arrival.behind:
                 queue, queue_time = arrival.behind
                 # The NoC's documentation promises that a write stays behind another, but not that an addition does.
-                sightings = self._sightings[queue, arrival.adder is None]
-                bisect.insort(sightings, _Sighting(queue_time, thread.id, thread.time))
+                do("sight", self.place, 2 * queue + (arrival.adder is None), queue_time)
 
     def has_landed(self, queue: int, time: int, clock: Clock, *, promised: bool = True) -> bool:
         """Whether the clock is after a sight of some signal that came to this L1 behind that write."""
-        for sighting in reversed(self._sightings.get((queue, promised), ())):
-            if sighting.queue_time < time:
-                break
-            if clock[sighting.observer] >= sighting.time:
-                return True
-        return False
+        return bool(ask("has_landed", self.place, 2 * queue + promised, time, address_of(clock)))

@@ -1,18 +1,21 @@
 """One of a core's five threads, as the others know it: where it is, and what it waits for."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine, Owner
 from chipless.machine.events import Event
 from chipless.machine.faults import Fault
+from chipless.machine.log import locate
 from chipless.machine.memory import Access, Origin
-from chipless.machine.scheduler import Signal, Steps, Wait
+from chipless.machine.scheduler import Signal, Wait
 from chipless.machine.simulation import Simulation
 from chipless.report.findings import Location
 from chipless.tensix.chips import Role
+from chipless.tensix.model.cells import Block
 from chipless.tensix.model.configuration import ThreadPlan
+from chipless.tensix.model.recording import now, only_in_python
 from chipless.toolchain.lines import Site
 
 
@@ -42,43 +45,63 @@ class AwaitedWord(NamedTuple):
 Explain = Callable[[], Need | AwaitedWord]
 
 
+class Mark(NamedTuple):
+    """Where a thread of a core did something."""
+
+    role: Role
+    name: str
+    site: Site
+
+
 class Thread:
     call: Call
 
-    def __init__(self, simulation: Simulation, core: Owner, role: Role, plan: ThreadPlan, program: Steps) -> None:
-        self.role, self.plan = role, plan
+    def __init__(self, simulation: Simulation, core: Owner, role: Role, plan: ThreadPlan, block: Block) -> None:
+        self.role, self.plan, self.block = role, plan, block
         self.engine = simulation.memory.add_engine(core, role.value, in_order=True)
         self.name = name_of(self.engine)
         self.ended = False
         self.waits_for: Explain | None = None
+        self.gate: object = None
+        self._has_warned = False
         self._simulation = simulation
         self._asleep = Signal(simulation.scheduler, self.name)
-        self._task = simulation.scheduler.start(program)
 
     def event(self) -> Event:
+        only_in_python()
         return Event(self.engine, self.call.site, self.engine.time, self.engine.release())
 
+    def mark(self) -> Mark:
+        return Mark(self.role, self.call.name, self.call.site)
+
+    def locate(self, mark: Mark, note: str) -> Location:
+        """The mark is of a thread of this one's core."""
+        only_in_python()
+        return locate(cast(Any, self.engine.core).threads[mark.role].engine, mark.site, note)
+
     def tick(self) -> None:
-        """Start a new moment, which is after all that the thread has waited for."""
+        """Start a new moment, which is after all that the thread has waited for. So does each request."""
+        only_in_python()
         self.engine.time = next(self._simulation.times)
         self.engine.settle()
 
     def warn(self, fault: Fault, site: Site | None = None) -> None:
         """Report a fault that does not stop the thread. To stop it, raise the fault."""
+        only_in_python()
+        self._has_warned = True
         fault.report(self._simulation.log, self.engine, site or self.call.site)
 
     def origin(self, memory: str, address: int, *, wrote: bool) -> int:
         """The mark for an undefined value that this instruction finds, or leaves."""
+        only_in_python()
         access = Access(self.engine, self.call.site, self.engine.time, wrote)
         return self._simulation.memory.origin_number(Origin(access, memory, address, None))
 
-    def park(self, explain: Explain) -> Wait:
-        self.waits_for = explain
+    def park(self, explain: Explain, gate: object = None) -> Wait:
+        """With no gate to wake it, it waits for ever."""
+        if not now.recorder:
+            self.waits_for, self.gate = explain, gate
         return Wait(self._asleep, self.engine, self.call.site)
-
-    def wake(self) -> None:
-        self.waits_for = None
-        self._simulation.scheduler.wake(self._task)
 
 
 def name_of(thread: Engine) -> str:

@@ -5,13 +5,13 @@ The thread, and whoever hears from it, learns that a queue's work is over only b
 """
 
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from chipless.machine.calls import Call
-from chipless.machine.clocks import Engine
 from chipless.machine.memory import MemorySystem
+from chipless.tensix.model.cells import Choice, Count, Shared, SharedDict
+from chipless.tensix.model.recording import ask, do, larger
 from chipless.tensix.model.signals import Signals
-from chipless.tensix.model.threads import Thread
+from chipless.tensix.model.threads import Mark, Thread
 
 
 class Stage(Enum):
@@ -41,22 +41,39 @@ class Tag(NamedTuple):
 UNTAGGED = Tag()
 
 
-class TransferQueue:
-    call: Call
+class _Time(Shared):
+    value = Count()
+
+
+class TransferQueue(Shared):
+    call: Choice[Mark] = Choice(cast(Mark, None))
     """The latest transfer."""
+    destination: Choice[Signals | None] = Choice(None)
+    """Those of the core that the latest write went to, if it went to one."""
+    tag = Choice(UNTAGGED)
+    awaited = Count()
+    """The time that the thread's own barriers have reached. Its clock may know of a later one."""
+    engine_address = Count()
 
     def __init__(self, thread: Thread, route: Route, memory: MemorySystem) -> None:
+        super().__init__(thread.block)
+        thread.block.depend_on(route)
         self.thread, self.route = thread, route
         name = f"{thread.role} NoC {route.noc}"
-        self.engine: Engine = memory.add_engine(thread.engine.core, name, in_order=route.stage is not Stage.READ)
-        self.engine.clock = thread.engine.clock
-        self.destination: Signals | None = None
-        """Those of the core that the latest write went to, if it went to one."""
-        self.tag = UNTAGGED
-        self.times: dict[Tag, int] = {}
+        self.engine = memory.add_engine(thread.engine.core, name, in_order=route.stage is not Stage.READ)
+        self.engine.clock, self.engine_address = thread.engine.clock, self.engine.address
+        self._times: dict[Tag, _Time] = {}
+
+    @property
+    def times(self) -> dict[Tag, int]:
         """Of the latest transfer with each tag."""
-        self.awaited = 0
-        """The time that the thread's own barriers have reached. Its clock may know of a later one."""
+        return {tag: time.value for tag, time in self._times.items()}
+
+    def issue(self, tag: Tag) -> None:
+        if tag not in self._times:
+            self._times[tag] = _Time(self.thread.block)
+            self.thread.block.depend_on((self.route, tag))
+        self.call, self.tag, self._times[tag].value = self.thread.mark(), tag, ask("issue", self.engine_address)
 
     @property
     def pending(self) -> bool:
@@ -70,29 +87,29 @@ class TransferQueue:
         return f"{name}({'' if self.route.noc == self.thread.plan.noc else self.route.noc});"
 
 
-class Transfers(dict[Route, TransferQueue]):
+class Transfers(Shared):
+    barrier_since_transfer: Choice[Mark | None] = Choice(None)
+
     def __init__(self, thread: Thread, memory: MemorySystem, by_engine: dict[int, TransferQueue]) -> None:
+        super().__init__(thread.block)
         self._thread, self._memory, self._by_engine = thread, memory, by_engine
-        self.barrier_since_transfer: Call | None = None
-        self.links: dict[int, Call] = {}
+        self.queues: dict[Route, TransferQueue] = {}
+        self.links: SharedDict[int, Mark] = SharedDict(thread.block)
         """By NoC, the linked multicast that no later one has closed."""
 
     def issue(self, stage: Stage, noc: int, channel: int, tag: Tag = UNTAGGED) -> TransferQueue:
-        thread, route = self._thread, Route(stage, noc, channel)
-        if route not in self:
-            self[route] = queue = TransferQueue(thread, route, self._memory)
-            self._by_engine[queue.engine.id] = queue
-        queue = self[route]
-        queue.engine.time, queue.call = thread.engine.time, thread.call
-        queue.tag, queue.times[tag] = tag, thread.engine.time
+        if not (queue := self.queues.get(route := Route(stage, noc, channel))):
+            queue = TransferQueue(self._thread, route, self._memory)
+            self.queues[route] = self._by_engine[queue.engine.id] = queue
+        queue.issue(tag)
         self.barrier_since_transfer = None
         return queue
 
     def wait(self, noc: int, *stages: Stage, posted: bool = False, transaction: int | None = None) -> None:
         """A queue keeps its order, so this also covers transfers with other tags that went before."""
-        self.barrier_since_transfer = self._thread.call
-        for route, queue in self.items():
+        self.barrier_since_transfer = self._thread.mark()
+        for route, queue in self.queues.items():
             for tag, time in queue.times.items() if route.noc == noc and route.stage in stages else ():
                 if tag.posted == posted and transaction in (None, tag.transaction):
-                    queue.engine.clock.advance(queue.engine.id, time)
-                    queue.awaited = max(queue.awaited, time)
+                    do("await", queue.engine_address, time)
+                    queue.awaited = larger(queue.awaited, time)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from chipless.machine import launcher
 from chipless.machine.ranges import Ranges
 from chipless.report import Error
 from chipless.runtime.host_lines import HostCall
@@ -119,4 +118,4 @@ class TtnnSession(HostSession):
 def _build_ahead() -> None:
     """ttnn takes seconds to load, on one core. A failure here is met again, and reported, by the first launch."""
     with contextlib.suppress(Error, RuntimeError):
-        launcher.prepare(launch.run, build.shared_parts)
+        launch.prepare(build.shared_parts)

@@ -1,0 +1,56 @@
+"""A thread's checked reads and writes of memory, made at once or put into a plan."""
+
+from array import array
+
+from chipless.machine.clocks import Engine
+from chipless.machine.data import Data
+from chipless.machine.layouts import Layout
+from chipless.machine.memory import Window
+from chipless.machine.plans import Unplannable
+from chipless.machine.shadow import Writing
+from chipless.tensix.model.card import Card
+from chipless.tensix.model.cells import Count, Shared
+from chipless.tensix.model.recording import Recorder, ask, do, now
+from chipless.tensix.model.signals import PLACE_WORDS
+from chipless.tensix.model.threads import Thread
+
+
+class Accesses(Shared):
+    """A plan leaves to Python each access that meets an undefined value or may be a race. Callers check the bounds."""
+
+    _engine = Count()
+
+    def __init__(self, card: Card, thread: Thread) -> None:
+        super().__init__(thread.block)
+        self._card, self._thread, self._engine = card, thread, thread.engine.address
+
+    def read(self, engine: Engine, window: Window, address: int, layout: Layout) -> Data:
+        site = self._thread.call.site
+        if not (recorder := now.recorder):
+            return self._card.memory.read(engine, site, window, address, layout)
+        if not (found := ask("read", *self._described(recorder, engine, window, address, layout), site.index)):
+            raise Unplannable
+        return Data(recorder.read("memory", found, layout))
+
+    def write(
+        self, engine: Engine, window: Window, address: int, layout: Layout, data: Data, how: Writing = Writing.ALONE
+    ) -> None:
+        site = self._thread.call.site
+        if not (recorder := now.recorder):
+            self._card.memory.write(engine, site, window, address, layout, data, how)
+            return
+        access = self._described(recorder, engine, window, address, layout)
+        if how is not Writing.ALONE or data.origins is not None or not (found := ask("may_write", *access)):
+            raise Unplannable
+        recorder.write("memory", found, layout, data.values)
+        do("write", *access, site.index)
+
+    def _described(
+        self, recorder: Recorder, engine: Engine, window: Window, address: int, layout: Layout
+    ) -> tuple[int, ...]:
+        if core := self._card.cores_by_memory.get(window.history):
+            place = core.signals.place
+        else:
+            place = recorder.keep(array("q", [window.history, window.data.ctypes.data, *[0] * PLACE_WORDS]))
+        by = self._engine if engine is self._thread.engine else self._card.queues[engine.id].engine_address
+        return place, window.start + address, recorder.keep(array("q", layout.footprint)), by

@@ -1,0 +1,226 @@
+"""State that Python shares with the plans. Whatever a planned instruction reads is in a cell, or never changes.
+
+A core's cells lie in one block of words, and so do a thread's. Blocks of one kind are laid out alike, and belong to
+owners whose constants are equal. So they can share their plans.
+"""
+
+from array import array
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from chipless.machine.floats import F32
+from chipless.machine.layouts import Array, Layout, strided
+from chipless.tensix.chips import TILE, TILE_ELEMENTS
+from chipless.tensix.model.recording import WORD_BYTES, do, fixed, now, only_in_python
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+_TILE_BYTES = TILE_ELEMENTS * F32.itemsize
+
+
+class _Numbering(dict[Any, int]):
+    def __init__(self, first: Hashable) -> None:
+        self.by_number, self[first] = [first], 0
+
+    def __missing__(self, value: Hashable) -> int:
+        self[value] = len(self.by_number)
+        self.by_number.append(value)
+        return self[value]
+
+
+class Numberings(dict[Any, _Numbering]):
+    """For each Choice, the values that it has had in one launch. Under None are the kinds of block."""
+
+    def __missing__(self, choice: "Choice[Any] | None") -> _Numbering:
+        self[choice] = _Numbering(choice and choice.default)
+        return self[choice]
+
+
+class Block:
+    def __init__(self, numberings: Numberings, size: int, constants: Hashable) -> None:
+        self.numberings, self._words, self._used = numberings, array("q", bytes(size * WORD_BYTES)), 1
+        start = self._words.buffer_info()[0]
+        self.addresses = range(start, start + size * WORD_BYTES)
+        self.depend_on((size, constants))
+
+    @property
+    def kind(self) -> int:
+        return self._words[0]
+
+    def depend_on(self, constant: Hashable) -> None:
+        """From now on, plans are shared only with the blocks that have this too."""
+        self._words[0] = self.numberings[None][self._words[0], constant]
+
+    def reserve(self, size: int) -> tuple["array[int]", int]:
+        only_in_python()
+        if self._used + size > len(self._words):
+            self.depend_on(self)
+            return array("q", bytes(size * WORD_BYTES)), 0
+        self._used += size
+        return self._words, self._used - size
+
+
+class Shared:
+    """An object whose Count, Choice and Opaque attributes are cells. They start as 0, the default, and zeros."""
+
+    size = 0
+
+    def __init__(self, block: Block, extra: int = 0) -> None:
+        self.cells, self.first = block.reserve(self.size + extra)
+        self.numberings, self.start = block.numberings, self.cells.buffer_info()[0] + self.first * WORD_BYTES
+
+
+class _Cell:
+    _words = 1
+
+    def __set_name__(self, owner: type[Shared], name: str) -> None:
+        self._index = owner.size
+        owner.size += self._words
+
+
+class Count(_Cell):
+    """An integer. One plan serves for all its values that take the same branches."""
+
+    def __get__(self, owner: Shared, _: object) -> int:
+        value = owner.cells[owner.first + self._index]
+        return now.recorder.load(owner.start + self._index * WORD_BYTES, value) if now.recorder else value
+
+    def __set__(self, owner: Shared, value: int) -> None:
+        if now.recorder:
+            now.recorder.store(owner.start + self._index * WORD_BYTES, value)
+        else:
+            owner.cells[owner.first + self._index] = value
+
+
+class Choice(_Cell, Generic[Value]):
+    """A value that can be hashed, and means the same on every core. A plan that reads it serves for one value."""
+
+    def __init__(self, default: Value) -> None:
+        self.default = default
+
+    def __get__(self, owner: Shared, _: object) -> Value:
+        number = owner.cells[owner.first + self._index]
+        if now.recorder:
+            number = now.recorder.load(owner.start + self._index * WORD_BYTES, number, fix=True)
+        return owner.numberings[self].by_number[number]  # type: ignore[return-value]
+
+    def __set__(self, owner: Shared, value: Value) -> None:
+        if now.recorder:
+            now.recorder.store(owner.start + self._index * WORD_BYTES, owner.numberings[self][value])
+        else:
+            owner.cells[owner.first + self._index] = owner.numberings[self][value]
+
+
+class Opaque(_Cell):
+    """Room for a struct of executor.cpp's. Its value is its address."""
+
+    def __init__(self, words: int) -> None:
+        self._words = words
+
+    def __get__(self, owner: Shared, _: object) -> int:
+        address = owner.start + self._index * WORD_BYTES
+        return now.recorder.address(address) if now.recorder else address
+
+
+class Numbers(Shared):
+    """Constants that differ between the owners of one kind of block."""
+
+    def __init__(self, block: Block, values: Sequence[int]) -> None:
+        super().__init__(block, len(values))
+        self._values, self.cells[self.first : self.first + len(values)] = values, array("q", values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, index: int) -> int:
+        value = self._values[index]
+        return now.recorder.load(self.start + fixed(index) * WORD_BYTES, value) if now.recorder else value
+
+
+class SharedList(Shared, Generic[Value]):
+    """Its items are as a Choice's, and so are a SharedDict's."""
+
+    _items: Choice[tuple[Value, ...]] = Choice(())
+
+    def __init__(self, block: Block, *items: Value) -> None:
+        super().__init__(block)
+        self._items = items
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self._items)
+
+    def __getitem__(self, index: int) -> Value:
+        return self._items[index]
+
+    def __setitem__(self, index: int, item: Value) -> None:
+        items = list(self._items)
+        items[index] = item
+        self._items = tuple(items)
+
+
+class SharedDict(Shared, MutableMapping[Key, Value]):
+    _items: Choice[tuple[tuple[Key, Value], ...]] = Choice(())
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(dict(self._items))
+
+    def __getitem__(self, key: Key) -> Value:
+        return dict(self._items)[key]
+
+    def __setitem__(self, key: Key, value: Value) -> None:
+        self |= {key: value}
+
+    def __delitem__(self, key: Key) -> None:
+        self._items = tuple(item for item in self._items if item[0] != key)
+
+    def __ior__(self, more: dict[Key, Value]) -> Self:
+        self._items = tuple((dict(self._items) | more).items())
+        return self
+
+    def pop(self, key: Key, default: Any = None) -> Any:
+        if key not in (items := dict(self._items)):
+            return default
+        del self[key]
+        return items[key]
+
+    def clear(self) -> None:
+        self._items = ()
+
+
+class Tiles(Shared):
+    """Registers that hold tiles of float32s, or of their bits."""
+
+    _address = Count()
+
+    def __init__(self, block: Block, count: int) -> None:
+        super().__init__(block)
+        self._values = np.zeros((count, TILE, TILE), F32)
+        self._address = self._values.ctypes.data
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def read(self, first: int, count: int) -> Array:
+        """A view."""
+        if now.recorder:
+            return now.recorder.read(self, self._address + first * _TILE_BYTES, _layout(count))
+        return self._values[first : first + count]
+
+    def write(self, first: int, tiles: Array) -> None:
+        if now.recorder:
+            now.recorder.write(self, self._address + first * _TILE_BYTES, _layout(len(tiles)), tiles)
+        else:
+            self._values[first : first + len(tiles)] = tiles
+
+    def clear(self) -> None:
+        do("zero", self._address, len(self) * _TILE_BYTES)
+
+
+def _layout(tiles: int) -> Layout:
+    return strided(F32, (tiles, _TILE_BYTES), (TILE, TILE * F32.itemsize), (TILE, F32.itemsize))

@@ -1,0 +1,169 @@
+"""Runs the card's threads: from plans in executor.cpp where it can, and as their Python functions otherwise."""
+
+import ctypes
+from array import array
+from collections.abc import Sequence
+from enum import IntEnum
+from types import GeneratorType
+from typing import NamedTuple
+
+from chipless.machine.calls import Call, Decoder
+from chipless.machine.faults import Fault
+from chipless.machine.plans import EXACT, Plans, Unplannable
+from chipless.machine.programs import loops_of
+from chipless.machine.scheduler import Steps
+from chipless.tensix.model import recording
+from chipless.tensix.model.card import Card
+from chipless.tensix.model.library import functions
+from chipless.tensix.model.risc import PLANNED, POLLS, Risc, Sequel
+
+_CHANCES_OF_INTERRUPTION = (0, 0.02, 0.3)
+_PATIENCE = 6
+"""A plan costs about as much to record as this many runs of its function."""
+_MOST_VARIANTS = 160
+_BOTH_KINDS = 0b11
+_MOVED, _ANY_MOVED = 16, 32
+
+
+class _Event(IntEnum):
+    """As in executor.cpp."""
+
+    REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED = range(8)
+
+
+class _Card(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("record", "record_bytes", "subject", "calls"))
+
+
+class _Variants:
+    """The plans of one shape, which differ in their guards."""
+
+    def __init__(self, patience: int) -> None:
+        self.shared = self._last = array("q", [0, 0, patience])
+        self.kept: list[object] = []
+
+    def add(self, plan: "array[int] | None", kept: object) -> None:
+        """After a failure, the next try comes much later."""
+        self.shared[1] = 0
+        if plan is None or len(self.kept) == _MOST_VARIANTS:
+            self.shared[2] *= 4
+        else:
+            self.kept.append((plan, kept))
+            self._last[0], self._last = plan.buffer_info()[0], plan
+
+
+class _Entry(NamedTuple):
+    thread: Risc
+    decoder: Decoder
+    plans: Plans
+    handle: int
+
+
+class Executor:
+    def __init__(self, card: Card) -> None:
+        self._card, self._simulation = card, card.simulation
+        self._entries: list[_Entry] = []
+        self._plans: dict[int, Plans] = {}
+        self._variants: dict[int, _Variants] = {}
+        self._planning, shuffler = card.simulation.options.planning, card.simulation.options.shuffler
+        if self._planning and self._planning.warm_up:
+            self._planning = self._planning._replace(patience=_PATIENCE)
+        order = (
+            (shuffler.getrandbits(62) + 1, int(shuffler.choice(_CHANCES_OF_INTERRUPTION) * 2**32))
+            if shuffler
+            else (0, 0)
+        )
+        self._shared = _Card.from_address(functions["start"](card.simulation.times.address, *order))
+        card.simulation.scheduler.start(self._run())
+
+    def add(self, thread: Risc, decoder: Decoder) -> None:
+        plans = self._plans.get(thread.plan.build) or self._plans.setdefault(thread.plan.build, Plans(self._planning))
+        blocks = thread.core.block.addresses.start, thread.block.addresses.start
+        handle = functions["add"](thread.native.address, plans.address, thread.engine.address, *blocks)
+        self._entries.append(_Entry(thread, decoder, plans, handle))
+
+    def explain_waits(self) -> None:
+        """At rest, have each thread that is stuck say what it waits for."""
+        for thread, decoder, _, handle in self._entries:
+            if not thread.ended and not thread.waits_for:
+                functions["select"](handle)
+                thread.explain(decoder[ctypes.string_at(self._shared.record, self._shared.record_bytes)])
+
+    def _run(self) -> Steps:
+        advance, entries, shared, sequel = functions["advance"], self._entries, self._shared, Sequel.AGAIN
+        while news := advance(sequel):
+            thread, decoder, plans, _ = entries[news >> 8]
+            if news & _MOVED:
+                thread.forget_polls()
+            if news & _ANY_MOVED:
+                self._card.spins = 0
+            event = news & _MOVED - 1
+            if event == _Event.RESUME:
+                sequel = thread.resume()
+                continue
+            if event == _Event.ENDED:
+                self._simulation.take_stock(thread.native, thread.engine, 0, 0, ended=True)
+                sequel = thread.end()
+                continue
+            call = decoder[record := ctypes.string_at(shared.record, shared.record_bytes)]
+            if event == _Event.RUN:
+                sequel = thread.run(call)
+            elif event == _Event.PULSE:
+                calls, shared.calls, sequel = shared.calls, 0, Sequel.AGAIN
+                self._simulation.take_stock(thread.native, thread.engine, call.site.index, calls)
+            elif event == _Event.REFERRAL:
+                thread.call, sequel = call, Sequel.DONE
+                self._card.referrals[shared.subject](thread)
+            elif event == _Event.FIRST_PLAN:
+                sequel = Sequel.AGAIN if self._plan_shape(thread, plans, record, call) else thread.run(call)
+            else:
+                variants = self._variants[shared.subject]
+                variants.add(*(recorded := self._recorded(thread, call)))
+                sequel = Sequel.AGAIN if recorded[0] and len(variants.kept) < _MOST_VARIANTS else thread.run(call)
+        yield from ()
+
+    def _plan_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> bool:
+        plan, kept = self._recorded(thread, call)
+        if plan is None:
+            plans.refuse(record)
+            return False
+        assert self._planning
+        variants, operands = _Variants(self._planning.patience), PLANNED[call.action]
+        variants.add(plan, kept)
+        self._variants[address := variants.shared.buffer_info()[0]] = variants
+        masks = [0 if index in operands else EXACT for index in range(len(call.arguments))]
+        plans.add(record, masks, _BOTH_KINDS, (thread.core.block.kind, thread.block.kind, 0), address)
+        return True
+
+    def _recorded(self, thread: Risc, call: Call) -> tuple["array[int] | None", object]:
+        """The plan, and what must last as long."""
+        if call.action not in PLANNED:
+            return None, None
+        blocks: Sequence[range] = (thread.core.block.addresses, thread.block.addresses)
+        recorder, operands = (
+            recording.Recorder(blocks, loops_of(self._simulation.options.libraries.loops)),
+            PLANNED[call.action],
+        )
+        recording.now.recorder, thread.call = recorder, call
+        try:
+            arguments = [
+                recorder.argument(index, each) if index in operands else each
+                for index, each in enumerate(call.arguments)
+            ]
+            result = call.action(thread, *arguments)
+            if isinstance(result, GeneratorType):
+                next(result, None)
+            elif result is not None:
+                recorder.do("reply", [result])
+            if call.unit is not POLLS:
+                recorder.do("move_on", [])
+            return recorder.encode(), recorder.kept
+        except (
+            Unplannable,
+            Fault,
+            TypeError,
+            AttributeError,
+        ):  # A Number or a Symbol lacks much of what it stands for.
+            return None, None
+        finally:
+            recording.now.recorder = None
