@@ -169,6 +169,7 @@ class Chain:
         memory, self._settled = Memory.of_arrays(self.buffers, self._left_to_tasks()), set()
         if device is None:
             report = runner.run(stream.tasks, memory, check, timeout, watch)
+            self._unwritten = {address: mask for address, mask in self._unwritten.items() if mask.any()}
             self._settled = set(self._tensors) if report.ok and not report.waived else set()
             return report
         report = runner.run(stream.tasks, rehearsal := memory.copy(), check, timeout, watch)
