@@ -1,17 +1,17 @@
 """Prints reports, in colour on a terminal."""
 
+import re
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
-from rich.console import Console
-from rich.text import Text
 
 from chipless.report import Report
 from chipless.report.report import passes
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 
-_STYLES = {r"(?m)^error\[.*?\]": "bold red", r"(?m)^warning\[.*?\]": "bold yellow", r"(?m)^  fix:": "bold green"}
+_STYLES = {r"^error\[.*?\]": "bold red", r"^warning\[.*?\]": "bold yellow", r"^  fix:": "bold green"}
 
 
 def print_report(report: Report) -> None:
@@ -19,9 +19,15 @@ def print_report(report: Report) -> None:
 
 
 def print_text(plain: str, *, stderr: bool = False) -> None:
+    if not re.search("|".join(_STYLES), plain, re.MULTILINE):  # Importing rich takes a tenth of a command's start.
+        print(plain, end="", file=sys.stderr if stderr else sys.stdout, flush=True)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
     text = Text(plain)
     for pattern, style in _STYLES.items():
-        text.highlight_regex(pattern, style)
+        text.highlight_regex(f"(?m){pattern}", style)
     Console(soft_wrap=True, stderr=stderr).print(text, end="")
 
 
