@@ -20,7 +20,8 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/ascend_timing.py
 	$(BIN)/python benchmarks/idle_allocations.py
 	$(BIN)/python benchmarks/tensix_matmul.py
-	$(BIN)/python benchmarks/amd_kernels.py
+	$(BIN)/python benchmarks/amd_launches.py
+	$(BIN)/python benchmarks/amd_transpiler.py
 	$(BIN)/python benchmarks/rknpu_matmul.py
 	$(BIN)/python benchmarks/rknpu_lint.py
 	$(BIN)/python benchmarks/svdquant_linear.py

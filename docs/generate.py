@@ -183,7 +183,7 @@ def limits():
     def of(module):
         return importlib.import_module(f"chipless.{module}")
 
-    lanes_together, bytes_together = of("amd.model.dispatch").LARGE_BATCH
+    lanes_together, bytes_together = of("amd.model.setup").LARGE_BATCH
     refused = {
         "A kernel's source file": size(of("report.files").LARGEST_SOURCE),
         "A saved report": size(of("report.storage").LARGEST_FILE),

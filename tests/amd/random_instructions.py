@@ -58,7 +58,7 @@ def _register(type, operand):
     return FIRST + 10 * operand + _PLACES["i64" if type == "2xi32" else type.rpartition("x")[2]]
 
 
-def _edge(rng, type):
+def edge(rng, type):
     kind, width = type[:-2], int(type[-2:])
     if kind == "i":
         near = rng.choice((0, 0, 0, 1 << 7, 1 << 8, 1 << 15, 1 << 16, 1 << 23, 1 << 24, 1 << 31, 1 << 32, 1 << 63))
@@ -86,7 +86,7 @@ def edge_values(seed, lanes):
         for lane in range(lanes):
             for operand in range(4):
                 if not operand or rng.random() > 0.1:
-                    bits = sum(_edge(rng, type) << width * each for each in range(count))
+                    bits = sum(edge(rng, type) << width * each for each in range(count))
                 for word in range(width * count // 32):
                     rows[10 * operand + place + word, lane] = bits >> 32 * word & 0xFFFFFFFF
     return rows
@@ -169,7 +169,7 @@ def _encoding(chip, name, form, opcode, rng, plain):
         other = formats_by_name(chip.name)[layout.name[:-1] + "xy"[variant == "x"]]
         move = next(code for code, (each, _) in opcodes(chip.name, other.name).items() if each == "v_dual_mov_b32")
         word |= other.opcode.put(move) | other.operands["vdst"].put(_SCRAP) | other.operands["src0"].put(_ZERO)
-    literal = _edge(rng, rng.choice(("f32", "i32"))) | _edge(rng, "i32") << 32
+    literal = edge(rng, rng.choice(("f32", "i32"))) | edge(rng, "i32") << 32
     return (word & ~form.fixed_mask | form.fixed_value | literal << 8 * layout.size).to_bytes(20, "little")
 
 
@@ -184,7 +184,7 @@ def _modifier(name, key, width, rng, plain):
 def _operand(name, slot, index, results, rng, unusual):
     file = _VGPR if slot.accepts[0] in "va" else 0
     if slot.accepts == "n":
-        return _edge(rng, "i16")
+        return edge(rng, "i16")
     if "movreld" in name and index == 0:
         return file + RESULT - INDEX
     if index < results or (slot.name == "sdst" and name.startswith(("s_addk", "s_mulk", "s_cmovk"))):

@@ -15,7 +15,7 @@ from chipless.amd.chips import CHIPS
 from chipless.amd.host.code import binary_of
 from chipless.amd.isa.control_flow import reachable
 from chipless.amd.isa.locations import disassembled
-from chipless.amd.model import dispatch
+from chipless.amd.model import setup
 from chipless.machine import shuffle
 
 # Set CHIPLESS_SHUFFLES=20 and CHIPLESS_RANDOM_PROGRAMS=2000 for the long run.
@@ -166,8 +166,8 @@ def test_no_order_changes_the_verdict_on_an_example(orders):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Two workgroups of 256 run at once, or four if they wait for each other."""
-    monkeypatch.setattr(dispatch, "_BATCH", (512, 1 << 20))
-    monkeypatch.setattr(dispatch, "LARGE_BATCH", (1024, 1 << 20))
+    monkeypatch.setattr(setup, "_BATCH", (512, 1 << 20))
+    monkeypatch.setattr(setup, "LARGE_BATCH", (1024, 1 << 20))
 
 
 @pytest.mark.parametrize("kernel", ["last_group_done", "decoupled_look_back", "parts_take_turns"])

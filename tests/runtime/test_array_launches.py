@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import chipless
 from chipless import amd, ascend, tensix
 from chipless.machine.storage import Footprint, Outcome, Use
+from chipless.runtime.arena import Arena
 from chipless.runtime.arrays import ArrayLaunch
 
 GATHER = "void k({gm} uint64_t* table, {gm} int* x, {gm} int* y) {{ y[1] = (({gm} int*)table[0])[2]; }}"
@@ -29,10 +30,11 @@ void kernel_main() {
 """
 
 
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 20)), max_size=6))
-def test_writes_through_placed_slices_match_writes_through_the_slices_themselves(spans):
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 20)), max_size=6), st.booleans())
+def test_writes_through_placed_slices_match_writes_through_the_slices_themselves(spans, copied):
     whole, expected = np.arange(64, dtype=np.uint8), np.arange(64, dtype=np.uint8)
-    launch = ArrayLaunch("toy", [("slice", whole[start : start + size]) for start, size in spans])
+    arena = Arena() if copied else None
+    launch = ArrayLaunch([("slice", whole[start : start + size]) for start, size in spans], arena)
     mapped = {place.storage.number: place.storage.map() for place in launch.placements}
     for (start, size), place in zip(spans, launch.placements, strict=True):
         expected[start : start + size] += 1

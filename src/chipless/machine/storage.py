@@ -41,12 +41,19 @@ class Storage(NamedTuple):
     """An allocation as it is when a launch starts."""
 
     number: int
-    file: SharedFile
+    file: SharedFile | Bytes
+    """For a launch that runs in the caller's process, this may be the caller's own bytes."""
     offset: int
     size: int
     undefined: Ranges
 
+    def view(self) -> Bytes:
+        """Only to be read."""
+        return self.file if isinstance(self.file, np.ndarray) else self.map()
+
     def map(self) -> Bytes:
+        if isinstance(self.file, np.ndarray):
+            return self.file.copy()
         if not self.size:
             return np.zeros(0, np.uint8)
         flags = mmap.MAP_PRIVATE | _MAP_NORESERVE

@@ -1,9 +1,6 @@
-"""A launch on the caller's arrays: a device of its own, whose host waits for the launch.
+"""A launch on the caller's arrays, which change only once it is over. Arrays that overlap stay overlapped."""
 
-The arrays are in the caller's private memory, so they are copied in, and back if they were written. Arrays that
-overlap stay overlapped.
-"""
-
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,32 +8,34 @@ import numpy as np
 from chipless.machine import poison, ranges
 from chipless.machine.arrays import note_written
 from chipless.machine.layouts import Array
-from chipless.machine.storage import Bytes, Outcome, Placement
+from chipless.machine.storage import Bytes, Outcome, Placement, Storage
 from chipless.report import InputError, Report
-from chipless.runtime.device import Device
-from chipless.runtime.host_lines import HostCall
+from chipless.runtime.arena import Arena
 
 MOST_BYTES = 8 << 30
 
 
 class ArrayLaunch:
-    def __init__(self, target: str, arrays: Sequence[tuple[str, Array]]) -> None:
-        self.device, self._arrays = Device(target), [array for _, array in arrays]
+    def __init__(self, arrays: Sequence[tuple[str, Array]], arena: Arena | None = None) -> None:
+        """A worker cannot reach the caller's private memory, so for one the arrays are copied into an arena."""
+        self._arrays = [array for _, array in arrays]
         groups = _overlapping(self._arrays)
         if (total := sum(len(span) for span, _ in groups)) > MOST_BYTES:
             raise InputError(f"the arrays hold {total:,} bytes, and a launch takes at most {MOST_BYTES >> 30} GB")
         placed = {}
-        for span, members in groups:
-            starts = {index: self._arrays[index].ctypes.data - span.start for index in members}
-            allocation, unwritten = self.device.allocate(len(span)), []
+        for number, (span, members) in enumerate(groups, 1):
+            starts, unwritten = {index: self._arrays[index].ctypes.data - span.start for index in members}, []
             for index, start in starts.items():
-                self.device.arena.write(allocation.offset + start, _bytes_of(self._arrays[index]))
                 if (mask := poison.unwritten_bytes(self._arrays[index])) is not None:
                     unwritten.append(ranges.from_mask(mask) + start)
-            allocation.unwritten = allocation.undefined = ranges.union(*unwritten)
+            contents = _bytes_at(span, [self._arrays[index] for index in members])
+            storage = Storage(number, contents, 0, len(span), ranges.union(*unwritten))
+            if arena:
+                storage = storage._replace(file=arena.file, offset=arena.reserve(len(span)))
+                arena.write(storage.offset, contents)
             for index, start in starts.items():
                 name, array = arrays[index]
-                placed[index] = Placement(name, allocation.storage, start, array.nbytes, array.itemsize)
+                placed[index] = Placement(name, storage, start, array.nbytes, array.itemsize)
         self.placements = [placed[index] for index in range(len(arrays))]
         """In the order of the arrays."""
         self.host_addresses = [range(each.ctypes.data, each.ctypes.data + each.nbytes) for each in self._arrays]
@@ -51,18 +50,26 @@ class ArrayLaunch:
         for _, place in updates:
             if place.storage.number not in writable:
                 raise InputError(f"the kernel wrote to {place.name}, which is a read-only array. No array was changed")
-        self.device.launch(HostCall("launch"), None, "the kernel", outcome)
-        for array, place in updates:
-            allocation = self.device.allocations[place.storage.number]
-            if array.flags.writeable:
-                self.device.arena.read(allocation.offset + place.start, _bytes_of(array))
-                note_written(array)
-                if poison.is_tracked(array):
-                    whole = ranges.single(place.start, place.start + place.size)
-                    undefined = ranges.intersection(allocation.undefined, whole)
-                    poison.mark_unwritten(array, ranges.to_mask(undefined - place.start, place.size))
+        for array, place in (pair for pair in updates if pair[0].flags.writeable):
+            footprint, contents = outcome.footprints[place.storage.number], _bytes_of(array)
+            for start, data in footprint.patches:
+                inside = data[max(place.start - start, 0) : max(place.start + place.size - start, 0)]
+                contents[max(start - place.start, 0) :][: inside.size] = inside
+            note_written(array)
+            if poison.is_tracked(array):
+                untouched = ranges.difference(place.storage.undefined, written[place.storage.number].runs)
+                whole = ranges.single(place.start, place.start + place.size)
+                undefined = ranges.intersection(ranges.union(untouched, footprint.undefined), whole)
+                poison.mark_unwritten(array, ranges.to_mask(undefined - place.start, place.size))
         outcome.report.writers = [(array.ctypes.data - at.start, written[at.storage.number]) for array, at in updates]
         return outcome.report
+
+
+def _bytes_at(span: range, arrays: list[Array]) -> Bytes:
+    """The memory under some arrays, which it keeps alive."""
+    memory = (ctypes.c_uint8 * len(span)).from_address(span.start)
+    memory.arrays = arrays  # type: ignore[attr-defined]
+    return np.frombuffer(memoryview(memory), np.uint8)
 
 
 def _overlapping(arrays: Sequence[Array]) -> list[tuple[range, list[int]]]:

@@ -11,9 +11,9 @@ from chipless.amd import rules
 from chipless.amd.binary.contents import Argument, Kernel
 from chipless.amd.binary.names import plain_name
 from chipless.amd.model.addresses import Arguments, Buffer
-from chipless.amd.model.dispatch import Dispatch
 from chipless.amd.model.float_uses import is_plainly_typed
 from chipless.amd.model.memory import LARGEST_ARRAY
+from chipless.amd.model.setup import Aftermath
 from chipless.amd.semantics.values import F64, I64
 from chipless.machine.arguments import describe, is_float, number, retyping, struct
 from chipless.machine.arrays import as_array, made_as, require_usable
@@ -27,7 +27,7 @@ IMAGE, IMAGE_ADDRESS = "the code object", address_of(0)
 
 
 class Binding:
-    """Puts the arrays on a device of their own, beside the code object's `image`."""
+    """Gives the arrays addresses of their own, beside the code object's `image`."""
 
     def __init__(self, kernel: Kernel, values: Sequence[Any], image: Array) -> None:
         declared = [argument for argument in kernel.arguments if not argument.is_hidden]
@@ -46,7 +46,7 @@ class Binding:
         for name, array in self.arrays:
             if array.nbytes > LARGEST_ARRAY:
                 raise InputError(f"{name} has {array.nbytes} bytes. The most is {LARGEST_ARRAY}")
-        self.on_device = ArrayLaunch("amd", [*self.arrays, (IMAGE, image)])
+        self.on_device = ArrayLaunch([*self.arrays, (IMAGE, image)])
         *self.placements, in_memory = self.on_device.placements
         self._buffers = self._by_allocation()
         addresses = [self._buffers[place.storage.number].address + place.start for place in self.placements]
@@ -75,7 +75,7 @@ class Binding:
         self._addresses, self._next = addresses, 0
         return [(argument.offset, self._bytes(name, argument, value)) for name, argument, value in self._given]
 
-    def findings(self, dispatch: Dispatch) -> list[Finding]:
+    def findings(self, memory: Aftermath) -> list[Finding]:
         """For the pointers to integers, which may mean to take any bits."""
         found = []
         for place, (name, array) in zip(self.placements, self.arrays, strict=True):
@@ -84,7 +84,7 @@ class Binding:
             message = _mismatch(name, element, array)
             if element.itemsize == array.itemsize and not is_float(array.dtype):
                 # Integers that differ only in their sign agree unless the top bit is set.
-                values, unwritten = dispatch.result(place, array.dtype)
+                values, unwritten = memory.result(place, array.dtype)
                 if not (differing := values[(values.view(element) != values) & ~unwritten]).size:
                     continue
                 message += f", so the kernel's {differing.view(element)[0]} is its {differing[0]}"

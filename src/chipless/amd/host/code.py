@@ -73,7 +73,7 @@ class CodeObject:
         validate_check(check)
         launched, binding = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch, self._image)
         report = binding.on_device.finish(launched.outcome(with_reads=False))
-        return conclude(report, check, [plain_name(launched.dispatch.kernel.name)], finished=launched.finished)
+        return conclude(report, check, [plain_name(launched.memory.setup.kernel.name)], finished=launched.finished)
 
 
 @entry_point
@@ -127,13 +127,14 @@ def run(
     timeout: Timeout = "auto",
     watch: Iterable[str] | None = None,
     image: Array | None = None,
+    natively: bool = True,
 ) -> tuple[Launched, Binding]:
     """Lint and run a kernel, on copies of the arrays."""
     binary = binary_of(code)
     kernel = find_kernel(binary, name)
     geometry = Geometry.checked(binary.chip, kernel, grid, block, shared_bytes)
     binding = Binding(kernel, arguments, loaded(binary, IMAGE_ADDRESS) if image is None else image)
-    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch)
-    launched.report.findings += binding.findings(launched.dispatch)
-    launched.report.memories = launched.dispatch.lds_map()
+    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch, natively=natively)
+    launched.report.findings += binding.findings(launched.memory)
+    launched.report.memories = launched.memory.lds_map()
     return launched, binding

@@ -2,12 +2,13 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from chipless.amd.binary.names import plain_name
 from chipless.amd.host.code import CodeObject, run
+from chipless.amd.model.dispatch import Dispatch
 from chipless.amd.model.geometry import Sizes
 from chipless.machine.layouts import Array
 from chipless.machine.watchdog import Timeout
@@ -73,14 +74,17 @@ def compare(
     """
     if not isinstance(tolerance, numbers.Real) or not tolerance >= 0:
         raise InputError(f"tolerance must be a number from 0 up, not {tolerance!r}")
-    runs = (run(code, kernel, arguments, grid, block, shared_bytes, timeout) for code in (first, second))
+    # Only the model keeps which wave wrote each element.
+    runs = (
+        run(code, kernel, arguments, grid, block, shared_bytes, timeout, natively=False) for code in (first, second)
+    )
     (one, ours), (other, theirs) = runs
     for each in (one, other):
-        conclude(each.report, False, [plain_name(each.dispatch.kernel.name)], finished=each.finished)
-    differences = []
+        conclude(each.report, False, [plain_name(each.memory.setup.kernel.name)], finished=each.finished)
+    differences, (left, right) = [], (cast(Dispatch, each.memory) for each in (one, other))
     for (name, array), here, there in zip(ours.arrays, ours.placements, theirs.placements, strict=True):
-        a, a_unwritten = one.dispatch.result(here, array.dtype)
-        b, b_unwritten = other.dispatch.result(there, array.dtype)
+        a, a_unwritten = left.result(here, array.dtype)
+        b, b_unwritten = right.result(there, array.dtype)
         unequal = (a_unwritten != b_unwritten) | (_unequal(a, b, tolerance) & ~a_unwritten)
         if unequal.any():
             at = int(unequal.argmax())
@@ -88,7 +92,7 @@ def compare(
                 argument=name,
                 index=tuple(map(int, np.unravel_index(at, array.shape))),
                 values=(None if a_unwritten[at] else a[at].item(), None if b_unwritten[at] else b[at].item()),
-                written_at=(one.dispatch.last_write(here, at), other.dispatch.last_write(there, at)),
+                written_at=(left.last_write(here, at), right.last_write(there, at)),
                 count=int(unequal.sum()),
             )
             differences.append(difference)

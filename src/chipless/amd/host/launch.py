@@ -1,8 +1,11 @@
 """One launch, from the kernel's own arguments to the report."""
 
+import logging
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from chipless.amd import rules
 from chipless.amd.binary.contents import Binary, Kernel
@@ -11,14 +14,17 @@ from chipless.amd.linter.checks import lint_kernel
 from chipless.amd.model.addresses import AddressSpace, Arguments
 from chipless.amd.model.context import Context, Restart
 from chipless.amd.model.dispatch import Dispatch, Hints
+from chipless.amd.model.executor.runner import GaveUp, run_natively
 from chipless.amd.model.geometry import Geometry
 from chipless.amd.model.hostcalls import Printed
 from chipless.amd.model.memory import WrittenAfterAll
 from chipless.amd.model.ordering import HANDS_OVER
 from chipless.amd.model.scheduler import Runner
 from chipless.amd.model.schedules import Reruns, Schedule
+from chipless.amd.model.setup import Aftermath, Setup
 from chipless.amd.model.watchpoints import Watchpoints
 from chipless.machine import stops
+from chipless.machine.plans import planning
 from chipless.machine.progress import Progress
 from chipless.machine.storage import Outcome
 from chipless.machine.transcript import Transcript
@@ -31,6 +37,7 @@ _APPROXIMATE = re.compile(
     r"v_(s_)?(rcp|rsq|sqrt|exp|log|sin|cos|tanh|dot2c?_f|cvt_\w*sr_|(wmma|mfma|swmmac|smfmac)_(?!i32))"
 )
 _RACES, _GIVES_UP = (rules.LDS_RACE.name, rules.GLOBAL_RACE.name), (stops.TIMEOUT.name, rules.UNSUPPORTED.name)
+_log = logging.getLogger(__name__)
 
 
 class _Run(NamedTuple):
@@ -41,7 +48,7 @@ class _Run(NamedTuple):
 
 class Launched(NamedTuple):
     report: Report
-    dispatch: Dispatch
+    memory: Aftermath
     finished: bool
     instructions: int
     """How many were executed, summed over the waves. A dual-issue pair is one."""
@@ -49,7 +56,7 @@ class Launched(NamedTuple):
 
     def outcome(self, *, with_reads: bool = True) -> Outcome:
         """For the device to take in. A host that waits for every launch has no use for the reads."""
-        return Outcome(self.report, self.dispatch.footprints(with_reads=with_reads), self.finished)
+        return Outcome(self.report, self.memory.footprints(with_reads=with_reads), self.finished)
 
 
 def launch(
@@ -60,17 +67,38 @@ def launch(
     timeout: Timeout = "auto",
     watch: Iterable[str] | None = None,
     on_reprieve: Callable[[], None] = lambda: None,
+    *,
+    natively: bool = True,
 ) -> Launched:
     """Lint and run a kernel. The device's memory is not changed.
 
     Under the default timeout, `on_reprieve` is called every few seconds, and may raise to end the launch.
+    The model runs it unless the executor, which is tried if `natively`, shows that there is nothing to find.
     """
-    watchdog, space = Watchdog(limit_of(timeout), on_reprieve), AddressSpace(arguments)
-    watch = list(watch) if isinstance(watch, Iterator) else watch
+    watchdog, setup = Watchdog(limit_of(timeout), on_reprieve), Setup(binary, kernel, geometry, AddressSpace(arguments))
+    schedule = Schedule.first()
+    if natively and planning() and watch is None and schedule.seed is None:
+        try:
+            return _on_executor(setup, watchdog)
+        except GaveUp as reason:
+            _log.debug("%s runs on the model, because of %s", kernel.name, reason)
+    return _on_model(setup, watchdog, schedule, list(watch) if isinstance(watch, Iterator) else watch)
 
+
+def _on_executor(setup: Setup, watchdog: Watchdog) -> Launched:
+    aftermath, executed, names, overdue = run_natively(setup, watchdog)
+    findings = []
+    if overdue and watchdog.limit:
+        diagnosis = Diagnosis(Dispatch(setup, Hints(), Schedule()))
+        diagnosis.timeout(np.array([overdue.wave]), overdue.address, watchdog.limit, overdue.how_far)
+        findings = diagnosis.findings([])
+    return Launched(_report(setup, findings, names), aftermath, not overdue, executed, [])
+
+
+def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Iterable[str] | None) -> Launched:
     def run(hints: Hints, schedule: Schedule, watch: Iterable[str] | None = None) -> _Run:
         while True:
-            dispatch = Dispatch(binary, kernel, geometry, space, hints, schedule)
+            dispatch = Dispatch(setup, hints, schedule)
             context = Context(dispatch, Watchpoints(dispatch, watch), diagnosis := Diagnosis(dispatch))
             runner = Runner(context, watchdog, progress := Progress())
             watchdog.restart()
@@ -83,16 +111,20 @@ def launch(
             except WrittenAfterAll as region:
                 hints = hints._replace(written=hints.written | {region.index})
 
-    context, runner, _ = first = run(Hints(), Schedule.first(), watch)
-    findings = lint_kernel(binary, kernel) + _in_other_orders(first, run)
+    context, runner, _ = first = run(Hints(), schedule, watch)
+    report = _report(setup, _in_other_orders(first, run), (each.name for each in runner.decoded.values()))
     printed = context.hostcalls.printed if context.hostcalls else []
-    report = Report(
-        findings=sorted(findings, key=lambda finding: finding.severity != Severity.ERROR),
-        watched=context.watchpoints.watcher.writes,
-        approximate=sorted({each.name for each in runner.decoded.values() if _APPROXIMATE.match(each.name)}),
-        printed=_lines(context.dispatch, printed),
-    )
+    report.watched, report.printed = context.watchpoints.watcher.writes, _lines(context.dispatch, printed)
     return Launched(report, context.dispatch, runner.finished, runner.executed, printed)
+
+
+def _report(setup: Setup, findings: list[Finding], names: Iterable[str]) -> Report:
+    """With the lint's findings. `names` are of the instructions that ran."""
+    findings = lint_kernel(setup.binary, setup.kernel) + findings
+    return Report(
+        findings=sorted(findings, key=lambda finding: finding.severity != Severity.ERROR),
+        approximate=sorted(filter(_APPROXIMATE.match, set(names))),
+    )
 
 
 def _lines(dispatch: Dispatch, printed: list[Printed]) -> list[str]:

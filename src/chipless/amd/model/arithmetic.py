@@ -38,11 +38,24 @@ def _convert(type: Type, a: Array) -> Array:
     if a.dtype.kind != "f":
         return a.astype(type)
     if type.kind == "f":
-        return _quieted(a.astype(type))
+        return _quieted(a).astype(type)
     limits = np.iinfo(type)
     return np.clip(np.nan_to_num(a.astype(F64)), limits.min, limits.max).astype(type)  # type: ignore[no-any-return]
 
 
+def _first_nan(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Of several NaNs, this passes on the first. NumPy's choice depends on how its loops were compiled."""
+
+    def ordered(*operands: Array) -> Array:
+        result = function(*operands)
+        if result.dtype.kind != "f" or not np.isnan(result).any():
+            return result
+        return _quieted(np.select([np.isnan(each) for each in operands], operands, result))
+
+    return ordered
+
+
+@_first_nan
 def _fused(a: Array, b: Array, c: Array) -> Array:
     if a.dtype == F16:
         return _fused(a.astype(F64), b.astype(F64), c.astype(F64)).astype(F16)
@@ -214,9 +227,9 @@ TYPED: dict[str, Callable[..., Any]] = {
     "high": lambda type, a: (a >> width(type)).astype(type),
 }
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
+    "add": _first_nan(np.add),
+    "sub": _first_nan(np.subtract),
+    "mul": _first_nan(np.multiply),
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,

@@ -32,7 +32,7 @@ def multiply(
 ) -> list[Lanes]:
     """The sum is taken in float64, and rounded once. The chips do not say how they round."""
     left, right = (_factor(shape, size, *each) for each in zip((a, b), shape.types, scales, strict=True))
-    block, row, column = _places(shape, size[1])
+    block, row, column = places(shape, size[1])
     product = (left @ right.swapaxes(2, 3))[:, block, row, column]
     addends = _stacked([word.data for word in c], size).view(shape.output)
     total = (product.astype(I64) if shape.output == I32 else product) + addends
@@ -58,14 +58,18 @@ def _stacked(words: Sequence[Array], size: tuple[int, int]) -> Array:
 
 def _factor(shape: Product, size: tuple[int, int], words: Sequence[Lanes], type: str, scales: Sequence[Lanes]) -> Array:
     """By wave, block, row and depth."""
-    elements = _elements(_stacked([word.data for word in words], size), type)
-    run = _RUNS[ml_dtypes.finfo(type).bits] if shape.depth == _DEEPEST else elements.shape[-1]
-    shares = elements.reshape(size[0], -1, shape.blocks, shape.side, elements.shape[-1] // run, run)
-    rows = shares.transpose(0, 2, 3, 4, 1, 5).reshape(size[0], shape.blocks, shape.side, shape.depth)
+    rows = by_rows(shape, _elements(_stacked([word.data for word in words], size), type), type)
     if scales:
         by_block = _stacked([scale.data for scale in scales], size)[:, None, : shape.side]
         rows *= by_block.repeat(shape.depth // len(scales), axis=3)
     return rows
+
+
+def by_rows(shape: Product, elements: Array, type: str) -> Array:
+    """From wave, lane and element, to wave, block, row and depth."""
+    run = _RUNS[ml_dtypes.finfo(type).bits] if shape.depth == _DEEPEST else elements.shape[-1]
+    shares = elements.reshape(len(elements), -1, shape.blocks, shape.side, elements.shape[-1] // run, run)
+    return shares.transpose(0, 2, 3, 4, 1, 5).reshape(len(elements), shape.blocks, shape.side, shape.depth)
 
 
 def _elements(words: Array, type: str) -> Array:
@@ -91,7 +95,7 @@ def _undefined_rows(shape: Product, size: tuple[int, int], words: Sequence[Lanes
 
 
 @cache
-def _places(shape: Product, lanes: int) -> tuple[Array, Array, Array]:
+def places(shape: Product, lanes: int) -> tuple[Array, Array, Array]:
     """The block, row and column of each result, by lane and by its number in the lane."""
     side, count = shape.side, shape.blocks * shape.side**2 // lanes
     together = count if lanes == 32 else 1 if shape.output == F64 else _MFMA_ROWS_TOGETHER

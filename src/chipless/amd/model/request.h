@@ -2,6 +2,7 @@
 #pragma once
 #include <stdint.h>
 
+#include "atomics.h"
 #include "history.h"
 
 enum Owner : uint64_t { LAUNCH, WORKGROUP, LANE };
@@ -15,11 +16,6 @@ struct Region {
     uint8_t* readers;  // In place of cells, while nothing has written: for each byte, the number of a load that read it.
     uint64_t start, size, stride, owner, shift, writable_from;
     uint64_t written, lowest, highest;  // The last two enclose every access.
-};
-
-enum Action : uint64_t {
-    LOAD, STORE, XCHG, CMPXCHG, ADD, SUB, MIN, MAX, UMIN, UMAX, AND, OR, XOR, INC, DEC,
-    FADD, FMIN, FMAX, FMIN_IEEE, FMAX_IEEE, ADD_HALF, ADD_BFLOAT, SUB_IF_ENOUGH, SUB_TO_ZERO
 };
 
 // Of a stored word. Where copies of one update would be harmless, higher numbers say which are copies of which.

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from chipless.amd.isa.banks import banked
-from chipless.amd.isa.control_flow import reachable
-from chipless.amd.isa.decoder import Undecodable, decode
+from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.cohort import Cohort
 from chipless.amd.model.context import Context, Disagreement, Halt, Restart
+from chipless.amd.model.fetching import fetch
 from chipless.amd.model.lanes import Lanes
 from chipless.amd.model.memory import Owner
 from chipless.amd.model.skipped_barriers import SkippedBarriers
@@ -56,7 +56,6 @@ class Runner:
         self._context, self._watchdog, self._progress = context, watchdog, progress
         self._waves_ended = 0
         self.decoded: dict[int, Instruction] = {}
-        self._reachable = reachable(context.dispatch.binary, context.dispatch.kernel).instructions
         self.executed = 0
         """Instructions, summed over the waves."""
         self.finished = False
@@ -168,8 +167,7 @@ class Runner:
         return bool(signalled and others_wait and not self._fairness.randrange(_SIGNALS_IN_A_TURN))
 
     def _how_far(self) -> str:
-        waves = self._context.dispatch.groups * self._context.dispatch.waves_per_group
-        return f"{self._waves_ended:,} of {waves:,} waves finished and {self.executed:,} instructions run"
+        return self._context.dispatch.how_far(self._waves_ended, self.executed)
 
     def _probe(self) -> tuple[int, list[Array]]:
         """The history of global memory starts as zeros, and fills as it is first read and written."""
@@ -179,20 +177,16 @@ class Runner:
         return self._waves_ended + touched, [each.data.reshape(-1) for each in regions]
 
     def _decode(self, cohort: Cohort) -> Instruction:
-        binary, kernel = self._context.dispatch.binary, self._context.dispatch.kernel
-        if 0 <= cohort.pc - kernel.entry < kernel.size and (known := self._reachable.get(cohort.pc)):
-            self.decoded[cohort.pc] = known
-            return known
-        functions = [(each.address, each.size) for each in binary.symbols if each.is_function]
-        if not any(0 <= cohort.pc - start < size for start, size in [(kernel.entry, kernel.size), *functions]):
-            self._context.observer.crash(cohort.waves, cohort.address, "runs out of its code")
-            raise Halt
         try:
-            self.decoded[cohort.pc] = decode(binary.chip, binary.image, cohort.pc)
+            instruction = fetch(self._context.dispatch.binary, self._context.dispatch.kernel, cohort.pc)
         except Undecodable:
             cohort.address = cohort.pc
             raise NotModelled("an instruction that the decoder does not know") from None
-        return self.decoded[cohort.pc]
+        if not instruction:
+            self._context.observer.crash(cohort.waves, cohort.address, "runs out of its code")
+            raise Halt
+        self.decoded[cohort.pc] = instruction
+        return instruction
 
     def _yields(self, cohort: Cohort) -> bool:
         # Several laps are compared with the one that was kept, since a spin loop may have several branches back.

@@ -16,6 +16,7 @@ from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
 from chipless.report.report import Check, validate_check
+from chipless.runtime.arena import Arena
 from chipless.runtime.arrays import ArrayLaunch
 from chipless.runtime.python_api import conclude
 from chipless.toolchain.recipes import Folders, PathLike, Source
@@ -70,7 +71,7 @@ class Kernel:
             )
         parameters = next(iter(built.images.values())).parameters
         binding = Binding(built.name, parameters, built.parameter_names, arguments, self._interface)
-        on_device = ArrayLaunch("ascend", binding.arrays)
+        on_device = ArrayLaunch(binding.arrays, arena := Arena())
         job = Job(
             build=built,
             options=options,
@@ -81,7 +82,7 @@ class Kernel:
             auto_sync=self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync),
             warm_l2=bool(warm_l2),
         )
-        outcome = launcher.in_worker(run, job, options, on_device.device.arena.file)
+        outcome = launcher.in_worker(run, job, options, arena.file)
         outcome.report.timing = job.timing(outcome)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
 

@@ -1,4 +1,4 @@
-"""The transpiler beside a native compile, and the AMD emulator beside NumPy."""
+"""The transpiler beside a native compile."""
 
 import itertools
 import os
@@ -8,18 +8,14 @@ import tempfile
 from functools import cache, partial
 from pathlib import Path
 
-from measure import fastest, peak_megabytes, print_ratio
+from measure import fastest
 
 # isort: split
-import numpy as np
-
 from chipless import amd
 from chipless.amd.host.code import run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from amd.suite import CASES, KERNELS
-
-SIZE = 256
 
 
 def instruction_counts(opt):
@@ -56,20 +52,8 @@ def transpiling_time(folder):
     print(f"{len(ratios)} files: geometric mean {mean:.2f}, most {ratios[worst]:.2f} ({worst})")
 
 
-def emulating_time():
-    a, b, expected, c = np.random.default_rng(0).standard_normal((4, SIZE, SIZE), np.float32)
-    print(f"a {SIZE}x{SIZE}x{SIZE} tiled matmul with every check on")
-    for chip in ("gfx1250", "gfx942"):
-        code, grid = amd.compile(KERNELS / "matmul.hip", chip), (SIZE // 16, SIZE // 16)
-        launch = partial(code.launch, "tiled_matmul", a, b, c, SIZE, SIZE, SIZE, grid=grid, block=(16, 16))
-        ours, theirs = fastest(launch, partial(np.matmul, a, b, out=expected))
-        np.testing.assert_allclose(c, expected, atol=1e-3)
-        print_ratio(f"{chip}, {peak_megabytes(launch):.0f} MB", ours, "NumPy", theirs)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        emulating_time()
         instruction_counts(2)
         instruction_counts(0)
         transpiling_time(Path(scratch))

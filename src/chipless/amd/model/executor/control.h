@@ -1,0 +1,117 @@
+// Branches, EXEC, barriers, and the queues of queues.py.
+#pragma once
+#include "across_lanes.h"
+#include "worker.h"
+
+namespace control {
+
+constexpr u32 MOST_OUTSTANDING = 64;
+
+inline Code leave(Code, Wave&) { return nullptr; }
+inline Code refuse(Code, Wave& wave) { return wave.give_up("an instruction with no plan"); }
+
+inline Code steer(Code code, Wave& wave) {
+    return wave.slot(code[0]).is_defined_in(wave.every) ? code + 1 : wave.give_up("an undefined branch");
+}
+
+// What the plan has taken for granted.
+inline Code expect(Code code, Wave& wave) {
+    return wave.slot(code[0]).lanes(wave.every) == wave.every ? code + 1 : wave.give_up("a case with no plan");
+}
+
+// The distance is from the next instruction.
+inline Code branch(Code code, Wave& wave) {
+    const Slot& taken = wave.slot(code[1]);
+    if (taken.state != DEFINED || taken.last) return wave.give_up("an undefined branch");
+    if (taken.lane(0)) wave.pc += code[0];
+    return code + 2;
+}
+
+inline Code jump(Code code, Wave& wave) {
+    const Slot &low = wave.slot(code[0]), &high = wave.slot(code[1]);
+    if ((low.state & high.state) != DEFINED || low.last || high.last) return wave.give_up("an undefined branch");
+    wave.pc = (low.lane(0) | u64(high.lane(0)) << 32) - wave.worker->launch->image_address;
+    return code + 2;
+}
+
+INLINE void switch_lanes(Wave& wave, u64 lanes) {
+    wave.exec = lanes & wave.every;
+    if (wave.exec != wave.every) across_lanes::spread(wave.registers[ACTIVE], wave.exec, 0, Trail{}, wave);
+}
+
+inline Code take_exec(Code code, Wave& wave) {
+    const Slot &low = wave.registers[EXEC_LO], &high = wave.registers[EXEC_HI];
+    if (low.last || high.last) return wave.give_up("a case with no plan");
+    switch_lanes(wave, low.lane(0) | u64(high.lane(0)) << 32);
+    return code;
+}
+
+inline Code signal(Code code, Wave& wave) {
+    if (wave.issued[PROGRAM] != wave.passed) return wave.give_up("a barrier that is signalled twice");
+    wave.done[PROGRAM] = ++wave.issued[PROGRAM];
+    memcpy(wave.at_signal, wave.done, sizeof wave.done);
+    return code;
+}
+
+inline Code await(Code code, Wave& wave) {
+    if (wave.issued[PROGRAM] == wave.passed) return wave.give_up("a barrier that is not signalled");
+    wave.status = AT_BARRIER;
+    return code;
+}
+
+inline Code end(Code code, Wave& wave) {
+    if (wave.issued[PROGRAM] != wave.passed) return wave.give_up("a barrier that is not waited for");
+    memset(wave.at_signal, 0xFF, sizeof wave.at_signal), wave.status = ENDED;
+    return code;
+}
+
+INLINE void wait_until(Wave& wave, u32 counter, u32 most) {
+    if (wave.issued[counter] - wave.done[counter] > most) wave.done[counter] = wave.issued[counter] - most;
+}
+
+inline Code wait(Code code, Wave& wave) {
+    wait_until(wave, code[0], code[1]);
+    return code + 2;
+}
+
+inline Code count(Code code, Wave& wave) {
+    wave.queues |= 1 << code[0];
+    return code + 1;
+}
+
+// No load may be in flight to these registers.
+inline Code arrived(Code code, Wave& wave) {
+    bool is_early = false;
+    for (u32 at = 1; at <= code[0]; ++at) {
+        const Slot& slot = wave.registers[code[at]];
+        is_early |= slot.ticket > wave.done[slot.counter];
+    }
+    return is_early ? wave.give_up("a missing wait") : code + 1 + code[0];
+}
+
+// The instruction joins its queues, with the registers that it writes.
+inline Code retire(Code code, Wave& wave) {
+    const u32 queues = wave.queues, counter = __builtin_ctz(queues);
+    if (code[0] && queues != 1u << counter) return wave.give_up("a case with no plan");
+    for (u32 at = 1; at <= code[0]; ++at) {
+        Slot& slot = wave.registers[code[at]];
+        const bool is_in_order = slot.counter == counter && counter != KM;
+        if (slot.ticket > wave.done[slot.counter] && !is_in_order) return wave.give_up("a missing wait");
+        slot.counter = counter, slot.ticket = wave.issued[counter] + 1;
+    }
+    for (u32 left = queues; left; left &= left - 1) {
+        const u32 each = __builtin_ctz(left);
+        if (++wave.issued[each] >> 31) return wave.give_up("too many accesses");
+        if (each != KM && each != STORES) wait_until(wave, each, MOST_OUTSTANDING);
+    }
+    wave.queues = 0;
+    return code + 1 + code[0];
+}
+
+constexpr NamedStep STEPS[] = {
+    {"leave", leave}, {"refuse", refuse}, {"steer", steer}, {"expect", expect}, {"branch", branch}, {"jump", jump},
+    {"take_exec", take_exec}, {"signal", signal}, {"await", await}, {"end", end}, {"wait", wait}, {"count", count},
+    {"arrived", arrived}, {"retire", retire}, {},
+};
+
+}  // namespace control

@@ -1,0 +1,144 @@
+"""A kernel's plans, joined into the blocks of worker.h as waves first reach them."""
+
+import struct
+import threading
+from collections.abc import Hashable
+
+import numpy as np
+
+from chipless.amd.binary.contents import Binary, Kernel
+from chipless.amd.binary.memo import per_kernel
+from chipless.amd.isa.banks import banked
+from chipless.amd.isa.decoder import Undecodable
+from chipless.amd.isa.instruction import Instruction
+from chipless.amd.model.executor.library import step
+from chipless.amd.model.executor.recorder import Mode, Plan, Recorder
+from chipless.amd.model.fetching import fetch
+from chipless.amd.semantics import entry, execute
+from chipless.amd.semantics.values import U32, U64
+from chipless.amd.semantics.wave import NotModelled
+from chipless.machine.layouts import Array
+
+MOST_BLOCKS = 1 << 16
+_PLACES, _OTHER_LOADS = 1456, 63
+_MOST_PLANS = 1 << 17
+_LDS, _SCRATCH, _NO_END = 1, 2, 1 << 30
+_plans: dict[Hashable, Plan] = {}
+"""Kernels have many instructions in common."""
+
+
+class Program:
+    """It must not keep its binary alive, so each method is given that."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.heads = np.zeros(len(binary.image) // 4 + 1, U64)
+        self.registers = np.zeros(1 + _PLACES, U32)
+        """How many the blocks write, and then their places."""
+        self.names: list[set[str]] = []
+        """Of each block's instructions."""
+        self.written: set[int] = set()
+        """The regions that an earlier launch read and then wrote."""
+        self._entries: dict[bool, int] = {}
+        self._planned: set[tuple[int, int]] = set()
+        self._loads: dict[int, int] = {}
+        self._modes: list[Mode] = []
+        self._places: set[int] = set()
+        self._kept: list[tuple[Array, list[Plan]]] = []
+        self._lock = threading.Lock()
+
+    def entry(self, binary: Binary, kernel: Kernel, follows_floats: bool) -> int:
+        """The address of the block that sets a wave's first registers."""
+        with self._lock:
+            if follows_floats not in self._entries:
+                recorder = Recorder(Mode(binary.chip, follows_floats), is_full=False, next_address=0)
+                entry.start(recorder, kernel)
+                recorder.wait("km", 0)
+                plan = recorder.plan(is_entry=True)
+                block = self._block([0, 0, 0, 0, kernel.entry, self._number(plan.mode)], [plan.code], [plan], set())
+                self._entries[follows_floats] = block
+            return self._entries[follows_floats]
+
+    def add_block(self, binary: Binary, kernel: Kernel, start: int, key: int) -> None:
+        with self._lock, np.errstate(all="ignore"):
+            if (start, key) in self._planned:
+                return
+            if len(self.names) >= MOST_BLOCKS:
+                raise NotModelled("so many blocks")
+            pc, mode, is_full = start, self._modes[key >> 1], bool(key & 1)
+            parts, plans, names = [b""], list[Plan](), set[str]()
+            # No load completes or starts between two changes to the queues, so one step checks all that lies between.
+            check_at, unchecked, arrived = 0, set[int](), set[int]()
+            while not plans or not plans[-1].ends_block:
+                try:
+                    if not (instruction := fetch(binary, kernel, pc)):
+                        raise NotModelled("what is not code")
+                    plan = _plan(binary, instruction, mode, is_full)
+                except (NotModelled, Undecodable):
+                    parts.append(_code(step("refuse")))
+                    break
+                if plan.reaches_memory:
+                    parts.append(_code(step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)))
+                parts.append(plan.code)
+                plans.append(plan)
+                names.add(instruction.name)
+                pc, mode = pc + instruction.size, plan.mode
+                unchecked |= plan.arrived - arrived
+                if plan.joins_queue or plan.waits or plan.ends_block:
+                    parts[check_at] = _code(step("arrived"), len(unchecked), *unchecked) if unchecked else b""
+                    arrived = (arrived | unchecked) - (plan.writes if plan.joins_queue else set())
+                    check_at, unchecked = len(parts), set()
+                    parts.append(b"")
+            header = [int(self.heads[start // 4]), key, len(self.names), len(plans), pc, self._number(mode)]
+            self.heads[start // 4] = self._block(header, parts, plans, names)
+            self._planned.add((start, key))
+
+    def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: set[str]) -> int:
+        block = np.frombuffer(b"".join([_code(*header), *parts, _code(step("leave"))]), U64)
+        new, count = list(set().union(*(plan.writes for plan in plans)) - self._places), len(self._places)
+        self.registers[1 + count :][: len(new)] = new
+        self.registers[0] = count + len(new)
+        self._places.update(new)
+        self._kept.append((block, plans))
+        self.names.append(names)
+        return int(block.ctypes.data)
+
+    def _bit_of(self, instruction: Instruction) -> int:
+        """In a trail, if it may load from LDS."""
+        if not (instruction.results and instruction.encoding in ("DS", "FLAT")):
+            return 1 << _OTHER_LOADS
+        return 1 << min(self._loads.setdefault(instruction.address, len(self._loads)), _OTHER_LOADS)
+
+    def _number(self, mode: Mode) -> int:
+        if mode not in self._modes:
+            self._modes.append(mode)
+        return self._modes.index(mode)
+
+
+@per_kernel
+def program_of(binary: Binary, kernel: Kernel) -> Program:
+    return Program(binary)
+
+
+def _plan(binary: Binary, instruction: Instruction, mode: Mode, is_full: bool) -> Plan:
+    after = instruction.address + instruction.size
+    key = bytes(binary.image[instruction.address : after]), mode.chip.name, *mode[1:], is_full
+    if plan := _plans.get(key):
+        return plan
+    execute(recorder := Recorder(mode, is_full, after), banked(instruction, mode.banks))
+    if len(_plans) >= _MOST_PLANS:
+        _plans.clear()
+    plan = recorder.plan()
+    return plan if recorder.knows_its_address else _plans.setdefault(key, plan)
+
+
+def _bounds(binary: Binary, kernel: Kernel, address: int) -> int:
+    """As `Bounds` in worker.h."""
+    if not (array := binary.bounds.get(address)):
+        return 0
+    start = array.start if array.size else kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
+    stop = start + array.size if array.size else _NO_END
+    return (_LDS if array.in_lds else _SCRATCH) | array.may_be_merged << 2 | start << 3 | stop << 32
+
+
+def _code(*words: int) -> bytes:
+    return struct.pack(f"{len(words)}Q", *words)
