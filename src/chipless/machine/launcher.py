@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from chipless.machine import stops
 from chipless.machine import watchpoints as watching
 from chipless.machine.library import loops_library, machine_library
+from chipless.machine.parts import Sharing, sharing
 from chipless.machine.plans import Planning, planning
 from chipless.machine.progress import Progress
 from chipless.machine.shuffle import shuffler
@@ -62,6 +63,7 @@ class Options(NamedTuple):
     """None runs every instruction as its Python function."""
     checked: bool
     """Unchecked, a launch only computes its results, and reports only what stops it."""
+    sharing: Sharing
 
 
 def prepare(
@@ -82,7 +84,7 @@ def prepare(
 def options(libraries: Libraries, timeout: Timeout, watch: Iterable[str] | None, *, checked: bool = True) -> Options:
     watched = watching.parse(watch)
     return Options(
-        libraries, limit_of(timeout), watched, shuffler(), Hindsight(), None if watched else planning(), checked
+        libraries, limit_of(timeout), watched, shuffler(), Hindsight(), None if watched else planning(), checked, sharing()
     )
 
 
@@ -93,8 +95,12 @@ def in_worker(
     memory: isolation.SharedFile,
     answer: Callable[[Any], object] = lambda _: None,
     while_waiting: Callable[[], None] = lambda: None,
+    restore: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """The job holds the options, which serve for one launch. `answer` serves the worker's `isolation.ask`."""
+    """The job holds the options, which serve for one launch. `answer` serves the worker's `isolation.ask`.
+
+    `restore` undoes what a run has written in place, before the launch runs again.
+    """
     limit, patience = options.limit, isolation.Patience()
     if limit and limit.since_progress:
         patience = isolation.Patience(asleep=limit.seconds)
@@ -112,6 +118,9 @@ def in_worker(
                     return isolation.run(run, job, patience, isolation.Attendant(memory, on_progress, answer))
                 except RunAgain as again:
                     vars(options.hindsight).update(vars(again.args[0]))
+                except isolation.WorkerWorn:
+                    pass
+                restore()
     except isolation.WorkerLate as late:
         assert limit
         return Outcome(Report(findings=[stops.late_worker(limit, str(late))]), {}, finished=False)

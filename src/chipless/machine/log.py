@@ -11,6 +11,9 @@ from chipless.toolchain.lines import Site
 
 MOST_FINDINGS = 1000
 
+Count = tuple[int, set[Hashable]]
+"""How often a cause was met, and by which cores."""
+
 
 class Story(NamedTuple):
     message: str
@@ -48,6 +51,22 @@ class FindingLog:
 
     def count_again(self, rule: Rule, cause: Hashable, count: int) -> None:
         self._causes[rule, cause].count += count
+
+    def keys(self) -> list[tuple[Rule, Hashable]]:
+        return list(self._causes)
+
+    def take_counts(self) -> list[Count]:
+        """Those of each cause, in the order met. They start again from 0."""
+        counts = [(cause.count, cause.cores) for cause in self._causes.values()]
+        for cause in self._causes.values():
+            cause.count, cause.cores = 0, set()
+        return counts
+
+    def add_counts(self, counts: list[Count]) -> None:
+        """From a log with the same causes."""
+        for cause, (count, cores) in zip(self._causes.values(), counts, strict=True):
+            cause.count += count
+            cause.cores |= cores
 
     def causes(self, rule: Rule) -> list[Hashable]:
         return [cause for logged, cause in self._causes if logged is rule]

@@ -97,6 +97,10 @@ class MemorySystem:
         if not may_be_followed:
             self._shadow.retire(engine.id)
 
+    def disown(self, engine: Engine) -> None:
+        """Another process runs it, so footprints are to leave it out."""
+        self._shadow.disown(engine.id)
+
     def allocate(self, name: str, size: int, *, holds_results: bool = True) -> Window:
         """A memory that nothing has written. An unchecked launch keeps no record of one that holds no results."""
         history = self._shadow.add(size, ranges.single(0, size), holds_results=holds_results)

@@ -81,6 +81,10 @@ class Shadow:
     def retire(self, engine: int) -> None:
         self._native.shadow_retire(self._handle, engine)
 
+    def disown(self, engine: int) -> None:
+        """Leave its accesses out of `runs`."""
+        self._native.shadow_disown(self._handle, engine)
+
     def first_touches(self) -> int:
         """How many bytes have been read for the first time, plus how many written."""
         return int(self._native.shadow_first_touches(self._handle))

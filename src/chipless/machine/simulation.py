@@ -49,7 +49,7 @@ class Simulation(ABC):
         self.memory = MemorySystem(self._shadow, self.runtime.sites, on_race)
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
-        self._calls_made, self._threads_ended, self._next_word = 0, 0, 0.0
+        self._calls_made, self._threads_ended, self._next_word = 0, 0, time.monotonic() + _SECONDS_BETWEEN_WORDS
         self.cut_short = False
         """Whether a fault stopped some program. What it then failed to do is no finding."""
 
@@ -88,7 +88,7 @@ class Simulation(ABC):
                 yield call
                 if shuffled and self.scheduler.interrupts():
                     yield None
-            self._tell_progress()
+            self.tell_progress()
             if thread.status == Status.FINISHED:
                 self._threads_ended += 1
                 return
@@ -101,7 +101,20 @@ class Simulation(ABC):
         self._threads_ended += ended
         if not ended and self._watchdog.expired(self._probe) and thread.status != Status.OUT_OF_TIME:
             self._run_out_of_time(engine, self.runtime.sites[site])
-        self._tell_progress()
+        self.tell_progress()
+        self.between_turns()
+
+    def between_turns(self) -> None:  # noqa: B027
+        """For a target that has something to do then."""
+
+    def progress(self) -> int:
+        """A count that grows for as long as the launch gets on."""
+        return self._threads_ended + self._shadow.first_touches()
+
+    def restart_clocks(self) -> None:
+        """In a process that has just been forked, which has no alarm and has used no CPU time."""
+        self._watchdog.restart()
+        self._set_alarm()
 
     def report_stop(self, thread: Thread, engine: Engine, site: Site) -> None:
         """Report why a thread's own code stopped. If time is up, that ends the launch."""
@@ -110,11 +123,15 @@ class Simulation(ABC):
         stops.report_crash(self.log, engine, site, thread)
 
     def report(self) -> Report:
+        """The last step, after which no thread can run."""
         watched, printed = self.memory.watcher.writes if self.memory.watcher else {}, self.transcript.finish()
         findings, advice = self.log.findings(), self.log.advice()
+        self.runtime.close()
+        if self.cut_short:
+            isolation.spoilt.set()
         return Report(findings=findings, advice=advice, watched=watched, printed=printed, memories=self.memories)
 
-    def _tell_progress(self) -> None:
+    def tell_progress(self) -> None:
         if (now := time.monotonic()) > self._next_word:
             self._next_word = now + _SECONDS_BETWEEN_WORDS
             isolation.tell(self._how_far())
@@ -127,7 +144,7 @@ class Simulation(ABC):
 
     def _probe(self) -> tuple[int, list[Array]]:
         arrays = [window.data[window.start :][: window.size] for window in self.global_memories()]
-        return self._threads_ended + self._shadow.first_touches(), arrays
+        return self.progress(), arrays
 
     def _set_alarm(self) -> None:
         """A thread that spins in its own code makes no call, so only a signal can stop it."""

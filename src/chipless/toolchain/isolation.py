@@ -1,7 +1,8 @@
 """Runs a function in a process of its own, so that a kernel cannot take its caller down.
 
-One long-lived server (worker.py) holds the imports and forks a worker for each job. The caller is never forked: it
-may have threads, and its memory is none of the kernel's business.
+One long-lived server (worker.py) holds the imports and forks the workers. The caller is never forked: it may have
+threads, and its memory is none of the kernel's business. A worker takes job after job, until one of them goes wrong or
+it has grown large.
 """
 
 import atexit
@@ -16,11 +17,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from chipless.report.errors import Error, OutOfMemory
+from chipless.toolchain.channel import Channel, is_readable
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -28,10 +29,13 @@ Result = TypeVar("Result")
 # Forking needs a single thread, and the model's matrices are too small to gain from more.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _POLL_SECONDS, _DYING_SECONDS = 0.25, 10
+_MOST_IDLE = 4
 _lock = threading.Lock()
 
-callers: list[tuple[Connection, int]] = []
+callers: list[tuple[Channel, int]] = []
 """In a worker, its one caller, and the file that came with the job."""
+spoilt = threading.Event()
+"""In a worker, whether a kernel may have damaged the process. It then takes no further job."""
 
 
 class SharedFile(NamedTuple):
@@ -65,6 +69,11 @@ class _Word(str):
     __slots__ = ()
 
 
+class Done(NamedTuple):
+    outcome: Any
+    takes_more: bool
+
+
 class Patience(NamedTuple):
     """In seconds."""
 
@@ -77,12 +86,39 @@ class WorkerLost(Exception):
     """The worker ended without a result."""
 
 
+class WorkerWorn(Exception):
+    """It did so after other jobs, which may be to blame. The job should be tried again."""
+
+
 class WorkerLate(Exception):
     """The worker gave no result in time, and was killed. The message is its last word."""
 
 
+class _Worker:
+    def __init__(self, control: socket.socket, module: str) -> None:
+        (ours, theirs), (self.obituary, to_write) = socket.socketpair(), socket.socketpair()
+        self.channel, self.jobs = Channel(ours, keeping=True), 0
+        try:
+            with theirs, to_write:
+                socket.send_fds(control, [module.encode()], [theirs.fileno(), to_write.fileno()])
+            self.process: int = self.channel.receive()
+        except (EOFError, OSError):
+            self.close()
+            raise Error("the worker process did not start; its own message, if any, is on standard error") from None
+
+    def close(self) -> None:
+        self.channel.socket.close()
+        self.obituary.close()
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.process, signal.SIGKILL)
+
+
 class _Server:
     def __init__(self) -> None:
+        self.idle: list[_Worker] = []
+        self.modules: set[str] = set()
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self.process = subprocess.Popen(
@@ -94,7 +130,17 @@ class _Server:
             )
         atexit.register(self.close)
 
+    def worker(self, module: str) -> _Worker:
+        with _lock:
+            while self.idle:
+                if not (worker := self.idle.pop()).channel.poll(0):
+                    return worker
+                worker.close()
+        return _Worker(self.control, module)
+
     def close(self) -> None:
+        while self.idle:
+            self.idle.pop().close()
         self.control.close()
         self.process.kill()
         self.process.wait()
@@ -108,44 +154,41 @@ def _server_of(process_id: int) -> _Server:
 def _server() -> _Server:
     with _lock:
         if _server_of(os.getpid()).process.poll() is not None:
+            _server_of(os.getpid()).close()
             _server_of.cache_clear()
         return _server_of(os.getpid())
 
 
 def prepare(function: Callable[[Job], Result]) -> None:
     """Have the server import the function's module now, while the caller compiles."""
-    _server().control.send(function.__module__.encode())
+    if function.__module__ not in (server := _server()).modules:
+        server.modules.add(function.__module__)
+        server.control.send(function.__module__.encode())
 
 
 def run(function: Callable[[Job], Result], job: Job, patience: Patience, attendant: Attendant) -> Result:
     """The result of `function(job)`. An exception in the function is raised here."""
-    (ours, theirs), (obituary, to_write) = socket.socketpair(), socket.socketpair()
-    with Connection(ours.detach()) as connection, obituary:
-        try:
-            with theirs, to_write:
-                files = [theirs.fileno(), to_write.fileno(), attendant.file.descriptor]
-                socket.send_fds(_server().control, [function.__module__.encode()], files)
-            worker = connection.recv()
-        except (EOFError, OSError):
-            raise Error("the worker process did not start; its own message, if any, is on standard error") from None
-        try:
-            outcome = _exchange(connection, worker, (function, job), patience, attendant)
-        except WorkerLost:
-            if wait([obituary], _DYING_SECONDS) and obituary.recv(1):
+    worker = (server := _server()).worker(function.__module__)
+    try:
+        outcome, takes_more = _exchange(worker, (function, job), patience, attendant)
+    except WorkerLost:
+        with contextlib.closing(worker):
+            if is_readable(worker.obituary, _DYING_SECONDS) and worker.obituary.recv(1):
                 raise OutOfMemory("the process that ran the kernel ran out of memory, or was killed") from None
-            _kill(worker)
-            raise
-        except BaseException:
-            _kill(worker)
-            raise
+            worker.kill()
+            raise WorkerWorn if worker.jobs else WorkerLost from None
+    except BaseException:
+        worker.kill()
+        worker.close()
+        raise
+    worker.jobs += 1
+    if takes_more and len(server.idle) < _MOST_IDLE:
+        server.idle.append(worker)
+    else:
+        worker.close()
     if isinstance(outcome, BaseException):
         raise outcome
-    return outcome
-
-
-def _kill(worker: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(worker, signal.SIGKILL)
+    return outcome  # type: ignore[no-any-return]
 
 
 def tell(done: str) -> None:
@@ -158,30 +201,25 @@ def ask(subject: object) -> Any:
     """In a worker, the attendant's answer."""
     ((caller, _),) = callers
     caller.send(_Question(subject))
-    return caller.recv()
+    return caller.receive()
 
 
-def _exchange(
-    connection: Connection,
-    worker: int,
-    work: tuple[Callable[[Job], Result], Job],
-    patience: Patience,
-    attendant: Attendant,
-) -> Result:
-    deadline, asleep, done = time.monotonic() + patience.in_all, 0.0, "nothing finished"
+def _exchange(worker: _Worker, work: object, patience: Patience, attendant: Attendant) -> Done:
+    channel, deadline, asleep, done = worker.channel, time.monotonic() + patience.in_all, 0.0, "nothing finished"
     with _heard_from_worker():
-        connection.send(work)
+        socket.send_fds(channel.socket, [b"."], [attendant.file.descriptor])
+        channel.send(work)
     while time.monotonic() < deadline and asleep < patience.asleep:
         with _heard_from_worker():
-            if connection.poll(_POLL_SECONDS):
-                message: Result | _Word | _Question = connection.recv()
+            if channel.poll(_POLL_SECONDS):
+                message: Done | _Word | _Question = channel.receive()
                 if isinstance(message, _Question):
-                    connection.send(attendant.answer(message.subject))
+                    channel.send(attendant.answer(message.subject))
                 elif isinstance(message, _Word):
                     done = message
                 else:
                     return message
-            elif _is_asleep(worker):
+            elif _is_asleep(worker.process):
                 asleep += _POLL_SECONDS
         attendant.on_progress(done)
     raise WorkerLate(done)

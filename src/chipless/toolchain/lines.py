@@ -56,6 +56,7 @@ class SourceMap:
     def __init__(self, table: bytes | Path, ownership: Ownership) -> None:
         self._stored = table
         self._ownership = ownership
+        self._own: dict[Path, bool] = {}
 
     @functools.cached_property
     def _table(self) -> tuple[list[Path | None], list[list[int]]]:
@@ -78,7 +79,9 @@ class SourceMap:
         return {Line(path, number) for _, file, number in rows if number and (path := files[file])}
 
     def is_own(self, line: Line) -> bool:
-        return not _inside(line.file, self._ownership.libraries)
+        if line.file not in self._own:
+            self._own[line.file] = not _inside(line.file, self._ownership.libraries)
+        return self._own[line.file]
 
 
 class Site:

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from chipless.toolchain import cache, compiler, sources
 
@@ -45,9 +45,14 @@ def vector_flags() -> tuple[str, ...]:
     return (*(f"-m{each}" for each in wanted if features.issuperset(wanted)), "-ffp-contract=off")
 
 
-def load(contents: bytes, loader: type[Loaded], mode: int = ctypes.DEFAULT_MODE) -> Loaded:
-    """Load a library from memory. A mapped file would crash this process if the cache were damaged later."""
+@functools.cache
+def _loaded(contents: bytes, loader: type[ctypes.CDLL], mode: int) -> ctypes.CDLL:
     descriptor = os.memfd_create("chipless")  # It stays open, since the loader tells libraries apart by their paths.
     with open(descriptor, "wb", closefd=False) as file:
         file.write(contents)
     return loader(f"/proc/self/fd/{descriptor}", mode)
+
+
+def load(contents: bytes, loader: type[Loaded], mode: int = ctypes.DEFAULT_MODE) -> Loaded:
+    """Load a library from memory, once. A mapped file would crash this process if the cache were damaged later."""
+    return cast(Loaded, _loaded(contents, loader, mode))

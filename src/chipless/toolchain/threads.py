@@ -76,6 +76,9 @@ def _loaded_image(library: bytes, entry: int, variables: range) -> tuple[int, _G
     return base, _Globals(start, len(variables), ctypes.string_at(start, len(variables)))
 
 
+_source_map = functools.cache(SourceMap)
+
+
 class Runtime:
     """The native runtime, and the sites of every program that it runs."""
 
@@ -93,6 +96,11 @@ class Runtime:
         for timer in (signal.ITIMER_PROF, signal.ITIMER_REAL):
             signal.setitimer(timer, 0)
 
+    def close(self) -> None:
+        self.clear_alarm()
+        for thread in list(self.threads):
+            thread.discard()
+
 
 class Program:
     """An image, loaded and bound to its arguments."""
@@ -102,7 +110,7 @@ class Program:
 
     def __init__(self, runtime: Runtime, image: Image, ownership: Ownership, arguments: Sequence[bytes]) -> None:
         self.runtime = runtime
-        self.source_map = SourceMap(image.line_table, ownership)
+        self.source_map = _source_map(image.line_table, ownership)
         self._image = image
         self._base, self._globals = _loaded_image(image.library, image.entry, image.globals)
         self._buffers = [ctypes.create_string_buffer(argument) for argument in arguments]

@@ -1,4 +1,4 @@
-"""The server behind isolation.py. A message names a module to import; one that carries sockets is also a job."""
+"""The server behind isolation.py. A message names a module to import; one that carries sockets also asks for a worker."""
 
 import contextlib
 import ctypes
@@ -10,40 +10,42 @@ import signal
 import socket
 import sys
 import traceback
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import NoReturn
 
 from chipless.report.errors import Error
 from chipless.toolchain import isolation
+from chipless.toolchain.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# What a launch leaves in native memory is not freed, but goes with its worker.
+_MOST_GROWTH_KB = 48 << 10
 
 
 def serve(control: socket.socket) -> None:
-    """A job's second socket is told if its worker was killed, which is how the system frees memory."""
+    """A worker's second socket is told if it was killed, which is how the system frees memory."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Each allocation that a kernel reaches is mapped, and each mapping holds a descriptor.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     obituaries: dict[int, int] = {}
     signal.signal(signal.SIGCHLD, lambda *_: _reap(obituaries))
     while True:
-        module, descriptors, _, _ = socket.recv_fds(control, 1024, 3)
+        module, descriptors, _, _ = socket.recv_fds(control, 1024, 2)
         if not module:
             return
         importlib.import_module(module.decode())
         gc.freeze()  # A worker's collector would otherwise touch, and so copy, every inherited page.
         if descriptors:
-            connection, obituary, file = descriptors
+            connection, obituary = descriptors
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
             if (worker := os.fork()) == 0:
                 for descriptor in (control.detach(), obituary, *obituaries.values()):
                     os.close(descriptor)
-                _work(Connection(connection), file)
+                _work(Channel(socket.socket(fileno=connection)))
             obituaries[worker] = obituary
             os.close(connection)
-            os.close(file)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
 
@@ -54,27 +56,44 @@ def _reap(obituaries: dict[int, int]) -> None:
                 obituary.send(b"killed" * (os.waitstatus_to_exitcode(ended[1]) == -signal.SIGKILL))
 
 
-def _work(connection: Connection, file: int) -> NoReturn:
+def _work(channel: Channel) -> NoReturn:
     try:
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        connection.send(os.getpid())
-        isolation.callers.append((connection, file))
+        channel.send(os.getpid())
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        function, job = connection.recv()
-        try:
-            outcome = function(job)
-        except (Error, MemoryError) as error:
-            outcome = error.with_traceback(None)
-        except Exception as error:
-            error.add_note(f"In the worker process:\n{traceback.format_exc()}")
-            outcome = error
-        libc.fflush(None)  # Whatever the kernel printed.
-        connection.send(outcome)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        most = _peak_kilobytes() + _MOST_GROWTH_KB
+        while files := socket.recv_fds(channel.socket, 1, 1)[1]:
+            isolation.callers[:] = [(channel, files[0])]
+            outcome = _outcome(*channel.receive())
+            libc.fflush(None)  # Whatever the kernel printed.
+            takes_more = not (isolation.spoilt.is_set() or isinstance(outcome, Exception) or _peak_kilobytes() > most)
+            channel.send(isolation.Done(outcome, takes_more))
+            if not takes_more:
+                break
+            del outcome
+            os.close(files[0])
+            gc.collect()  # The launch's mappings keep the device's memory alive.
+            gc.freeze()
     except MemoryError:
         signal.raise_signal(signal.SIGKILL)
     finally:
         os._exit(0)
+
+
+def _outcome(function: Callable[[object], object], job: object) -> object:
+    try:
+        return function(job)
+    except (Error, MemoryError) as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        error.add_note(f"In the worker process:\n{traceback.format_exc()}")
+        return error
+
+
+def _peak_kilobytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ void shadow_retire(Shadow* shadow, uint64_t engine) {
     shadow->engines[engine].retired = true;
 }
 
+void shadow_disown(Shadow* shadow, uint64_t engine) { shadow->engines[engine].foreign = true; }
+
 // How many bytes have been read for the first time, plus how many written.
 uint64_t shadow_first_touches(Shadow* shadow) { return shadow->first_touches; }
 
@@ -109,7 +111,10 @@ Run* shadow_runs(Memory* memory, uint64_t reads, uint64_t* count) {
     Run run = {};
     scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
         if (State& state = memory->shadow->states[id]; id != known) {
-            const Access by = state.write.engine || !reads || !state.others.size ? state.write : state.others[0];
+            const auto is_own = [&](Access access) { return access.engine && !memory->shadow->engines[access.engine].foreign; };
+            Access by = is_own(state.write) ? state.write : Access{};
+            for (Access other : state.others)
+                if (reads && !by.engine && is_own(other)) by = other;
             run = {0, 0, by.engine, by.site, by.wrote() ? WRITTEN : ONLY_READ, by.wrote() && state.origin};
             bool atomic = by.kind == COMBINED;
             for (Access other : state.others) atomic &= other.kind == COMBINED;

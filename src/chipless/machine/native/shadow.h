@@ -41,6 +41,7 @@ struct Accessor {
     uint64_t visit;
     uint32_t conflict;
     bool retired;
+    bool foreign;  // Another process answers for its accesses.
 };
 
 // Shared with shadow.py, like Request and CensusRow.
