@@ -55,12 +55,12 @@ class FindingLog:
     def keys(self) -> list[tuple[Rule, Hashable]]:
         return list(self._causes)
 
-    def take_counts(self) -> list[Count]:
-        """Those of each cause, in the order met. They start again from 0."""
-        counts = [(cause.count, cause.cores) for cause in self._causes.values()]
+    def counts(self) -> list[Count]:
+        return [(cause.count, cause.cores) for cause in self._causes.values()]
+
+    def forget_counts(self) -> None:
         for cause in self._causes.values():
             cause.count, cause.cores = 0, set()
-        return counts
 
     def add_counts(self, counts: list[Count]) -> None:
         """From a log with the same causes."""

@@ -15,7 +15,7 @@ from chipless.machine.native_clocks import NativeEngine
 from chipless.machine.ranges import Ranges
 from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Writing, Written
-from chipless.machine.storage import Bytes, Footprint, Storage
+from chipless.machine.storage import PATCH_GAP, Bytes, Footprint, Storage
 from chipless.machine.watchpoints import Watcher
 from chipless.report import Location
 from chipless.report.memory_use import Writers
@@ -191,12 +191,13 @@ class MemorySystem:
         which, places = self._places(runs)
         return Writers(np.column_stack([runs[:, :2], which]), places)
 
-    def footprint(self, window: Window, *, reads: bool) -> Footprint:
+    def footprint(self, window: Window, *, reads: bool, gap: int | None = PATCH_GAP) -> Footprint:
         """Counted from the window's start. Reads matter only where other work may be under way."""
-        runs = self._runs(window, reads=reads)
+        if not len(runs := self._runs(window, reads=reads)):
+            return Footprint(runs[:, :4], ())
         which, places = self._places(runs)
         data, undefined = window.data[window.start :][: window.size], runs[runs[:, 5] != 0, :2]
-        return Footprint.of(data, np.column_stack([runs[:, :2], which, runs[:, 4]]), places, undefined)
+        return Footprint.of(data, np.column_stack([runs[:, :2], which, runs[:, 4]]), places, undefined, gap)
 
     def bytes_written(self, window: Window) -> int:
         return ranges.total(self._runs(window))
@@ -215,6 +216,8 @@ class MemorySystem:
 
     def _runs(self, window: Window, *, reads: bool = False) -> Ranges:
         whole = self._shadow.runs(window.history, reads=reads)
+        if window.size == window.data.size:
+            return whole
         runs = ranges.intersection(whole, ranges.single(window.start, window.start + window.size))
         runs[:, :2] -= window.start
         return runs

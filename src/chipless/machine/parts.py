@@ -24,6 +24,9 @@ from chipless.toolchain.channel import Channel
 FIRST_FORK_SECONDS = 0.03
 """A fork costs about a quarter of this."""
 
+ALONE = "alone"
+"""Among the flags of a launch's hindsight, this says that the bet has been lost."""
+
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.1
 # A part that takes this much longer than its twin may never end, and one process would tell why.

@@ -15,6 +15,7 @@ from chipless.machine.layouts import Array
 from chipless.machine.log import FindingLog
 from chipless.machine.memory import MemorySystem, Race, Window
 from chipless.machine.native_clocks import Times
+from chipless.machine.parts import ALONE, Entangled, Part
 from chipless.machine.scheduler import Scheduler
 from chipless.machine.shadow import Shadow
 from chipless.machine.tallies import Audit
@@ -50,6 +51,10 @@ class Simulation(ABC):
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
         self._calls_made, self._threads_ended, self._next_word = 0, 0, time.monotonic() + _SECONDS_BETWEEN_WORDS
+        self.part = Part(options.sharing)
+        # A second run would take a limit on the clock twice over.
+        hurried = options.limit and not options.limit.since_progress
+        self.may_share = not (ALONE in self.flags or hurried or options.shuffler or options.watch)
         self.cut_short = False
         """Whether a fault stopped some program. What it then failed to do is no finding."""
 
@@ -102,10 +107,17 @@ class Simulation(ABC):
         if not ended and self._watchdog.expired(self._probe) and thread.status != Status.OUT_OF_TIME:
             self._run_out_of_time(engine, self.runtime.sites[site])
         self.tell_progress()
-        self.between_turns()
+        if not ended:
+            self.between_turns()
 
     def between_turns(self) -> None:  # noqa: B027
         """For a target that has something to do then."""
+
+    def entangle(self) -> None:
+        """The blocks have to do with each other, so they must all run in one process."""
+        if not self.part.is_whole:
+            raise Entangled
+        self.may_share = False
 
     def progress(self) -> int:
         """A count that grows for as long as the launch gets on."""

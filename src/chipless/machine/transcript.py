@@ -14,6 +14,10 @@ class Transcript:
         self._unfinished: dict[str, str] = defaultdict(str)
         self._spelt: dict[str, bytearray] = defaultdict(bytearray)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._unfinished
+
     def spell(self, speaker: str, characters: int) -> None:
         """A kernel hands a string over in words of eight bytes."""
         self._spelt[speaker] += characters.to_bytes(8, "little").rstrip(b"\0")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from chipless.machine.memory import MemorySystem, Window
-from chipless.machine.storage import Footprint, Placement, Storage
+from chipless.machine.storage import PATCH_GAP, Footprint, Placement, Storage
 
 
 class Windows:
@@ -30,6 +30,10 @@ class Windows:
             self.windows[index] = whole._replace(name=place.name, start=place.start, size=place.size)
         return self.windows.get(index)
 
-    def footprints(self, *, reads: bool) -> dict[int, Footprint]:
-        found = {number: self._memory.footprint(whole, reads=reads) for number, (_, whole) in self._wholes.items()}
+    def footprints(self, *, reads: bool, shared: bool = False) -> dict[int, Footprint]:
+        """If the launch is `shared` among processes, a patch must hold no byte that this one has not written."""
+        found = {
+            number: self._memory.footprint(whole, reads=reads, gap=None if storage.in_place else 0 if shared else PATCH_GAP)
+            for number, (storage, whole) in self._wholes.items()
+        }
         return {number: footprint for number, footprint in found.items() if len(footprint.runs)}

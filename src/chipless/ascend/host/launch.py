@@ -31,7 +31,9 @@ from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.timing.estimate import estimate
 from chipless.ascend.model.timing.recorder import Recorder
 from chipless.machine.calls import Decoder
-from chipless.machine.launcher import Options
+from chipless.machine.launcher import Hindsight, Options, RunAgain
+from chipless.machine.parts import ALONE
+from chipless.ascend.host.sharing import SharedBlocks
 from chipless.machine.log import FindingLog
 from chipless.machine.memory import Access, Origin, Race, Window
 from chipless.machine.scheduler import Steps, Wait
@@ -113,7 +115,8 @@ class Launch(Simulation):
             library=library,
         )
         self.running: dict[int, Block] = {}
-        self._blocks_finished = 0
+        self._blocks_started = self._blocks_finished = 0
+        self._shared = SharedBlocks(self.processor, self.running, job.words, self._foretell)
         self._programs = {
             kind: Program(self.runtime, image, job.build.ownership, job.words)
             for kind, image in job.build.images.items()
@@ -135,15 +138,38 @@ class Launch(Simulation):
         return self.memory.origin_number(Origin(Access(any_engine, site, 0, False), LOCAL, 0, None))
 
     def finished(self) -> str:
-        return f"{self._blocks_finished:,} of {self.job.blocks:,} blocks finished"
+        """In a launch that is shared among processes, the others are taken to keep up with this one."""
+        return f"{min(self._blocks_finished, self.job.blocks):,} of {self.job.blocks:,} blocks finished"
 
     def global_memories(self) -> list[Window]:
         return list(self.processor.gm.windows.values())
 
+    def between_turns(self) -> None:
+        self._shared.between_turns(range(self._blocks_started, self.job.blocks))
+
     def run(self) -> Outcome:
-        waiting = iter(range(self.job.blocks))
+        try:
+            self._run_and_diagnose()
+            if self.part.is_whole:
+                finished, recorder = not (self.running or self.cut_short), self.processor.recorder
+                runs = [recorder.finish(self.part.share) if recorder and finished else None]
+                footprints = self.processor.gm.footprints(reads=self.job.arrays is None)
+            else:
+                finished, (footprints, _, _, runs) = True, self._shared.gather()
+        except BaseException:
+            if self.part.is_whole:
+                raise
+            self.part.give_up()
+            raise RunAgain(Hindsight(flags={*self.flags, ALONE})) from None
+        return Outcome(self.report(), footprints, finished, tuple(runs) if all(runs) else ())
+
+    def _foretell(self, log: FindingLog) -> None:
+        self.element_types.report(log)
+        self.outputs.report(log, self.races)
+
+    def _run_and_diagnose(self) -> None:
         for _ in range(min(self.processor.geometry.blocks_at_once, self.job.blocks)):
-            self.scheduler.start(self._run_blocks(waiting))
+            self.scheduler.start(self._run_blocks())
         self.run_to_rest(self._programs.values())
         for unit in (unit for block in self.running.values() for unit in block.units):
             unit.count_repeats()
@@ -157,18 +183,17 @@ class Launch(Simulation):
         self.races.withdraw_symptoms()
         for core in self.running[0].cores if 0 in self.running else ():
             self.memories += core.memory_maps()
-        finished, recorder = not (self.running or self.cut_short), self.processor.recorder
-        recorded = recorder.finish() if recorder and finished else None
-        footprints = self.processor.gm.footprints(reads=self.job.arrays is None)
-        return Outcome(self.report(), footprints, finished, (recorded,) if recorded else ())
 
-    def _run_blocks(self, waiting: Iterator[int]) -> Steps:
+    def _run_blocks(self) -> Steps:
         """One place on the chip, which takes the next block whenever it is free."""
-        for number in waiting:
+        while (number := self._blocks_started) < self.job.blocks:
+            self._blocks_started += 1
+            if not self.part.share.holds(number):
+                continue
             block = self.running[number] = Block(self.processor, number, self._planners)
             yield Wait(block.ended, block.cores[0].scalar, None)
             self.races.report_unawaited_polls(() if block.halted else block.cores)
             for core in () if block.halted else block.cores:
                 report_unbalanced(core, self.log, self.races, self.processor.library)
             self.running.pop(number).close()
-            self._blocks_finished += 1
+            self._blocks_finished += self.part.share.modulus * self.part.share.holds(number)

@@ -67,7 +67,7 @@ def ascendc_block_idx(step: Step) -> int:
 @instruction(None)
 def get_sys_cnt(step: ScalarStep) -> int:
     """It only ever grows, as on the chip. But it counts the launch's instructions, not cycles, so it times nothing."""
-    return next(step.unit.times)
+    return step.unit.count_instructions()
 
 
 @instruction(None)

@@ -52,7 +52,11 @@ class Block:
 
     def _halt(self) -> None:
         """Stop at a fault, as the chip does. The other blocks go on."""
-        self.halted = self._simulation.cut_short = True
+        self._simulation.cut_short = True
+        self.abandon()
+
+    def abandon(self) -> None:
+        self.halted = True
         for task, core in zip(self.tasks, self.cores, strict=True):
             task.cancel()
             core.native.halted = True

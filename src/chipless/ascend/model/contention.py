@@ -24,6 +24,8 @@ class Contention:
         self._simulation, self._timeline = simulation, timeline
         self._native, self._contests = executor.native, executor.functions.executor_contests
         self._native.exact = _CONTESTED in simulation.flags or not simulation.options.planning
+        if self._native.exact:
+            simulation.entangle()
         self._native.skipped = not simulation.options.checked
         self._allocations: dict[int, native_state.Allocation] = {}
         self._areas: dict[int, native_state.Area] = {}
@@ -40,6 +42,10 @@ class Contention:
     def is_copied_to(self, history: int) -> bool:
         return bool(self._allocations[history].copied_to)
 
+    def is_cached(self, window: Window) -> bool:
+        """Whether any scalar unit has used its allocation."""
+        return bool(self._allocations[window.history].lines)
+
     def follows(self, core: int, window: Window, address: int, layout: Layout, *, scalar: bool, writing: bool) -> bool:
         """Note an access that Python makes. Returns whether the two models are to see it."""
         area = ctypes.addressof(self.area(window))
@@ -50,6 +56,7 @@ class Contention:
     def contest(self) -> None:
         if self._native.skipped:
             raise RunAgain(Hindsight(flags={*self._simulation.flags, _CONTESTED}))
+        self._simulation.entangle()
         self._native.exact = True
 
 

@@ -28,6 +28,8 @@ class CrossCore:
 
     def send(self, core: Core, engine: Engine, site: Site, mode: int, flag: int) -> None:
         log = self._simulation.log
+        if mode == ALL_OF_A_KIND:
+            self._simulation.entangle()
         senders = core.geometry.cores_per_block(core.kind) * (self._blocks if mode == ALL_OF_A_KIND else 1)
         key = Group(flag, mode, core.kind, None if mode == ALL_OF_A_KIND else core.block)
         arrived = self._gathering.setdefault(key, {})

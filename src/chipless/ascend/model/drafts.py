@@ -187,6 +187,8 @@ class Draft:
             ctypes.addressof(processor.contention.area(window)),
             address.added - address_of(index),
         )
+        if access.mode == PEEK:
+            processor.simulation.entangle()
         if wrote:
             access.small = layout.high - layout.low <= LARGEST_SIGNAL
         elif access.mode == READ:

@@ -114,6 +114,11 @@ class ScalarUnit:
         self.core.native.unfenced = True
         self._store(call, pointer, data, cached=False)
 
+    def count_instructions(self) -> int:
+        """Those of the whole launch."""
+        self._processor.simulation.entangle()
+        return next(self.times)
+
     def signal_cores(self, step: Step, mode: int, flag: int) -> None:
         """Send a cross-core signal from the engine that runs the step."""
         self._processor.cross_core.send(self.core, step.engine, step.call.site, mode, flag)

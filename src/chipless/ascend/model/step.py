@@ -75,6 +75,7 @@ class Step:
         if pointer.space is GM:
             self._note_type(pointer, writing=False)
             if self.atomic:
+                self._processor.simulation.entangle()
                 return self._processor.memory.peek(self.engine, self.call.site, window, address, layout)
             return self._read_gm(pointer, Extent(window, address, layout))
         if self.core.buffers.used:

@@ -30,7 +30,6 @@ class _Core(NamedTuple):
 def estimate(
     runs: Sequence[Run], geometry: Geometry, maps: Mapping[CoreKind, SourceMap], *, warm_l2: bool
 ) -> Timing | None:
-    """Run i has the whole of each block whose number leaves the remainder i."""
     places, megahertz = geometry.blocks_at_once, constants.MEGAHERTZ[geometry.chip.name].value
     fabric, (recording, kinds, tracks) = constants.fabric(megahertz), _in_block_order(runs, maps)
     cores = {track.core: _Core(track.core, track.kind) for track in tracks}
@@ -61,7 +60,7 @@ def _in_block_order(
     """One recording of all the blocks, which is the same however the model took turns among them."""
     kinds: dict[tuple[object, ...], tuple[int, Kind]] = {(): (0, Kind("start", None, Cost()))}
     tracks = [(track, part) for part, run in enumerate(runs) for track in run.tracks]
-    own = [index for index, (track, part) in enumerate(tracks) if track.block % len(runs) == part]
+    own = [index for index, (track, part) in enumerate(tracks) if runs[part].share.holds(track.block)]
     own.sort(key=lambda index: tracks[index][0].block)
     operations, edges, transfers = (
         [getattr(run.recording, name).copy() for run in runs] for name in ("operations", "edges", "transfers")

@@ -8,6 +8,7 @@ from chipless.ascend.model.timing.costs import BANK_BITS
 from chipless.machine.calls import Call
 from chipless.machine.layouts import Layout
 from chipless.machine.native_clocks import NativeEngine
+from chipless.machine.parts import Share
 from chipless.machine.timeline_recording import Recording, TimelineRecorder
 
 Touched = Sequence[tuple[tuple[Space, Any, Any], Layout, bool]]
@@ -37,8 +38,9 @@ class Track(NamedTuple):
 
 
 class Run(NamedTuple):
-    """The record of some blocks. It may also hold the beginnings of others."""
+    """The record of a share of the blocks. It may also hold the beginnings of others."""
 
+    share: Share
     recording: Recording
     tracks: list[Track]
     sources: dict[int, Source]
@@ -70,6 +72,6 @@ class Recorder:
         ]
         return self._kinds.setdefault((call.site.index, pipe, tuple(touches)), len(self._kinds) + 1)
 
-    def finish(self) -> Run | None:
+    def finish(self, share: Share) -> Run | None:
         recording = self.timeline.finish()
-        return recording and Run(recording, self._tracks, self._sources, list(self._kinds))
+        return recording and Run(share, recording, self._tracks, self._sources, list(self._kinds))
