@@ -24,7 +24,7 @@ Bytes = NDArray[np.uint8]
 _SPACING_BITS = 36
 _MAP_NORESERVE = 0x4000
 # Writes this close together travel as one piece, with the unchanged bytes between them.
-_PATCH_GAP = 1 << 14
+PATCH_GAP = 1 << 14
 
 
 def address_of(index: int) -> int:
@@ -46,6 +46,8 @@ class Storage(NamedTuple):
     offset: int
     size: int
     undefined: Ranges
+    in_place: bool = False
+    """Whether the file is a copy that serves only this launch, which then writes to it directly and sends no patches."""
 
     def view(self) -> Bytes:
         """Only to be read."""
@@ -56,7 +58,7 @@ class Storage(NamedTuple):
             return self.file.copy()
         if not self.size:
             return np.zeros(0, np.uint8)
-        flags = mmap.MAP_PRIVATE | _MAP_NORESERVE
+        flags = mmap.MAP_SHARED | mmap.MAP_POPULATE if self.in_place else mmap.MAP_PRIVATE | _MAP_NORESERVE
         return np.frombuffer(mmap.mmap(self.file.descriptor, self.size, flags, offset=self.offset), np.uint8)
 
 
@@ -90,11 +92,14 @@ class Footprint(NamedTuple):
     """The new contents, each part after its offset."""
 
     @staticmethod
-    def of(data: Bytes, runs: Ranges, places: Sequence[Location], undefined: Ranges = ranges.NONE) -> "Footprint":
-        """`data` is the whole allocation, as the launch leaves it."""
+    def of(
+        data: Bytes, runs: Ranges, places: Sequence[Location], undefined: Ranges = ranges.NONE, gap: int | None = PATCH_GAP
+    ) -> "Footprint":
+        """`data` is the whole allocation, as the launch leaves it. With no gap, there are no patches."""
         written = runs[runs[:, 3] != Use.READ]
-        patches = tuple((start, data[start:stop]) for start, stop in ranges.union(written, gap=_PATCH_GAP).tolist())
-        return Footprint(runs, places, ranges.intersection(undefined, ranges.union(written)), patches)
+        pieces = [] if gap is None else ranges.union(written, gap=gap).tolist()
+        patches = tuple((start, data[start:stop]) for start, stop in pieces)
+        return Footprint(runs, places, ranges.intersection(undefined, ranges.union(written)) if len(undefined) else undefined, patches)
 
     @staticmethod
     def joined(parts: list[tuple[int, "Footprint"]]) -> "Footprint":

@@ -18,7 +18,7 @@ from chipless.machine.scheduler import Signal, Steps, Token
 # Keeping every ended block's reads costs the square of their number. More than these can signal only by polled words.
 _BLOCKS_TOLD_APART = 256
 # Why the executor has returned, as in native/executor.cpp.
-_UNPLANNED, _NEEDS_NUMBERS, _NEEDS_PLAN, _TURN, _STEPPED, _BACKLOG, _HALTED, _ENDED = range(8)
+_UNPLANNED, _NEEDS_NUMBERS, _NEEDS_PLAN, _TURN, _STEPPED, _BACKLOG, _SPINS, _HALTED, _ENDED = range(9)
 
 
 class Block:
@@ -70,9 +70,8 @@ class Block:
             if event == _UNPLANNED:
                 if waiting := self._issue(unit, decoder[reader.current()]):
                     yield from waiting
-                if core.spinning and not self.halted:
-                    core.spinning = False
-                    yield None
+            elif event == _SPINS:
+                yield None
             elif event == _TURN:
                 simulation.take_stock(unit.thread, core.scalar, core.native.site, reader.count_calls())
                 yield None

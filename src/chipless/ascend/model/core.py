@@ -51,8 +51,6 @@ class Core:
         """The arguments of the printf that is being made."""
         self.ascendc_index: tuple[int, Site] | None = None
         """What AscendC::GetBlockIdx() returned, and where, if that was not the block's number."""
-        self.spinning = False
-        """Whether the core that it waits for needs a turn."""
         self.counts: dict[str, int | Callable[[], Data]] = {}
         """What vector instructions have left for the scalar unit, by the intrinsic that reads it."""
         self.loaded_addresses: dict[int, tuple[int, ...]] = {}

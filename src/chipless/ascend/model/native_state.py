@@ -109,7 +109,7 @@ class Core(ctypes.Structure):
     _fields_ = (
         ("reader", Reader),
         ("states", ctypes.c_uint32 * 4),
-        *_words("number halted site unfenced writes progress answers serial"),
+        *_words("number halted site unfenced writes progress answers spinning serial"),
         ("stamps", _WORD * SETTINGS),
         ("depth", _WORD),
         ("frames", _WORD * _DEEPEST),

@@ -6,7 +6,6 @@ change. Python gets its objects back from them when it next looks.
 
 import io
 import pickle
-import weakref
 from collections import deque
 from enum import Enum
 from typing import Any, Generic, TypeVar
@@ -21,7 +20,7 @@ State = TypeVar("State")
 # States that never repeat must not cost much more than they would without plans.
 _MOST_STATES, _MOST_BYTES = 1 << 12, 8 << 20
 
-_constants = weakref.WeakValueDictionary[int, Any]()
+_constants: dict[int, Any] = {}
 
 
 def _constant(identity: int) -> Any:

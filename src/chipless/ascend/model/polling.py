@@ -222,7 +222,7 @@ class PolledWords:
         watch.in_a_row = watch.in_a_row * spinning + 1
         if watch.in_a_row > _LOOKS_BEFORE_WRITE_BACK:
             self.spins.add(site)
-        core.spinning |= watch.in_a_row % _PATIENCE[path] == 0
+        core.native.spinning |= watch.in_a_row % _PATIENCE[path] == 0
         return watch
 
     def _await(self, core: Core, history: int, watch: _Watch) -> None:

@@ -8,7 +8,7 @@ namespace {
 constexpr uint32_t QUEUE_DEPTH = 1 << 16;
 constexpr Word ALL_CALLS = DEEPEST + 1;
 
-enum Event : Word { UNPLANNED, NEEDS_NUMBERS, NEEDS_PLAN, TURN, STEPPED, BACKLOG, HALTED, ENDED };
+enum Event : Word { UNPLANNED, NEEDS_NUMBERS, NEEDS_PLAN, TURN, STEPPED, BACKLOG, SPINS, HALTED, ENDED };
 
 Word ask(Question question, Core& core, Word first = 0, Word second = 0, Word third = 0) {
     return core.executor->python(question, &core, first, second, third);
@@ -317,6 +317,7 @@ Word executor_advance(Core* at) {
         drain_ready(*core.executor);
         if (core.halted || core.executor->failed) return HALTED;
         if (core.backlog) return core.backlog = false, BACKLOG;
+        if (core.spinning) return core.spinning = false, SPINS;
         if (stepped && core.executor->stepwise) return STEPPED;
         if (const Reader::Event event = core.reader.next(); event != Reader::RECORD)
             return event == Reader::TURN ? TURN : ENDED;

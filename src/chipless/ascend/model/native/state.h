@@ -117,6 +117,7 @@ struct Core {
     uint32_t states[4];
     Word number, halted, site, unfenced;
     Word writes, progress, answers;
+    Word spinning;  // Whether the core that it waits for needs a turn.
     Word serial, stamps[SETTINGS], depth, frames[DEEPEST];
     Area memories[SPACES];
     List<Moves> moves;  // By the slot of each buffer.
