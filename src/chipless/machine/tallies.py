@@ -47,6 +47,7 @@ class Tally:
         self._audit, self._serial = audit, next(audit.serials)
         self._sender: Hashable = None
         self._shared = False
+        self.total = 0
         self._proofs: list[Clock] = []
         self._times: list[int] = []
         self._totals: list[int] = []
@@ -55,33 +56,39 @@ class Tally:
         self._counts: set[int] = set()
         self._least_count = 1 << 64
 
-    @property
-    def total(self) -> int:
-        return self._totals[-1] if self._totals else 0
-
     def add(self, sender: Hashable, time: int, proof: Clock, amount: int = 1) -> None:
         """Each of one sender's proofs must include its earlier ones."""
         self._shared |= bool(self._proofs) and sender != self._sender
         self._sender = sender
-        self._totals.append(self.total + amount)
+        self.total += amount
+        self._totals.append(self.total)
         self._proofs.append(proof)
         self._times.append(time)
-        if not self._shared:
+        if self._shared:
+            self._doubt()
+        else:
             self._joined.append(proof)
-        self._doubt()
+
+    def pass_on(self, sender: Hashable, time: int, proof: Clock) -> Clock:
+        """Add one, and wait for the new total."""
+        self.add(sender, time, proof)
+        return self.proof_of(self.total)
 
     def proof_of(self, count: int) -> Clock:
         """What is certain once the total is at least `count`, as it must be now."""
         last = bisect.bisect_left(self._totals, count)
-        for proof in self._proofs[len(self._joined) : last + 1]:
+        while len(self._joined) <= last:
+            proof = self._proofs[len(self._joined)]
             self._joined.append(joined := self._joined[-1].copy())
             joined.merge(proof)
             native_clocks.take_marks(joined, proof)
         proof = self._joined[last]
         self._counts.add(count)
-        self._least_count = min(self._least_count, count)
-        self._doubt()
-        known = self._audit.known.get(self._wait(count))
+        if count < self._least_count:
+            self._least_count = count
+        if self._shared:
+            self._doubt()
+        known = self._audit.known.get(self._wait(count)) if self._audit.known else None
         return proof if known is None else native_clocks.limited(proof, known)
 
     def audit(self, proofs: Proofs) -> bool:
@@ -111,5 +118,5 @@ class Tally:
         return _Wait(self._serial, count, self._times[bisect.bisect_left(self._totals, count)])
 
     def _doubt(self) -> None:
-        if self._shared and self._least_count < self.total:
+        if self._least_count < self.total:
             self._audit.doubtful[self] = None

@@ -17,7 +17,7 @@ _ATOMIC = re.compile(r"\s*(?:%\S+ = )?(?:atomicrmw|cmpxchg|load atomic|store ato
 _BLOCK = re.compile(r"\s*(?:tail )?call void @llvm\.(memcpy|memmove|memset)(?:\.inline)?((?:\.p\d+)+)\.i64\((.*)\)(.*)")
 _TYPE = re.compile(r"ptr addrspace\(\d+\)|<\{.*?\}>|<[^>]*>|\{[^}]*\}|\[[^]]*\]|%\"[^\"]*\"|\S+")
 _DERIVED_POINTER = re.compile(r"\s*(%\S+) = (?:alloca |getelementptr (.*))")
-_OUR_FUNCTION = re.compile(r"@(?:chipless_|_ZN8chipless(?:3put|4call))")
+_OUR_FUNCTION = re.compile(r"@(?:chipless_|_ZN8chipless(?:7request|4call))")
 _DEBUG = re.compile(r", !dbg !\d+")
 _CONSTRUCTORS = re.compile(r"\n@llvm\.global_ctors = .*")
 _KEPT_FOR_REWRITES = re.compile(r"\n@llvm\.(?:compiler\.)?used = .*")

@@ -55,7 +55,7 @@ def _explain(core: Core, cross_core: CrossCore, wait: Wait, site: Site) -> _Stuc
         here.append(locate(core.scalar, flag.last_set, f"its set is queued behind {source}'s own wait"))
         fix = "the waits form a cycle. Move one set ahead of the wait that blocks its pipe, or seed it before the loop."
         return _Stuck(2, f"{who} waits for {flag.name}, which {source} never reaches", fix, here)
-    for other in core.flags.between_pipes.values():
+    for other in core.flags.between_pipes:
         resembles = other.event[:2] in (flag.event[:2], flag.event[1::-1])
         if resembles and other.last_set and other.sets_issued > other.waits_issued:
             here.append(locate(core.scalar, other.last_set, "nothing waits for this similar flag"))

@@ -10,7 +10,7 @@ from chipless.machine.log import FindingLog, locate
 
 
 def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Library) -> None:
-    for flag in (each for each in core.flags.between_pipes.values() if not each.is_balanced):
+    for flag in (each for each in core.flags.between_pipes if not each.is_balanced):
         if flag.tokens and (site := flag.tokens[-1].site) and log.has(rules.QUEUE_LEFT, site.place):
             continue
         if flag.tokens:

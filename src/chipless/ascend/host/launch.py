@@ -173,6 +173,7 @@ class Launch(Simulation):
         self.run_to_rest(self._programs.values())
         for unit in (unit for block in self.running.values() for unit in block.units):
             unit.count_repeats()
+            unit.core.flags.note_events()
         self.element_types.report(self.log)
         self.races.report_unawaited_polls(() if self.cut_short else None)
         if self.running and not self.cut_short:

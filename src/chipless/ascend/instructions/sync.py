@@ -38,7 +38,7 @@ def ffts_cross_core_sync(step: ScalarStep, pipe: PipeId, message: u64) -> None:
     if pipe in (Pipe.S, Pipe.ALL):
         fix = "send it from the pipe whose work it announces, after a flag from any other."
         raise Fault(rules.PARAMETER_RANGE, f"a cross-core signal cannot be sent from PIPE_{pipe.name}", fix)
-    step.unit.submit(pipe, step.call, step.unit.signal_cores, *signal_of(step, message))
+    step.unit.signal_cores_after(pipe, step.call, *signal_of(step, message))
 
 
 def signal_of(step: Step, message: int) -> tuple[int, int]:
@@ -63,7 +63,7 @@ def signal_of(step: Step, message: int) -> tuple[int, int]:
 @instruction(None)
 def wait_flag_dev(step: ScalarStep, flag: u64) -> Steps:
     """Holds the scalar unit. Instructions that are already issued go on."""
-    return step.unit.wait_for_cores(step.core.flags.core_flag(flag % CROSS_CORE_FLAGS), step.call.site)
+    return step.unit.wait_for_cores(flag % CROSS_CORE_FLAGS, step.call.site)
 
 
 def _event(source: Pipe, target: Pipe, number: int) -> Event:

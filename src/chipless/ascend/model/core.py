@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
 
 from chipless.ascend import rules
 from chipless.ascend.chips import CoreKind, Pipe, Space
@@ -29,7 +28,7 @@ from chipless.toolchain.threads import Program
 from chipless.toolchain.values import Value
 
 INTRINSIC_FRAMES = 2
-"""The innermost frames of a site are the intrinsic's declaration and chipless::call, which have no line."""
+"""The innermost frames of a site are the intrinsic's declaration and chipless::request, which have no line."""
 
 
 class Core:
@@ -71,7 +70,7 @@ class Core:
         no spin makes, and the scalar unit's loads."""
         self._states = self.native.states
         self.native.number = self._states[IDENTITY] = block * len(kinds) + place + 1
-        self.flags = Flags(simulation, partial(executor.functions.executor_add_flag, self.address), events_used)
+        self.flags = Flags(simulation, self.native, events_used)
 
     @property
     def modes(self) -> Modes:
@@ -146,6 +145,7 @@ class Core:
         for window in self._memories.values():
             self._system.free(window)
         self.thread.discard()
+        self.flags.note_events()
         self._modes, self._tensors, self._states = self.modes, self.buffers, [UNNUMBERED] * len(self._states)
         self._executor.functions.executor_remove_core(self.address)
         # Engines outlive the core, to name it in findings. It must not keep the rest alive.

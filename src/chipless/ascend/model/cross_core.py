@@ -22,6 +22,7 @@ class CrossCore:
     def __init__(self, simulation: Simulation, geometry: Geometry, library: Library) -> None:
         self._library = library
         self._simulation, self._blocks = simulation, geometry.blocks
+        self._per_block = {kind: geometry.cores_per_block(kind) for kind in CoreKind}
         self.running: dict[int, list[Core]] = {}
         """The cores of each block that has started and not yet ended."""
         self._gathering: dict[Group, dict[Core, deque[Token]]] = {}
@@ -30,26 +31,28 @@ class CrossCore:
         log = self._simulation.log
         if mode == ALL_OF_A_KIND:
             self._simulation.entangle()
-        senders = core.geometry.cores_per_block(core.kind) * (self._blocks if mode == ALL_OF_A_KIND else 1)
-        key = Group(flag, mode, core.kind, None if mode == ALL_OF_A_KIND else core.block)
-        arrived = self._gathering.setdefault(key, {})
-        token, sent = Token(engine.release(), site, engine), core.flags.sent[key]
-        sent.add(engine, engine.time, token.proof)
-        arrived.setdefault(core, deque()).append(Token(sent.proof_of(sent.total), site, engine))
-        if len(arrived) < senders:
-            return
-        proof = NativeClock()
-        for tokens in arrived.values():
-            proof.merge(tokens.popleft().proof)
-        self._gathering[key] = {sender: tokens for sender, tokens in arrived.items() if tokens}
-        if not self._gathering[key]:
-            del self._gathering[key]
+        senders = self._per_block[core.kind] * (self._blocks if mode == ALL_OF_A_KIND else 1)
+        key, time = Group(flag, mode, core.kind, None if mode == ALL_OF_A_KIND else core.block), engine.time
+        token = Token(engine.release(), site, engine)
+        proof = core.flags.sent[key].pass_on(engine, time, token.proof)
+        if senders > 1:
+            arrived = self._gathering.setdefault(key, {})
+            arrived.setdefault(core, deque()).append(Token(proof, site, engine))
+            if len(arrived) < senders:
+                return
+            first, *others = [tokens.popleft().proof for tokens in arrived.values()]
+            proof = first.copy()
+            for other in others:
+                proof.merge(other)
+            self._gathering[key] = {sender: tokens for sender, tokens in arrived.items() if tokens}
+            if not self._gathering[key]:
+                del self._gathering[key]
         if mode == ALL_OF_A_KIND and len(self.running) < self._blocks and not self._simulation.cut_short:
             # Some block has sent it and ended.
             report_left_set(log, f"cross-core flag {flag}", [token], wait_fix(flag))
         for receiver in self._receivers(core, mode):
             counter = receiver.flags.core_flag(flag)
-            counter.tally.add(key, engine.time, proof)
+            counter.tally.add(key, time, proof)
             counter.post(token)
             if counter.may_overflow(receiver.scalar, proof) and not self._library.signals_unheard(site):
                 message = (

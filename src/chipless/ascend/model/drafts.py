@@ -15,7 +15,7 @@ from chipless.ascend.model.flags import Event
 from chipless.ascend.model.modes import Modes
 from chipless.ascend.model.native_state import ALL_CALLS, IDENTITY, MODES, MOST_ACCESSES, TENSORS, Action
 from chipless.ascend.model.open_operands import Address, Number
-from chipless.ascend.model.polling import LARGEST_SIGNAL
+from chipless.ascend.model.polling import is_signal
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.recorded_plans import RecordedPlan, Turn
 from chipless.ascend.model.step import Pointer, is_poll
@@ -190,7 +190,7 @@ class Draft:
         if access.mode == PEEK:
             processor.simulation.entangle()
         if wrote:
-            access.small = layout.high - layout.low <= LARGEST_SIGNAL
+            access.small = is_signal(layout, atomic=self.atomic)
         elif access.mode == READ:
             access.small = is_poll(self.core.kind, layout.size * layout.dtype.itemsize, scalar=self.call.unit is None)
         if access.small:
@@ -239,6 +239,12 @@ class _DraftUnit:
 
     def barrier(self, pipe: Pipe) -> None:
         self._do(Action.BARRIER, pipe)
+
+    def signal_cores_after(self, pipe: Pipe, call: Call, mode: int, flag: int) -> None:
+        self._do(Action.SIGNAL_CORES, pipe, mode, flag)
+
+    def wait_for_cores(self, flag: int, site: object) -> None:
+        self._do(Action.WAIT_FOR_CORES, event=flag)
 
     def drain(self) -> None:
         self._do(Action.DRAIN)

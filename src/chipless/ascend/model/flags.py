@@ -1,7 +1,7 @@
 """The flags that a core waits for: from its own pipes, and from other cores."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from chipless.ascend import rules
@@ -21,6 +21,8 @@ from chipless.toolchain.lines import Site
 Event = tuple[Pipe, Pipe, int]
 ALL_OF_A_KIND, BOTH_VECTORS, CUBE_AND_VECTORS = range(3)
 
+_PIPES = {pipe.value: pipe for pipe in Pipe}
+
 
 def parse_message(message: int) -> tuple[int, int]:
     """The mode and the flag of a cross-core signal. The layout is that of PTO's getFFTSMsg."""
@@ -39,9 +41,13 @@ def event_arguments(event: Event) -> str:
 class PipeFlag(Signal):
     """The executor sets it and takes it. This shows its state to the diagnostics."""
 
-    def __init__(self, simulation: Simulation, address: int, event: Event) -> None:
+    def __init__(self, simulation: Simulation, address: int) -> None:
         self._simulation, self._scheduler, self.waiter = simulation, simulation.scheduler, None
-        self.address, self.native, self.event = address, native_state.Flag.from_address(address), event
+        self.address, self.native = address, native_state.Flag.from_address(address)
+
+    @property
+    def event(self) -> Event:
+        return _PIPES[self.native.source], _PIPES[self.native.target], self.native.event
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -98,8 +104,9 @@ class CoreFlag(Signal):
         self.tally = Tally(audit)
         self.waited_at: list[int] = []
 
-    def take(self) -> Token:
-        return Token(self.tally.proof_of(self.taken + 1), *super().take()[1:])
+    def take_proof(self) -> Clock:
+        self.take()
+        return self.tally.proof_of(self.taken)
 
     def may_overflow(self, receiver: Engine, proof: Clock) -> bool:
         """Whether the latest signal may come before the wait that makes room for it."""
@@ -118,20 +125,21 @@ class Group(NamedTuple):
 class Flags:
     """One core's flags."""
 
-    def __init__(self, simulation: Simulation, add_flag: Callable[..., int], used: set[Event | int]) -> None:
-        """`add_flag` makes the native half of a flag between pipes."""
-        self._simulation, self._add_flag, self._used = simulation, add_flag, used
+    def __init__(self, simulation: Simulation, core: native_state.Core, used: set[Event | int]) -> None:
+        self._simulation, self._core, self._used = simulation, core, used
         audit = simulation.audit
-        self.between_pipes: dict[Event, PipeFlag] = {}
         self.from_cores: dict[int, CoreFlag] = {}
         self.sent: dict[Group, Tally] = defaultdict(lambda: Tally(audit))
         """Its own signals, which may leave from several pipes."""
 
-    def pipe_flag(self, event: Event) -> PipeFlag:
-        if event not in self.between_pipes:
-            self.between_pipes[event] = PipeFlag(self._simulation, self._add_flag(*event), event)
-            self._used.add(event)
-        return self.between_pipes[event]
+    @property
+    def between_pipes(self) -> list[PipeFlag]:
+        """In the order of their first use."""
+        return [PipeFlag(self._simulation, address) for address in self._core.flags[: self._core.flag_count]]
+
+    def note_events(self) -> None:
+        """Tell the launch which flags between pipes the core has used."""
+        self._used.update(flag.event for flag in self.between_pipes)
 
     def core_flag(self, number: int) -> CoreFlag:
         if number not in self.from_cores:

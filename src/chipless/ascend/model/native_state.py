@@ -19,7 +19,7 @@ MODES, TENSORS, IDENTITY = range(3)
 
 _WORD, _DEEPEST, _SPACES = ctypes.c_int64, 64, 16
 _ARITIES = {
-    "advance": 1, "add_core": 6, "add_pipe": 3, "add_flag": 4, "remove_core": 1, "begin": 2, "resume": 1,
+    "advance": 1, "add_core": 6, "add_pipe": 3, "flag": 4, "remove_core": 1, "begin": 2, "resume": 1,
     "forget_proof": 1, "submit": 1, "barrier": 1, "ask_for_end": 2, "set_flag": 3, "wait_flag": 3, "take": 2, "wake": 1,
     "drain_ready": 1, "outlives": 4, "contests": 6,
 }  # fmt: skip
@@ -27,6 +27,7 @@ _ARITIES = {
 
 class Action(IntEnum):
     ONLY_STATE, PYTHON, COMPUTE, SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, LOAD, STORE = range(9)
+    SIGNAL_CORES, WAIT_FOR_CORES = range(9, 11)
 
 
 def executor_library() -> Path:
@@ -79,7 +80,7 @@ class Token(ctypes.Structure):
 
 class Flag(ctypes.Structure):
     _fields_ = (
-        *_words("taken sets_issued waits_issued last_set first_of_two second_of_two task_waits"),
+        *_words("source target event taken sets_issued waits_issued last_set first_of_two second_of_two task_waits"),
         ("tokens", _Ring),
         ("waiter", _WORD),
     )
@@ -116,6 +117,8 @@ class Core(ctypes.Structure):
         ("memories", Area * _SPACES),
         ("moves", _WORD),
         *((name, ctypes.c_uint32) for name in ("move_slots", "move_capacity")),
+        ("flags", ctypes.POINTER(_WORD)),
+        *((name, ctypes.c_uint32) for name in ("flag_count", "flag_capacity")),
         ("finished", Flag),
     )
 

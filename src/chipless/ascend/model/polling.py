@@ -18,6 +18,7 @@ from chipless.ascend.model.extents import Extent
 from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
 from chipless.machine.events import Event
+from chipless.machine.layouts import Layout
 from chipless.machine.memory import Access
 from chipless.machine.polling import Arrival, SignalWord
 from chipless.machine.tallies import Audit
@@ -36,6 +37,12 @@ _LOOKS_WHILE_BUSY = 1024
 _LOOKS_BEFORE_WRITE_BACK = 256
 _WORD = 4
 _WORDS = struct.Struct(f"<{CACHE_LINE // _WORD}I")
+
+
+def is_signal(layout: Layout, *, atomic: bool) -> bool:
+    """Whether a write to GM could be one."""
+    broadcasts = atomic and layout.dtype == np.int32 and layout.size * layout.dtype.itemsize <= _LARGEST_BROADCAST
+    return broadcasts or layout.high - layout.low <= LARGEST_SIGNAL
 
 
 class Path(IntEnum):
@@ -130,12 +137,10 @@ class PolledWords:
 
     def before_write(self, site: Site, extent: Extent, *, atomic: bool) -> dict[int, bytes] | None:
         """What `wrote` needs, or None if the write is too large to be a signal."""
-        if len(extent.span) <= LARGEST_SIGNAL:
-            lines: Iterable[int] = extent.lines
-        elif atomic and extent.size <= _LARGEST_BROADCAST and extent.layout.dtype == np.int32:
-            lines = np.unique(extent.positions() // CACHE_LINE).tolist()
-        else:
+        if not is_signal(extent.layout, atomic=atomic):
             return None
+        is_short = len(extent.span) <= LARGEST_SIGNAL
+        lines: Iterable[int] = extent.lines if is_short else np.unique(extent.positions() // CACHE_LINE).tolist()
         self.signals.add(site)
         return {line: extent.line_bytes(line) for line in lines}
 

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from chipless.ascend.chips import GM, Pipe
+from chipless.ascend.chips import COMPARE_MASK, GM, SPACES, Pipe
 from chipless.ascend.model import native_state
 from chipless.ascend.model.core import Core
-from chipless.ascend.model.flags import CoreFlag, Event
+from chipless.ascend.model.flags import Event, PipeFlag
 from chipless.ascend.model.native_state import MOST_ACCESSES, Action
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.recorded_plans import RecordedPlan
@@ -28,6 +28,8 @@ from chipless.toolchain.lines import Site
 from chipless.toolchain.values import Value
 
 Behaviour = Callable[..., Wait | None]
+
+_SPACES = {**SPACES, COMPARE_MASK.number: COMPARE_MASK}
 
 
 class PipeUnit:
@@ -57,8 +59,10 @@ class ScalarUnit:
         self._processor, self._halt_block = processor, halt_block
         self._executor, self._functions = processor.executor, processor.executor.functions
         self._awaited: Signal | None = None
-        answers = self._perform, self._await_turn, self._end_turn, self._judge, self._wake, self._contest
-        self._executor.answers[core.address] = answers
+        self._executor.answers[core.address] = (
+            self._perform, self._await_turn, self._end_turn, self._judge, self._wake, self._contest, self._allocate,
+            self._signal, self._take_signal,
+        )  # fmt: skip
 
     def close(self) -> None:
         self.count_repeats()
@@ -74,20 +78,22 @@ class ScalarUnit:
         self._functions.executor_submit(unit.address)
 
     def set_flag(self, event: Event) -> None:
-        flag, source = self.core.flags.pipe_flag(event), event[0]
+        flag, source = self._functions.executor_flag(self.core.address, *event), event[0]
         if source is Pipe.S:
             self._fence()
         else:
             self._pipe(source)
-        self._functions.executor_set_flag(self.core.address, source, flag.address)
+        self._functions.executor_set_flag(self.core.address, source, flag)
 
     def wait_flag(self, event: Event, site: Site) -> Steps | None:
         """Only the target pipe stalls, so the set may come later in the program."""
-        flag, target = self.core.flags.pipe_flag(event), event[1]
+        flag, target = self._functions.executor_flag(self.core.address, *event), event[1]
         if target is not Pipe.S:
             self._pipe(target)
-        self._functions.executor_wait_flag(self.core.address, target, flag.address)
-        return self._take(flag, flag.native, site) if target is Pipe.S else None
+        self._functions.executor_wait_flag(self.core.address, target, flag)
+        if target is not Pipe.S:
+            return None
+        return self._take(signal := PipeFlag(self._processor.simulation, flag), signal.native, site)
 
     def barrier(self, pipe: Pipe) -> None:
         self._functions.executor_barrier(self._pipe(pipe).address)
@@ -123,15 +129,14 @@ class ScalarUnit:
         """Send a cross-core signal from the engine that runs the step."""
         self._processor.cross_core.send(self.core, step.engine, step.call.site, mode, flag)
 
-    def wait_for_cores(self, flag: CoreFlag, site: Site) -> Steps:
+    def signal_cores_after(self, pipe: Pipe, call: Call, mode: int, flag: int) -> None:
+        """The same, once a pipe has finished its earlier work."""
+        self.submit(pipe, call, self.signal_cores, mode, flag)
+
+    def wait_for_cores(self, flag: int, site: Site) -> Steps:
         """Hold the scalar unit, and so every later instruction, until the signal comes."""
-        scalar = self.core.scalar
-        while not flag.tokens:
-            yield Wait(flag, scalar, site)
-        scalar.acquire(flag.take().proof)
-        self._functions.executor_resume(self.core.address)
-        time = scalar.time = next(self.times)
-        flag.waited_at.append(time)
+        while not self._take_signal(flag):
+            yield Wait(self.core.flags.core_flag(flag), self.core.scalar, site)
 
     def wait_for_pipes(self, call: Call, *pipes: Pipe) -> Steps:
         return self._wait_for_pipes(call.site.index, pipes)
@@ -165,7 +170,7 @@ class ScalarUnit:
 
     def waits(self) -> list[Wait]:
         """What each pipe that is stuck waits for."""
-        flags, waits = {flag.address: flag for flag in self.core.flags.between_pipes.values()}, []
+        flags, waits = {flag.address: flag for flag in self.core.flags.between_pipes}, []
         for pipe in (pipe for pipe in self.pipes.values() if pipe.native.is_blocked):
             work = pipe.native.pending.item(native_state.Work, 0)
             site = self._processor.simulation.runtime.sites[work.site]
@@ -277,6 +282,23 @@ class ScalarUnit:
 
     def _contest(self, *_: int) -> None:
         self._processor.contention.contest()
+
+    def _allocate(self, space: int, *_: int) -> None:
+        self.core.memory(_SPACES[space])
+
+    def _signal(self, number: int, *_: int) -> None:
+        native, site = (plan := self._plan(number)).native, plan.call.site
+        self._processor.cross_core.send(self.core, self.pipes[native.pipe].engine, site, native.target, native.event)
+
+    def _take_signal(self, number: int, *_: int) -> bool:
+        flag, scalar = self.core.flags.core_flag(number), self.core.scalar
+        if not flag.tokens:
+            return False
+        scalar.acquire(flag.take_proof())
+        self._functions.executor_resume(self.core.address)
+        time = scalar.time = next(self.times)
+        flag.waited_at.append(time)
+        return True
 
     def _plan(self, number: int) -> RecordedPlan:
         return self._processor.plans[number]

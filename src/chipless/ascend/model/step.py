@@ -11,7 +11,7 @@ from chipless.ascend.model import faults, native_state
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.extents import Extent
 from chipless.ascend.model.overruns import OUTSIDE, Overrun
-from chipless.ascend.model.polling import LARGEST_POLL, LARGEST_SIGNAL, NOTHING_NEW, Look, Path
+from chipless.ascend.model.polling import LARGEST_POLL, NOTHING_NEW, Look, Path, is_signal
 from chipless.ascend.model.processor import Processor
 from chipless.machine.calls import Call
 from chipless.machine.clocks import Engine
@@ -197,7 +197,7 @@ class Step:
         how = Writing.ATOMIC if self.atomic else Writing.SHARED if self.core.has_twin else Writing.ALONE
         processor.clues.storing = None if self.atomic else (extent.address, extent.layout, data)
         if not self._is_followed(extent, writing=True):
-            if len(extent.span) <= LARGEST_SIGNAL:
+            if is_signal(extent.layout, atomic=self.atomic):
                 processor.polled_words.signals.add(site)
             return processor.memory.write(engine, site, extent.window, extent.address, extent.layout, data, how)
         if self.cached is None:

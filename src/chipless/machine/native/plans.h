@@ -41,7 +41,7 @@ template <class Entry> class Table {
         if (2 * count >= capacity) enlarge();
         Node** slot = slots + (hash & (capacity - 1));
         for (; *slot; slot = slots + ((slot - slots + 1) & (capacity - 1)))
-            if (Node* node = *slot; node->hash == hash && node->words == words && !memcmp(node->key, key, words * 8))
+            if (Node* node = *slot; node->hash == hash && node->words == words && same(node->key, key, words))
                 return &node->entry;
         if (!create) return nullptr;
         Node* node = *slot = granted<Node>(calloc(1, sizeof(Node) + words * 8));
@@ -58,6 +58,12 @@ template <class Entry> class Table {
         Entry entry;
         uint64_t key[];
     };
+
+    static bool same(const uint64_t* first, const uint64_t* second, uint32_t words) {
+        uint64_t difference = 0;
+        for (uint32_t index = 0; index < words; ++index) difference |= first[index] ^ second[index];
+        return !difference;
+    }
 
     __attribute__((noinline)) void enlarge() {
         const uint32_t wanted = capacity ? 2 * capacity : 256;

@@ -44,10 +44,25 @@ void overrun(uint32_t origin, int64_t index, int64_t length);
 
 inline char* red_zones(const void* address) { return reinterpret_cast<char*>(uint64_t(address) + 3 * STACK_BYTES); }
 
+inline uint64_t low_bytes(const void* at, uint32_t size) {
+    uint64_t word = 0;
+    if (size == 8) memcpy(&word, at, 8);
+    else if (size == 4) memcpy(&word, at, 4);
+    else
+        for (uint32_t byte = 0; byte < size; ++byte) word |= uint64_t(static_cast<const uint8_t*>(at)[byte]) << 8 * byte;
+    return word;
+}
+
+inline bool is_zero(const char* bytes, size_t size) {
+    uint64_t any = 0;
+    for (; size >= 8; bytes += 8, size -= 8) any |= low_bytes(bytes, 8);
+    return !(any | low_bytes(bytes, size));
+}
+
 inline void check(const void* address, size_t size) {
     if (!tracked(address, size)) return;
     const char* zones = red_zones(address);
-    const void* hit = size > 8 ? memchr(zones, 1, size) : size && zones[size - 1] ? zones + size - 1 : nullptr;
+    const void* hit = size > 8 ? (is_zero(zones, size) ? nullptr : memchr(zones, 1, size)) : size && zones[size - 1] ? zones + size - 1 : nullptr;
     if (hit) overrun(*locate(static_cast<const char*>(hit) - 3 * STACK_BYTES, 1, clean).origin, 0, 0);
 }
 
@@ -57,12 +72,12 @@ inline Metadata access(const void* address, size_t size, char* otherwise) {
 }
 
 // The bits that a request's type word gains: which bytes of the value are uninitialised, and where they came from.
-inline uint64_t describe(const uint64_t* word) {
-    const Metadata metadata = locate(word, 8, clean);
-    uint64_t mask = 0;
+inline uint64_t describe(const void* value, uint32_t size) {
     // A byte goes by its lowest bit: bit-fields fill from there, and leave the spare high bits as they were.
-    for (int byte = 0; byte < 8; ++byte) mask |= uint64_t(metadata.shadow[byte] & 1) << byte;
-    return mask ? mask << 16 | uint64_t(metadata.origin[(mask & 15) == 0]) << 32 : 0;
+    const uint64_t unset = low_bytes(locate(value, size, clean).shadow, size) & 0x0101010101010101;
+    if (!unset) return 0;
+    const uint64_t origin = *locate(static_cast<const char*>(value) + __builtin_ctzll(unset) / 8, 1, clean).origin;
+    return unset * 0x0102040810204080 >> 56 << 16 | origin << 32;
 }
 
 inline void mark(uint64_t* word, uint64_t mask, uint32_t origin) {
@@ -71,16 +86,24 @@ inline void mark(uint64_t* word, uint64_t mask, uint32_t origin) {
     metadata.origin[0] = metadata.origin[1] = origin;
 }
 
-inline void clear(void* address, size_t size) {
-    if (tracked(address, size)) memset(static_cast<char*>(address) + STACK_BYTES, 0, size);
+// Most variables are a few words, for which a call of the C library costs more than the work.
+inline void fill(void* address, size_t size, char mark) {
+    if (!tracked(address, size)) return;
+    char* shadow = static_cast<char*>(address) + STACK_BYTES;
+    if (size == 4) memset(shadow, mark, 4);
+    else if (size >= 8 && size <= 16) memset(shadow, mark, 8), memset(shadow + size - 8, mark, 8);
+    else if (size == 1) *shadow = mark;
+    else memset(shadow, mark, size);
 }
+
+inline void clear(void* address, size_t size) { fill(address, size, 0); }
 
 inline void* move(void* to, const void* from, size_t size) {
     check(from, size), check(to, size);
     memmove(to, from, size);
-    if (!tracked(from, size)) clear(to, size);
-    if (!tracked(from, size) || !tracked(to, size)) return to;
     const char* shadow = static_cast<const char*>(from) + STACK_BYTES;
+    if (!tracked(from, size) || is_zero(shadow, size)) return clear(to, size), to;
+    if (!tracked(to, size)) return to;
     for (size_t at = 0; at < size; ++at)
         if (shadow[at])
             *locate(static_cast<char*>(to) + at, 1, discarded).origin =

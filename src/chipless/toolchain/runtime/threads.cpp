@@ -12,7 +12,7 @@
 
 namespace {
 
-constexpr size_t GUARD_BYTES = 1 << 16;
+constexpr size_t GUARD_BYTES = 1 << 16, MOST_ARGUMENTS = 64;
 // The deadline prefers to stop a thread in the kernel's own code, where it has a source line.
 constexpr int TICKS_TO_FIND_KERNEL_CODE = 500;
 
@@ -57,6 +57,15 @@ void record(Thread& thread, const uint64_t* words, size_t count, uint64_t pc, ui
 void suspend(Thread& thread, Status status) {
     thread.status = status;
     if (!_setjmp(thread.context)) _longjmp(model, 1);
+}
+
+void issue(Thread& thread, const uint64_t* words, size_t count, uint64_t* reply, void* frame) {
+    if (thread.used + count + 2 * (DEEPEST + 4) > BATCH_WORDS) suspend(thread, BATCH_FULL);
+    record(thread, words, count, 0, uint64_t(frame));
+    if (!reply) return;
+    suspend(thread, AWAITING_REPLY);
+    *reply = thread.reply;
+    taint::mark(reply, thread.reply_mask, thread.reply_origin);
 }
 
 void begin() {
@@ -163,15 +172,15 @@ void chipless_discard(Thread* thread) {
 }
 
 // A request with no reply only joins the batch: the kernel cannot tell when the model runs it.
-void chipless_issue(uint64_t* words, uint64_t count, uint64_t* reply) {
+void chipless_send(uint64_t opcode, const uint32_t* types, const void* const* places, uint64_t* reply) {
     Thread& thread = *running;
-    if (thread.used + count + 2 * (DEEPEST + 4) > BATCH_WORDS) suspend(thread, BATCH_FULL);
-    for (uint64_t i = 1; i + 1 < count; i += 2) words[i] |= taint::describe(words + i + 1);
-    record(thread, words, count, 0, uint64_t(__builtin_frame_address(0)));
-    if (!reply) return;
-    suspend(thread, AWAITING_REPLY);
-    *reply = thread.reply;
-    taint::mark(reply, thread.reply_mask, thread.reply_origin);
+    uint64_t words[1 + 2 * MOST_ARGUMENTS], count = 1;
+    for (words[0] = opcode; *types && count < sizeof words / 8; ++types, ++places, count += 2) {
+        const uint32_t size = *types >> 16 & 0xF;
+        words[count] = (*types & 0xFFFF) | taint::describe(*places, size);
+        words[count + 1] = taint::low_bytes(*places, size);
+    }
+    issue(thread, words, count, reply, __builtin_frame_address(0));
 }
 
 // An image that is built to tell its calls apart calls this at the start of each function.
@@ -191,15 +200,14 @@ void __wrap___assert_fail(const char* condition, const char* file, unsigned line
 // The instrumented kernel calls this when an uninitialised value decides a branch, an address or a divisor.
 void __msan_warning(uint32_t origin) {
     uint64_t words[] = {TAINTED_DECISION, uint64_t(origin) << 32, 0};
-    taint::clear(words, sizeof words);
-    chipless_issue(words, 3, nullptr);
+    issue(*running, words, 3, nullptr, __builtin_frame_address(0));
 }
 
 // The red zone has the variable's origin too, so that an overrun can name it.
 void chipless_begin_local(char* at, size_t size, size_t red_zone) {
     if (!taint::tracked(at, size + red_zone)) return;
     const uint32_t origin = UNSET_LOCAL | (uint64_t(__builtin_return_address(0)) - 1 - uint64_t(running->code));
-    memset(at + taint::STACK_BYTES, -1, size);
+    taint::fill(at, size, -1);
     __msan_set_origin(at, size + red_zone, origin);
     if (red_zone) memset(taint::red_zones(at + size), 1, red_zone);
 }
@@ -229,7 +237,6 @@ void __ubsan_handle_out_of_bounds_abort(const CheckedIndex* types, int64_t index
 
 void taint::overrun(uint32_t origin, int64_t index, int64_t length) {
     uint64_t words[] = {ARRAY_OVERRUN, uint64_t(origin) << 32, 0, I64, uint64_t(index), I64, uint64_t(length)}, reply;
-    clear(words, sizeof words);
-    chipless_issue(words, 7, &reply);
+    issue(*running, words, 7, &reply, __builtin_frame_address(0));
     __builtin_trap();
 }

@@ -39,6 +39,15 @@ void resume(Core& core) {
 
 // Flags
 
+Flag& flag_of(Core& core, Word source, Word target, Word event) {
+    Flag*& flag = core.flags[source][target][event];
+    if (!flag) {
+        core.own_flags.push(flag = zeroed<Flag>());
+        *flag = {.source = source, .target = target, .event = event, .last_set = NO_SITE, .first_of_two = NO_SITE};
+    }
+    return *flag;
+}
+
 void post(Core& core, Flag& flag, Token token) {
     flag.tokens.push(token);
     if (flag.waiter) core.executor->ready.push(flag.waiter), flag.waiter = nullptr;
@@ -89,6 +98,7 @@ bool is_write(const PlannedAccess& access) { return access.mode != READ && acces
 bool is_plain(Core& core, const PlannedAccess& access, Word address, bool scalar) {
     Executor& executor = *core.executor;
     Area& area = area_of(core, access);
+    if (!area.data && !access.area) ask(ALLOCATE, core, access.space);
     if (!area.data || uint64_t(address) > uint64_t(area.size) || address & (access.alignment - 1)) return false;
     if (address + access.low < 0 || address + access.high > area.size) return false;
     if (!access.area || !executor.checked) return true;
@@ -175,6 +185,7 @@ bool perform(Pipe& pipe, Work& work) {
     switch (work.action) {
         case SET_FLAG: post(core, *work.flag, {engine.release(), work.site, engine.id}); break;
         case BARRIER: engine.settle(); break;
+        case SIGNAL_CORES: ask(SIGNAL, core, work.plan->number); break;
         case WAIT_FLAG:
             if (take(*work.flag, engine)) break;
             work.flag->waiter = &pipe;
@@ -272,23 +283,26 @@ void change_state(Core& core, const Plan& plan) {
     if (plan.replies) thread.reply = plan.reply, thread.reply_mask = thread.reply_origin = 0;
 }
 
-// Returns false if Python must issue the request, as it does the first that uses each pipe and each flag.
+// Returns false if Python must issue the request, as it does the first that uses each pipe.
 bool issue(Core& core, const Plan& plan, const Record& request) {
     begin(core, plan.site);
     Work work = {.action = plan.action, .site = plan.site, .plan = &plan};
     for (Word index = 0; index < plan.operand_count; ++index) work.operands[index] = request.value(plan.operands[index]);
     Pipe* pipe = core.pipes[plan.pipe];
-    Flag* flag = core.flags[plan.pipe][plan.target][plan.event];
     switch (plan.action) {
         case COMPUTE: return pipe && (submit_with_modes(*pipe, work), true);
         case BARRIER: return pipe && (submit(*pipe, work), true);
+        case SIGNAL_CORES: return pipe && (submit(*pipe, work), true);
+        case WAIT_FOR_CORES: return ask(TAKE_SIGNAL, core, plan.event);
         case SET_FLAG:
-            if (!flag || (plan.pipe == SCALAR_PIPE ? core.unfenced : !pipe)) return false;
-            return set_flag(core, plan.pipe, *flag), true;
-        case WAIT_FLAG:
-            if (!flag || (plan.target == SCALAR_PIPE ? !flag->tokens.size : !core.pipes[plan.target])) return false;
-            wait_flag(core, plan.target, *flag);
-            return plan.target != SCALAR_PIPE || take_on_scalar(core, *flag);
+            if (plan.pipe == SCALAR_PIPE ? core.unfenced : !pipe) return false;
+            return set_flag(core, plan.pipe, flag_of(core, plan.pipe, plan.target, plan.event)), true;
+        case WAIT_FLAG: {
+            Flag& flag = flag_of(core, plan.pipe, plan.target, plan.event);
+            if (plan.target == SCALAR_PIPE ? !flag.tokens.size : !core.pipes[plan.target]) return false;
+            wait_flag(core, plan.target, flag);
+            return plan.target != SCALAR_PIPE || take_on_scalar(core, flag);
+        }
         case DRAIN:
             if (core.unfenced || !is_idle(core)) return false;
             core.stores->settle(), forget_proof(core);
@@ -343,12 +357,7 @@ Pipe* executor_add_pipe(Core* core, Word number, Engine* engine) {
     return pipe;
 }
 
-Flag* executor_add_flag(Core* core, Word source, Word target, Word event) {
-    Flag* flag = core->flags[source][target][event] = zeroed<Flag>();
-    flag->last_set = flag->first_of_two = NO_SITE;
-    core->own_flags.push(flag);
-    return flag;
-}
+Flag* executor_flag(Core* core, Word source, Word target, Word event) { return &flag_of(*core, source, target, event); }
 
 void executor_remove_core(Core* core) {
     for (Word index = 0; index < core->pipe_count; ++index) free(core->in_order[index]->pending.items), free(core->in_order[index]);

@@ -14,7 +14,7 @@ constexpr Word ROLES = 16, RESUME = 0, END = 14, ISSUE = 15;
 constexpr Word MOST_OPERANDS = 3, MOST_ACCESSES = 1024, MOVES_KEPT = 8;
 
 enum StateSlot { MODES, TENSORS, IDENTITY };
-enum Action : Word { ONLY_STATE, PYTHON, COMPUTE, SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, LOAD, STORE };
+enum Action : Word { ONLY_STATE, PYTHON, COMPUTE, SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, LOAD, STORE, SIGNAL_CORES, WAIT_FOR_CORES };
 
 // An allocation in GM, and who has used each of its cache lines from a scalar unit.
 struct Allocation {
@@ -69,6 +69,7 @@ struct Token {
 struct Pipe;
 
 struct Flag {
+    Word source, target, event;
     Word taken, sets_issued, waits_issued, last_set, first_of_two, second_of_two;
     Word task_waits;
     Ring<Token> tokens;
@@ -121,6 +122,7 @@ struct Core {
     Word serial, stamps[SETTINGS], depth, frames[DEEPEST];
     Area memories[SPACES];
     List<Moves> moves;  // By the slot of each buffer.
+    List<Flag*> own_flags;
     Flag finished;      // What each pipe sets at the end of its work, when the scalar unit waits for that.
     Executor* executor;
     Plans* plans;
@@ -131,11 +133,10 @@ struct Core {
     Scope scopes[SETTINGS];
     Word pipe_count;
     Pipe *pipes[PIPES], *in_order[PIPES];
-    List<Flag*> own_flags;
     Flag* flags[PIPES][PIPES][EVENT_IDS];
 };
 
-enum Question : Word { PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST };
+enum Question : Word { PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST, ALLOCATE, SIGNAL, TAKE_SIGNAL };
 
 struct Executor {
     Word (*python)(Question, Core*, Word, Word, Word);

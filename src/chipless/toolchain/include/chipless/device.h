@@ -7,7 +7,7 @@
 
 extern "C" {
 // In runtime/threads.cpp. With `reply`, the kernel waits for the model to run the request and answer.
-void chipless_issue(uint64_t* words, uint64_t count, uint64_t* reply);
+void chipless_send(uint64_t opcode, const uint32_t* types, const void* const* places, uint64_t* reply);
 // Written by instrumentation.py.
 void chipless_construct();
 }
@@ -39,26 +39,39 @@ template <class T> struct Type<T*> {
     static constexpr uint64_t code = HOST_SPACE << 8 | element<std::remove_cv_t<T>>();
 };
 
-template <class T> void put(uint64_t*& words, T value) {
-    if constexpr (std::is_class_v<T> && std::is_convertible_v<T, int64_t>) {
-        put(words, static_cast<int64_t>(value));
-    } else {
-        words[0] = Type<T>::code;
-        words[1] = 0;
-        if constexpr (!std::is_null_pointer_v<T>) __builtin_memcpy(words + 1, &value, sizeof(T) < 8 ? sizeof(T) : 8);
-        words += 2;
-    }
+// This code is unoptimised and instrumented, so it only says where the arguments are. The runtime reads them.
+template <class T> using Plain = std::conditional_t<std::is_class_v<T> && std::is_convertible_v<T, int64_t>, int64_t, T>;
+
+// Each entry is a type code with the size of its value above it. A 0 ends them.
+template <class... Arguments>
+constexpr uint32_t TYPES[] = {
+    1u << 31 | (std::is_null_pointer_v<Arguments> ? 0 : sizeof(Arguments) < 8 ? sizeof(Arguments) : 8) << 16 |
+    Type<Arguments>::code..., 0};
+
+template <size_t COUNT> struct Places {
+    const void* at[COUNT + !COUNT];
+};
+
+#define CHIPLESS_ARGUMENTS                             \
+    chipless::TYPES<chipless::Plain<Arguments>...>,    \
+        chipless::Places<sizeof...(Arguments)>{{__builtin_addressof(static_cast<const chipless::Plain<Arguments>&>(arguments))...}}.at
+
+template <class Result> Result request(uint64_t opcode, const uint32_t* types, const void* const* places) {
+    uint64_t reply = 0;
+    chipless_send(opcode, types, places, std::is_void_v<Result> ? nullptr : &reply);
+    if constexpr (!std::is_void_v<Result>) return Result(reply);
 }
 
 template <class Result, class... Arguments> Result call(uint64_t opcode, Arguments... arguments) {
-    uint64_t words[1 + 2 * sizeof...(Arguments)] = {opcode}, *next = words + 1, reply = 0;
-    (put(next, arguments), ...);
-    chipless_issue(words, 1 + 2 * sizeof...(Arguments), std::is_void_v<Result> ? nullptr : &reply);
-    return Result(reply);
+    uint64_t reply = 0;
+    chipless_send(opcode, CHIPLESS_ARGUMENTS, std::is_void_v<Result> ? nullptr : &reply);
+    if constexpr (!std::is_void_v<Result>) return Result(reply);
 }
 
-#define CHIPLESS_INSTRUCTION(Result, name, opcode) \
-    template <class... Arguments> Result name(Arguments... arguments) { return chipless::call<Result>(opcode, arguments...); }
+#define CHIPLESS_INSTRUCTION(Result, name, opcode)                         \
+    template <class... Arguments> Result name(Arguments... arguments) {    \
+        return chipless::request<Result>(opcode, CHIPLESS_ARGUMENTS);      \
+    }
 
 template <class Function> struct Kernel;
 template <class Result, class... Parameters> struct Kernel<Result (*const)(Parameters...)> {
