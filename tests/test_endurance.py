@@ -28,7 +28,7 @@ SPINNING = "__global__ void spin(volatile int* out) { for (int i = 0;; ++i) out[
 
 def footprint():
     gc.collect()
-    # A worker that has sent its result may take a moment to end.
+    # A worker that takes no more jobs may need a moment to end.
     for _ in range(100):
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         if len(family) == 1 + len(psutil.Process().children()):
@@ -40,7 +40,7 @@ def footprint():
 def test_a_thousand_launches_of_which_a_tenth_fail_leave_nothing_behind(build):
     kernel, marks = build(MOODY), []
     for number in range(1000):
-        mood, out = {7: 1, 17: 2}.get(number % 20, 0), np.zeros(8, np.int32)
+        mood, out = {9: 1, 19: 2}.get(number % 20, 0), np.zeros(8, np.int32)
         report = kernel.launch(out, mood, check=False, timeout=0.02 if mood == 2 else 60)
         assert ([each.kind for each in report.findings], out[0]) == [([], 7), (["crash"], 0), (["timeout"], 0)][mood]
         marks += [footprint()] if number in (99, 999) else []

@@ -84,7 +84,14 @@ def prepare(
 def options(libraries: Libraries, timeout: Timeout, watch: Iterable[str] | None, *, checked: bool = True) -> Options:
     watched = watching.parse(watch)
     return Options(
-        libraries, limit_of(timeout), watched, shuffler(), Hindsight(), None if watched else planning(), checked, sharing()
+        libraries,
+        limit_of(timeout),
+        watched,
+        shuffler(),
+        Hindsight(),
+        None if watched else planning(),
+        checked,
+        sharing(),
     )
 
 
@@ -95,11 +102,11 @@ def in_worker(
     memory: isolation.SharedFile,
     answer: Callable[[Any], object] = lambda _: None,
     while_waiting: Callable[[], None] = lambda: None,
-    restore: Callable[[], None] = lambda: None,
+    before_run: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """The job holds the options, which serve for one launch. `answer` serves the worker's `isolation.ask`.
 
-    `restore` undoes what a run has written in place, before the launch runs again.
+    A launch may take several runs. One that writes in place needs `before_run` to undo the last.
     """
     limit, patience = options.limit, isolation.Patience()
     if limit and limit.since_progress:
@@ -114,13 +121,13 @@ def in_worker(
                 while_waiting()
 
             while True:
+                before_run()
                 try:
                     return isolation.run(run, job, patience, isolation.Attendant(memory, on_progress, answer))
                 except RunAgain as again:
                     vars(options.hindsight).update(vars(again.args[0]))
                 except isolation.WorkerWorn:
                     pass
-                restore()
     except isolation.WorkerLate as late:
         assert limit
         return Outcome(Report(findings=[stops.late_worker(limit, str(late))]), {}, finished=False)

@@ -134,7 +134,9 @@ class Part:
             os._exit(1)
 
 
-def joined(first: Mapping[int, Footprint], second: Mapping[int, Footprint], grains: Mapping[int, int]) -> dict[int, Footprint]:
+def joined(
+    first: Mapping[int, Footprint], second: Mapping[int, Footprint], grains: Mapping[int, int]
+) -> dict[int, Footprint]:
     """The footprints of two parts. In some allocations, they must also keep to different units of these sizes."""
     both = {**first, **second}
     for number in first.keys() & second.keys():

@@ -51,6 +51,7 @@ class Simulation(ABC):
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
         self._calls_made, self._threads_ended, self._next_word = 0, 0, time.monotonic() + _SECONDS_BETWEEN_WORDS
+        self.unplanned = 0
         self.part = Part(options.sharing)
         # A second run would take a limit on the clock twice over.
         hurried = options.limit and not options.limit.since_progress

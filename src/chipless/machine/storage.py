@@ -47,7 +47,7 @@ class Storage(NamedTuple):
     size: int
     undefined: Ranges
     in_place: bool = False
-    """Whether the file is a copy that serves only this launch, which then writes to it directly and sends no patches."""
+    """Whether the file is a copy that serves only this launch, which writes to it and sends no patches."""
 
     def view(self) -> Bytes:
         """Only to be read."""
@@ -93,13 +93,22 @@ class Footprint(NamedTuple):
 
     @staticmethod
     def of(
-        data: Bytes, runs: Ranges, places: Sequence[Location], undefined: Ranges = ranges.NONE, gap: int | None = PATCH_GAP
+        data: Bytes,
+        runs: Ranges,
+        places: Sequence[Location],
+        undefined: Ranges = ranges.NONE,
+        gap: int | None = PATCH_GAP,
     ) -> "Footprint":
         """`data` is the whole allocation, as the launch leaves it. With no gap, there are no patches."""
         written = runs[runs[:, 3] != Use.READ]
         pieces = [] if gap is None else ranges.union(written, gap=gap).tolist()
         patches = tuple((start, data[start:stop]) for start, stop in pieces)
-        return Footprint(runs, places, ranges.intersection(undefined, ranges.union(written)) if len(undefined) else undefined, patches)
+        return Footprint(
+            runs,
+            places,
+            ranges.intersection(undefined, ranges.union(written)) if len(undefined) else undefined,
+            patches,
+        )
 
     @staticmethod
     def joined(parts: list[tuple[int, "Footprint"]]) -> "Footprint":
@@ -125,3 +134,5 @@ class Outcome(NamedTuple):
     """False if a fault stopped any part of the kernel."""
     recorded: tuple[Any, ...] = ()
     """What the target can estimate the launch's time from."""
+    unplanned: int = 0
+    """How many instructions ran as their Python functions, where the target counts that."""

@@ -33,7 +33,9 @@ class Windows:
     def footprints(self, *, reads: bool, shared: bool = False) -> dict[int, Footprint]:
         """If the launch is `shared` among processes, a patch must hold no byte that this one has not written."""
         found = {
-            number: self._memory.footprint(whole, reads=reads, gap=None if storage.in_place else 0 if shared else PATCH_GAP)
+            number: self._memory.footprint(
+                whole, reads=reads, gap=None if storage.in_place else 0 if shared else PATCH_GAP
+            )
             for number, (storage, whole) in self._wholes.items()
         }
         return {number: footprint for number, footprint in found.items() if len(footprint.runs)}

@@ -18,7 +18,8 @@ MOST_BYTES = 8 << 30
 class ArrayLaunch:
     def __init__(self, arrays: Sequence[tuple[str, Array]], arena: Arena | None = None) -> None:
         """A worker cannot reach the caller's private memory, so for one the arrays are copied into an arena."""
-        self._arrays = [array for _, array in arrays]
+        self._arrays, self._arena = [array for _, array in arrays], arena
+        self._copies: list[tuple[int, Bytes]] = []
         groups = _overlapping(self._arrays)
         if (total := sum(len(span) for span, _ in groups)) > MOST_BYTES:
             raise InputError(f"the arrays hold {total:,} bytes, and a launch takes at most {MOST_BYTES >> 30} GB")
@@ -31,8 +32,8 @@ class ArrayLaunch:
             contents = _bytes_at(span, [self._arrays[index] for index in members])
             storage = Storage(number, contents, 0, len(span), ranges.union(*unwritten))
             if arena:
-                storage = storage._replace(file=arena.file, offset=arena.reserve(len(span)))
-                arena.write(storage.offset, contents)
+                storage = storage._replace(file=arena.file, offset=arena.reserve(len(span)), in_place=True)
+                self._copies.append((storage.offset, contents))
             for index, start in starts.items():
                 name, array = arrays[index]
                 placed[index] = Placement(name, storage, start, array.nbytes, array.itemsize)
@@ -40,9 +41,16 @@ class ArrayLaunch:
         """In the order of the arrays."""
         self.host_addresses = [range(each.ctypes.data, each.ctypes.data + each.nbytes) for each in self._arrays]
 
+    def fill_arena(self) -> None:
+        """Before each run, since a run changes it."""
+        assert self._arena
+        for offset, contents in self._copies:
+            self._arena.write(offset, contents)
+
     def finish(self, outcome: Outcome) -> Report:
         """Update the arrays that the kernel wrote, all of them or none."""
-        written = {number: each.writers for number, each in outcome.footprints.items() if each.patches}
+        written = {number: each.writers for number, each in outcome.footprints.items()}
+        written = {number: writers for number, writers in written.items() if len(writers.runs)}
         updates = [
             pair for pair in zip(self._arrays, self.placements, strict=True) if pair[1].storage.number in written
         ]
@@ -55,6 +63,10 @@ class ArrayLaunch:
             for start, data in footprint.patches:
                 inside = data[max(place.start - start, 0) : max(place.start + place.size - start, 0)]
                 contents[max(start - place.start, 0) :][: inside.size] = inside
+            if self._arena:
+                runs = written[place.storage.number].runs
+                start, stop = max(int(runs[0, 0]), place.start), max(int(runs[-1, 1]), place.start)
+                self._arena.read(place.storage.offset + start, contents[start - place.start : stop - place.start])
             note_written(array)
             if poison.is_tracked(array):
                 untouched = ranges.difference(place.storage.undefined, written[place.storage.number].runs)

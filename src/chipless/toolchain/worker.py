@@ -1,4 +1,4 @@
-"""The server behind isolation.py. A message names a module to import; one that carries sockets also asks for a worker."""
+"""The server behind isolation.py. A message names a module to import; one with sockets also asks for a worker."""
 
 import contextlib
 import ctypes

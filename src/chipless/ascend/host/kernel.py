@@ -82,7 +82,7 @@ class Kernel:
             auto_sync=self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync),
             warm_l2=bool(warm_l2),
         )
-        outcome = launcher.in_worker(run, job, options, arena.file)
+        outcome = launcher.in_worker(run, job, options, arena.file, before_run=on_device.fill_arena)
         outcome.report.timing = job.timing(outcome)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
 

@@ -1,7 +1,7 @@
 """One launch, inside its worker process: places the arrays, runs the blocks and gathers the findings."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from chipless.ascend.diagnostics.flags import report_unbalanced
 from chipless.ascend.diagnostics.outputs import Outputs
 from chipless.ascend.diagnostics.races import Races
 from chipless.ascend.host.build import Build
+from chipless.ascend.host.sharing import SharedBlocks
 from chipless.ascend.instructions import INTRINSICS
 from chipless.ascend.model.block import Block
 from chipless.ascend.model.clues import Clues
@@ -32,10 +33,9 @@ from chipless.ascend.model.timing.estimate import estimate
 from chipless.ascend.model.timing.recorder import Recorder
 from chipless.machine.calls import Decoder
 from chipless.machine.launcher import Hindsight, Options, RunAgain
-from chipless.machine.parts import ALONE
-from chipless.ascend.host.sharing import SharedBlocks
 from chipless.machine.log import FindingLog
 from chipless.machine.memory import Access, Origin, Race, Window
+from chipless.machine.parts import ALONE
 from chipless.machine.scheduler import Steps, Wait
 from chipless.machine.simulation import Simulation
 from chipless.machine.storage import Outcome, Placement
@@ -161,7 +161,7 @@ class Launch(Simulation):
                 raise
             self.part.give_up()
             raise RunAgain(Hindsight(flags={*self.flags, ALONE})) from None
-        return Outcome(self.report(), footprints, finished, tuple(runs) if all(runs) else ())
+        return Outcome(self.report(), footprints, finished, tuple(runs) if all(runs) else (), self.unplanned)
 
     def _foretell(self, log: FindingLog) -> None:
         self.element_types.report(log)
@@ -198,3 +198,4 @@ class Launch(Simulation):
                 report_unbalanced(core, self.log, self.races, self.processor.library)
             self.running.pop(number).close()
             self._blocks_finished += self.part.share.modulus * self.part.share.holds(number)
+            self.between_turns()

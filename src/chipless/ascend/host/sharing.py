@@ -30,7 +30,11 @@ class Results(NamedTuple):
 
 class SharedBlocks:
     def __init__(
-        self, processor: Processor, running: dict[int, Block], words: list[bytes], foretell: Callable[[FindingLog], None]
+        self,
+        processor: Processor,
+        running: dict[int, Block],
+        words: list[bytes],
+        foretell: Callable[[FindingLog], None],
     ) -> None:
         """`foretell` logs what the launch would be found to leave behind, if it ended now."""
         self._processor, self._running, self._words, self._foretell = processor, running, words, foretell

@@ -97,6 +97,7 @@ class Block:
     def _issue(self, unit: ScalarUnit, call: Call) -> Steps | None:
         """Returns the rest of an instruction that may hold the scalar unit."""
         core, processor = unit.core, self._processor
+        self._simulation.unplanned += 1
         processor.executor.functions.executor_begin(core.address, call.site.index)
         if processor.recorder:
             processor.recorder.note(call, core.kind)

@@ -10,7 +10,6 @@ from chipless.ascend.model.geometry import Geometry
 from chipless.ascend.model.library import Library
 from chipless.machine.clocks import Engine
 from chipless.machine.faults import Fault
-from chipless.machine.native_clocks import NativeClock
 from chipless.machine.scheduler import Token
 from chipless.machine.simulation import Simulation
 from chipless.toolchain.lines import Site

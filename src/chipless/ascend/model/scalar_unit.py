@@ -61,7 +61,7 @@ class ScalarUnit:
         self._awaited: Signal | None = None
         self._executor.answers[core.address] = (
             self._perform, self._await_turn, self._end_turn, self._judge, self._wake, self._contest, self._allocate,
-            self._signal, self._take_signal,
+            self._add_pipe, self._signal, self._take_signal,
         )  # fmt: skip
 
     def close(self) -> None:
@@ -248,6 +248,7 @@ class ScalarUnit:
 
     def _unplan(self, pipe: PipeUnit, work: native_state.Work) -> tuple[Step, Behaviour, tuple[object, ...]]:
         plan = self._plan(native_state.Plan.from_address(work.plan).number)
+        self._processor.simulation.unplanned += 1
         call = plan.call_with(work.operands)
         step = Step(self._processor, self.core, pipe.engine, call)
         step.modes = self._executor.modes.shared(work.modes)
@@ -285,6 +286,9 @@ class ScalarUnit:
 
     def _allocate(self, space: int, *_: int) -> None:
         self.core.memory(_SPACES[space])
+
+    def _add_pipe(self, number: int, *_: int) -> None:
+        self._pipe(Pipe(number))
 
     def _signal(self, number: int, *_: int) -> None:
         native, site = (plan := self._plan(number)).native, plan.call.site

@@ -31,7 +31,8 @@ _NO_PARAMETERS = re.compile(r"\(\s*(?:void\s*)?\)\s*$")
 _ESCAPE = re.compile(r"\\([0-9A-F]{2}|\\)")
 # The device's globals are constructed on the host too, where nothing reads them.
 _NO_DEVICE_CALLS = """
-extern "C" __attribute__((weak, visibility("hidden"))) void chipless_send(uint64_t, const uint32_t*, const void* const*, uint64_t*) {}
+extern "C" __attribute__((weak, visibility("hidden")))
+void chipless_send(uint64_t, const uint32_t*, const void* const*, uint64_t*) {}
 """
 _DISPATCH = f"""
 # 1 "{images.ENTRY_FILE}"

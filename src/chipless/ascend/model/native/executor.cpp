@@ -283,15 +283,20 @@ void change_state(Core& core, const Plan& plan) {
     if (plan.replies) thread.reply = plan.reply, thread.reply_mask = thread.reply_origin = 0;
 }
 
-// Returns false if Python must issue the request, as it does the first that uses each pipe.
+Pipe* pipe_of(Core& core, Word number) {
+    if (!core.pipes[number] && number != SCALAR_PIPE) ask(ADD_PIPE, core, number);
+    return core.pipes[number];
+}
+
+// Returns false if Python must issue the request.
 bool issue(Core& core, const Plan& plan, const Record& request) {
     begin(core, plan.site);
     Work work = {.action = plan.action, .site = plan.site, .plan = &plan};
     for (Word index = 0; index < plan.operand_count; ++index) work.operands[index] = request.value(plan.operands[index]);
-    Pipe* pipe = core.pipes[plan.pipe];
+    Pipe* pipe = pipe_of(core, plan.action == WAIT_FLAG ? plan.target : plan.pipe);
     switch (plan.action) {
         case COMPUTE: return pipe && (submit_with_modes(*pipe, work), true);
-        case BARRIER: return pipe && (submit(*pipe, work), true);
+        case BARRIER:
         case SIGNAL_CORES: return pipe && (submit(*pipe, work), true);
         case WAIT_FOR_CORES: return ask(TAKE_SIGNAL, core, plan.event);
         case SET_FLAG:
@@ -299,7 +304,7 @@ bool issue(Core& core, const Plan& plan, const Record& request) {
             return set_flag(core, plan.pipe, flag_of(core, plan.pipe, plan.target, plan.event)), true;
         case WAIT_FLAG: {
             Flag& flag = flag_of(core, plan.pipe, plan.target, plan.event);
-            if (plan.target == SCALAR_PIPE ? !flag.tokens.size : !core.pipes[plan.target]) return false;
+            if (plan.target == SCALAR_PIPE ? !flag.tokens.size : !pipe) return false;
             wait_flag(core, plan.target, flag);
             return plan.target != SCALAR_PIPE || take_on_scalar(core, flag);
         }

@@ -136,7 +136,7 @@ struct Core {
     Flag* flags[PIPES][PIPES][EVENT_IDS];
 };
 
-enum Question : Word { PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST, ALLOCATE, SIGNAL, TAKE_SIGNAL };
+enum Question : Word { PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST, ALLOCATE, ADD_PIPE, SIGNAL, TAKE_SIGNAL };
 
 struct Executor {
     Word (*python)(Question, Core*, Word, Word, Word);
