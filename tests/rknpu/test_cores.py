@@ -221,3 +221,15 @@ RUNS = st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9)).map(lambda run:
 def test_runs_overlap_when_they_share_a_byte(runs, others):
     taken = {byte for run in others for byte in range(*run)}
     assert overlapping(np.array(runs), np.array(others)).tolist() == [bool(taken & {*range(*run)}) for run in runs]
+
+
+@pytest.mark.parametrize(
+    ("sharing", "found"), [((5, 5, 5), []), ((5, 0, 5), ["core-race"]), ((0, 0, 0), ["core-race"])]
+)
+def test_cores_start_a_shared_convolution_together(board, sharing, found):
+    chains, results = ring(board, 3, [[1, 3, 3]] * 3)
+    for chain, mode in zip(chains, sharing, strict=True):
+        chain[1] = chain[1].replace({0x1010: mode << 28 | 0x20})
+        chain[0], chain[2] = (task.replace({0x1010: 0x20}) for task in chain[::2])
+    assert (board.submit(*chains), rules(board.ledger.report())) == (0, found)
+    assert found or (np.array([board.matrix(each) for each in results]) == ring_result(3).astype(np.float16)).all()

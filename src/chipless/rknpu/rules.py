@@ -236,7 +236,8 @@ CORE_RACE = Rule(
     Kind.RACE,
     Documented(f"{_DRIVER}, which starts each core on a chain of its own"),
     why="Two cores of one submit use the same memory, one of them writes it, and they do not meet in between. We "
-    "take them to meet at each link that has the number of cores less one in bits 17:16 of its size. No manual says "
+    "take them to meet at each link that has the number of cores less one in bits 17:16 of its size, and also before "
+    "such a task if it is a convolution with bits 30:28 of CNA_CONV_CON2 set. No manual says "
     "so, but the vendor's streams for several cores have these marks, and are wrong without that order.",
     on_silicon="The result depends on which core is faster, with no error.",
 )

@@ -1,13 +1,14 @@
 """Runs the cores of one submit, and finds the accesses that nothing orders.
 
 The cores are independent, except that a marked link makes them meet: none follows its own until all have reached
-theirs. The tasks between two meetings are a step.
+theirs. They also start a convolution that is marked as shared together. The tasks between two meetings are a step.
 """
 
 import itertools
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,11 @@ class _Done:
         return self.accesses, self.checksum
 
 
+class _Mark(Enum):
+    SHARED_START = auto()
+    LINK = auto()
+
+
 class Abandoned(Exception):
     """Raised by a core's tasks, when those that it has just fetched have an error that is already recorded."""
 
@@ -57,35 +63,37 @@ def run(
     A core's next task is asked for only when its last one has run.
     """
     chance, raced, meeting = shuffler(), False, True
-    queues = {core: iter(states) for core, states in shares.items()}
+    queues = {core: _with_marks(states, len(shares)) for core, states in shares.items()}
     done: dict[Core, list[_Done]] = {}
     wrong: dict[Core, list[Fault]] = {}
     stopped: dict[Core, list[Fault]] = {}
 
-    def advance(core: Core, *, to_mark: bool) -> bool:
-        """Whether it has come to a mark."""
+    def advance(core: Core, until: Container[_Mark]) -> _Mark | None:
         try:
-            for state in queues[core]:
-                before(state)
-                output, accesses = core.execute(state, memory)
-                after(core, state, output)
-                wrong[core] += output.faults
-                if len(queues) > 1:
-                    done[core].append(_Done(state, tuple(accesses), zlib.crc32(output.values.tobytes())))
-                    if to_mark and meeting_cores(state.task) == len(queues):
-                        return True
+            for item in queues[core]:
+                if not isinstance(item, _Mark):
+                    before(item)
+                    output, accesses = core.execute(item, memory)
+                    after(core, item, output)
+                    wrong[core] += output.faults
+                    if len(queues) > 1:
+                        done[core].append(_Done(item, tuple(accesses), zlib.crc32(output.values.tobytes())))
+                elif item in until:
+                    return item
         except (Fault, Abandoned) as stop:
             stopped[core] = [stop] if isinstance(stop, Fault) else []
-        return False
+        return None
 
     while meeting:
         done, wrong = {core: [] for core in queues}, {core: [] for core in queues}
         order = chance.sample(list(queues), len(queues)) if chance else list(queues)
-        waiting = [core for core in order if advance(core, to_mark=True)]
+        marks = {core: advance(core, set(_Mark)) for core in order}
         # A mark orders nothing unless it counts this submit's cores, and each of them has one to match it.
-        if not (meeting := len(waiting) == len(queues)) and not stopped:
-            for core in waiting:
-                advance(core, to_mark=False)
+        if len(set(marks.values())) > 1 and not stopped:
+            marks |= {core: advance(core, {_Mark.LINK}) for core in order if marks[core] is _Mark.SHARED_START}
+        if not (meeting := all(marks.values())) and not stopped:
+            for core in filter(marks.get, order):
+                advance(core, ())
         for core, writer in itertools.permutations(queues, 2):
             for ours, access, theirs in _conflicts(done[core], done[writer]):
                 if not access.writes or core.index < writer.index:
@@ -95,6 +103,16 @@ def run(
             # After a race the values are anyone's guess, so what is wrong with them would depend on the order.
             core.record(([] if raced else wrong[core]) + stopped.get(core, []))
     return not stopped
+
+
+def _with_marks(states: Iterable[State], cores: int) -> Iterator[State | _Mark]:
+    for state in states:
+        marked = meeting_cores(state.task) == cores > 1
+        if marked and commands.SHARING.of(state.word(commands.SHARING.address)):
+            yield _Mark.SHARED_START
+        yield state
+        if marked:
+            yield _Mark.LINK
 
 
 def _conflicts(ours: Sequence[_Done], theirs: Sequence[_Done]) -> Iterator[tuple[_Done, Access, _Done]]:

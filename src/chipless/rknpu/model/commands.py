@@ -18,6 +18,8 @@ NEXT_SIZE = FIELDS["PC_DATA_AMOUNT"].address
 OPERATION_ENABLE = FIELDS["PC_OP_EN"].address
 MEETING = Field("cores that meet, less one", NEXT_SIZE, 16, 2)
 """The manual calls these bits of a link reserved. The vendor sets them after each task that it splits over cores."""
+SHARING = Field("how the cores share a convolution", FIELDS["FEATURE_GRAINS"].address, 28, 3)
+"""These are reserved too. On three cores the vendor writes 2 for a split by rows, and 5 for one by kernels."""
 _TARGETS = {0: PC, 1: 0x0201, 3: 0x0801, 4: 0x1001, 5: 0x2001, 6: 0x4001, 7: 0x8001}
 _ROUTE = 0xFFFF << 48 | 0xF000
 """A command's target, and its register's block."""
