@@ -45,6 +45,15 @@ def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = np.
     return np.ndarray(model.shape, model.dtype, storage)
 
 
+def written(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy that is like an array from `empty`, all of which has been written."""
+    storage = _Poisoned(round_up(values.nbytes, _PATTERN.size))
+    storage.unwritten = np.zeros(len(storage), bool)
+    _ALIVE[np.frombuffer(storage, np.uint8).ctypes.data] = storage
+    (copy := np.ndarray(values.shape, values.dtype, storage))[...] = values
+    return copy
+
+
 def filled(size: int) -> NDArray[np.uint8]:
     return np.full(ceil_div(size, _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
 

@@ -9,17 +9,18 @@ from chipless.machine.layouts import Array
 from chipless.report import InputError
 from chipless.report.waivers import waive
 from chipless.tensix import rules
-from chipless.tensix.chips import DST_TILES, Coordinates
+from chipless.tensix.chips import DST_TILES, MEMORY_MAP, Coordinates
 from chipless.tensix.host.buffers import Buffer
 from chipless.tensix.host.device import Device
 from chipless.tensix.host.program import Program
 from chipless.tensix.model import tiles
+from chipless.tensix.model.formats import FORMATS
 
 KERNELS = Path(__file__).with_name("kernels")
 
 _LEFT, _RIGHT, _OUT, _PARTIAL = 0, 1, 16, 24
-# In tiles. With these, the buffers of one core take at most 640 KB of L1.
-_LARGEST_BLOCK, _DEEPEST_STEP = 8, 4
+# In tiles. Each step costs a handshake, and a trip through L1 for the sums.
+_LARGEST_BLOCK, _DEEPEST_STEP = 8, 16
 _FP32_DST_TILES = DST_TILES // 4
 
 
@@ -75,14 +76,21 @@ def program(
         raise InputError(f"grid is the number of cores along x and along y, not {grid!r}")
     (_, m, k), (_, _, n) = tiles.tile_counts(left.shape), tiles.tile_counts(right.shape)
     across, down = _Axis.of(n, most[0]), _Axis.of(m, most[1])
-    steps = ceil_div(k, _DEEPEST_STEP)
+    tile, sums = FORMATS["bfloat16"].tile_bytes, FORMATS["float32"].tile_bytes
+    in_l1 = (buffer.address for buffer in device._live() if buffer.memory == "l1")
+    room = (
+        min(in_l1, default=device._grid.chip.l1_size)
+        - MEMORY_MAP.first_free
+        - down.block * across.block * (tile + sums)
+    )
+    steps = ceil_div(k, min(max(room // (2 * (down.block + across.block) * tile), 1), _DEEPEST_STEP))
     depth = ceil_div(k, steps)
     built = Program([(x, y) for y in range(down.cores) for x in range(across.cores)])
     built.circular_buffer(_LEFT, pages=2 * down.block * depth)
     built.circular_buffer(_RIGHT, pages=2 * depth * across.block)
     built.circular_buffer(_OUT, pages=down.block * across.block)
     built.circular_buffer(_PARTIAL, pages=down.block * across.block, format="float32")
-    width = max(size for size in range(1, _FP32_DST_TILES + 1) if across.block % size == 0)
+    width = min(across.block, _FP32_DST_TILES)
     shape = {"height": down.block, "width": across.block, "depth": depth, "piece_width": width}
     sizes = {"m": m, "n": n, "k": k, "steps": steps, "rounds_down": down.rounds, "rounds_across": across.rounds}
     sizes |= {"cores_down": down.cores, "cores_across": across.cores}

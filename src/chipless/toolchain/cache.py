@@ -62,6 +62,15 @@ def cached(recipe: object, build: Build) -> Path:
     return entry
 
 
+def inputs_of(entry: Path) -> dict[str, str | None] | None:
+    """With the digest that each must have for the entry to be valid. None if it serves only once."""
+    try:
+        inputs: dict[str, str | None] = json.loads((entry / _MANIFEST).read_text())["inputs"]
+    except (OSError, ValueError):
+        return None
+    return inputs
+
+
 def digest(path: str | Path) -> str | None:
     """Identifies a file's contents. None stands for no such file."""
     try:

@@ -41,11 +41,7 @@ class Buffer:
         self._paging = paging
         self._name = f"the {'x'.join(map(str, self.shape))} {self.format} buffer at {self.memory.upper()} {address:#x}"
         self._writers: Writers | None = None
-        banks = (
-            None
-            if values is None
-            else paging.to_banks(paging.format.encode(paging.to_pages(values), truncate=truncate))
-        )
+        banks = None if values is None else paging.encode(values, truncate=truncate)
         self._device, self._memory = device, device.allocate(len(paging.banks) * paging.bank_bytes, self._name)
         if banks is None:
             device.arena.fill(self._memory.offset, self._memory.size, poison.filled(WORD))
@@ -63,7 +59,7 @@ class Buffer:
         If there is any such element, a KernelWarning says so.
         """
         memory = self._live()
-        if len(unwritten := self._device.unwritten(allocations.Span(memory, 0, memory.size))):
+        if self._meets_pages(unwritten := self._device.unwritten(allocations.Span(memory, 0, memory.size))):
             elements = self._elements_under(unwritten)
             if count := np.count_nonzero(elements):
                 first = list(map(int, np.unravel_index(elements.argmax(), self.shape)))
@@ -79,18 +75,20 @@ class Buffer:
 
     def _values(self) -> Array:
         memory, paging = self._live(), self._paging
-        values = paging.from_pages(paging.format.decode(paging.from_banks(memory.contents())))
-        if not len(memory.undefined) and paging.format.is_integer:
+        values, is_whole = paging.decode(memory.contents()), not self._meets_pages(memory.undefined)
+        if is_whole and paging.format.is_integer:
             return values
         # An array of this kind tells `assert_close` its precision, and what was never written from a computed NaN.
-        marked, unwritten = poison.empty(self.shape, values.dtype), np.zeros(self.shape, bool)
-        marked[...] = values
-        if len(memory.undefined):
-            unwritten = self._elements_under(memory.undefined)
-        poison.mark_unwritten(marked, unwritten.repeat(values.itemsize))
+        marked = poison.written(values)
+        if not is_whole:
+            poison.mark_unwritten(marked, self._elements_under(memory.undefined).repeat(values.itemsize))
         if not paging.format.is_integer:
             poison.mark_precision(marked, _PRECISIONS[self.format])
         return marked
+
+    def _meets_pages(self, table: ranges.Ranges) -> bool:
+        """The last banks may have room for a page more than they hold."""
+        return bool(len(table) and len(ranges.intersection(table, ranges.union(self._paging.spans()))))
 
     def _elements_under(self, table: ranges.Ranges) -> Array:
         paging = self._paging

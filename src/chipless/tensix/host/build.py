@@ -1,9 +1,13 @@
 """Builds a kernel for one of a core's five threads."""
 
+import functools
+import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from chipless.report.errors import CompileError
 from chipless.tensix.chips import COMPUTE_ROLES, Chip, Role
@@ -35,9 +39,43 @@ _ORDERING_ASSEMBLY = re.compile(r'(\b(?:asm|__asm__)\s*(?:volatile|__volatile__)
 _EARLY_ATTRIBUTE = re.compile(r"\[\] __attribute__\(\(always_inline\)\)(?= \()")
 """gcc takes one before a lambda's parameters."""
 _IMAGE = "kernel"
+_MOST_RECENT = 256
 
 
-def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
+class Recipe(NamedTuple):
+    source: Source
+    role: Role
+    chip: Chip
+    descriptors: str
+
+
+_recent: dict[Hashable, tuple[Build, dict[str, str | None]]] = {}
+"""The builds that this process has read, each with the digests of its inputs apart from our own headers."""
+
+
+def build_all(recipes: Sequence[Recipe]) -> list[Build]:
+    digest, where = functools.cache(cache.digest), (cache.root(), repr(compiler.environment()))
+    keys = [(source, role, chip.name, descriptors, where) for source, role, chip, descriptors in recipes]
+    known = {
+        key: found[0]
+        for key in keys
+        if (found := _recent.get(key)) and all(digest(path) == expected for path, expected in found[1].items())
+    }
+    if missing := {key: recipe for key, recipe in zip(keys, recipes, strict=True) if key not in known}:
+        if len(_recent) > _MOST_RECENT:
+            _recent.clear()
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            pool.submit(matrix_unit.library)
+            for key, (built, inputs) in zip(
+                missing, pool.map(lambda each: _build(*each), missing.values()), strict=True
+            ):
+                known[key] = built
+                if inputs is not None:
+                    _recent[key] = built, inputs
+    return [known[key] for key in keys]
+
+
+def _build(source: Source, role: Role, chip: Chip, descriptors: str) -> tuple[Build, dict[str, str | None] | None]:
     ours, wheel = headers.folders(), extras.wheel_folders(source.include, chip)
     digests = [
         cache.digest(file)
@@ -76,7 +114,9 @@ def build(source: Source, role: Role, chip: Chip, descriptors: str) -> Build:
         raise CompileError(f"cannot build {source.path.name} for the {role} thread:\n{error}") from None
     image = Image.open(folder / _IMAGE)
     ownership = Ownership.of(source.path, (*source.include, *wheel), (*ours, compiler.home()))
-    return Build(image, ownership, vector_unit.library() if vector_unit.ENTRY_POINTS in image.library else b"")
+    inputs, fixed = cache.inputs_of(folder), tuple(f"{each}/" for each in ours)
+    built = Build(image, ownership, vector_unit.library() if vector_unit.ENTRY_POINTS in image.library else b"")
+    return built, inputs and {path: digest for path, digest in inputs.items() if not path.startswith(fixed)}
 
 
 def shared_parts() -> None:

@@ -1,6 +1,7 @@
 """One run of a program, inside its worker process."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from chipless.tensix.diagnostics.outputs import footprints, report_undefined
 from chipless.tensix.diagnostics.races import Races
 from chipless.tensix.diagnostics.watchpoints import as_numbers
 from chipless.tensix.instructions import DEVICE_CALLS
-from chipless.tensix.model import library
+from chipless.tensix.model import library, matrix_unit
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.executor import Executor
@@ -46,6 +47,7 @@ class Launch(Simulation):
     def __init__(self, job: Job) -> None:
         super().__init__(job.options, FindingLog(), self._judge)
         library.load(job.options.libraries.executor)
+        matrix_unit.start(job.plan.matrix_unit, len(os.sched_getaffinity(0)))
         self.card = Card(self, job.plan, job.allocations)
         self._executor = Executor(self.card)
         self.races = Races(self.card)

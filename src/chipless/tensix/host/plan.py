@@ -1,23 +1,20 @@
 """Fits a program to a device: places its circular buffers in L1, resolves its bindings, and builds its kernels."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from chipless.report import InputError
-from chipless.tensix.chips import MEMORY_MAP, Chip, Coordinates, Role
+from chipless.tensix.chips import MEMORY_MAP, Coordinates
 from chipless.tensix.host import descriptors
 from chipless.tensix.host.arguments import identifier
 from chipless.tensix.host.buffers import Buffer
-from chipless.tensix.host.build import build
+from chipless.tensix.host.build import Recipe, build_all
 from chipless.tensix.host.program import DeclaredRing, Kernel, Placed, Program, Semaphore
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import CircularBuffer, CorePlan, PlacedRing, Plan, Table, ThreadPlan
 from chipless.tensix.model.formats import RING_FORMATS, only_float16
 from chipless.tensix.model.grid import Grid
-from chipless.toolchain.recipes import Source
 
 _NAMESPACES: dict[type, str] = {CircularBuffer: "dfb", int: "dfb", Buffer: "tensor", Semaphore: "sem"}
 
@@ -33,7 +30,7 @@ def plan(program: Program, grid: Grid, buffers: Sequence[Placed]) -> Plan:
         grid.require(where, f"semaphore {semaphore.id}")
         for core in where:
             cores[core].semaphores[semaphore.address] = initial
-    recipes: list[tuple[Source, Role, Chip, str]] = []
+    recipes: list[Recipe] = []
     for kernel in program._kernels:
         grid.require(kernel.cores, kernel.source.path.name)
         bindings = dict(_binding(name, bound, buffers) for name, bound in kernel.bindings.items())
@@ -46,12 +43,10 @@ def plan(program: Program, grid: Grid, buffers: Sequence[Placed]) -> Plan:
             for core, own in kernel.args.items():
                 tables = {Table.OWN: own.words, Table.COMMON: kernel.common_args.words, Table.NAMED: named[core]}
                 cores[core].threads[role] = ThreadPlan(len(recipes), tables, corner, kernel.noc, kernel.compute)
-            recipes.append((kernel.source, role, grid.chip, header))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        arithmetic = pool.submit(matrix_unit.library)
-        builds = list(pool.map(lambda recipe: build(*recipe), recipes))
+            recipes.append(Recipe(kernel.source, role, grid.chip, header))
+    builds = build_all(recipes)
     semaphores = len({semaphore.id for semaphore, _, _ in program._semaphores})
-    return Plan(grid, dict(cores), builds, semaphores, arithmetic.result())
+    return Plan(grid, dict(cores), builds, semaphores, matrix_unit.library())
 
 
 def _place(ring: DeclaredRing, grid: Grid, cores: dict[Coordinates, CorePlan], buffers: Sequence[Placed]) -> None:

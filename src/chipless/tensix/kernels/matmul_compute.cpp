@@ -9,29 +9,30 @@ constexpr uint32_t PIECE = get_arg(args::piece_width);
 constexpr uint32_t LEFT = tt::CBIndex::c_0, RIGHT = tt::CBIndex::c_1;
 constexpr uint32_t OUT = tt::CBIndex::c_16, PARTIAL = tt::CBIndex::c_24;
 
-static void reload_sums() {
+static void reload_sums(uint32_t tiles) {
     reconfig_data_format_srca(PARTIAL);
     copy_init(PARTIAL);
-    cb_wait_front(PARTIAL, PIECE);
-    copy_block(PARTIAL, 0, 0, PIECE);
-    cb_pop_front(PARTIAL, PIECE);
+    cb_wait_front(PARTIAL, tiles);
+    copy_block(PARTIAL, 0, 0, tiles);
+    cb_pop_front(PARTIAL, tiles);
     reconfig_data_format_srca(RIGHT);
 }
 
 static void multiply_piece(uint32_t row, uint32_t column, bool first_step, uint32_t destination) {
+    const uint32_t tiles = WIDTH - column < PIECE ? WIDTH - column : PIECE;
     tile_regs_acquire();
-    if (!first_step) reload_sums();
-    matmul_block_init(LEFT, RIGHT, false, PIECE, 1, DEPTH);
+    if (!first_step) reload_sums(tiles);
+    matmul_block_init(LEFT, RIGHT, false, tiles, 1, DEPTH);
     for (uint32_t inner = 0; inner < DEPTH; ++inner)
-        matmul_block(LEFT, RIGHT, row * DEPTH + inner, inner * WIDTH + column, 0, false, PIECE, 1, DEPTH);
+        matmul_block(LEFT, RIGHT, row * DEPTH + inner, inner * WIDTH + column, 0, false, tiles, 1, DEPTH);
     tile_regs_commit();
 
-    cb_reserve_back(destination, PIECE);
+    cb_reserve_back(destination, tiles);
     pack_reconfig_data_format(destination);
     tile_regs_wait();
-    pack_block(0, destination, PIECE);
+    pack_block(0, destination, tiles);
     tile_regs_release();
-    cb_push_back(destination, PIECE);
+    cb_push_back(destination, tiles);
 }
 
 void kernel_main() {
@@ -41,8 +42,9 @@ void kernel_main() {
         const uint32_t step = turn % steps;
         cb_wait_front(LEFT, HEIGHT * DEPTH);
         cb_wait_front(RIGHT, DEPTH * WIDTH);
-        for (uint32_t tile = 0; tile < HEIGHT * WIDTH; tile += PIECE)
-            multiply_piece(tile / WIDTH, tile % WIDTH, step == 0, step + 1 == steps ? OUT : PARTIAL);
+        for (uint32_t row = 0; row < HEIGHT; ++row)
+            for (uint32_t column = 0; column < WIDTH; column += PIECE)
+                multiply_piece(row, column, step == 0, step + 1 == steps ? OUT : PARTIAL);
         cb_pop_front(LEFT, HEIGHT * DEPTH);
         cb_pop_front(RIGHT, DEPTH * WIDTH);
     }

@@ -194,13 +194,13 @@ class SharedDict(Shared, MutableMapping[Key, Value]):
 
 
 class Tiles(Shared):
-    """Registers that hold tiles of float32s, or of their bits."""
+    """Registers that hold tiles of float32s, or of their bits. They start with any values."""
 
     _address = Count()
 
     def __init__(self, block: Block, count: int) -> None:
         super().__init__(block)
-        self._values = np.zeros((count, TILE, TILE), F32)
+        self._values = np.empty((count, TILE, TILE), F32)
         self._address = self._values.ctypes.data
 
     def __len__(self) -> int:

@@ -97,7 +97,7 @@ class Section(Shared):
     def __init__(self, block: Block, tiles: int) -> None:
         super().__init__(block)
         self._values, self.written = Tiles(block, tiles), (None,) * tiles
-        self._origins = np.zeros((tiles, TILE, TILE), np.uint32)
+        self._values.clear()
         self._unwritten: dict[int, Array] = {}
         """Of the tiles that are partly written."""
         self.packed: SharedDict[int, Site] = SharedDict(block)
@@ -105,6 +105,10 @@ class Section(Shared):
         """The tiles whose values a copy has left in the low halves of 32-bit words."""
         self.copied_words: SharedDict[int, Site] = SharedDict(block)
         """In a 16-bit DST, the tiles of 32-bit integers."""
+
+    @functools.cached_property
+    def _origins(self) -> Array:
+        return np.zeros((len(self._values), TILE, TILE), np.uint32)
 
     def read(self, first: int, count: int = 1) -> Data:
         self._require_room(first + count)

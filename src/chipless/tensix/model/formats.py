@@ -3,6 +3,7 @@
 The host encodes and decodes them, and the chip packs and unpacks them. For block floats, the two differ.
 """
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -70,8 +71,8 @@ class Format:
 
     def by_element(self, marks: Array) -> Array:
         """From a mark on each byte, the greatest mark on each element."""
-        merged: Array = marks.reshape(*marks.shape[:-1], -1, self.dtype.itemsize).max(axis=-1)
-        return merged
+        size = self.dtype.itemsize
+        return functools.reduce(np.maximum, (marks[..., byte::size] for byte in range(size)))
 
     def by_byte(self, marks: Array) -> Array:
         return np.repeat(marks, self.dtype.itemsize, axis=-1)

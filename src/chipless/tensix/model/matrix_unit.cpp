@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "thread_pool.h"
+
 namespace {
 
 #if defined(__AVX512F__)
@@ -28,7 +30,7 @@ constexpr bool HAS_VECTOR_FLOOR = false;
 
 constexpr int BIAS = 127, MANTISSA = 23, TOP_EXPONENT = 255, SOURCE_MANTISSA = 10, BFLOAT16_MANTISSA = 7;
 constexpr int WIDENING = MANTISSA - SOURCE_MANTISSA;
-constexpr int TILE = 32, FACE = 16, GROUP = 8, PHASES = 4;
+constexpr int TILE = 32, FACE = 16, GROUP = 8, PHASES = 4, DST_TILES = 16;
 constexpr int PHASE_SHIFTS[PHASES] = {0, 5, 7, 12};  // How far each phase's product lies below the first one's.
 constexpr int NO_EXPONENT = -1024;                   // Of a zero, so that no product with it has a positive one.
 
@@ -222,7 +224,7 @@ INLINE Ints is_outside(Ints bits, int least, int most) {
 }
 
 struct Tile {
-    Floats parts[2][TILE][VECTORS];
+    alignas(64) Floats parts[2][TILE][VECTORS];
     RowBytes exponents[TILE];
 
     // Returns whether the numbers are moderate.
@@ -259,7 +261,8 @@ template <int FORMATS> INLINE Floats add(Floats dst, Floats first, Floats second
 }
 
 template <int FORMATS> int matmul(Floats* dst, const Tile& b, const Tile& a, int phases) {
-    Ints minus_one = {}, tops[TILE][GROUPS][VECTORS];
+    Ints minus_one = {};
+    alignas(64) Ints tops[TILE][GROUPS][VECTORS];
     for (int row = 0; row < TILE; ++row)
         for (int group = 0; group < GROUPS; ++group) {
             RowBytes top = RowBytes{} + LEAST;
@@ -270,7 +273,7 @@ template <int FORMATS> int matmul(Floats* dst, const Tile& b, const Tile& a, int
             for (int at = 0; at < VECTORS; ++at)
                 tops[row][group][at] = __builtin_convertvector(reinterpret_cast<Bytes*>(&top)[at], Ints) << MANTISSA;
         }
-    for (int phase = 0; phase < phases; ++phase)
+    for (int phase = 0; phase < phases && phase < PHASES; ++phase)
         for (int group = 0; group < GROUPS; group += 2) {
             const int bias = BIAS - PHASE_SHIFTS[phase] << MANTISSA;
             const int rounder = bias + (MANTISSA - SOURCE_MANTISSA << MANTISSA) + (1 << MANTISSA - 1);
@@ -305,28 +308,6 @@ bool is_moderate_sum(const Ints* dst) {
 
 }  // namespace moderate
 
-template <int FORMATS> int any_matmul(int32_t* dst, const int32_t* left, const int32_t* right, Shape shape, int phases) {
-    constexpr int SIZE = TILE * TILE;
-    if constexpr (!(FORMATS & HALVES) && HAS_VECTOR_FLOOR)
-        if (shape.rows * shape.depth * shape.columns == SIZE * TILE && phases <= PHASES) {
-            moderate::Tile a, b;
-            int worst = 0;
-            for (int down = 0; down < shape.lefts; ++down, left += SIZE) {
-                const bool is_moderate = b.split(reinterpret_cast<const Ints*>(left), 6, SOURCE_MANTISSA, AWAY_FROM_ZERO);
-                for (int across = 0; across < shape.rights; ++across, dst += SIZE) {
-                    const int32_t* from = right + across * SIZE;
-                    const int found = is_moderate && a.split(reinterpret_cast<const Ints*>(from), 4, SOURCE_MANTISSA - 1, 1) &&
-                                              moderate::is_moderate_sum(reinterpret_cast<Ints*>(dst))
-                                          ? moderate::matmul<FORMATS>(reinterpret_cast<Floats*>(dst), b, a, phases)
-                                          : matmul<FORMATS>(dst, left, from, {1, 1, TILE, TILE, TILE}, phases);
-                    worst = found > worst ? found : worst;
-                }
-            }
-            return worst;
-        }
-    return matmul<FORMATS>(dst, left, right, shape, phases);
-}
-
 // As in matrix_unit.py. An element-wise operation has no shape.
 struct Operation {
     enum : int64_t { ADD, MULTIPLY, MATMUL } kind;
@@ -334,11 +315,49 @@ struct Operation {
     Shape shape;
 };
 
-template <int FORMATS> int apply(const Operation& operation, int32_t* dst, const int32_t* first, const int32_t* second) {
-    if (operation.kind == Operation::MATMUL) return any_matmul<FORMATS>(dst, first, second, operation.shape, operation.phases);
-    Ints *sums = reinterpret_cast<Ints*>(dst), *a = (Ints*)first, *b = (Ints*)second;
-    if (operation.kind == Operation::ADD) return add<FORMATS>(sums, a, b, operation.count);
-    return multiply<FORMATS>(sums, a, b, operation.count, operation.phases);
+struct Arrays {
+    const int32_t *held, *first, *second;
+    int32_t* result;
+};
+
+// Of one tile of SrcB with one of SrcA.
+struct Products {
+    Arrays arrays;
+    int rights, phases, *worst;
+};
+
+template <int FORMATS> void multiply_tiles(const void* job, int number) {
+    constexpr int SIZE = TILE * TILE;
+    const auto [arrays, rights, phases, worst] = *static_cast<const Products*>(job);
+    const int32_t *left = arrays.first + number / rights * SIZE, *right = arrays.second + number % rights * SIZE;
+    void* dst = memcpy(arrays.result + number * SIZE, arrays.held + number * SIZE, SIZE * sizeof(float));
+    if constexpr (!(FORMATS & HALVES) && HAS_VECTOR_FLOOR)
+        if (moderate::Tile a, b; b.split((const Ints*)left, 6, SOURCE_MANTISSA, AWAY_FROM_ZERO) &&
+                                 a.split((const Ints*)right, 4, SOURCE_MANTISSA - 1, 1) &&
+                                 moderate::is_moderate_sum((const Ints*)dst)) {
+            worst[number] = moderate::matmul<FORMATS>((Floats*)dst, b, a, phases);
+            return;
+        }
+    worst[number] = matmul<FORMATS>((int32_t*)dst, left, right, {1, 1, TILE, TILE, TILE}, phases);
+}
+
+ThreadPool pool;
+
+template <int FORMATS> int apply(const Operation& operation, const Arrays& arrays) {
+    const auto [kind, formats, phases, count, shape] = operation;
+    const int tiles = count / (TILE * TILE);
+    if (kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE && tiles <= DST_TILES) {
+        int worst[DST_TILES], found = 0;
+        const Products products{arrays, int(shape.rights), int(phases), worst};
+        if (tiles > 1 && pool.is_ready()) pool.run(multiply_tiles<FORMATS>, &products, tiles);
+        else for (int number = 0; number < tiles; ++number) multiply_tiles<FORMATS>(&products, number);
+        for (int number = 0; number < tiles; ++number) found = worst[number] > found ? worst[number] : found;
+        return found;
+    }
+    memcpy(arrays.result, arrays.held, count * sizeof(float));
+    if (kind == Operation::MATMUL) return matmul<FORMATS>(arrays.result, arrays.first, arrays.second, shape, phases);
+    Ints *dst = (Ints*)arrays.result, *a = (Ints*)arrays.first, *b = (Ints*)arrays.second;
+    return kind == Operation::ADD ? add<FORMATS>(dst, a, b, count) : multiply<FORMATS>(dst, a, b, count, phases);
 }
 
 }  // namespace
@@ -348,14 +367,13 @@ extern "C" {
 // The last Accumulator::worst that was not zero.
 int64_t matrix_unit_erratum;
 
-// It has the signature of an inner loop of programs.h. The arrays are what DST holds, two operands and the result, all
-// as the bits of float32s. A matmul is of every matrix of the first, in SrcB, with every one of the second. No side
-// exceeds a tile, and the last two are whole faces.
-int matrix_unit_apply(void*, int32_t* const* arrays, const Operation* operation) {
-    memcpy(arrays[3], arrays[0], operation->count * sizeof(float));
+void matrix_unit_start(int cores) { matrix_unit_erratum = 0, pool.allow(cores); }
+
+// It has the signature of an inner loop of programs.h. The arrays hold the bits of float32s. A matmul is of every matrix
+// of the first, in SrcB, with every one of the second. No side exceeds a tile, and the last two are whole faces.
+int matrix_unit_apply(void*, const Arrays* arrays, const Operation* operation) {
     constexpr decltype(&apply<0>) BY_FORMATS[] = {apply<0>, apply<1>, apply<2>, apply<3>};
-    if (const int worst = BY_FORMATS[operation->formats](*operation, arrays[3], arrays[1], arrays[2]))
-        matrix_unit_erratum = worst;
+    if (const int worst = BY_FORMATS[operation->formats](*operation, *arrays)) matrix_unit_erratum = worst;
     return 0;
 }
 }

@@ -9,7 +9,6 @@ import functools
 import struct
 from array import array
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,6 +38,7 @@ _MISNORMALIZED_BY = 4
 _LEFT_OUT = -(1 << 40)
 
 
+@functools.cache
 def library() -> bytes:
     """Built for this machine's vector instructions. The results are the same with any."""
     present = Path("/proc/cpuinfo").read_text().split()
@@ -47,16 +47,21 @@ def library() -> bytes:
 
 
 @functools.cache
-def _loaded(library: bytes) -> tuple[Any, ctypes.c_int64]:
+def _loaded(library: bytes) -> tuple[ctypes.PyDLL, ctypes.c_int64]:
     loaded = native.load(library, ctypes.PyDLL)
-    return loaded.matrix_unit_apply, ctypes.c_int64.in_dll(loaded, "matrix_unit_erratum")
+    return loaded, ctypes.c_int64.in_dll(loaded, "matrix_unit_erratum")
+
+
+def start(library: bytes, cores: int) -> None:
+    """Before a launch, whose products of several tiles may use this many of the host's cores."""
+    _loaded(library)[0].matrix_unit_start(cores)
 
 
 class MatrixUnit:
     def __init__(self, library: bytes, settings: ComputeSettings) -> None:
-        self._apply, self.erratum = _loaded(library)
+        loaded, self.erratum = _loaded(library)
         """It is not zero once a sum has come to minus one in its last bit."""
-        self.erratum.value = 0
+        self._apply = loaded.matrix_unit_apply
         self._phases, self._formats = settings.phases, settings.fp32_dest + 2 * settings.float16
 
     def take_misnormalized(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
+from chipless.machine.scalars import BYTE
 from chipless.report import InputError
 from chipless.tensix.chips import L1_ALIGNMENT, TILE, Coordinates
 from chipless.tensix.model import tiles
@@ -99,6 +100,23 @@ class Paging(Banks):
         if self._tiled:
             return tiles.from_tiles(pages, self.shape)
         return pages.reshape(self._in_pages[0], -1)[:, : self.shape[-1]].reshape(self.shape)
+
+    def encode(self, values: Array, *, truncate: bool) -> Array:
+        """The banks' bytes. Where elements are stored one by one, they are narrowed before they are moved."""
+        if isinstance(self.format, BlockFloat):
+            return self.to_banks(self.format.encode(self.to_pages(values), truncate=truncate))
+        return self.to_banks(self.to_pages(self.format.encode(values, truncate=truncate).view(self._word)).view(BYTE))
+
+    def decode(self, banks: Array) -> Array:
+        if isinstance(self.format, BlockFloat):
+            return self.from_pages(self.format.decode(self.from_banks(banks)))
+        return self.format.decode(
+            np.ascontiguousarray(self.from_pages(self.from_banks(banks).view(self._word))).view(BYTE)
+        )
+
+    @property
+    def _word(self) -> str:
+        return f"u{self.format.dtype.itemsize}"
 
     def to_banks(self, pages: Array) -> Array:
         """From one row of bytes for each page, the banks one after another."""

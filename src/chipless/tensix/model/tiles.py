@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -55,15 +56,17 @@ def to_tiles(x: Array) -> Array:
     """One row for each tile."""
     count, down, across = tile_counts(x.shape)
     rows, columns = (1, *x.shape)[-2:]
-    padded = np.zeros((count, down * TILE, across * TILE), x.dtype)
-    padded[:, :rows, :columns] = x.reshape(count, rows, columns)
-    return to_faces(padded.reshape(-1, TILE, across, TILE).swapaxes(1, 2))
+    padded = x
+    if rows % TILE or columns % TILE:
+        padded = np.zeros((count, down * TILE, across * TILE), x.dtype)
+        padded[:, :rows, :columns] = x.reshape(count, rows, columns)
+    return padded.reshape(-1, 2, FACE, across, 2, FACE).transpose(0, 3, 1, 4, 2, 5).reshape(-1, TILE_ELEMENTS)
 
 
 def from_tiles(tiles: Array, shape: tuple[int, ...]) -> Array:
     count, down, across = tile_counts(shape)
     rows, columns = (1, *shape)[-2:]
-    padded = from_faces(tiles).reshape(-1, across, TILE, TILE).swapaxes(1, 2).reshape(count, down * TILE, -1)
+    padded = tiles.reshape(-1, across, 2, 2, FACE, FACE).transpose(0, 2, 4, 1, 3, 5).reshape(count, down * TILE, -1)
     return np.ascontiguousarray(padded[:, :rows, :columns]).reshape(shape)
 
 
@@ -84,13 +87,20 @@ def numbers(x: ArrayLike, stored: Format | None = None) -> Array:
         raise InputError(f"expected an array of numbers: {error}") from None
     if not np.can_cast(array.dtype, np.longdouble) or not array.size:
         raise InputError(f"expected an array of real numbers, not one of {array.dtype} with shape {array.shape}")
-    if stored:
+    if stored and not _is_in_range(array, stored):
         with np.errstate(all="ignore"):
             held = array.astype(stored.dtype)
             lost = held != array if stored.is_integer else np.isinf(held) & np.isfinite(array)
         if lost.any():
             raise InputError(f"{stored.name} cannot hold {array[lost][0]}")
     return array
+
+
+def _is_in_range(array: Array, stored: Format) -> bool:
+    """A quick answer for the usual case."""
+    if stored.is_integer or array.dtype not in (np.float32, np.float64):
+        return False
+    return max(float(array.max()), -float(array.min())) <= float(ml_dtypes.finfo(stored.dtype).max)
 
 
 def default_format(values: Array) -> str:

@@ -1,6 +1,7 @@
 """The native half of the SFPU, and DST as that sees it."""
 
 import ctypes
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ UNLOADED = 0xFFFF_FFFE
 ENTRY_POINTS = b"chipless_sfpu_"
 
 
+@functools.cache
 def library() -> bytes:
     flags = ["-O1", "-fno-strict-aliasing", "-ffp-contract=off"]
     return native.library(Path(__file__).with_suffix(".cpp"), flags=flags).read_bytes()

@@ -1,8 +1,6 @@
 """Makes a plan of a program, from what stand_in.cpp says of it and from the headers that tt-metal wrote."""
 
-import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ from chipless.report import Error
 from chipless.tensix.chips import COMPUTE_ROLES, L1_ALIGNMENT, MEMORY_MAP, Coordinates, Role
 from chipless.tensix.host import descriptors
 from chipless.tensix.host.arguments import Arguments
-from chipless.tensix.host.build import build, saved
+from chipless.tensix.host.build import Recipe, build_all, saved
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import (
     Build,
@@ -56,7 +54,6 @@ class Programs:
         self._root, self._folder = root, folder
         self._kernels: dict[str, _Kernel] = {}
         self._builds: dict[tuple[str, Role], Build] = {}
-        self._arithmetic = b""
 
     def plan(
         self, grid: Grid, described: list[Described], cores: list[list[Any]], buffers: list[Allocation]
@@ -93,18 +90,17 @@ class Programs:
                 plan.rings[index] = PlacedRing(view, address, pages * page_size, any(address in at for at in in_l1))
         semaphores = max((at // L1_ALIGNMENT + 1 for each in cores for at in each[3]), default=0)
         builds = [self._builds[key] for key in wanted]
-        return Plan(grid, plans, builds, semaphores, self._arithmetic), [kernel.name for kernel in kernels]
+        return Plan(grid, plans, builds, semaphores, matrix_unit.library()), [kernel.name for kernel in kernels]
 
     def _build(self, grid: Grid, keys: list[tuple[str, Role]]) -> None:
-        def one(key: tuple[str, Role]) -> Build:
-            source, header = self._kernels[key[0]].recipe
-            built = build(source, key[1], grid.chip, header)
-            is_saved = source.path.is_relative_to(cache.root())  # Then what it includes is no mere library.
-            return built._replace(ownership=replace(built.ownership, libraries=())) if is_saved else built
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self._builds |= zip(keys, pool.map(one, keys), strict=True)
-        self._arithmetic = self._arithmetic or matrix_unit.library()
+        recipes = [
+            Recipe(source, role, grid.chip, header)
+            for folder, role in keys
+            for source, header in [self._kernels[folder].recipe]
+        ]
+        for key, recipe, built in zip(keys, recipes, build_all(recipes), strict=True):
+            is_saved = recipe.source.path.is_relative_to(cache.root())  # Then what it includes is no mere library.
+            self._builds[key] = built._replace(ownership=replace(built.ownership, libraries=())) if is_saved else built
 
     def _kernel(self, grid: Grid, described: Described) -> _Kernel:
         if (key := described["folder"]) not in self._kernels:
