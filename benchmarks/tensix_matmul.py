@@ -1,27 +1,137 @@
-"""The Tensix model's speed and memory on one multicast matmul, beside NumPy and across grid sizes."""
+"""The Tensix model's speed and memory with every check on, each beside its peer in the same run.
 
+    python benchmarks/tensix_matmul.py [PART...]
+
+The parts are the functions in PARTS, and by default all run. Times are from host arrays to the host's result, on one of
+the host's cores unless a line says otherwise.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
 from functools import partial
+from pathlib import Path
+from unittest import mock
 
-from measure import fastest, peak_megabytes, print_ratio
+from measure import fastest, peak_megabytes, print_ratio, seconds
 
 # isort: split
 import numpy as np
 
 from chipless import tensix
+from chipless.machine import launcher
+from chipless.machine.data import Data
+from chipless.tensix import block_matmul
+from chipless.tensix.model import matrix_unit
+from chipless.tensix.model.configuration import ComputeSettings
 
-SIZE = 1024
-SIDES = (2, 4, 8)
+TARGETS = {1024: 12, 1280: 20}
+SIZES = (448, 1000, 1056, 1312, 2080)
+"""The last is 100 times the work of the first. Three are one tile past a size that the grid divides."""
+LARGE, LARGEST = 2560, 4096
+TINY_LAUNCHES = 50
+COPY = """
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    noc_async_read_page(0, TensorAccessor(tensor::source), get_write_ptr(0));
+    noc_async_read_barrier();
+    noc_async_write_page(0, TensorAccessor(tensor::result), get_write_ptr(0));
+    noc_async_write_barrier();
+}
+"""
 
 
-def main():
-    a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32)
-    runs = [partial(tensix.matmul, a, b, grid=(side, side)) for side in SIDES]
-    errors = [np.abs(run() - a @ b).max() / np.abs(a @ b).max() for run in runs]  # This also fills the build cache.
-    reference, *times = fastest(lambda: a @ b, *runs)
-    print(f"{SIZE}x{SIZE}x{SIZE} in bfloat16 with every check on, from host arrays to the host's result")
-    for side, run, time, error in zip(SIDES, runs, times, errors, strict=True):
-        print_ratio(f"{side * side} cores, {peak_megabytes(run):.0f} MB, error {error:.0e}", time, "NumPy", reference)
+def operands(size):
+    return np.random.default_rng(0).standard_normal((2, size, size), np.float32)
 
+
+def timed(size, note=""):
+    a, b = operands(size)
+    exact = a @ b
+    error = np.abs(tensix.matmul(a, b) - exact).max() / np.abs(exact).max()  # This also fills the build cache.
+    reference, ours = fastest(lambda: a @ b, lambda: tensix.matmul(a, b))
+    print_ratio(f"{size}^3, error {error:.0e}{note}", ours, "NumPy", reference)
+
+
+def targets():
+    for size, target in TARGETS.items():
+        timed(size, f", target {target}x")
+
+
+def limit():
+    """The matrix unit's arithmetic to the bit, and nothing else. Each term is four products, each rounded."""
+    size, tiles = 1024, 8
+    a, b = operands(size)
+    unit = matrix_unit.MatrixUnit(matrix_unit.library(), ComputeSettings(fp32_dest=True))
+    left, right, held = (Data(a.reshape(-1, 32, 32)[:count]) for count in (2, tiles, 2 * tiles))
+    calls = (size // 32) ** 3 // (2 * tiles)
+    reference, ours = fastest(lambda: a @ b, lambda: all(unit.matmul(held, left, right) for _ in range(calls)))
+    print_ratio(f"{size}^3, the arithmetic alone", ours, "NumPy", reference)
+
+
+def sizes():
+    for size in SIZES:
+        timed(size)
+
+
+def memory():
+    """Above that of the process and its workers when idle. The arrays are the two operands and the result."""
+    for size in (SIZES[0], 1024, SIZES[-1], LARGEST):
+        idle = peak_megabytes(partial(seconds, lambda: tensix.matmul([[1.0]], [[1.0]])))
+        a, b = operands(size)
+        times = []
+        peak, arrays = (
+            peak_megabytes(lambda a=a, b=b, times=times: times.append(seconds(partial(tensix.matmul, a, b)))),
+            3 * a.nbytes / 1e6,
+        )
+        print(f"{size}^3: {times[0]:.1f} s, {peak:.0f} MB in all, {(peak - idle) / arrays:.1f} x its arrays, target 3x")
+        del a, b
+
+
+def cores():
+    a, b = operands(LARGE)
+    results = {}
+
+    def run(count):
+        device = tensix.Device()
+        out = device.empty_tiles(a.shape)
+        with mock.patch.dict(os.environ, CHIPLESS_CORES=str(count)):
+            report = device.run(block_matmul.program(device, device.to_tiles(a), device.to_tiles(b), out), check=False)
+        results[count] = report.findings, out.numpy().tobytes()
+
+    one, two = fastest(partial(run, 1), partial(run, 2))
+    same = "the same" if results[1] == results[2] else "DIFFERENT"
+    print(f"{LARGE}^3: two cores are {one / two:.2f} x as fast as one, target 1.6x, with {same} bytes and findings")
+
+
+def unchecked():
+    """As a kernel runs that `--only` leaves out."""
+    a, b = operands(1024)
+
+    def run():
+        with mock.patch.object(launcher, "options", partial(launcher.options, checked=False)):
+            tensix.matmul(a, b)
+
+    checked, ours = fastest(lambda: tensix.matmul(a, b), run)
+    print_ratio("1024^3, unchecked", ours, "checked", checked)
+
+
+def tiny():
+    device, program = tensix.Device(), tensix.Program()
+    buffers = {"source": device.to_tiles(np.ones((32, 32))), "result": device.empty_tiles((32, 32))}
+    with tempfile.TemporaryDirectory() as folder:
+        (kernel := Path(folder, "copy.cpp")).write_text(COPY)
+        program.circular_buffer(0, pages=1)
+        program.reader(kernel, bindings=buffers)
+        works = partial(subprocess.run, "/bin/true", check=True), partial(device.run, program)
+        reference, ours = np.min([fastest(*works) for _ in range(TINY_LAUNCHES)], axis=0)
+    print(f"A copy of one tile: {ours * 1e3:.2f} ms, {ours / reference:.1f} x starting /bin/true, target 4x")
+
+
+PARTS = {part.__name__: part for part in (targets, limit, sizes, memory, cores, unchecked, tiny)}
 
 if __name__ == "__main__":
-    main()
+    os.environ["CHIPLESS_CORES"] = "1"
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

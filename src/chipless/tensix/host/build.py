@@ -64,10 +64,11 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
     if missing := {key: recipe for key, recipe in zip(keys, recipes, strict=True) if key not in known}:
         if len(_recent) > _MOST_RECENT:
             _recent.clear()
+        build = functools.partial(_build, headers.folders())
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             pool.submit(matrix_unit.library)
             for key, (built, inputs) in zip(
-                missing, pool.map(lambda each: _build(*each), missing.values()), strict=True
+                missing, pool.map(build, missing.values()), strict=True
             ):
                 known[key] = built
                 if inputs is not None:
@@ -75,8 +76,9 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
     return [known[key] for key in keys]
 
 
-def _build(source: Source, role: Role, chip: Chip, descriptors: str) -> tuple[Build, dict[str, str | None] | None]:
-    ours, wheel = headers.folders(), extras.wheel_folders(source.include, chip)
+def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str | None] | None]:
+    source, role, chip, descriptors = recipe
+    wheel = extras.wheel_folders(source.include, chip)
     digests = [
         cache.digest(file)
         for file in (source.path, __file__, riscv.__file__, extras.__file__, wheel_functions.__file__)
@@ -100,9 +102,8 @@ def _build(source: Source, role: Role, chip: Chip, descriptors: str) -> tuple[Bu
             text = preprocess(added)
         portable = _ORDERING_ASSEMBLY.sub(_without_assembly, _EARLY_ATTRIBUTE.sub("[]", text))
         _compile(portable, (*ours, compiler.home()), library, folder / _IMAGE)
-        inputs = {path for path in sources.inputs(text, search) if not str(path).startswith(str(scratch))} - {
-            library.macros
-        }
+        ignored = (str(scratch), str(library.macros))
+        inputs = {path for path in sources.inputs(text, search) if not str(path).startswith(ignored)}
         shutil.rmtree(scratch)
         return inputs
 

@@ -10,7 +10,7 @@ from chipless.tensix.host import wheel_functions
 from chipless.tensix.host.headers import shielded
 from chipless.tensix.instructions.sfpu_functions import FROM_THE_WHEEL
 
-_LINE_MARKER = re.compile(r'^# \d+ "([^"]*)".*$', re.MULTILINE)
+_LINE_MARKER = re.compile(r'\n# \d+ "([^"]*)".*')
 # What the compute API's own headers include, and kernels then call without a header of their own.
 _UNDER_THE_API = {"calculate_binop_with_scalar": "ckernel_sfpu_binop_with_unary.h"}
 _OF_2024 = "chipless/tensix/compute_2024.h"

@@ -158,12 +158,7 @@ class Executor:
             if call.unit is not POLLS:
                 recorder.do("move_on", [])
             return recorder.encode(), recorder.kept
-        except (
-            Unplannable,
-            Fault,
-            TypeError,
-            AttributeError,
-        ):  # A Number or a Symbol lacks much of what it stands for.
+        except Exception:  # A Number or a Symbol lacks much of what it stands for. A real failure will recur.
             return None, None
         finally:
             recording.now.recorder = None

@@ -124,7 +124,7 @@ class Recorder:
     def argument(self, index: int, value: int) -> Number:
         number = self._new(value)
         self._guards += (_Code.ARGUMENT, number.register, index, 0)
-        if value >> 62 or number < 0:
+        if not 0 <= number < 1 << 62:
             raise Unplannable
         return number
 
