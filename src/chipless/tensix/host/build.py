@@ -67,9 +67,7 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
         build = functools.partial(_build, headers.folders())
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             pool.submit(matrix_unit.library)
-            for key, (built, inputs) in zip(
-                missing, pool.map(build, missing.values()), strict=True
-            ):
+            for key, (built, inputs) in zip(missing, pool.map(build, missing.values()), strict=True):
                 known[key] = built
                 if inputs is not None:
                     _recent[key] = built, inputs

@@ -1,7 +1,6 @@
 """One run of a program, inside its worker process."""
 
 import ctypes
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -47,7 +46,7 @@ class Launch(Simulation):
     def __init__(self, job: Job) -> None:
         super().__init__(job.options, FindingLog(), self._judge)
         library.load(job.options.libraries.executor)
-        matrix_unit.start(job.plan.matrix_unit, len(os.sched_getaffinity(0)))
+        matrix_unit.start(job.plan.matrix_unit, job.options.sharing.cores)
         self.card = Card(self, job.plan, job.allocations)
         self._executor = Executor(self.card)
         self.races = Races(self.card)

@@ -8,8 +8,7 @@ from types import GeneratorType
 from typing import NamedTuple
 
 from chipless.machine.calls import Call, Decoder
-from chipless.machine.faults import Fault
-from chipless.machine.plans import EXACT, Plans, Unplannable
+from chipless.machine.plans import EXACT, Plans
 from chipless.machine.programs import loops_of
 from chipless.machine.scheduler import Steps
 from chipless.tensix.model import recording
