@@ -112,6 +112,9 @@ template <class T> T load_blocking(const volatile T* word) { return *word; }
 }  // namespace ckernel
 
 #ifdef COMPILE_FOR_TRISC
+constexpr bool DST_ACCUM_MODE = CHIPLESS_FP32_DEST, APPROX = CHIPLESS_APPROXIMATE;
+#define DST_SYNC_MODE (CHIPLESS_FULL_SYNC ? ckernel::DstSync::SyncFull : ckernel::DstSync::SyncHalf)
+#define MATH_FIDELITY ckernel::MathFidelity(CHIPLESS_PHASES == 1 ? 0 : CHIPLESS_PHASES)
 #include "tile_values.h"
 using namespace ckernel;
 #else
