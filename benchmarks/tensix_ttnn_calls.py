@@ -69,7 +69,7 @@ class Inputs:
         return self.of(values, layout=layout, dtype=dtype, memory=False)
 
     def complex(self):
-        return Complex(self.x(within=UNIT), self.x())
+        return Complex(self.x(within=(1, 2)), self.x())
 
     def of(self, values, *, layout=None, dtype=None, memory=None, on_device=True):
         if layout is None and self.form == "row-major":

@@ -6,6 +6,7 @@ enum Case {
     BOTH, EITHER, EITHER_AFTER_A_HANDSHAKE, EITHER_BUT_ONE_IS_LATE, SPIN_FOR_BOTH, SPIN_FOR_EITHER, UNEQUAL_AMOUNTS,
     UNEQUAL_AMOUNTS_SWAPPED, COUNTDOWN, EXACTLY_ONE_OF_TWO, ROUND_NUMBERS, ROUND_NUMBERS_ONE_SHORT, STALE_FLAG,
     FLAG_IN_DATA_THEN_MORE, BARRIER_ROUNDS, DOWN_TWICE, VOLATILE_SUM, VOLATILE_DATA, HEARTBEAT, PLAIN_SPIN, ONE_LOOK,
+    FIELDS, WRONG_FIELD,
 };
 enum Core { A, B, R };
 
@@ -15,10 +16,16 @@ const uint32_t page = get_write_ptr(0), own = page + 1024, spare = get_write_ptr
 
 uint64_t at(uint32_t core, uint32_t address) { return get_noc_addr(arg(2 + 2 * core), arg(3 + 2 * core), address); }
 volatile uint32_t* word(uint32_t address) { return reinterpret_cast<volatile uint32_t*>(address); }
-void send(uint32_t slot, uint32_t to = R) { noc_async_write(own, at(to, page + 64 * slot), 64), noc_async_write_barrier(); }  // @send
+void send(uint32_t slot, uint32_t to = R) {
+    noc_async_write(own, at(to, page + 64 * slot), 64), noc_async_write_barrier();
+}                                                                                                               // @send
 void use(uint32_t slot) { [[maybe_unused]] uint32_t seen = reinterpret_cast<uint32_t*>(page + 64 * slot)[7]; }  // @use
-void add(uint32_t amount = 1, uint32_t to = R, uint32_t where = flag) { noc_semaphore_inc(at(to, where), amount); }  // @add
-void set(uint32_t value, uint32_t where = flag) { noc_inline_dw_write(at(R, where), value), noc_async_write_barrier(); }  // @set
+void add(uint32_t amount = 1, uint32_t to = R, uint32_t where = flag) {
+    noc_semaphore_inc(at(to, where), amount);
+}  // @add
+void set(uint32_t value, uint32_t where = flag) {
+    noc_inline_dw_write(at(R, where), value), noc_async_write_barrier();
+}  // @set
 void reach(uint32_t count, uint32_t where = flag) { noc_semaphore_wait_min(word(where), count); }
 void equal(uint32_t count, uint32_t where = flag) { noc_semaphore_wait(word(where), count); }  // @equal
 
@@ -28,6 +35,8 @@ void sender() {
         case EITHER_BUT_ONE_IS_LATE: return me == A ? (add(1, B), send(A), add()) : (reach(1), add());
         case UNEQUAL_AMOUNTS: return send(me), add(me == A ? 2 : 1);
         case UNEQUAL_AMOUNTS_SWAPPED: return send(me), add(me == A ? 1 : 2);
+        case FIELDS:
+        case WRONG_FIELD: return send(me), add(1 << 4 * me);
         case COUNTDOWN: return send(me), add(-1, R, two);
         case ROUND_NUMBERS:
         case ROUND_NUMBERS_ONE_SHORT:
@@ -53,6 +62,8 @@ void receiver() {
         case SPIN_FOR_EITHER: while (*word(flag) < (which == SPIN_FOR_BOTH ? 2 : 1)) {} return use(A);
         case UNEQUAL_AMOUNTS:
         case UNEQUAL_AMOUNTS_SWAPPED: return reach(2), use(A);
+        case FIELDS: for (int core : {A, B}) { while (!(*word(flag) >> 4 * core & 15)) {} use(core); } return;
+        case WRONG_FIELD: while (!(*word(flag) & 15)) {} return use(B);
         case COUNTDOWN: return equal(0, two), use(A), use(B);
         case EXACTLY_ONE_OF_TWO: return equal(1);
         case ROUND_NUMBERS: for (int round = 0; round < 3; ++round) reach(round + 1), use(round); return;

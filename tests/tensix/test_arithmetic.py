@@ -436,7 +436,7 @@ def test_zero_times_never_written_data_is_zero(run, case):
         ("add", ("direct", BF16, F32), True, ["bad-format"]),
         ("add", (F32, BF16, F32), True, []),
         ("copy", ("direct", BF16, F32), False, ["bad-format"]),
-        ("copy", (BF16, BF16, "uint16"), False, ["bad-format"]),
+        ("copy", (BF16, BF16, "uint16"), False, ["floats-as-uint16"]),
         ("copy", ("uint16", BF16, BF16), False, ["bad-format"]),
         ("copy", ("uint16", BF16, "uint16"), False, []),
         ("copy", ("uint16", BF16, "uint16"), True, ["uint16-half"]),
@@ -447,6 +447,12 @@ def test_zero_times_never_written_data_is_zero(run, case):
 )
 def test_a_conversion_that_the_chip_lacks_is_a_finding(run, case, kinds, wide, rules):
     run(case, ONES, kinds=kinds, wide=wide, rules=rules)
+
+
+def test_a_float_that_is_packed_as_uint16_keeps_the_layout_of_dst(run):
+    bits = run("copy", row(1, -1.5), kinds=(BF16, BF16, "uint16"), wide=False, rules=["floats-as-uint16"])
+    assert bits[0, :2].tolist() == [127, 0xC07F]
+    assert starts(run("mul", row(3, 2), row(127, 0xC07F), (BF16, "uint16", F32), wide=False), 3, -3)
 
 
 def test_packing_as_uint8_saturates(run):

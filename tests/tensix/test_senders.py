@@ -45,8 +45,12 @@ def run(case):
     return device.run(program, check=False)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if case != "WRONG_FIELD"])
 def test_the_verdict_is_the_same_in_every_order(case):
     for report in under_shuffles(lambda: run(case), 2 * SHUFFLES):
         found = {(rule, *sorted(map(str, places[:2]))) for rule, *places in summary(report)}
         assert found == EXPECTED.get(case, set()), str(report)
+
+
+def test_a_spin_on_another_senders_field_is_found_unless_it_saw_both_change():
+    assert [set(places[:2]) for _, *places in summary(run("WRONG_FIELD"))] == [{"send", "use"}]

@@ -437,7 +437,7 @@ REFUSED = {
     "recip_tile_init(), recip_tile(0, VectorMode::RC_custom)": "recip_tile with VectorMode 6",
     "exp_tile<false, false, InputClamping::None, 4>(0)": "exp_tile with iterations",
     "add_int_tile<Float32>(0, 1, 0)": "add_int_tile for DataFormat Float32",
-    "typecast_tile<uint32_t(Float32), uint32_t(Int8)>(0)": "typecast_tile for DataFormat 14",
+    "typecast_tile<uint32_t(Float32), uint32_t(Lf8)>(0)": "typecast_tile for DataFormat 10",
     "div_int32_floor_tile_init(), div_int32_floor_tile(0, 1, 0)": "div_int32_floor_tile with a divisor of zero",
     "where_tile<Float16_b>(0, 1, 2, 0)": "where_tile for a format",
     "fmod_tile_init(F(3), F(3))": "fmod_tile_init with a second argument",

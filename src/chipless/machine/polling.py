@@ -4,7 +4,7 @@ What a thread learns from the word must not depend on which thread the model ran
 value that it could see on the chip, and a newer one only when it has to: its wait is not over, or it spins.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,6 +49,11 @@ class _Epoch:
         """Of what was added, and of what was taken away."""
         return Tally(self.audit), Tally(self.audit)
 
+    @cached_property
+    def fields(self) -> dict[int, Tally]:
+        """Of what was added to each field."""
+        return defaultdict(lambda: Tally(self.audit))
+
 
 class _Change(NamedTuple):
     number: int
@@ -76,6 +81,7 @@ class View:
     _sums: list[int]
     _credited: list[int]
     """What the thread has seen added and taken away, and how much of each it has been ordered after."""
+    _in_fields: Counter[int]
     _unproven: dict[Engine, deque[Arrival]]
     """The additions that it has seen, but cannot be sure of."""
 
@@ -130,14 +136,19 @@ class View:
     def step(self) -> None:
         self._apply(min(filter(None, self._unseen.values()), key=lambda unseen: unseen[0].number).popleft())
 
-    def learn(self, surplus: int = 0) -> Iterator[Arrival]:
-        """Order the thread after what its value proves, if `surplus` less would have done. Yields what has landed."""
+    def learn(self, surplus: int = 0, *, by_field: bool = False) -> Iterator[Arrival]:
+        """Order the thread after what its value proves, if `surplus` less would have done. Yields what has landed.
+
+        A kernel that tests the value itself may keep a counter in each field, and tell its senders apart by those.
+        """
         engine = self._engine
         if replacement := self._unlearnt:
             self._unlearnt = None
             engine.acquire(replacement.event.proof)
             yield replacement
-        for taken, count in enumerate((self._sums[0] - surplus, self._sums[1])):
+        for each, count in self._in_fields.items() if by_field else ():
+            engine.acquire(self._epoch.fields[each].proof_of(count))
+        for taken, count in enumerate((0 if by_field else self._sums[0] - surplus, self._sums[1])):
             if count > self._credited[taken]:
                 self._credited[taken] = count
                 engine.acquire(self._epoch.tallies[taken].proof_of(count))
@@ -147,7 +158,7 @@ class View:
 
     def _enter(self, epoch: _Epoch) -> None:
         self._epoch, self.value, self._unlearnt = epoch, epoch.value, epoch.arrival
-        self._sums, self._credited = [0, 0], [0, 0]
+        self._sums, self._credited, self._in_fields = [0, 0], [0, 0], Counter()
         self._unproven = defaultdict(deque)
         for unseen in self._unseen.values():
             while unseen and unseen[0].number <= epoch.start:
@@ -160,6 +171,8 @@ class View:
         if change.epoch is self._epoch and change.arrival and change.arrival.adder:
             taken, amount = _signed(change.arrival.added)
             self._sums[taken] += amount
+            if amount and not taken:
+                self._in_fields[_field(amount)] += amount
             self.value = (self.value + change.arrival.added) % _RANGE
             self._unproven[change.arrival.adder].append(change.arrival)
 
@@ -189,6 +202,8 @@ class SignalWord:
             epoch, (taken, amount) = self._changes[-1].epoch, _signed(arrival.added)
             if amount:
                 epoch.tallies[taken].add(arrival.adder, arrival.event.time, arrival.event.proof, amount)
+            if amount and not taken:
+                epoch.fields[_field(amount)].add(arrival.adder, arrival.event.time, arrival.event.proof, amount)
             self._changes.append(_Change(self._following, epoch, arrival))
             self._value = value
         else:
@@ -235,6 +250,11 @@ class SignalWord:
 def _event(change: _Change) -> Event:
     assert change.arrival
     return change.arrival.event
+
+
+def _field(amount: int) -> int:
+    """Which four bits of the word an addition starts in."""
+    return ((amount & -amount).bit_length() - 1) // 4
 
 
 def _signed(added: int) -> tuple[bool, int]:

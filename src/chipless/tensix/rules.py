@@ -240,6 +240,15 @@ DRAM_OUT_OF_BOUNDS = Rule(
     why="A transfer must stay inside the pages that one buffer has in that bank.",
     on_silicon="Usually nothing: another tensor is read or overwritten.",
 )
+DRAM_OVER_READ = Rule(
+    "tensix/dram-over-read",
+    Kind.OUT_OF_BOUNDS,
+    Documented("tt-metal, dataflow_api_addrgen.h, for where each page lies"),
+    why="As tensix/dram-out-of-bounds, for a read that starts in a buffer and ends up to 128 bytes past it. Those "
+    "bytes count as never written.",
+    on_silicon="Nothing, unless the kernel uses them.",
+    doubt="ttnn's kernels for unaligned rows rely on this.",
+)
 DST_PROTOCOL = Rule(
     "tensix/dst-protocol",
     Kind.RACE,
@@ -334,6 +343,14 @@ UINT16_HALF = Rule(
     why="With fp32_dest, a copy puts a uint16 in the low half of DST's word, and the packer takes the high half.",
     on_silicon="The packed tile holds zeros, or leftovers.",
     doubt="Other releases of tt-metal may copy it to the high half.",
+)
+FLOATS_AS_UINT16 = Rule(
+    "tensix/floats-as-uint16",
+    Kind.BAD_CONFIG,
+    Documented("tt-isa-documentation, Dst.md"),
+    why="The packer does not convert a float to uint16. It writes the sign, the mantissa, then the exponent.",
+    on_silicon="1.0 becomes 127. Only the matrix unit reads that as 1.0 again.",
+    doubt="ttnn's moe relies on this.",
 )
 ACCUMULATOR_ERRATUM = Rule(
     "tensix/accumulator-erratum",

@@ -39,6 +39,8 @@ def wheel_folders(include: Iterable[Path], chip: Chip) -> list[Path]:
         llk / "common" / "inc",
         llk / "llk_lib",
         Path("tt-llk", "common"),
+        Path("api"),
+        Path("hostdevcommon", "api"),
     )
     return [metal / part for part in parts] if metal else []
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +30,12 @@ from chipless.tensix.instructions.unpacker import (
     tile_of_rows,
     tiles,
 )
+from chipless.tensix.model.conversions import from_dst_bits
 from chipless.tensix.model.coprocessor import Binary, Broadcast, Combination, Mode, Operation, Section, Setup
 from chipless.tensix.model.formats import FLOAT32, UINT16, without_specials
 from chipless.tensix.model.integer_unit import IntegerUnit
 from chipless.tensix.model.matrix_unit import MatrixUnit
+from chipless.tensix.model.recording import only_in_python
 from chipless.tensix.model.risc import Risc
 from chipless.toolchain.lines import Site
 
@@ -105,10 +108,19 @@ def binary_tiles(
     reported = not is_set_up(thread, setup, thread.role)
     operands, arithmetic = _arithmetic(thread, index_a, index_b)
     a = operands(thread, SRC_A, index_a, pointer_a, tile_a)
+    if thread.core.ring(index_b).format is UINT16 and not (unit.settings.fp32_dest or unit.settings.float16):
+        operands = _as_bfloat16
     b = _broadcast(operands(thread, SRC_B, index_b, pointer_b, tile_b), shape, row)
     _binary_function(arithmetic, function)
     unit.unpacker.filled_b = True
     yield from hand_over(thread, Combination(_combined, (setup, reported, index_a, index_b), (a, b)))
+
+
+def _as_bfloat16(thread: Risc, *place: Any) -> Data:
+    """SrcA's format decides how the matrix unit reads both operands. Documented in ELWMUL.md."""
+    only_in_python()
+    data = tiles(thread, *place)
+    return data._replace(values=from_dst_bits(data.values.view(np.uint32)))
 
 
 def _combined(

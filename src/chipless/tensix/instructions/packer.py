@@ -6,6 +6,7 @@ import numpy as np
 
 from chipless.machine.data import Data, elementwise
 from chipless.machine.faults import Fault
+from chipless.machine.floats import F32
 from chipless.machine.layouts import Layout, strided
 from chipless.machine.log import locate
 from chipless.machine.scalars import BYTE
@@ -21,7 +22,7 @@ from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.conversions import Relu
 from chipless.tensix.model.coprocessor import REDUCED_PART, Section
 from chipless.tensix.model.formats import FLOAT16, UINT16, BlockFloat
-from chipless.tensix.model.recording import any_set
+from chipless.tensix.model.recording import any_set, only_in_python
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.tile_shapes import WHOLE_TILE, TileShape
 from chipless.tensix.model.tiles import to_faces
@@ -142,7 +143,7 @@ def _pack(
     wide = unit.settings.fp32_dest
     halves = unit.settings.float16 and not wide
     if not wide and not is_word(stored):
-        _check_kind(thread, ring, data)
+        data = _of_its_kind(thread, ring, data)
     if stored.is_integer:
         if relu and (relu, stored.name) != (Relu.ZERO, "int32"):
             raise unsupported(f"this ReLU of the packer's on {stored.name}")
@@ -165,14 +166,20 @@ def _pack(
     )
 
 
-def _check_kind(thread: Risc, ring: Ring, data: Data) -> None:
+def _of_its_kind(thread: Risc, ring: Ring, data: Data) -> Data:
     """Of a 16-bit DST, the model holds an integer in the low half of a word, and a float in the high half."""
     below_a_float = 0x1FFF if thread.core.coprocessor.settings.float16 else 0xFFFF
     halves = data.values.view(np.uint32) & np.uint32(0xFFFF_0000 if ring.format.is_integer else below_a_float)
-    if any_set(halves if data.origins is None else halves[data.origins == 0]):
-        held = "floats" if ring.format.is_integer else "integers"
-        message = f"DST holds {held}, but {ring.name} is {ring.format.name}"
-        thread.warn(Fault(rules.BAD_FORMAT, message, "convert them with typecast_tile first.", cause=ring.index))
+    if not any_set(halves if data.origins is None else halves[data.origins == 0]):
+        return data
+    only_in_python()
+    keeps_bits = ring.format is UINT16 and not thread.core.coprocessor.settings.float16
+    message = f"DST holds {'floats' if ring.format.is_integer else 'integers'}, but {ring.name} is {ring.format.name}"
+    rule = rules.FLOATS_AS_UINT16 if keeps_bits else rules.BAD_FORMAT
+    thread.warn(Fault(rule, message, "convert them with typecast_tile first.", cause=ring.index))
+    if not keeps_bits:
+        return data
+    return data._replace(values=np.where(halves, conversions.dst_bits(data.values).view(F32), data.values))
 
 
 def _require_one_width(ring: Ring, section: Section) -> None:

@@ -59,3 +59,15 @@ def accumulated(stored: Format, values: Array, earlier: Array) -> Array:
         total = np.where(np.isnan(earlier), np.where(np.signbit(earlier), -_BEYOND_FLOAT32, _BEYOND_FLOAT32), total)
     total = flushed((total + flushed(values)).astype(F32))
     return np.where(np.isnan(total), F32.type(np.nan), total).astype(stored.dtype).astype(F32)
+
+
+def dst_bits(values: Array) -> Array:
+    """How a 16-bit DST, and a source register, lay out a bfloat16. Documented in Dst.md."""
+    halves = values.view(np.uint32) >> 16
+    bits: Array = halves & 0x8000 | (halves & 0x7F) << 8 | halves >> 7 & 0xFF
+    return bits
+
+
+def from_dst_bits(bits: Array) -> Array:
+    values: Array = (bits & 0x8000 | (bits & 0xFF) << 7 | bits >> 8 & 0x7F) << 16
+    return values.view(F32)

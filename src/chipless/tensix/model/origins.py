@@ -7,6 +7,7 @@ from chipless.machine.memory import Origin
 SFPU_SCRATCH, UNWRITTEN_DST = "a leftover of sfpu_reduce", "a never-written value"
 STALE_SRC_B, UNLOADED_REGISTER = "a leftover of reduce_tile", "a value from an SFPU register that nothing loaded"
 """In an Origin, these take the place of the memory's name, and the tile that of the address."""
+PAST_A_BUFFER = "a byte from past the end of a buffer in DRAM"
 
 _NOTES_AND_FIXES = {
     SFPU_SCRATCH: (
@@ -32,6 +33,9 @@ _NOTES_AND_FIXES = {
 
 
 def provenance(origin: Origin) -> undefined.Provenance:
+    if origin.memory == PAST_A_BUFFER:
+        place = locate(origin.access.engine, origin.access.site, "it was read here")
+        return undefined.Provenance(PAST_A_BUFFER, [place], "check the size of this read against the page's.")
     if origin.memory not in _NOTES_AND_FIXES:
         return undefined.provenance(origin)
     note, fix = _NOTES_AND_FIXES[origin.memory]

@@ -131,7 +131,7 @@ class Risc(Thread):
                 self.warn(Fault(rules.STALE_CACHE, message, "call invalidate_l1_cache(); in each turn of the loop."))
         if self.core.chip.caches_l1:
             self.cached.add(address)
-        self.core.signals.learn(view)
+        self.core.signals.learn(view, by_field=True)
         return view
 
     def has_polled(self, what: Hashable) -> bool:

@@ -71,8 +71,8 @@ class Signals(Shared):
         self.expect(address)
         return self.words[address].view(thread)
 
-    def learn(self, view: View, surplus: int = 0) -> None:
-        for arrival in view.learn(surplus):
+    def learn(self, view: View, surplus: int = 0, *, by_field: bool = False) -> None:
+        for arrival in view.learn(surplus, by_field=by_field):
             if arrival.behind:
                 queue, queue_time = arrival.behind
                 # The NoC's documentation promises that a write stays behind another, but not that an addition does.
