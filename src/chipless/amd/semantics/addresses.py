@@ -9,6 +9,7 @@ from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.values import I32, U32, U64, Value
 from chipless.amd.semantics.wave import DEVICE_SCOPE, M0, Access, NotModelled
 
+BUFFER_LAYOUT = "a buffer's layout"
 _ABSENT = ("off", "null")
 _UNCHECKED = 1 << 62
 """The limit of a buffer whose offsets are all in range."""
@@ -109,7 +110,7 @@ def _in_gfx942_buffer(step: Step, size: int) -> tuple[Value, Value, Value]:
     """
     wave, (words, index, own, scalar) = step.wave, _buffer_operands(step)
     own, limit, data_format = (own + step["offset"]).to(U64), _records(step, words), words[3].field(15, 4)
-    flags = wave.number(words[1] & _SWIZZLE | words[3] & _ADD_LANE, "a buffer's layout")
+    flags = wave.number(words[1] & _SWIZZLE | words[3] & _ADD_LANE, BUFFER_LAYOUT)
     if not flags & _ADD_LANE:
         wave.require(data_format.ne(0) | words[2].eq(0), "a buffer whose data format is 0, or unbound")
         if index is None:

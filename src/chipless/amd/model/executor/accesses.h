@@ -160,7 +160,7 @@ inline Code load(Code code, Wave& wave) {
         u64 undefined = 0;
         for (u32 piece = 0; piece < pattern.count; ++piece)
             undefined |= access.read(target, mode, origin / LINE + pattern.pieces[piece].line, pattern.pieces[piece].mask, safe);
-        if (!safe) return wave.give_up("a load that may race");
+        if (!safe) loads |= RACED;
         const u8* const data = access.data(target);
         if (is_simple) {
             BY_SIZE(gather, size, data + origin, pattern, chunks, loaded.slots)
@@ -193,7 +193,7 @@ inline Code load_scalar(Code code, Wave& wave) {
     u64 address = 0;
     for (u32 word = 0; word < 4; ++word) {
         const Slot& part = wave.slot(sources[word]);
-        if (part.state != DEFINED || part.last) return wave.give_up("an undefined address");
+        if (!part.can_steer()) return wave.give_up("an undefined address");
         address += u64(part.lane(0)) << word % 2 * 32;
     }
     if (address % (size < 4 ? size : 4)) return wave.give_up("a misaligned scalar load");
@@ -211,14 +211,13 @@ inline Code load_scalar(Code code, Wave& wave) {
         const u64 found = access.read(target, mode, line, mask, safe);
         undefined |= line == start / LINE ? found >> start % LINE : found << (LINE - start % LINE);
     });
-    if (!safe) return wave.give_up("a load that may race");
     const u8* const data = target.memory->data + start;
     for (u32 word = 0; word < count; ++word) {
         u32 value = 0, marks = 0;
         if (4 * word + 4 <= present) memcpy(&value, data + 4 * word, 4);
         else if (4 * word < present) memcpy(&value, data + 4 * word, present - 4 * word);
         for (u32 byte = 0; undefined && byte < 4; ++byte) marks |= (undefined >> (4 * word + byte) & 1) * 0xFF << 8 * byte;
-        wave.slot(code[2 + word]).fill(value, marks);
+        wave.slot(code[2 + word]).fill(value, marks, Trail{safe ? 0 : RACED});
     }
     return access.finish(sources + 4);
 }
@@ -272,6 +271,8 @@ inline Code store(Code code, Wave& wave) {
     if (!access.has_copies(code)) return nullptr;
     const Slot* words[4];
     for (u32 word = 0; word < count; ++word) words[word] = &wave.slot(code[1 + word]);
+    for (u32 word = 0; word < count && worker.target_count; ++word)
+        if (words[word]->has_raced()) return wave.give_up("a load that may race");
     for (u32 at = 0; at < worker.target_count; ++at) {
         const Target& target = worker.targets[at];
         if (!access.is_in_bounds(target)) return wave.give_up("a store past its array");
@@ -316,6 +317,7 @@ inline Code update(Code code, Wave& wave) {
         const Target& target = worker.targets[at];
         bool safe = target.kind != Target::SCRATCH && access.is_in_bounds(target) && !(target.memory && access.how.is_narrow);
         safe = safe && low.is_defined_in(target.lanes) && high.is_defined_in(target.lanes);
+        safe = safe && !low.has_raced() && !high.has_raced();
         if (!safe) return wave.give_up("an odd atomic");
         if (target.memory && peek(worker.launch->is_shared)) return wave.status = NEEDS_ORDER, nullptr;
         if (target.memory) target.memory->has_atomics = worker.launch->is_in_order = true;

@@ -21,7 +21,10 @@ INLINE Code begin(Code code, Wave& wave, u32 words, bool may_be_ghosts, u64& lan
     const Slot& enabled = wave.slot(code[1]);
     worker.size = code[0], worker.target_count = 0, worker.past_lds = 0, lanes = enabled.lanes(wave.every);
     u8 state = enabled.state;
-    for (u32 word = 0; word < words; ++word) state &= wave.slot(code[2 + word]).state;
+    u64 loads = enabled.trail[0];
+    for (u32 word = 0; word < words; ++word)
+        state &= wave.slot(code[2 + word]).state, loads |= wave.slot(code[2 + word]).trail[0];
+    if (loads & RACED && lanes) return wave.give_up("a load that may race");
     for (u32 word = 0; state != DEFINED && word <= words; ++word)
         if (!wave.slot(code[1 + word]).is_defined_in(word ? lanes : wave.every)) return wave.give_up("an undefined address");
     if (lanes & ~wave.launched && !may_be_ghosts) return wave.give_up("lanes that have no work-item");

@@ -5,13 +5,14 @@
 
 namespace control {
 
-constexpr u32 MOST_OUTSTANDING = 64;
+constexpr u32 MOST_OUTSTANDING = 64, MODE_BITS = 24;
 
 inline Code leave(Code, Wave&) { return nullptr; }
 inline Code refuse(Code, Wave& wave) { return wave.give_up("an instruction with no plan"); }
 
 inline Code steer(Code code, Wave& wave) {
-    return wave.slot(code[0]).is_defined_in(wave.every) ? code + 1 : wave.give_up("an undefined branch");
+    const Slot& value = wave.slot(code[0]);
+    return value.is_defined_in(wave.every) && !value.has_raced() ? code + 1 : wave.give_up("an undefined branch");
 }
 
 // What the plan has taken for granted.
@@ -22,16 +23,23 @@ inline Code expect(Code code, Wave& wave) {
 // The distance is from the next instruction.
 inline Code branch(Code code, Wave& wave) {
     const Slot& taken = wave.slot(code[1]);
-    if (taken.state != DEFINED || taken.last) return wave.give_up("an undefined branch");
+    if (!taken.can_steer()) return wave.give_up("an undefined branch");
     if (taken.lane(0)) wave.pc += code[0];
     return code + 2;
 }
 
 inline Code jump(Code code, Wave& wave) {
     const Slot &low = wave.slot(code[0]), &high = wave.slot(code[1]);
-    if ((low.state & high.state) != DEFINED || low.last || high.last) return wave.give_up("an undefined branch");
+    if (!low.can_steer() || !high.can_steer()) return wave.give_up("an undefined branch");
     wave.pc = (low.lane(0) | u64(high.lane(0)) << 32) - wave.worker->launch->image_address;
     return code + 2;
+}
+
+// The instruction has a plan for each value of some scalar, which the key of its block then has.
+inline Code ask(Code code, Wave& wave) {
+    if (!wave.slot(code[0]).can_steer()) return wave.give_up("an undefined branch");
+    wave.mode |= u64(wave.slot(code[0]).lane(0)) << MODE_BITS;
+    return code + 1;
 }
 
 INLINE void switch_lanes(Wave& wave, u64 lanes) {
@@ -111,7 +119,7 @@ inline Code retire(Code code, Wave& wave) {
 constexpr NamedStep STEPS[] = {
     {"leave", leave}, {"refuse", refuse}, {"steer", steer}, {"expect", expect}, {"branch", branch}, {"jump", jump},
     {"take_exec", take_exec}, {"signal", signal}, {"await", await}, {"end", end}, {"wait", wait}, {"count", count},
-    {"arrived", arrived}, {"retire", retire}, {},
+    {"ask", ask}, {"arrived", arrived}, {"retire", retire}, {},
 };
 
 }  // namespace control

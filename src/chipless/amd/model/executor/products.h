@@ -83,8 +83,8 @@ inline Code multiply(Code code, Wave& wave) {
 
     u8 state = DEFINED;
     u64 loads = 0;  // Those of the factors come through other lanes.
-    for (Code word = a; word < c + shape.sums; ++word) state &= wave.slot(*word).state;
-    for (Code word = c; word < c + shape.sums; ++word) loads |= wave.slot(*word).trail[0];
+    for (Code word = a; word < c + shape.sums; ++word)
+        state &= wave.slot(*word).state, loads |= wave.slot(*word).trail[0] & (word < c ? RACED : ~u64(0));
     if (state != DEFINED) {
         alignas(32) u32 rows[64] = {}, columns[64] = {};
         find_marks(shape, shape.a, a, wave, rows), find_marks(shape, shape.b, b, wave, columns);

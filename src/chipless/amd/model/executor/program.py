@@ -12,15 +12,15 @@ from chipless.amd.isa.banks import banked
 from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.executor.library import step
-from chipless.amd.model.executor.recorder import Mode, Plan, Recorder
+from chipless.amd.model.executor.recorder import Mode, Plan, Recorder, record
 from chipless.amd.model.fetching import fetch
-from chipless.amd.semantics import entry, execute
+from chipless.amd.semantics import entry
 from chipless.amd.semantics.values import U32, U64
 from chipless.amd.semantics.wave import NotModelled
 from chipless.machine.layouts import Array
 
 MOST_BLOCKS = 1 << 16
-_PLACES, _OTHER_LOADS = 1456, 63
+_PLACES, _OWN_BITS, _OTHER_LOADS, _MODE_BITS = 1456, 62, 1 << 63, 24
 _MOST_PLANS = 1 << 17
 _LDS, _SCRATCH, _NO_END = 1, 2, 1 << 30
 _plans: dict[Hashable, Plan] = {}
@@ -64,8 +64,9 @@ class Program:
                 return
             if len(self.names) >= MOST_BLOCKS:
                 raise NotModelled("so many blocks")
-            pc, mode, is_full = start, self._modes[key >> 1], bool(key & 1)
-            parts, plans, names = [b""], list[Plan](), set[str]()
+            answer, number = divmod(key >> 1, 1 << _MODE_BITS)
+            pc, mode, is_full = start, self._modes[number].given(answer), bool(key & 1)
+            parts, plans, names = [b""], list[Plan](), list[str]()
             # No load completes or starts between two changes to the queues, so one step checks all that lies between.
             check_at, unchecked, arrived = 0, set[int](), set[int]()
             while not plans or not plans[-1].ends_block:
@@ -80,16 +81,17 @@ class Program:
                     parts.append(_code(step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)))
                 parts.append(plan.code)
                 plans.append(plan)
-                names.add(instruction.name)
-                pc, mode = pc + instruction.size, plan.mode
+                if not (mode := plan.mode).asks:
+                    names.append(instruction.name)
+                    pc += instruction.size
                 unchecked |= plan.arrived - arrived
                 if plan.joins_queue or plan.waits or plan.ends_block:
                     parts[check_at] = _code(step("arrived"), len(unchecked), *unchecked) if unchecked else b""
                     arrived = (arrived | unchecked) - (plan.writes if plan.joins_queue else set())
                     check_at, unchecked = len(parts), set()
                     parts.append(b"")
-            header = [int(self.heads[start // 4]), key, len(self.names), len(plans), pc, self._number(mode)]
-            self.heads[start // 4] = self._block(header, parts, plans, names)
+            header = [int(self.heads[start // 4]), key, len(self.names), len(names), pc, self._number(mode)]
+            self.heads[start // 4] = self._block(header, parts, plans, set(names))
             self._planned.add((start, key))
 
     def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: set[str]) -> int:
@@ -105,8 +107,9 @@ class Program:
     def _bit_of(self, instruction: Instruction) -> int:
         """In a trail, if it may load from LDS."""
         if not (instruction.results and instruction.encoding in ("DS", "FLAT")):
-            return 1 << _OTHER_LOADS
-        return 1 << min(self._loads.setdefault(instruction.address, len(self._loads)), _OTHER_LOADS)
+            return _OTHER_LOADS
+        number = self._loads.setdefault(instruction.address, len(self._loads))
+        return 1 << number if number < _OWN_BITS else _OTHER_LOADS
 
     def _number(self, mode: Mode) -> int:
         if mode not in self._modes:
@@ -120,15 +123,13 @@ def program_of(binary: Binary, kernel: Kernel) -> Program:
 
 
 def _plan(binary: Binary, instruction: Instruction, mode: Mode, is_full: bool) -> Plan:
-    after = instruction.address + instruction.size
-    key = bytes(binary.image[instruction.address : after]), mode.chip.name, *mode[1:], is_full
+    key = bytes(binary.image[instruction.address : instruction.address + instruction.size]), mode.chip.name, *mode[1:], is_full
     if plan := _plans.get(key):
         return plan
-    execute(recorder := Recorder(mode, is_full, after), banked(instruction, mode.banks))
+    plan, knows_its_address = record(banked(instruction, mode.banks), mode, is_full)
     if len(_plans) >= _MOST_PLANS:
         _plans.clear()
-    plan = recorder.plan()
-    return plan if recorder.knows_its_address else _plans.setdefault(key, plan)
+    return plan if knows_its_address else _plans.setdefault(key, plan)
 
 
 def _bounds(binary: Binary, kernel: Kernel, address: int) -> int:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from chipless.amd.chips import GFX942, Chip
+from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model import lanes, memory
 from chipless.amd.model.executor import products, slots
 from chipless.amd.model.executor.library import step
@@ -16,6 +17,8 @@ from chipless.amd.model.executor.steps import ALL, Steps
 from chipless.amd.model.executor.values import Planned, planned
 from chipless.amd.model.lanes import Lanes
 from chipless.amd.model.setup import FIXED_INPUTS
+from chipless.amd.semantics import execute
+from chipless.amd.semantics.addresses import BUFFER_LAYOUT
 from chipless.amd.semantics.float_mode import FloatMode
 from chipless.amd.semantics.values import BOOL, U32, U64, Type, Value
 from chipless.amd.semantics.wave import EXEC_HI, EXEC_LO, SCC, Access, NotModelled, Product, Register, Wave
@@ -34,6 +37,14 @@ class Mode(NamedTuple):
     """Some array's type is known only from what the kernel does with it."""
     float_mode: FloatMode = FloatMode()
     banks: int = 0
+    index_mode: int = 0
+    answers: tuple[int, ...] = ()
+    """The numbers that the next instruction has asked for so far."""
+    asks: bool = False
+    """It needs one more, which the wave has just worked out."""
+
+    def given(self, answer: int) -> "Mode":
+        return self._replace(answers=(*self.answers, answer), asks=False) if self.asks else self
 
 
 class Plan(NamedTuple):
@@ -50,10 +61,15 @@ class Plan(NamedTuple):
     mode: Mode
 
 
+class _Question(Exception):
+    """Its argument is the plan that works out the answer."""
+
+
 class Recorder(Wave):
     def __init__(self, mode: Mode, is_full: bool, next_address: int) -> None:
         """`is_full` says that every lane is on."""
         self.chip, self.float_mode, self.banks = mode.chip, mode.float_mode, mode.banks
+        self._mode, self._answers, self.index_mode = mode, list(mode.answers), mode.index_mode
         self._follows_floats, self._is_full, self._next_address = mode.follows_floats, is_full, next_address
         self._steps = Steps()
         self._reads: set[int] = set()
@@ -65,8 +81,6 @@ class Recorder(Wave):
 
     def plan(self, *, is_entry: bool = False) -> Plan:
         """What the wave loads as it starts is there at once."""
-        if self.index_mode:
-            raise NotModelled("indexed registers")
         writes = {register_slot(register): value for register, value in self._writes.items()}
         places = frozenset(map(place_of, self._writes))
         code = self._steps.encoded({slot: value.words[0] for slot, value in writes.items()})
@@ -85,7 +99,7 @@ class Recorder(Wave):
             self._waits,
             self._reaches_memory,
             self._ends_block or switches,
-            Mode(self.chip, self._follows_floats, self.float_mode, self.banks),
+            Mode(self.chip, self._follows_floats, self.float_mode, self.banks, self.index_mode),
         )
 
     def _value(self, type: Type, words: Words, like: Value | None = None) -> Planned:
@@ -128,14 +142,20 @@ class Recorder(Wave):
         self.float_mode = mode
 
     def number(self, value: Value, what: str) -> int:
-        """Nearly always it is 0, and only that has a plan."""
-        self.require(value.eq(0), what)
-        for word in planned(value).words:
-            self._steps.do("steer", sources=[word])
-        return 0
+        if (known := planned(value).known) is not None:
+            return int(known.data.flat[0])
+        if what == BUFFER_LAYOUT:  # Nearly always it is 0, and every access asks.
+            self.require(value.eq(0), what)
+            return 0
+        if self._answers:
+            return self._answers.pop(0)
+        self._steps.drop_effects()
+        self._leave("ask", sources=planned(value.to(U32)).words)
+        self._writes, self._joins_queue = {}, False
+        raise _Question(self.plan()._replace(mode=self._mode._replace(asks=True)))
 
     def indices(self, index: Value, first: Register) -> Iterable[int]:
-        raise NotModelled("indexed registers")
+        return [self.number(index, "a register index")]
 
     @property
     def active(self) -> Value:
@@ -262,6 +282,16 @@ class Recorder(Wave):
     def _leave(self, name: str, *numbers: int, sources: Words = ()) -> None:
         self._ends_block = True
         self._steps.do(name, *numbers, sources=sources)
+
+
+def record(instruction: Instruction, mode: Mode, is_full: bool) -> tuple[Plan, bool]:
+    """With whether the plan holds only at this address."""
+    recorder = Recorder(mode, is_full, instruction.address + instruction.size)
+    try:
+        execute(recorder, instruction)
+    except _Question as question:
+        return question.args[0], recorder.knows_its_address
+    return recorder.plan(), recorder.knows_its_address
 
 
 def _words(values: Iterable[Value]) -> list[int]:

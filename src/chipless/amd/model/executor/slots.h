@@ -43,6 +43,8 @@ enum State : u8 { UNSET = 0, MARKED = 1, DEFINED = 3 };
 // Each has a bit, except that the last bit is for all that are left, and so never counts as mixed.
 using Trail = u64 __attribute__((vector_size(16)));
 constexpr u64 OTHER_LOADS = u64(1) << 63;
+// In place of a load: any that may have raced. That does no harm if its wave never uses the value.
+constexpr u64 RACED = u64(1) << 62;
 INLINE u64 unmixed(Trail trail) { return trail[0] & ~trail[1]; }
 
 struct Slot {
@@ -62,6 +64,9 @@ struct Slot {
     u32 marks_of(u32 index) const {
         return state == MARKED ? reinterpret_cast<const u32*>(marks)[last ? index : 0] : state ? 0 : ~0u;
     }
+
+    INLINE bool has_raced() const { return trail[0] & RACED; }
+    INLINE bool can_steer() const { return state == DEFINED && !last && !has_raced(); }
 
     bool is_defined_in(u64 lanes) const {
         if (state == DEFINED) return true;

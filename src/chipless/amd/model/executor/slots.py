@@ -10,7 +10,7 @@ from chipless.amd.semantics.values import U8, U32
 from chipless.amd.semantics.wave import NotModelled, Register
 from chipless.machine.layouts import Array
 
-SIZE, CHUNK, MOST_TEMPORARIES = 544, 8, 2048
+SIZE, CHUNK, MOST_TEMPORARIES = 544, 8, 1 << 15
 _HEADER, _DEFINED = struct.Struct("BBxxII20x"), 3
 _REGISTER, _TEMPORARY = 1, 2
 

@@ -35,6 +35,9 @@ class Steps:
         """A step that is run even if nothing uses its results."""
         return self.add(name, sources, results, numbers, has_effect=True)
 
+    def drop_effects(self) -> None:
+        self._steps = [each for each in self._steps if not each.has_effect]
+
     def logic(self, operation: str, a: int, b: int) -> int:
         """And, or or xor. What a constant decides takes no step."""
         for one, other in ((a, b), (b, a)):

@@ -44,7 +44,7 @@ struct Bounds {
     u32 kind : 2, may_be_merged : 1, start : 29, stop;
 };
 
-constexpr u32 LDS_REGION = 1, SCRATCH_REGION = 2, MOST_TEMPORARIES = 2048;
+constexpr u32 LDS_REGION = 1, SCRATCH_REGION = 2, MOST_TEMPORARIES = 1 << 15;
 
 struct Worker {
     Report report;
