@@ -17,22 +17,28 @@ struct How {
 // A load that a wave repeats may be a spin, so it counts as so many idle instructions.
 constexpr u64 COST_OF_A_LOOK = 1 << 9, COST_OF_A_COHERENT_LOOK = 1 << 14;
 
+template <typename Visit>
+INLINE void for_lanes(u64 lanes, Visit visit) {
+    for (; lanes; lanes &= lanes - 1) visit(u32(__builtin_ctzll(lanes)));
+}
+
 struct Access {
     Wave& wave;
     Worker& worker;
     History& history;
+    const Code code;
     const How how;
 
     INLINE Access(Code code, Wave& wave)
-        : wave(wave), worker(*wave.worker), history(worker.history), how(__builtin_bit_cast(How, code[0])) {}
+        : wave(wave), worker(*wave.worker), history(worker.history), code(code), how(__builtin_bit_cast(How, code[0])) {}
 
     INLINE u32 offset(u32 lane) const { return reinterpret_cast<const u32*>(worker.offsets)[lane]; }
     INLINE u32 origin(const Target& target) const { return offset(__builtin_ctzll(target.lanes)) & -LINE; }
     INLINE u8* data(const Target& target) const { return target.memory ? target.memory->data : worker.lds; }
 
+    template <u32 CHUNKS>
     INLINE const Pattern& pattern(const Target& target) const {
-        if (wave.last == 3) return worker.patterns.find<4>(worker.offsets, origin(target), target.lanes, worker.size);
-        return worker.patterns.find<8>(worker.offsets, origin(target), target.lanes, worker.size);
+        return worker.patterns.find<CHUNKS>(code, worker.offsets, origin(target), target.lanes, worker.size);
     }
 
     INLINE Line& line(const Target& target, u32 number) const {
@@ -52,18 +58,24 @@ struct Access {
         history.ticket = wave.issued[counter] + !(is_copy_out && is_awaited);
     }
 
-    // Says whether it stays inside the array that the build has told of.
-    INLINE bool is_in_bounds(const Target& target) const {
+    // Says whether lanes from one offset to another stay inside the array that the build has told of.
+    INLINE bool is_in_bounds(const Target& target, i32 lowest, i32 highest) const {
         const Bounds bounds = worker.bounds;
         if (!bounds.stop || bounds.kind != target.kind) return true;
         const u32 slack = bounds.may_be_merged && worker.size > 4 ? worker.size - 4 : 0;
-        const i32 lowest = bounds.start - slack, highest = bounds.stop + slack - worker.size;
-        u64 outside = 0;
-        for (u32 chunk = 0; chunk <= wave.last; ++chunk) {
-            const Chunk<i32> offsets = as<i32>(worker.offsets[chunk]);
-            outside |= bits_of((offsets < lowest) | (offsets > highest)) << chunk * CHUNK;
-        }
-        return !(outside & target.lanes);
+        return lowest >= i32(bounds.start - slack) && highest <= i32(bounds.stop + slack - worker.size);
+    }
+
+    INLINE bool is_in_bounds(const Target& target, const Pattern& pattern) const {
+        return is_in_bounds(target, origin(target) + pattern.lowest, origin(target) + pattern.highest);
+    }
+
+    bool is_in_bounds(const Target& target) const {
+        bool inside = true;
+        for_lanes(worker.bounds.stop ? target.lanes : 0, [&](u32 lane) {
+            inside &= is_in_bounds(target, offset(lane), offset(lane));
+        });
+        return inside;
     }
 
     // A flat access is on both queues, though its data passes through only one.
@@ -128,61 +140,67 @@ struct Access {
     }
 };
 
-template <typename Visit>
-INLINE void for_lanes(u64 lanes, Visit visit) {
-    for (; lanes; lanes &= lanes - 1) visit(u32(__builtin_ctzll(lanes)));
+// Byte by byte, for a load that reaches several memories, or bytes that are undefined.
+[[gnu::noinline]] inline void load_with_care(const Access& access, Target target, Mode mode, bool marks, Loaded& loaded) {
+    if (marks) loaded.mark();
+    for_lanes(target.lanes, [&](u32 lane) {
+        for (u32 byte = 0, from = access.offset(lane); byte < access.worker.size; ++byte, ++from) {
+            Loaded::byte(loaded.slots[byte / 4]->data, lane, byte) = access.data(target)[from];
+            if (marks && access.is_undefined(target, mode, from)) Loaded::byte(loaded.slots[byte / 4]->marks, lane, byte) = 0xFF;
+        }
+    });
+}
+
+template <u32 CHUNKS>
+INLINE bool load_from(const Access& access, const Target target, bool is_alone, Loaded& loaded) {
+    const Pattern& pattern = access.pattern<CHUNKS>(target);
+    if (!access.is_in_bounds(target, pattern)) return false;
+    const u32 origin = access.origin(target);
+    const Mode mode = target.memory ? target.memory->enter(READ_SO_FAR) : WRITTEN;
+    if (mode == WRITTEN) access.act(!target.memory, false);
+    if (mode != CONSTANT) access.note_look(origin + pattern.lowest);
+    bool safe = true;
+    u64 undefined = 0;
+    for (auto *piece = pattern.pieces, *end = piece + pattern.count; piece < end; ++piece)
+        undefined |= access.read(target, mode, origin / LINE + piece->line, piece->mask, safe);
+    loaded.loads |= (target.memory ? 0 : access.worker.load) | (safe ? 0 : RACED);
+    if (is_alone) {
+        BY_SIZE(gather, access.worker.size, access.data(target) + origin, pattern, loaded.slots)
+        for (u32 word = 0; target.lanes != EVERY<CHUNKS> && word < loaded.count; ++word)
+            for (u32 chunk = 0; chunk < CHUNKS; ++chunk) loaded.slots[word]->data[chunk] &= truth_of(target.lanes, chunk);
+    }
+    if (undefined || !is_alone) [[unlikely]] load_with_care(access, target, mode, undefined, loaded);
+    return true;
 }
 
 // Lanes that are off get 0.
-inline Code load(Code code, Wave& wave) {
+template <u32 CHUNKS, bool IN_LDS>
+Code load(Code code, Wave& wave) {
     const Access access(code, wave);
     Worker& worker = access.worker;
-    const u32 size = worker.size, chunks = wave.last + 1;
-    Loaded loaded{{}, (size + 3) / 4, false};
-    for (u32 word = 0; word < loaded.count; ++word) loaded.slots[word] = &wave.slot(code[1 + word]);
-    u64 loads = 0;
-    const bool is_simple = worker.target_count == 1 && worker.targets[0].kind != Target::SCRATCH;
-    for (u32 word = 0; !is_simple && word < loaded.count; ++word) memset(loaded.slots[word]->data, 0, sizeof(Slot::data));
+    const u32 count = (worker.size + 3) / 4;
+    Loaded loaded;
+    loaded.count = count;
+    for (u32 word = 0; word < count; ++word) loaded.slots[word] = &wave.slot(code[1 + word]);
+    const bool is_alone = worker.target_count == 1 && (IN_LDS || worker.targets[0].kind != Target::SCRATCH);
+    for (u32 word = 0; !is_alone && word < count; ++word) memset(loaded.slots[word]->data, 0, CHUNKS * sizeof(Words));
     for (u32 at = 0; at < worker.target_count; ++at) {
-        const Target& target = worker.targets[at];
-        if (!access.is_in_bounds(target)) return wave.give_up("a load past its array");
-        if (target.kind == Target::SCRATCH) {
-            scratch::load(wave, target.lanes, loaded), loads |= wave.spilled;
-            continue;
-        }
-        const Pattern& pattern = access.pattern(target);
-        const u32 origin = access.origin(target);
-        const Mode mode = target.memory ? target.memory->enter(READ_SO_FAR) : WRITTEN;
-        loads |= target.memory ? 0 : worker.load;
-        if (mode == WRITTEN) access.act(!target.memory, false);
-        if (mode != CONSTANT) access.note_look(origin + pattern.lowest);
-        bool safe = true;
-        u64 undefined = 0;
-        for (u32 piece = 0; piece < pattern.count; ++piece)
-            undefined |= access.read(target, mode, origin / LINE + pattern.pieces[piece].line, pattern.pieces[piece].mask, safe);
-        if (!safe) loads |= RACED;
-        const u8* const data = access.data(target);
-        if (is_simple) {
-            BY_SIZE(gather, size, data + origin, pattern, chunks, loaded.slots)
-            for (u32 word = 0; target.lanes != wave.every && word < loaded.count; ++word)
-                for (u32 chunk = 0; chunk < chunks; ++chunk) loaded.slots[word]->data[chunk] &= truth_of(target.lanes, chunk);
-        }
-        if (undefined) loaded.mark();
-        for_lanes(is_simple && !undefined ? 0 : target.lanes, [&](u32 lane) {
-            for (u32 byte = 0, from = access.offset(lane); byte < size; ++byte, ++from) {
-                Loaded::byte(loaded.slots[byte / 4]->data, lane, byte) = data[from];
-                if (undefined && access.is_undefined(target, mode, from))
-                    Loaded::byte(loaded.slots[byte / 4]->marks, lane, byte) = 0xFF;
-            }
-        });
+        const Target target = IN_LDS ? Target{Target::LDS, nullptr, worker.targets[0].lanes} : worker.targets[at];
+        const bool is_scratch = target.kind == Target::SCRATCH;
+        if (is_scratch ? !access.is_in_bounds(target) : !load_from<CHUNKS>(access, target, is_alone, loaded))
+            return wave.give_up("a load past its array");
+        if (is_scratch) scratch::load(wave, target.lanes, loaded), loaded.loads |= wave.spilled;
     }
-    if (worker.past_lds) loaded.mark();
-    for (u32 word = 0; word < loaded.count; ++word) {
+    if (IN_LDS && worker.past_lds) [[unlikely]] {
+        loaded.mark();
+        for (u32 at = 0; at < count * CHUNKS; ++at)
+            loaded.slots[at / CHUNKS]->marks[at % CHUNKS] |= truth_of(worker.past_lds, at % CHUNKS);
+    }
+    for (u32 word = 0; word < count; ++word) {
         Slot& slot = *loaded.slots[word];
-        for (u32 chunk = 0; worker.past_lds && chunk < chunks; ++chunk) slot.marks[chunk] |= truth_of(worker.past_lds, chunk);
-        slot.last = wave.last, slot.state = loaded.is_marked ? MARKED : DEFINED, slot.trail = Trail{loads};
+        slot.last = CHUNKS - 1, slot.state = loaded.is_marked ? MARKED : DEFINED, slot.trail = Trail{loaded.loads};
     }
-    return access.finish(code + 1 + loaded.count);
+    return access.finish(code + 1 + count);
 }
 
 // The compiler widens these. What they read past the end is undefined.
@@ -207,16 +225,19 @@ inline Code load_scalar(Code code, Wave& wave) {
     if (mode != CONSTANT) access.note_look(start);
     bool safe = true;
     u64 undefined = present < size ? ~u64(0) << present : 0;
-    for_lines(start, present, [&](u32 line, u64 mask) {
+    for_lines(start, present, [&](u32 line, u64 mask) __attribute__((always_inline)) {
         const u64 found = access.read(target, mode, line, mask, safe);
         undefined |= line == start / LINE ? found >> start % LINE : found << (LINE - start % LINE);
     });
-    const u8* const data = target.memory->data + start;
-    for (u32 word = 0; word < count; ++word) {
-        u32 value = 0, marks = 0;
-        if (4 * word + 4 <= present) memcpy(&value, data + 4 * word, 4);
-        else if (4 * word < present) memcpy(&value, data + 4 * word, present - 4 * word);
-        for (u32 byte = 0; undefined && byte < 4; ++byte) marks |= (undefined >> (4 * word + byte) & 1) * 0xFF << 8 * byte;
+    const u8* data = target.memory->data + start;
+    u8 padded[LINE];
+    if (present != 4 * count) [[unlikely]] data = static_cast<u8*>(memcpy(memset(padded, 0, LINE), data, present));
+    if (present < size && size < LINE) undefined &= (u64(1) << size) - 1;
+#pragma nounroll
+    for (u32 word = 0; word < count; ++word, undefined >>= 4) {
+        u32 value;
+        memcpy(&value, data + 4 * word, 4);
+        const u32 marks = ((undefined & 15) * 0x204081 & 0x01010101) * 0xFF;
         wave.slot(code[2 + word]).fill(value, marks, Trail{safe ? 0 : RACED});
     }
     return access.finish(sources + 4);
@@ -231,7 +252,7 @@ INLINE bool may_update(const Access& access, const Target& target, const Slot* c
 
 // Lane by lane, for a store of undefined bits or one whose bytes others write too. Two stores of one value do no harm,
 // unless each is an update of what was there.
-[[gnu::noinline]] inline const char* store_with_care(const Access& access, const Target& target, const Slot* const* words) {
+[[gnu::noinline]] inline const char* store_with_care(const Access& access, Target target, const Slot* const* words) {
     const char* doubt = nullptr;
     const u32 size = access.worker.size;
     u32 values[4] = {}, marks[4] = {}, start = ~0u, repeats = 0;
@@ -264,7 +285,8 @@ INLINE bool may_update(const Access& access, const Target& target, const Slot* c
     return doubt;
 }
 
-inline Code store(Code code, Wave& wave) {
+template <u32 CHUNKS, bool IN_LDS>
+Code store(Code code, Wave& wave) {
     const Access access(code, wave);
     Worker& worker = access.worker;
     const u32 size = worker.size, count = (size + 3) / 4;
@@ -274,40 +296,44 @@ inline Code store(Code code, Wave& wave) {
     for (u32 word = 0; word < count && worker.target_count; ++word)
         if (words[word]->has_raced()) return wave.give_up("a load that may race");
     for (u32 at = 0; at < worker.target_count; ++at) {
-        const Target& target = worker.targets[at];
-        if (!access.is_in_bounds(target)) return wave.give_up("a store past its array");
+        const Target target = IN_LDS ? Target{Target::LDS, nullptr, worker.targets[0].lanes} : worker.targets[at];
         if (target.kind == Target::SCRATCH) {
+            if (!access.is_in_bounds(target)) return wave.give_up("a store past its array");
             scratch::store(wave, target.lanes, words);
             for (u32 word = 0; word < count; ++word) wave.spilled |= words[word]->trail[0];
             continue;
         }
-        const Pattern& pattern = access.pattern(target);
+        const Pattern& pattern = access.pattern<CHUNKS>(target);
         const u32 origin = access.origin(target);
+        if (!access.is_in_bounds(target, pattern)) return wave.give_up("a store past its array");
         if (!access.may_write(target, origin + pattern.lowest)) return nullptr;
         access.act(!target.memory, true);
         u64 doubts = pattern.overlaps;
         for (u32 word = 0; word < count; ++word)
             for (u32 chunk = 0; words[word]->state != DEFINED && chunk <= wave.last; ++chunk)
                 doubts |= any(words[word]->marks_at(chunk) & truth_of(target.lanes, chunk) & (~0u >> (size < 4 ? 32 - 8 * size : 0)));
-        for (u32 piece = 0; piece < pattern.count; ++piece) {
-            const auto& [mask, line] = pattern.pieces[piece];
-            const History::Clash clash = access.history.clash(access.line(target, origin / LINE + line), mask);
+        const u32 pieces = pattern.count;
+        if (target.memory) worker.touched.reserve(pieces);
+        Line* lines[2 * MOST_LANES];
+        for (u32 piece = 0; piece < pieces; ++piece) {
+            lines[piece] = &access.line(target, origin / LINE + pattern.pieces[piece].line);
+            const History::Clash clash = access.history.clash(*lines[piece], pattern.pieces[piece].mask);
             doubts |= clash.always | clash.if_changed;
         }
         if (doubts) {
             if (const char* doubt = store_with_care(access, target, words)) return wave.give_up(doubt);
             continue;
         }
-        for (u32 piece = 0; piece < pattern.count; ++piece)
-            access.write(target, access.line(target, origin / LINE + pattern.pieces[piece].line), pattern.pieces[piece].mask);
-        BY_SIZE(scatter, size, access.data(target) + origin, pattern, wave.last + 1, words)
+        for (u32 piece = 0; piece < pieces; ++piece) access.write(target, *lines[piece], pattern.pieces[piece].mask);
+        BY_SIZE(scatter, size, access.data(target) + origin, pattern, words)
     }
     return access.finish(code + 1 + count);
 }
 
 // An atomic that gives nothing back, and so orders nothing. In global memory the workgroups must then run in order, so
 // that a sum of floats is the same each time.
-inline Code update(Code code, Wave& wave) {
+template <u32 CHUNKS>
+Code update(Code code, Wave& wave) {
     const Access access(code, wave);
     Worker& worker = access.worker;
     const u32 size = worker.size;
@@ -321,7 +347,7 @@ inline Code update(Code code, Wave& wave) {
         if (!safe) return wave.give_up("an odd atomic");
         if (target.memory && peek(worker.launch->is_shared)) return wave.status = NEEDS_ORDER, nullptr;
         if (target.memory) target.memory->has_atomics = worker.launch->is_in_order = true;
-        const Pattern& pattern = access.pattern(target);
+        const Pattern& pattern = access.pattern<CHUNKS>(target);
         const u32 origin = access.origin(target);
         if (!access.may_write(target, origin + pattern.lowest)) return nullptr;
         access.act(!target.memory, false, true);
@@ -346,6 +372,11 @@ inline Code update(Code code, Wave& wave) {
     return access.finish(code + 1 + size / 4);
 }
 
-constexpr NamedStep STEPS[] = {{"load", load}, {"load scalar", load_scalar}, {"store", store}, {"update", update}, {}};
+#define ACCESSES(LANES)                                                                                       \
+    {"load " #LANES, load<LANES / CHUNK, false>}, {"load lds " #LANES, load<LANES / CHUNK, true>},            \
+    {"store " #LANES, store<LANES / CHUNK, false>}, {"store lds " #LANES, store<LANES / CHUNK, true>},        \
+    {"update " #LANES, update<LANES / CHUNK>}, {"update lds " #LANES, update<LANES / CHUNK>}
+
+constexpr NamedStep STEPS[] = {{"load scalar", load_scalar}, ACCESSES(32), ACCESSES(64), {}};
 
 }  // namespace accesses

@@ -79,6 +79,7 @@ INLINE void wait_until(Wave& wave, u32 counter, u32 most) {
 
 inline Code wait(Code code, Wave& wave) {
     wait_until(wave, code[0], code[1]);
+    if (!code[1]) wave.loading &= ~(1 << code[0]);
     return code + 2;
 }
 
@@ -90,7 +91,8 @@ inline Code count(Code code, Wave& wave) {
 // No load may be in flight to these registers.
 inline Code arrived(Code code, Wave& wave) {
     bool is_early = false;
-    for (u32 at = 1; at <= code[0]; ++at) {
+#pragma nounroll
+    for (u32 at = wave.loading ? code[0] : 0; at; --at) {
         const Slot& slot = wave.registers[code[at]];
         is_early |= slot.ticket > wave.done[slot.counter];
     }
@@ -101,6 +103,7 @@ inline Code arrived(Code code, Wave& wave) {
 inline Code retire(Code code, Wave& wave) {
     const u32 queues = wave.queues, counter = __builtin_ctz(queues);
     if (code[0] && queues != 1u << counter) return wave.give_up("a case with no plan");
+    if (code[0]) wave.loading |= queues;
     for (u32 at = 1; at <= code[0]; ++at) {
         Slot& slot = wave.registers[code[at]];
         const bool is_in_order = slot.counter == counter && counter != KM;

@@ -23,7 +23,7 @@ void start_wave(Worker& worker, Wave& wave, const u32* ids) {
     control::switch_lanes(wave, wave.launched);
     if (launch.scratch_bytes) memset(wave.scratch_marks, 0xFF, scratch_rows(launch) * sizeof(Words));
     memset(wave.issued, 0, sizeof wave.issued), memset(wave.done, 0, sizeof wave.done);
-    wave.queues = wave.passed = 0, wave.spilled = 0, wave.since_barrier = {}, wave.status = RUNNING;
+    wave.loading = wave.queues = wave.passed = 0, wave.spilled = 0, wave.since_barrier = {}, wave.status = RUNNING;
     wave.pc = launch.entry->next_pc, wave.mode = launch.entry->next_mode, wave.resume = launch.entry->code;
 }
 

@@ -76,21 +76,30 @@ inline Code copy(Code code, Wave& wave) {
     return code + 2;
 }
 
-// Addresses are mostly this, so it does without joining the halves.
-inline Code add_wide(Code code, Wave& wave) {
+// Addresses are mostly these, so they do without joining the halves.
+template <auto function, Step in_general>
+Code by_halves(Code code, Wave& wave) {
     const Code start = code;
     const Result<u64> result(code, wave);
     const Source<u64> a(code, wave), b(code, wave);
-    if ((a.state() & b.state()) != DEFINED) return lanewise<add, OF_SUM, u64, u64, u64>(start, wave);
+    if ((a.state() & b.state()) != DEFINED) return in_general(start, wave);
     const u32 last = a.last | b.last;
     const Trail trail = a.trail() | b.trail();
+#pragma nounroll
     for (u32 i = last + 1; i--;) {
-        const Words low = a.low.at(i) + b.low.at(i), high = a.high.at(i) + b.high.at(i) - as<u32>(low < a.low.at(i));
+        Words low = a.low.at(i), high = a.high.at(i);
+        function(low, high, b.low.at(i), b.high.at(i));
         result.slots[0]->data[i] = low, result.slots[1]->data[i] = high;
     }
     for (Slot* slot : result.slots) slot->state = DEFINED, slot->last = last, slot->trail = trail;
     return code;
 }
+constexpr auto add_halves = [](Words& low, Words& high, Words other_low, Words other_high) {
+    low += other_low, high += other_high - as<u32>(low < other_low);
+};
+constexpr auto shift_halves = [](Words& low, Words& high, Words count, Words) {  // By 1 to 31.
+    high = high << count | low >> (32 - count), low <<= count;
+};
 
 #define ORDERED(T)                                                                                  \
     {"lt " #T, lanewise<less, WHOLE, u32, T, T>}, {"le " #T, lanewise<at_most, WHOLE, u32, T, T>},  \
@@ -113,7 +122,8 @@ constexpr NamedStep STEPS[] = {
     ORDERED(u32), ORDERED(i32), ORDERED(u64), ORDERED(i64), UNSIGNED(u32), UNSIGNED(u64), SATURATING(u32), SATURATING(i32),
     {"copy", copy},
     {"add u32", lanewise<add, OF_SUM, u32, u32, u32>},
-    {"add u64", add_wide},
+    {"add u64", by_halves<add_halves, lanewise<add, OF_SUM, u64, u64, u64>>},
+    {"short shl u64", by_halves<shift_halves, lanewise<left, OF_SHIFT<left>, u64, u64, u64>>},
     {"and u32", lanewise<both, OF_AND, u32, u32, u32>},
     {"or u32", lanewise<either, OF_OR, u32, u32, u32>},
     {"xor u32", lanewise<differ, OF_XOR, u32, u32, u32>},

@@ -8,7 +8,7 @@ from chipless import toolchain
 from chipless.amd.semantics.wave import NotModelled
 from chipless.toolchain import native
 
-_FLAGS = ["-std=gnu++20", "-fno-strict-aliasing", "-fno-math-errno", "-fomit-frame-pointer"]
+_FLAGS = ["-std=gnu++20", "-fno-strict-aliasing", "-fno-math-errno", "-fomit-frame-pointer", "-foptimize-sibling-calls"]
 
 
 @functools.cache

@@ -27,7 +27,7 @@ struct List {
     [[gnu::noinline]] void grow() {
         void* larger = room < 1u << 28 ? realloc(items, (2 * room + 1024) * sizeof(Item)) : nullptr;
         if (larger) items = static_cast<Item*>(larger), room = 2 * room + 1024;
-        if (!larger) is_full = true, used = room - 1;
+        if (!larger) is_full = true, used -= used == room;
     }
 };
 

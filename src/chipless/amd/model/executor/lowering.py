@@ -130,8 +130,10 @@ def _of_integers(steps: Steps, operation: str, type: Type, operands: Sequence[Op
     name = f"{operation} {'i' if is_signed else 'u'}{max(width(first), 32)}"
     if first.itemsize == 8:
         # Addresses are full of these.
-        if (operation, *map(bits_in, words[-1])) in (("add", 0, 0), ("mul", 1, 0)):
+        if (operation, *map(bits_in, words[-1])) == ("add", 0, 0):
             return words[0]
+        if operation == "mul" and bits_in(words[1][1]) == 0 and count and count.bit_count() == 1:
+            return _shifted_pair(steps, "shl", False, words[0], count.bit_length() - 1)
         if operation in ("shl", "shr") and count is not None:
             return _shifted_pair(steps, operation, is_signed, words[0], count)
         if operation == "bitreverse":
@@ -153,6 +155,7 @@ def _shifted_pair(steps: Steps, operation: str, is_signed: bool, words: Words, c
         return constant(0), shifted("shl u32", low, count - 32)
     if count >= 32:
         return shifted(right, high, count - 32), shifted(right, high, 31) if is_signed else constant(0)
-    up = count if operation == "shl" else 32 - count
-    middle = steps.logic("or", shifted("shl u32", high, up), shifted("shr u32", low, 32 - up))
-    return (shifted("shl u32", low, count), middle) if operation == "shl" else (middle, shifted(right, high, count))
+    if operation == "shl":
+        return steps.add("short shl u64", (low, high, constant(count), constant(0)), 2)
+    middle = steps.logic("or", shifted("shl u32", high, 32 - count), shifted("shr u32", low, count))
+    return middle, shifted(right, high, count)

@@ -7,6 +7,9 @@
 
 constexpr u32 LINE = 64, MOST_LANES = CHUNK * MOST_CHUNKS;
 
+template <u32 CHUNKS>
+constexpr u64 EVERY = ~u64(0) >> (MOST_LANES - CHUNKS * CHUNK);
+
 // Calls `visit` with each line that a run of bytes lies in, and its mask there.
 template <typename Visit>
 INLINE void for_lines(i64 start, u32 size, Visit visit) {
@@ -57,31 +60,44 @@ struct Pattern {
 };
 
 class Patterns {
-    static constexpr u32 BITS = 9;
+    static constexpr u32 BITS = 9, STEPS = 1024;
+    const Pattern* latest[STEPS];  // For a step, which mostly has the same one again.
     u8 next_way[1 << BITS];
     Pattern known[1 << BITS][2];
+
+    template <u32 CHUNKS>
+    INLINE static bool matches(const Pattern& pattern, const Words* offsets, u64 lanes, u32 size) {
+        Words differences = {};
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) differences |= pattern.offsets[chunk] ^ offsets[chunk];
+        return !any(differences) && pattern.lanes == lanes && pattern.size == size;
+    }
+
+    template <u32 CHUNKS>
+    [[gnu::noinline]] const Pattern& look_up(const Words* offsets, u64 lanes, u32 size) {
+        Words sum = {};
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) sum += offsets[chunk] << chunk;
+        sum *= Words{0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xD3A2646D, 0xFD7046C5, 0xB55A4F09};
+        const u32 set = (__builtin_reduce_add(sum) + lanes + size) * 0x9E3779B97F4A7C15 >> (64 - BITS);
+        for (const Pattern& pattern : known[set])
+            if (matches<CHUNKS>(pattern, offsets, lanes, size)) return pattern;
+        Pattern& pattern = known[set][next_way[set] ^= 1];
+        memcpy(pattern.offsets, offsets, CHUNKS * sizeof(Words));
+        pattern.lanes = lanes, pattern.size = size;
+        pattern.work_out(CHUNKS);
+        return pattern;
+    }
 
 public:
     // `origin` is the start of the first lane's line.
     template <u32 CHUNKS>
-    INLINE const Pattern& find(const Words* offsets, u32 origin, u64 lanes, u32 size) {
-        Words relative[CHUNKS], sum = {};
+    INLINE const Pattern& find(const u64* step, const Words* offsets, u32 origin, u64 lanes, u32 size) {
+        Words relative[CHUNKS];
         for (u32 chunk = 0; chunk < CHUNKS; ++chunk) relative[chunk] = offsets[chunk] - origin;
-        if (lanes != ~u64(0) >> (64 - CHUNKS * CHUNK))
+        if (lanes != EVERY<CHUNKS>)
             for (u32 chunk = 0; chunk < CHUNKS; ++chunk) relative[chunk] &= truth_of(lanes, chunk);
-        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) sum += relative[chunk] << chunk;
-        sum *= Words{0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xD3A2646D, 0xFD7046C5, 0xB55A4F09};
-        const u32 set = (__builtin_reduce_add(sum) + lanes + size) * 0x9E3779B97F4A7C15 >> (64 - BITS);
-        for (const Pattern& pattern : known[set]) {
-            Words differences = {};
-            for (u32 chunk = 0; chunk < CHUNKS; ++chunk) differences |= pattern.offsets[chunk] ^ relative[chunk];
-            if (!any(differences) && pattern.lanes == lanes && pattern.size == size) return pattern;
-        }
-        Pattern& pattern = known[set][next_way[set] ^= 1];
-        memcpy(pattern.offsets, relative, sizeof relative);
-        pattern.lanes = lanes, pattern.size = size;
-        pattern.work_out(CHUNKS);
-        return pattern;
+        const Pattern*& last = latest[reinterpret_cast<u64>(step) / 32 % STEPS];
+        if (!last || !matches<CHUNKS>(*last, relative, lanes, size)) last = &look_up<CHUNKS>(relative, lanes, size);
+        return *last;
     }
 };
 
@@ -106,42 +122,46 @@ INLINE void transpose(const Item* items, Words* const* words, u32 chunk) {
 }
 
 // Loads every lane of a pattern, which lanes that are off make safe by reading its origin.
-template <u32 SIZE>
-void gather(const u8* origin, const Pattern& pattern, u32 chunks, Slot* const* results) {
+template <u32 SIZE, u32 CHUNKS>
+void gather(const u8* origin, const Pattern& pattern, Slot* const* results) {
     constexpr u32 WORDS = (SIZE + 3) / 4;
     Words* words[WORDS];
     for (u32 word = 0; word < WORDS; ++word) words[word] = results[word]->data;
-    const Walk walk = pattern.walk;
-    for (u32 chunk = 0; chunk < chunks; ++chunk) {
-        const u8* const first = origin + pattern.offset(chunk * CHUNK);
-        if (walk == TOGETHER) {
-            u32 loaded[WORDS] = {};
-            memcpy(loaded, first, SIZE);
-            for (u32 word = 0; word < WORDS; ++word) words[word][chunk] = all(loaded[word]);
-        } else if (SIZE == 4 && walk == IN_A_ROW) {
-            memcpy(&words[0][chunk], first, sizeof(Words));
-        } else if constexpr (SIZE == 8 || SIZE == 16) {
-            using Item = u32 __attribute__((vector_size(SIZE)));
-            Item items[CHUNK];
-            for (u32 lane = 0; lane < CHUNK; ++lane) memcpy(&items[lane], origin + pattern.offset(chunk * CHUNK + lane), SIZE);
-            transpose<WORDS>(items, words, chunk);
-        } else {
-            Words loaded[WORDS];
-            for (u32 lane = 0; lane < CHUNK; ++lane) {
-                u32 item[WORDS] = {};
-                memcpy(item, origin + pattern.offset(chunk * CHUNK + lane), SIZE);
-                for (u32 word = 0; word < WORDS; ++word) loaded[word][lane] = item[word];
+    const auto from = [&](u32 chunk, u32 lane) { return origin + pattern.offset(chunk * CHUNK + lane); };
+    if (pattern.walk == TOGETHER) {
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
+            u32 item[WORDS] = {};
+            memcpy(item, from(chunk, 0), SIZE);
+            for (u32 word = 0; word < WORDS; ++word) words[word][chunk] = all(item[word]);
+        }
+    } else if (SIZE == 4 && pattern.walk == IN_A_ROW) {
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) memcpy(&words[0][chunk], from(chunk, 0), sizeof(Words));
+    } else {
+#pragma nounroll
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
+            if constexpr (SIZE == 8 || SIZE == 16) {
+                using Item = u32 __attribute__((vector_size(SIZE)));
+                Item items[CHUNK];
+                for (u32 lane = 0; lane < CHUNK; ++lane) memcpy(&items[lane], from(chunk, lane), SIZE);
+                transpose<WORDS>(items, words, chunk);
+            } else {
+                Words loaded[WORDS];
+                for (u32 lane = 0; lane < CHUNK; ++lane) {
+                    u32 item[WORDS] = {};
+                    memcpy(item, from(chunk, lane), SIZE);
+                    for (u32 word = 0; word < WORDS; ++word) loaded[word][lane] = item[word];
+                }
+                for (u32 word = 0; word < WORDS; ++word) words[word][chunk] = loaded[word];
             }
-            for (u32 word = 0; word < WORDS; ++word) words[word][chunk] = loaded[word];
         }
     }
 }
 
-template <u32 SIZE>
-void scatter(u8* origin, const Pattern& pattern, u32 chunks, const Slot* const* sources) {
+template <u32 SIZE, u32 CHUNKS>
+void scatter(u8* origin, const Pattern& pattern, const Slot* const* sources) {
     constexpr u32 WORDS = (SIZE + 3) / 4;
-    if (SIZE == 4 && pattern.walk == IN_A_ROW && u32(__builtin_popcountll(pattern.lanes)) == chunks * CHUNK) {
-        for (u32 chunk = 0; chunk < chunks; ++chunk) {
+    if (SIZE == 4 && pattern.walk == IN_A_ROW && pattern.lanes == EVERY<CHUNKS>) {
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
             const Words words = sources[0]->at(chunk);
             memcpy(origin + pattern.offset(chunk * CHUNK), &words, sizeof words);
         }
@@ -160,12 +180,12 @@ void scatter(u8* origin, const Pattern& pattern, u32 chunks, const Slot* const* 
 }
 
 // Calls a function template with a size that is known only now.
-#define BY_SIZE(function, size, ...)                  \
-    switch (size) {                                   \
-        case 1: function<1>(__VA_ARGS__); break;      \
-        case 2: function<2>(__VA_ARGS__); break;      \
-        case 4: function<4>(__VA_ARGS__); break;      \
-        case 8: function<8>(__VA_ARGS__); break;      \
-        case 12: function<12>(__VA_ARGS__); break;    \
-        default: function<16>(__VA_ARGS__);           \
+#define BY_SIZE(function, size, ...)                       \
+    switch (size) {                                        \
+        case 1: function<1, CHUNKS>(__VA_ARGS__); break;   \
+        case 2: function<2, CHUNKS>(__VA_ARGS__); break;   \
+        case 4: function<4, CHUNKS>(__VA_ARGS__); break;   \
+        case 8: function<8, CHUNKS>(__VA_ARGS__); break;   \
+        case 12: function<12, CHUNKS>(__VA_ARGS__); break; \
+        default: function<16, CHUNKS>(__VA_ARGS__);        \
     }

@@ -1,6 +1,5 @@
 """A kernel's plans, joined into the blocks of worker.h as waves first reach them."""
 
-import struct
 import threading
 from collections.abc import Hashable
 
@@ -13,6 +12,7 @@ from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.recorder import Mode, Plan, Recorder, record
+from chipless.amd.model.executor.steps import packed
 from chipless.amd.model.fetching import fetch
 from chipless.amd.semantics import entry
 from chipless.amd.semantics.values import U32, U64
@@ -69,16 +69,21 @@ class Program:
             parts, plans, names = [b""], list[Plan](), list[str]()
             # No load completes or starts between two changes to the queues, so one step checks all that lies between.
             check_at, unchecked, arrived = 0, set[int](), set[int]()
+            unused_scc: tuple[int, bytes] | None = None
             while not plans or not plans[-1].ends_block:
                 try:
                     if not (instruction := fetch(binary, kernel, pc)):
                         raise NotModelled("what is not code")
                     plan = _plan(binary, instruction, mode, is_full)
                 except (NotModelled, Undecodable):
-                    parts.append(_code(step("refuse")))
+                    parts.append(packed(step("refuse")))
                     break
                 if plan.reaches_memory:
-                    parts.append(_code(step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)))
+                    parts.append(packed(step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)))
+                if unused_scc and plan.without_scc is not None and not plan.uses_scc:
+                    parts[unused_scc[0]] = unused_scc[1]
+                if plan.uses_scc or plan.without_scc is not None:
+                    unused_scc = None if plan.without_scc is None else (len(parts), plan.without_scc)
                 parts.append(plan.code)
                 plans.append(plan)
                 if not (mode := plan.mode).asks:
@@ -86,7 +91,7 @@ class Program:
                     pc += instruction.size
                 unchecked |= plan.arrived - arrived
                 if plan.joins_queue or plan.waits or plan.ends_block:
-                    parts[check_at] = _code(step("arrived"), len(unchecked), *unchecked) if unchecked else b""
+                    parts[check_at] = packed(step("arrived"), len(unchecked), *unchecked) if unchecked else b""
                     arrived = (arrived | unchecked) - (plan.writes if plan.joins_queue else set())
                     check_at, unchecked = len(parts), set()
                     parts.append(b"")
@@ -95,7 +100,7 @@ class Program:
             self._planned.add((start, key))
 
     def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: set[str]) -> int:
-        block = np.frombuffer(b"".join([_code(*header), *parts, _code(step("leave"))]), U64)
+        block = np.frombuffer(b"".join([packed(*header), *parts, packed(step("leave"))]), U64)
         new, count = list(set().union(*(plan.writes for plan in plans)) - self._places), len(self._places)
         self.registers[1 + count :][: len(new)] = new
         self.registers[0] = count + len(new)
@@ -139,7 +144,3 @@ def _bounds(binary: Binary, kernel: Kernel, address: int) -> int:
     start = array.start if array.size else kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
     stop = start + array.size if array.size else _NO_END
     return (_LDS if array.in_lds else _SCRATCH) | array.may_be_merged << 2 | start << 3 | stop << 32
-
-
-def _code(*words: int) -> bytes:
-    return struct.pack(f"{len(words)}Q", *words)

@@ -13,7 +13,7 @@ from chipless.amd.model.executor import products, slots
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.lowering import Words
 from chipless.amd.model.executor.slots import Constant, Counter, constant, place_of, register_slot
-from chipless.amd.model.executor.steps import ALL, Steps
+from chipless.amd.model.executor.steps import ALL, Steps, packed
 from chipless.amd.model.executor.values import Planned, planned
 from chipless.amd.model.lanes import Lanes
 from chipless.amd.model.setup import FIXED_INPUTS
@@ -49,6 +49,9 @@ class Mode(NamedTuple):
 
 class Plan(NamedTuple):
     code: bytes
+    without_scc: bytes | None
+    """If it sets SCC, the code for when nothing looks at that."""
+    uses_scc: bool
     constants: Sequence[Constant]
     """What the code points to."""
     arrived: frozenset[int]
@@ -74,24 +77,23 @@ class Recorder(Wave):
         self._steps = Steps()
         self._reads: set[int] = set()
         self._writes: dict[Register, Planned] = {}
-        self._joins_queue = self._waits = self._reaches_memory = self._ends_block = False
+        self._joins_queue = self._waits = self._reaches_memory = self._ends_block = self._uses_scc = False
         self.knows_its_address = False
         self._unmade = constant(0) if mode.follows_floats else None
         self._zero = Planned(self._steps, U32, known=lanes.constant(0, U32), made=self._unmade)
 
     def plan(self, *, is_entry: bool = False) -> Plan:
         """What the wave loads as it starts is there at once."""
-        writes = {register_slot(register): value for register, value in self._writes.items()}
-        places = frozenset(map(place_of, self._writes))
-        code = self._steps.encoded({slot: value.words[0] for slot, value in writes.items()})
-        if self._follows_floats and writes:
-            code += [step("passed"), len(writes), *(x for slot, each in writes.items() for x in (slot, each.made or 0))]
+        places, switches = frozenset(map(place_of, self._writes)), EXEC_LO in self._writes or EXEC_HI in self._writes
+        tail = [step("take_exec")] * switches
         if self._joins_queue:
-            code += [step("retire"), 0] if is_entry else [step("retire"), len(places), *places]
-        if switches := EXEC_LO in self._writes or EXEC_HI in self._writes:
-            code.append(step("take_exec"))
+            tail += [step("retire"), 0] if is_entry else [step("retire"), len(places), *places]
+        code = self._encoded(self._writes) + tail
+        but_scc = {register: value for register, value in self._writes.items() if register != SCC}
         return Plan(
-            struct.pack(f"{len(code)}Q", *code),
+            packed(*code),
+            packed(*self._encoded(but_scc), *tail) if SCC in self._writes else None,
+            self._uses_scc,
             [each for each in code if isinstance(each, Constant)],
             frozenset(self._reads) | (frozenset() if self._joins_queue else places),
             places,
@@ -101,6 +103,13 @@ class Recorder(Wave):
             self._ends_block or switches,
             Mode(self.chip, self._follows_floats, self.float_mode, self.banks, self.index_mode),
         )
+
+    def _encoded(self, values: dict[Register, Planned]) -> list[int]:
+        writes = {register_slot(register): value for register, value in values.items()}
+        code = self._steps.encoded({slot: value.words[0] for slot, value in writes.items()})
+        if self._follows_floats and writes:
+            code += [step("passed"), len(writes), *(x for slot, each in writes.items() for x in (slot, each.made or 0))]
+        return code
 
     def _value(self, type: Type, words: Words, like: Value | None = None) -> Planned:
         return Planned(self._steps, type, words, made=self._unmade if like is None else planned(like).made)
@@ -125,6 +134,7 @@ class Recorder(Wave):
         if register in self._writes:
             return self._writes[register]
         slot = register_slot(register)
+        self._uses_scc |= register == SCC
         return Planned(self._steps, BOOL if register == SCC else U32, (slot,), None, self._unmade and slot)
 
     def get(self, register: Register, *, every_lane: bool = False) -> Value:
@@ -202,7 +212,7 @@ class Recorder(Wave):
             address = _words((access.base, access.offset))
             words = self._steps.do("load scalar", how, access.size, sources=address, results=count)
         else:
-            words = self._steps.do("load", how, results=count)
+            words = self._steps.do(self._name("load", access), how, results=count)
         made: int | None = self._unmade
         if made and access.space not in ("lds", "scratch"):
             self._steps.do("loaded")
@@ -222,10 +232,14 @@ class Recorder(Wave):
     def _write(self, access: Access, action: str, words: Sequence[Value]) -> None:
         if access.enabled is None or len(words) != ceil_div(access.size, 4):
             raise NotModelled("a scalar write")
-        self._steps.do("store" if action == "store" else "update", self._aim(access, action), sources=_words(words))
+        name = self._name("store" if action == "store" else "update", access)
+        self._steps.do(name, self._aim(access, action), sources=_words(words))
         for word in words if access.space not in ("lds", "scratch") else ():
             if made := planned(word).made:
                 self._steps.do("stored", made)
+
+    def _name(self, step: str, access: Access) -> str:
+        return f"{step}{' lds' * (access.space == 'lds')} {self.chip.lanes}"
 
     def _aim(self, access: Access, action: str) -> int:
         """Gives the `How` of the step that follows."""

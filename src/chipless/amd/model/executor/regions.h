@@ -128,7 +128,11 @@ public:
         if (!bits) grow();
     }
 
-    // The next call may move it.
+    // No line moves until so many more have been found.
+    INLINE void reserve(u32 count) {
+        if (lines.used + count >= lines.room) lines.grow();
+    }
+
     INLINE GlobalLine& find(Memory& memory, u32 number) {
         for (u32 at = bucket(&memory, number); at; at = lines[at].chain)
             if (lines[at].number == number && lines[at].memory == &memory) return lines[at];

@@ -6,7 +6,8 @@
 struct Loaded {
     Slot* slots[4];
     u32 count;
-    bool is_marked;
+    bool is_marked = false;
+    u64 loads = 0;  // For their trails.
 
     void mark() {
         for (u32 word = 0; !is_marked && word < count; ++word) memset(slots[word]->marks, 0, sizeof(Slot::marks));

@@ -1,5 +1,6 @@
 """The steps of one instruction's plan, and their encoding."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,10 @@ from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.slots import bits_in, constant, temporary_slot
 
 ALL = 0xFFFFFFFF
+
+
+def packed(*words: int) -> bytes:
+    return struct.pack(f"{len(words)}Q", *words)
 
 
 class _Step(NamedTuple):

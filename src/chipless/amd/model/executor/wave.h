@@ -46,6 +46,7 @@ struct Wave {
 
     u32 issued[COUNTERS], done[COUNTERS];
     u32 at_signal[COUNTERS];  // What was done when it last signalled the barrier.
+    u32 loading;              // The queues that may have a load to a register in flight, as bits.
     u32 queues;               // Those that the current instruction joins, as bits.
     u32 passed;               // Barriers.
     u64 last_loads[LOADS_REMEMBERED];
