@@ -32,7 +32,7 @@ def executor_agrees_with_model():
 
     def on_both(setup, watchdog):
         ours = on_executor(setup, watchdog)
-        if ours.finished and ours.instructions <= MOST_COMPARED:
+        if setup.checked and ours.finished and ours.instructions <= MOST_COMPARED:
             theirs = launch._on_model(setup, Watchdog(None), Schedule(), None)
             assert ours.report.findings == theirs.report.findings
             assert (ours.report.approximate, ours.instructions) == (theirs.report.approximate, theirs.instructions)

@@ -68,15 +68,17 @@ def launch(
     watch: Iterable[str] | None = None,
     on_reprieve: Callable[[], None] = lambda: None,
     *,
+    checked: bool = True,
     natively: bool = True,
 ) -> Launched:
     """Lint and run a kernel. The device's memory is not changed.
 
     Under the default timeout, `on_reprieve` is called every few seconds, and may raise to end the launch.
+    Unless it is `checked`, nothing looks for races or lints it.
     The model runs it unless the executor, which is tried if `natively`, shows that there is nothing to find.
     """
-    watchdog, setup = Watchdog(limit_of(timeout), on_reprieve), Setup(binary, kernel, geometry, AddressSpace(arguments))
-    schedule = Schedule.first()
+    watchdog, schedule = Watchdog(limit_of(timeout), on_reprieve), Schedule.first()
+    setup = Setup(binary, kernel, geometry, AddressSpace(arguments), checked)
     if natively and planning() and watch is None and schedule.seed is None:
         try:
             return _on_executor(setup, watchdog)
@@ -112,7 +114,8 @@ def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Itera
                 hints = hints._replace(written=hints.written | {region.index})
 
     context, runner, _ = first = run(Hints(), schedule, watch)
-    report = _report(setup, _in_other_orders(first, run), (each.name for each in runner.decoded.values()))
+    findings = _in_other_orders(first, run) if setup.checked else first.findings
+    report = _report(setup, findings, (each.name for each in runner.decoded.values()))
     printed = context.hostcalls.printed if context.hostcalls else []
     report.watched, report.printed = context.watchpoints.watcher.writes, _lines(context.dispatch, printed)
     return Launched(report, context.dispatch, runner.finished, runner.executed, printed)
@@ -120,7 +123,7 @@ def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Itera
 
 def _report(setup: Setup, findings: list[Finding], names: Iterable[str]) -> Report:
     """With the lint's findings. `names` are of the instructions that ran."""
-    findings = lint_kernel(setup.binary, setup.kernel) + findings
+    findings = lint_kernel(setup.binary, setup.kernel) + findings if setup.checked else findings
     return Report(
         findings=sorted(findings, key=lambda finding: finding.severity != Severity.ERROR),
         approximate=sorted(filter(_APPROXIMATE.match, set(names))),

@@ -36,7 +36,7 @@ class Hints(NamedTuple):
 
 class Dispatch(Setup, Aftermath):
     def __init__(self, setup: Setup, hints: Hints, schedule: Schedule) -> None:
-        super().__init__(setup.binary, setup.kernel, setup.geometry, setup.space)
+        super().__init__(setup.binary, setup.kernel, setup.geometry, setup.space, setup.checked)
         self.setup, self.hints, self.schedule = setup, hints, schedule
         self.groups_at_once = self.groups_in_a_batch(hints.together)
         shuffling = None if schedule.seed is None else np.random.default_rng(schedule.seed)

@@ -270,7 +270,7 @@ def _straddles(access: Access) -> bool:
 
 def _report(cohort: Waves, request: Request, outcome: Outcome, given: Array) -> None:
     context, at, hints = cohort.context, cohort.address, cohort.context.hints
-    if outcome.suspect:
+    if outcome.suspect and context.dispatch.checked:
         raise Restart(hints._replace(exact=hints.exact | context.dispatch.memory.suspects(outcome.suspect)))
     if outcome.outside:
         address = int(request.addresses.flat[outcome.first_outside])

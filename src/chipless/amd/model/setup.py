@@ -42,7 +42,9 @@ FIXED_INPUTS: dict[str, np.uint32 | np.uint64] = {
 
 
 class Setup:
-    def __init__(self, binary: Binary, kernel: Kernel, geometry: Geometry, space: AddressSpace) -> None:
+    def __init__(self, binary: Binary, kernel: Kernel, geometry: Geometry, space: AddressSpace, checked: bool) -> None:
+        """Unless it is `checked`, only what stops the launch matters."""
+        self.checked = checked
         self.binary, self.kernel, self.geometry, self.space = binary, kernel, geometry, space
         self.image_address = space.arguments.image.address
         fields, lanes = kernel.descriptor, binary.chip.lanes

@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -132,9 +132,11 @@ class HipSession(MemorySession):
             stack_bytes=stack_bytes,
         )
         try:
-            launched = launch(
-                code.binary, kernel, geometry, arguments, on_reprieve=lambda: require_waiting(self._connection)
+            checked, reprieve = (
+                self.run.ledger.checks(plain_name(kernel.name)),
+                partial(require_waiting, self._connection),
             )
+            launched = launch(code.binary, kernel, geometry, arguments, on_reprieve=reprieve, checked=checked)
         except (InputError, NotModelled) as error:
             self.has_failed = True
             raise unsupported(call, f"chipless does not model this launch: {error}", _SMALLER) from None

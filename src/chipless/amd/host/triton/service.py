@@ -6,6 +6,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterable, MutableMapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -160,13 +161,14 @@ class _Process(Session):
         buffers = [self._buffer(address, name) for address, name in advice.names_by_address(parameters).items()]
         code = Buffer(image.name, image.storage, _CODE_ADDRESS)
         arguments = Arguments(_kernarg(kernel, order["values"]), code, buffers, self._find)
-        launched = launch(binary, kernel, geometry, arguments, on_reprieve=lambda: require_waiting(self._connection))
+        checked, reprieve = self._ledger.checks(kernel.name), partial(require_waiting, self._connection)
+        launched = launch(binary, kernel, geometry, arguments, on_reprieve=reprieve, checked=checked)
         outcome, report = launched.outcome(), launched.report
         report.findings = [advice.for_a_kernel(each, parameters, order["test"]) for each in report.findings]
         self._ledger.add_launch(call, [kernel.name], report, outcome.finished)
         for buffer in buffers:
             self._memory[buffer.address].name = buffer.name
-        self._device.launch(call, self._stream(order["stream"]), kernel.name, outcome, self._ledger.checks(kernel.name))
+        self._device.launch(call, self._stream(order["stream"]), kernel.name, outcome, checked)
         return {
             "written": self._written(outcome),
             "output": _text(each.text for each in launched.printed if not each.to_standard_error),

@@ -26,7 +26,8 @@ INLINE Code begin(Code code, Wave& wave, u32 words, bool may_be_ghosts, u64& lan
         state &= wave.slot(code[2 + word]).state, loads |= wave.slot(code[2 + word]).trail[0];
     if (loads & RACED && lanes) return wave.give_up("a load that may race");
     for (u32 word = 0; state != DEFINED && word <= words; ++word)
-        if (!wave.slot(code[1 + word]).is_defined_in(word ? lanes : wave.every)) return wave.give_up("an undefined address");
+        if (!wave.slot(code[1 + word]).is_defined_in(word ? lanes : wave.every))
+            return wave.give_up("an undefined address");
     if (lanes & ~wave.launched && !may_be_ghosts) return wave.give_up("lanes that have no work-item");
     if (!lanes) return code + 2;
     if (worker.after_last_barrier.word(worker.site) & Sites::bit(worker.site)) return wave.give_up("a skipped barrier");
@@ -70,7 +71,8 @@ Code in_scratch(Code code, Wave& wave) {
     Worker& worker = *wave.worker;
     u64 lanes;
     if (!(code = begin(code, wave, 2, true, lanes))) return nullptr;
-    if (lanes & ~within<CHUNKS>(code, wave, worker.launch->scratch_bytes)) return wave.give_up("an access past scratch");
+    if (lanes & ~within<CHUNKS>(code, wave, worker.launch->scratch_bytes))
+        return wave.give_up("an access past scratch");
     if (lanes) worker.targets[worker.target_count++] = {Target::SCRATCH, nullptr, lanes};
     return code + 2;
 }

@@ -1,9 +1,11 @@
 // Runs workgroups. Each wave runs until it waits at a barrier or ends, and then the next one does.
 #include <sys/mman.h>
 
-#include "accesses.h"
 #include "control.h"
+#include "loads.h"
+#include "made.h"
 #include "products.h"
+#include "stores.h"
 
 namespace {
 
@@ -45,7 +47,8 @@ const char* end_group(Worker& worker) {
     const Launch& launch = *worker.launch;
     for (u32 line = 0; worker.group == launch.mapped_group && line * LINE < launch.lds_bytes; ++line)
         for (u32 at = worker.lds_lines[line].authors; at; at = worker.history.authors[at].next)
-            worker.spans.extend(LDS_REGION, line, worker.history.authors[at].mask, worker.history.authors[at].site, WRITE_SPAN);
+            worker.spans.extend(LDS_REGION, line, worker.history.authors[at].mask, worker.history.authors[at].site,
+                                WRITE_SPAN);
     if (!worker.touched.publish(worker.history, worker.spans, launch.is_shared)) return "workgroups that may race";
     ++worker.report.groups_done;
     return worker.history.is_full() || worker.touched.is_full() || worker.spans.is_full ? "too many accesses" : nullptr;
@@ -106,8 +109,9 @@ Status run(Worker& worker, u64 until) {
 }  // namespace
 
 extern "C" Step find_step(const char* name) {
-    const NamedStep* const tables[] = {integers::STEPS, floats::STEPS, across_lanes::STEPS, products::STEPS,
-                                       aiming::STEPS,   made::STEPS,   accesses::STEPS,     control::STEPS};
+    const NamedStep* const tables[] = {integers::STEPS, floats::STEPS, across_lanes::STEPS,
+                                       products::STEPS, made::STEPS,   aiming::STEPS,
+                                       loads::STEPS,    stores::STEPS, control::STEPS};
     for (const NamedStep* each : tables)
         for (; each->name; ++each)
             if (!strcmp(each->name, name)) return each->step;
@@ -123,19 +127,24 @@ extern "C" Worker* open_worker(Launch* launch) {
     if (room == MAP_FAILED) return nullptr;
     Worker& worker = *static_cast<Worker*>(room);
     worker.launch = launch, worker.mapped_bytes = bytes, worker.current = ~0u, worker.spans.clear();
-    worker.lds = static_cast<u8*>(room) + rounded(sizeof(Worker)), worker.lds_lines = reinterpret_cast<Line*>(worker.lds + lds);
+    worker.lds = static_cast<u8*>(room) + rounded(sizeof(Worker));
+    worker.lds_lines = reinterpret_cast<Line*>(worker.lds + lds);
     for (u32 number = 0; number < launch->waves; ++number) {
         Wave& wave = worker.waves[number];
         wave.worker = &worker, wave.number = number, wave.last = launch->lanes / CHUNK - 1;
         wave.every = ~u64(0) >> (64 - launch->lanes);
         wave.registers = reinterpret_cast<Slot*>(worker.lds + lds + lines + number * frame);
-        wave.scratch = reinterpret_cast<Words*>(wave.registers + PLACES), wave.scratch_marks = wave.scratch + scratch_rows(*launch);
-        wave.bases[1] = reinterpret_cast<u64>(wave.registers) - 1, wave.bases[2] = reinterpret_cast<u64>(worker.temporaries) - 2;
+        wave.scratch = reinterpret_cast<Words*>(wave.registers + PLACES);
+        wave.scratch_marks = wave.scratch + scratch_rows(*launch);
+        wave.bases[1] = reinterpret_cast<u64>(wave.registers) - 1;
+        wave.bases[2] = reinterpret_cast<u64>(worker.temporaries) - 2;
         for (u32 input = 0; input < INPUT_COUNT; ++input) {
             Slot& slot = wave.registers[INPUTS + input];
-            memcpy(slot.data, launch->inputs + (number * INPUT_COUNT + input) * launch->lanes, launch->lanes * sizeof(u32));
+            memcpy(slot.data, launch->inputs + (number * INPUT_COUNT + input) * launch->lanes,
+                   launch->lanes * sizeof(u32));
             slot.state = DEFINED;
-            for (u32 chunk = 0; chunk <= wave.last; ++chunk) slot.last |= any(slot.data[chunk] - slot.data[0][0]) * wave.last;
+            for (u32 chunk = 0; chunk <= wave.last; ++chunk)
+                slot.last |= any(slot.data[chunk] - slot.data[0][0]) * wave.last;
         }
         wave.launched = wave.registers[INPUTS].lanes(wave.every);
     }
@@ -163,12 +172,14 @@ extern "C" u64 find_reads(const Memory* memory, Span* spans) {
     u64 count = 0;
     Span last{};
     for (u64 line = ~memory->before; line < memory->after && line * LINE < memory->size; ++line)
-        for_runs(line, memory->read[line] & ~(memory->mode == WRITTEN ? memory->written[line] : 0), [&](u32 start, u32 stop) {
-            const u32 site = ~memory->reader[line];
-            if (!count || last.stop != start || last.site != site) last = {start, stop, site, 0, READ_SPAN}, ++count;
-            last.stop = stop;
-            if (spans) spans[count - 1] = last;
-        });
+        for_runs(line, memory->read[line] & ~(memory->mode == WRITTEN ? memory->written[line] : 0),
+                 [&](u32 start, u32 stop) {
+                     const u32 site = ~memory->reader[line];
+                     if (!count || last.stop != start || last.site != site)
+                         last = {start, stop, site, 0, READ_SPAN}, ++count;
+                     last.stop = stop;
+                     if (spans) spans[count - 1] = last;
+                 });
     return count;
 }
 

@@ -211,7 +211,9 @@ constexpr auto fixed_quotient = [](Chunk<T> quotient, Chunk<T> divisor, Chunk<T>
     using F = Of<T>;
     const auto is_finite = [](Chunk<T> x) { return __builtin_elementwise_abs(x) < T(INFINITY); };
     const auto vanishes = wide_truth<T>(as<u32>(biased<T>(dividend) - biased<T>(divisor) < -F::BIAS - F::MANTISSA));
-    const Chunk<T> size = vanishes ? all(T(0)) : is_finite(quotient) ? __builtin_elementwise_abs(quotient) : all(T(INFINITY));
+    const Chunk<T> size = vanishes              ? all(T(0))
+                          : is_finite(quotient) ? __builtin_elementwise_abs(quotient)
+                                                : all(T(INFINITY));
     const Chunk<T> usual = as<T>(as<Bits<T>>(size) | ((as<Bits<T>>(divisor) ^ as<Bits<T>>(dividend)) & F::SIGN));
     return is_finite(divisor) & is_finite(dividend) & (divisor != 0) & (dividend != 0) ? usual : dividend / divisor;
 };
@@ -227,7 +229,8 @@ constexpr auto in_turns = [](Chunk<f64> turns) { return function(to<f32>(turns))
 constexpr auto plain_sine = [](Chunk<f32> turns) { return to<f32>(sine(turns)); };
 constexpr auto plain_cosine = [](Chunk<f32> turns) { return to<f32>(cosine(turns)); };
 
-#define EXTREME(name, T, SPOILS, ...) {name " " #T, lanewise<extreme<T, __VA_ARGS__>, SPOILS, Bits<T>, Bits<T>, Bits<T>>}
+#define EXTREME(name, T, SPOILS, ...) \
+    {name " " #T, lanewise<extreme<T, __VA_ARGS__>, SPOILS, Bits<T>, Bits<T>, Bits<T>>}
 #define BY_BITS(T, SPOILS)                                                                                  \
     EXTREME("min", T, SPOILS, true, NUMBER), EXTREME("max", T, SPOILS, false, NUMBER),                      \
     EXTREME("min_ieee", T, SPOILS, true, SIGNALLING), EXTREME("max_ieee", T, SPOILS, false, SIGNALLING),    \
@@ -250,13 +253,15 @@ constexpr auto plain_cosine = [](Chunk<f32> turns) { return to<f32>(cosine(turns
     {#T " to i32", lanewise<truncated<i32>, WHOLE, i32, T>}, {#T " to u32", lanewise<truncated<u32>, WHOLE, u32, T>}, \
     {"i32 to " #T, lanewise<converted<T>, WHOLE, T, i32>}, {"u32 to " #T, lanewise<converted<T>, WHOLE, T, u32>},    \
     {#T " to f16", lanewise<narrowed, HALF, u32, T>}
-#define APPROXIMATE(name, function, single) \
-    {name " f16", lanewise<as_half<function>, HALF, u32, u32>}, {name " f32", lanewise<single<function>, WHOLE, u32, u32>}
+#define APPROXIMATE(name, function, single)                     \
+    {name " f16", lanewise<as_half<function>, HALF, u32, u32>}, \
+    {name " f32", lanewise<single<function>, WHOLE, u32, u32>}
 
 constexpr NamedStep STEPS[] = {
     BY_BITS(f16, HALF), BY_BITS(f32, WHOLE), BY_BITS(f64, WHOLE), ARITHMETIC(f32), ARITHMETIC(f64),
     APPROXIMATE("rcp", reciprocal, in_single), APPROXIMATE("sqrt", root, in_single),
-    APPROXIMATE("rsq", inverse_root, as_single), APPROXIMATE("exp2", exp2, as_single), APPROXIMATE("log2", log2, as_single),
+    APPROXIMATE("rsq", inverse_root, as_single), APPROXIMATE("exp2", exp2, as_single),
+    APPROXIMATE("log2", log2, as_single),
     {"rcp f64", lanewise<reciprocal, WHOLE, f64, f64>},
     {"sqrt f64", lanewise<root, WHOLE, f64, f64>},
     {"rsq f64", lanewise<inverse_root, WHOLE, f64, f64>},

@@ -119,7 +119,8 @@ constexpr auto differ = [](Words a, Words b) { return a ^ b; };
 constexpr auto OF_REVERSED = [](u32 i, auto a) { return reversed(a.marks(i)); };
 
 constexpr NamedStep STEPS[] = {
-    ORDERED(u32), ORDERED(i32), ORDERED(u64), ORDERED(i64), UNSIGNED(u32), UNSIGNED(u64), SATURATING(u32), SATURATING(i32),
+    ORDERED(u32), ORDERED(i32), ORDERED(u64), ORDERED(i64), UNSIGNED(u32), UNSIGNED(u64),
+    SATURATING(u32), SATURATING(i32),
     {"copy", copy},
     {"add u32", lanewise<add, OF_SUM, u32, u32, u32>},
     {"add u64", by_halves<add_halves, lanewise<add, OF_SUM, u64, u64, u64>>},

@@ -44,7 +44,8 @@ struct Result {
     template <typename Value>
     INLINE void put(Words (Slot::*part)[MOST_CHUNKS], u32 chunk, Value value) const {
         if constexpr (SLOTS == 2) {
-            (slots[0]->*part)[chunk] = to<u32>(as<u64>(value)), (slots[1]->*part)[chunk] = to<u32>(as<u64>(value) >> 32);
+            (slots[0]->*part)[chunk] = to<u32>(as<u64>(value));
+            (slots[1]->*part)[chunk] = to<u32>(as<u64>(value) >> 32);
         } else if constexpr (sizeof value == sizeof(Words)) {
             (slots[0]->*part)[chunk] = as<u32>(value);
         } else {

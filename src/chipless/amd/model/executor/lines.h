@@ -122,7 +122,6 @@ public:
     INLINE bool read(Line& line, u64 mask) {
         bool safe = true;
         for_records(line.writes, [&](const Record& record) { safe &= !(record.mask & mask) || follows(record); });
-        line.read |= mask;
         remember(line.reads, mask);
         return safe;
     }
@@ -134,7 +133,8 @@ public:
 
     INLINE Clash clash(Line& line, u64 mask) {
         Clash found{0, line.serial == serial && !actor.is_atomic ? line.just_written & mask : 0};
-        for_records(line.reads, [&](const Record& record) { found.always |= follows(record) ? 0 : record.mask & mask; });
+        for_records(line.reads,
+                    [&](const Record& record) { found.always |= follows(record) ? 0 : record.mask & mask; });
         for_records(line.writes, [&](const Record& record) {
             const bool is_plain = !(record.actor.is_copy || record.actor.is_atomic || actor.is_copy || actor.is_atomic);
             if (follows(record)) return;
@@ -146,9 +146,10 @@ public:
     INLINE void write(Line& line, u64 mask) {
         const u64 earlier = line.serial == serial ? line.just_written : 0;
         for (u32 at = line.writes; at; at = records[at].next)
-            if (records[at].actor.wave == actor.wave && records[at].mask & mask & ~earlier) records[at].is_rewritten = true;
+            if (records[at].actor.wave == actor.wave && records[at].mask & mask & ~earlier)
+                records[at].is_rewritten = true;
         remember(line.writes, mask);
-        line.just_written = earlier | mask, line.serial = serial, line.undefined &= ~mask;
+        line.just_written = earlier | mask, line.serial = serial;
     }
 
     INLINE void sign(Line& line, u64 mask, u32 site) {

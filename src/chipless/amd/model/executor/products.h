@@ -28,7 +28,8 @@ INLINE void unpack(const Factor& factor, Code words, Wave& wave, double* matrix)
         for (u32 chunk = 0; chunk < chunks; ++chunk) {
             const Words bits = slot.at(chunk);
             const auto put = [&](u32 element, auto values) {
-                *reinterpret_cast<Chunk<double>*>(matrix + factor.places[element * chunks + chunk]) = to<double>(values);
+                *reinterpret_cast<Chunk<double>*>(matrix + factor.places[element * chunks + chunk]) =
+                    to<double>(values);
             };
             if (factor.element == SINGLE) {
                 put(word, as<float>(bits));
@@ -39,7 +40,8 @@ INLINE void unpack(const Factor& factor, Code words, Wave& wave, double* matrix)
             } else {
                 for (u32 byte = 0; byte < 4; ++byte) {
                     Chunk<double> values;
-                    for (u32 lane = 0; lane < CHUNK; ++lane) values[lane] = factor.values[bits[lane] >> 8 * byte & 0xFF];
+                    for (u32 lane = 0; lane < CHUNK; ++lane)
+                        values[lane] = factor.values[bits[lane] >> 8 * byte & 0xFF];
                     put(4 * word + byte, values);
                 }
             }
@@ -90,7 +92,8 @@ inline Code multiply(Code code, Wave& wave) {
         find_marks(shape, shape.a, a, wave, rows), find_marks(shape, shape.b, b, wave, columns);
         for (u32 at = 0; at < shape.blocks * side * side; at += CHUNK) {
             const u32 place = shape.places[at / CHUNK];
-            marks[place] = as<u32>(wave.slot(c[place / MOST_CHUNKS]).marks_at(place % MOST_CHUNKS) != 0) | rows[at / side] |
+            marks[place] = as<u32>(wave.slot(c[place / MOST_CHUNKS]).marks_at(place % MOST_CHUNKS) != 0) |
+                           rows[at / side] |
                            *reinterpret_cast<const Words*>(columns + at / (side * side) * side + at % side);
         }
     }

@@ -128,7 +128,12 @@ def program_of(binary: Binary, kernel: Kernel) -> Program:
 
 
 def _plan(binary: Binary, instruction: Instruction, mode: Mode, is_full: bool) -> Plan:
-    key = bytes(binary.image[instruction.address : instruction.address + instruction.size]), mode.chip.name, *mode[1:], is_full
+    key = (
+        bytes(binary.image[instruction.address : instruction.address + instruction.size]),
+        mode.chip.name,
+        *mode[1:],
+        is_full,
+    )
     if plan := _plans.get(key):
         return plan
     plan, knows_its_address = record(banked(instruction, mode.banks), mode, is_full)

@@ -25,7 +25,7 @@ from chipless.amd.semantics.wave import EXEC_HI, EXEC_LO, SCC, Access, NotModell
 from chipless.machine.integers import ceil_div
 
 _HOW = struct.Struct("BB????Bx")
-"""As in accesses.h."""
+"""As in access.h."""
 _WIDEST_WAVE = 64
 
 

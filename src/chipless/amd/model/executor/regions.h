@@ -1,5 +1,5 @@
-// Global memory, and the race check between workgroups. Nothing here orders two of them, so they must share no byte that
-// either writes. Each adds what it has touched to its regions' bitmaps as it ends. regions.py mirrors the structs.
+// Global memory, and the race check between workgroups. Nothing here orders two of them, so they must share no byte
+// that either writes. Each adds what it has touched to its regions' bitmaps as it ends. regions.py mirrors the structs.
 #pragma once
 #include "lines.h"
 #include "patterns.h"
@@ -37,7 +37,8 @@ struct Memory {
     INLINE Mode enter(Mode wanted) {
         Mode now = Mode(peek(reinterpret_cast<u64&>(mode)));
         if (now != UNTOUCHED) return now;
-        return __atomic_compare_exchange(&mode, &now, &wanted, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST) ? wanted : now;
+        return __atomic_compare_exchange(&mode, &now, &wanted, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST) ? wanted
+                                                                                                          : now;
     }
 
     // Says whether any of it had not been read before.
@@ -138,7 +139,8 @@ public:
             if (lines[at].number == number && lines[at].memory == &memory) return lines[at];
         if (lines.used >> bits) grow();
         u32& first = bucket(&memory, number);
-        const u32 at = lines.add({{memory.undefined ? memory.undefined[number] : 0}, &memory, number, ~0u, 0, 0, 0, first});
+        const u32 at =
+            lines.add({{memory.undefined ? memory.undefined[number] : 0}, &memory, number, ~0u, 0, 0, 0, first});
         if (!lines.is_full) first = at;
         return lines[at];
     }
@@ -163,7 +165,8 @@ public:
             for (u32 each = line.authors; each; each = history.authors[each].next) {
                 const Author& author = history.authors[each];
                 spans.extend(memory.number, number, author.mask & line.plain, author.site, WRITE_SPAN);
-                spans.extend(memory.number, number, author.mask & ~line.plain & (written | updated), author.site, ATOMIC_SPAN);
+                spans.extend(memory.number, number, author.mask & ~line.plain & (written | updated), author.site,
+                             ATOMIC_SPAN);
             }
         }
         return !clashes;

@@ -48,7 +48,7 @@ def _words(names: str) -> list[tuple[str, type[ctypes.c_uint64]]]:
 class _Launch(ctypes.Structure):
     _fields_ = _words(
         "blocks entry registers image_address image_size lanes waves x y z lds_bytes scratch_bytes stores_need_wait "
-        "mapped_group inputs mappings mapping_count has_run next_group is_shared is_in_order"
+        "mapped_group inputs mappings mapping_count has_run is_checked next_group is_shared is_in_order"
     )
 
 
@@ -112,6 +112,7 @@ class _Attempt:
             (setup.groups - 1) // setup.groups_in_a_batch() * setup.groups_in_a_batch(),
             *(self._inputs.ctypes.data, self._regions.mappings.ctypes.data, self._regions.count),
             self._has_run.ctypes.data,
+            setup.checked,
             is_in_order=in_order,
         )
 

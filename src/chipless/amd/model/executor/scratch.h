@@ -33,7 +33,8 @@ INLINE void for_bytes(const Wave& wave, u64 lanes, Visit visit) {
         const u32 lane = __builtin_ctzll(lanes), start = reinterpret_cast<const u32*>(wave.worker->offsets)[lane];
         for (u32 at = 0; at < wave.worker->size; ++at) {
             const u32 row = (start + at) / 4 * (wave.last + 1);
-            visit(lane, at, Loaded::byte(wave.scratch + row, lane, start + at), Loaded::byte(wave.scratch_marks + row, lane, start + at));
+            visit(lane, at, Loaded::byte(wave.scratch + row, lane, start + at),
+                  Loaded::byte(wave.scratch_marks + row, lane, start + at));
         }
     }
 }
