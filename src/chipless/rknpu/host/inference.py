@@ -1,5 +1,6 @@
 """Runs a .rknn model through Rockchip's own runtime, on the model of the NPU."""
 
+import contextlib
 import math
 import os
 import re
@@ -80,12 +81,15 @@ def infer(
         wanted = ", ".join(f"{port.name} {port.shape}" for port in network.inputs)
         raise InputError(f"{path} takes {counted(len(network.inputs), 'input')}, not {len(inputs)}: {wanted}")
     arrays = [_as_original(port, given) for port, given in zip(network.inputs, inputs, strict=True)]
-    size, inner = (0, {}) if against is None else models.results(data, str(path))
+    size, inner, overruns = 0, {}, {}
+    with contextlib.suppress(InputError):  # The runtime may know a form of the tensors that we do not.
+        overruns = models.overruns(data, str(path))
+        size, inner = models.results(data, str(path)) if against else (0, {})
     names = (each.name for each in inner.values())
     expected = {} if against is None else reference.outputs(checked_path(against), network, arrays, names)
     kept = LayerResults(size, {layer: each for layer, each in inner.items() if _is_like(each, expected.get(each.name))})
     ledger = Ledger(lambda *_: None)
-    if models.overruns(data, str(path)):
+    if overruns:
         ledger.add([each for each in lint(load(path)).findings if each.rule == rules.OUTSIDE_TENSOR.name])
     del data
 

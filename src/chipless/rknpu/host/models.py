@@ -103,7 +103,8 @@ def results(data: bytes, file: str) -> tuple[int, dict[str, Result]]:
             for tensor in (inner[at] for at in layer.array(_LAYER_OUTPUTS, "<i4")[:1].tolist() if at in inner):
                 shape, stored = (tuple(tensor.array(field, "<u4").tolist()) for field in (_SHAPE, _STORED_SHAPE))
                 dtype = _TYPES.get(tensor.number(_TYPE, "B"))
-                if dtype and tensor.number(_LAYOUT, "B") == _IN_SURFACES and (len(shape), len(stored)) == (4, 5):
+                in_surfaces = tensor.number(_LAYOUT, "B") == _IN_SURFACES and (len(shape), len(stored)) == (4, 5)
+                if dtype and in_surfaces and all(stored):
                     scale, zero = [*tensor.array(_SCALE, "<f4"), 1][0], [*tensor.array(_ZERO_POINT, "<i4"), 0][0]
                     place = tensor.text(_NAME), tensor.number(_OFFSET, "<I")
                     found[layer.text(_LAYER_NAME)] = Result(*place, np.dtype(dtype), shape, stored, scale, zero)

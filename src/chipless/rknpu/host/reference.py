@@ -69,6 +69,8 @@ def outputs(path: Path, network: Model, inputs: Sequence[Array], inner: Iterable
         }
         results = session.run(names + inner, fed)
     except Exception as error:  # Its errors have no narrower base.
+        if inner:  # One may lie in a branch or a loop, whose tensors cannot be outputs.
+            return outputs(path, network, inputs, ())
         raise InputError(f"ONNX Runtime cannot run {path} in the model's place: {error}") from None
     for port, result in zip(network.outputs, results, strict=False):
         if result.size != np.prod(port.shape):
