@@ -80,9 +80,9 @@ def outcomes(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("twist", [NONE, NO_BARRIER])
-def test_more_rounds_give_python_nothing_more_to_run(kernel, outcomes, twist):
-    assert all(scale(kernel, twist, rounds=rounds)[2] for rounds in (ROUNDS, 3 * ROUNDS))
+@pytest.mark.parametrize(("twist", "width"), [(NONE, TILE), (NO_BARRIER, TILE), (NONE, 251)])
+def test_more_rounds_give_python_nothing_more_to_run(kernel, outcomes, twist, width):
+    assert all(scale(kernel, twist, rounds=rounds, width=width)[2] for rounds in (ROUNDS, 3 * ROUNDS))
     assert outcomes[0].unplanned == outcomes[1].unplanned < 1000
 
 

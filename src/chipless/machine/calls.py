@@ -5,7 +5,7 @@ import inspect
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, get_args
+from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, cast, get_args
 
 from chipless.machine.faults import Fault
 from chipless.toolchain.lines import Site
@@ -14,7 +14,7 @@ from chipless.toolchain.values import Opcode, Value
 
 Action = TypeVar("Action", bound=Callable[..., Any])
 
-_CALLS_REMEMBERED = 1 << 16
+_CALLS_REMEMBERED, _CALLS_THAT_LAST = 1 << 16, 1 << 12
 
 
 class Converter(Protocol):
@@ -142,8 +142,13 @@ class Decoder(dict[bytes, Call]):
     def __missing__(self, record: bytes) -> Call:
         if len(self) >= _CALLS_REMEMBERED:
             self.clear()
-        call = self[record] = self._instructions.decode(self.program.decode(record))
-        return call
+        lasting = self.program.decoded
+        if (call := lasting.get(record)) is None:
+            call = self._instructions.decode(request := self.program.decode(record))
+            if len(lasting) < _CALLS_THAT_LAST and not any(value.origin for value in request.arguments):
+                lasting[record] = call
+        self[record] = call
+        return cast(Call, call)
 
 
 def _form(action: Callable[..., Any], unit: Any) -> Form:

@@ -39,7 +39,12 @@ class Data(NamedTuple):
 
     def convert(self, on_values: Callable[[Array], Array], on_origins: Callable[[Origins], Origins]) -> "Data":
         origins = None if self.origins is None else on_origins(self.origins)
-        return Data(on_values(self.values), origins if origins is not None and origins.any() else None)
+        return Data(on_values(self.values), origins if origins is not None and may_be_undefined(origins) else None)
+
+
+def may_be_undefined(origins: Origins) -> bool:
+    """Origins that are being planned have no values yet."""
+    return not isinstance(origins, np.ndarray | np.generic) or bool(origins.any())
 
 
 def elementwise(function: Callable[..., Array], *operands: Data) -> Data:
@@ -53,7 +58,7 @@ def product(multiply: Callable[[Array, Array], Array], rows: Data, columns: Data
     values = multiply(rows.values, columns.values)
     if rows.origins is None and columns.origins is None:
         return Data(values)
-    return Data(values, np.maximum.outer(rows.all_origins().max(axis=1), columns.all_origins().max(axis=1)))
+    return Data(values, np.maximum(rows.all_origins().max(axis=1)[:, None], columns.all_origins().max(axis=1)))
 
 
 def joined(parts: list[Data], axis: int) -> Data:

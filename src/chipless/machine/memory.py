@@ -1,7 +1,6 @@
 """Memories, and the checks that every read and write passes through: bounds, races and definedness."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -179,6 +178,10 @@ class MemorySystem:
             self._origin_numbers[key] = len(self._origins)
         return self._origin_numbers[key]
 
+    def known_origin(self, site: Site, memory: str) -> int:
+        """The mark that undefined values have got there, or 0 if none has arisen yet."""
+        return self._origin_numbers.get((site, memory), 0)
+
     def origin(self, number: int) -> Origin:
         return self._origins[number - 1]
 
@@ -223,10 +226,10 @@ class MemorySystem:
         return runs
 
     def _places(self, runs: Ranges) -> tuple[ranges.Indices, tuple[Location, ...]]:
-        keys, which = np.unique(runs[:, 2] << 32 | runs[:, 3], return_inverse=True)
-        pairs = [(self.engines[(key >> 32) - 1], key & 0xFFFFFFFF) for key in keys.tolist()]
-        lines = {site: self._sites[site].locate("") for site in {site for _, site in pairs}}
-        return which, tuple(replace(lines[site], core=engine.core.name, engine=engine.name) for engine, site in pairs)
+        numbers: dict[int, int] = {}
+        which = np.array([numbers.setdefault(key, len(numbers)) for key in (runs[:, 2] << 32 | runs[:, 3]).tolist()], int)
+        pairs = [(self.engines[(key >> 32) - 1], self._sites[key & 0xFFFFFFFF]) for key in numbers]
+        return which, tuple(site.locate("", engine.core.name, engine.name) for engine, site in pairs)
 
     def _origins_of(
         self, engine: Engine, site: Site, window: Window, address: int, layout: Layout, writes: list[Conflict]

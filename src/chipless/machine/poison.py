@@ -17,6 +17,7 @@ from chipless.report.errors import InputError, entry_point
 
 # A NaN as float16, bfloat16, float32 and float64, and an unlikely integer.
 _PATTERN = np.frombuffer(bytes.fromhex("fafff57f" * 2), np.uint8)
+_WORD = _PATTERN.view(np.uint64)[0]
 
 
 class _Poisoned(bytearray):
@@ -55,7 +56,7 @@ def written(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def filled(size: int) -> NDArray[np.uint8]:
-    return np.full(ceil_div(size, _PATTERN.size), _PATTERN.view(np.uint64)[0]).view(np.uint8)[:size]
+    return np.full(ceil_div(size, _PATTERN.size), _WORD).view(np.uint8)[:size]
 
 
 def filled_when_touched(size: int) -> NDArray[np.uint8]:

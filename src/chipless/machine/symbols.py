@@ -178,6 +178,16 @@ class Symbol(NDArrayOperatorsMixin):
             raise Unplannable
         return _FUNCTIONS[function](self.program, *arguments, **options)
 
+    def max(self, axis: int) -> "Symbol":
+        """Of integers, for which the order of the comparisons makes no difference."""
+        if self.dtype.kind not in "iu":
+            raise Unplannable
+        last = range(self.ndim)[axis]
+        rest: Any = self.transpose(*(each for each in range(self.ndim) if each != last), last)
+        while (count := rest.shape[-1]) > 1:
+            rest = np.maximum(rest[..., : (count + 1) // 2], rest[..., count // 2 :])
+        return rest[..., 0]  # type: ignore[no-any-return]
+
     def repeat(self, *arguments: Any, **options: Any) -> "Symbol":
         return self._moved(lambda offsets: offsets.repeat(*arguments, **options))
 

@@ -1,6 +1,8 @@
 """Reads and writes users' files, whole or not at all."""
 
+import functools
 import os
+import stat
 import secrets
 from pathlib import Path
 
@@ -36,11 +38,16 @@ def write_whole(path: Path, contents: str | bytes) -> None:
 def source_lines(path: Path) -> list[str]:
     """None at all if the file has gone, or cannot be a source: a report or a code object may name any path."""
     try:
-        if path.is_file() and path.stat().st_size <= LARGEST_SOURCE:
-            return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        if stat.S_ISREG((status := path.stat()).st_mode) and status.st_size <= LARGEST_SOURCE:
+            return _lines(path, status.st_ino, status.st_size, status.st_ctime_ns)
     except (OSError, ValueError):
         pass
     return []
+
+
+@functools.lru_cache(maxsize=16)
+def _lines(path: Path, *version: int) -> list[str]:
+    return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
 
 
 def _replace(path: Path, data: bytes) -> None:

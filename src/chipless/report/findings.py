@@ -32,7 +32,7 @@ class Location:
     def short(self) -> str:
         """Such as "add.cpp:12"."""
         if self.file:
-            return PurePath(self.file).name + f":{self.line}" * (self.line is not None)
+            return self.file.rpartition("/")[2] + f":{self.line}" * (self.line is not None)
         return f"{self.address:#x}" if self.source and self.address is not None else "(no source line)"
 
     @property

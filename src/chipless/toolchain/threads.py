@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chipless.toolchain import native
 from chipless.toolchain.images import ENTRY, Image
@@ -76,14 +76,27 @@ def _loaded_image(library: bytes, entry: int, variables: range) -> tuple[int, _G
     return base, _Globals(start, len(variables), ctypes.string_at(start, len(variables)))
 
 
-_source_map = functools.cache(SourceMap)
+_sites: list[Site] = []
+"""Those of all the programs that this worker has run."""
+
+
+class _Code:
+    """What the programs of one image have in common, from one launch to the next."""
+
+    def __init__(self, line_table: bytes | Path, ownership: Ownership, library: bytes) -> None:
+        self.source_map = SourceMap(line_table, ownership)
+        self.sites: dict[tuple[int, ...], Site] = {}
+        self.decoded: dict[bytes, Any] = {}
+
+
+_code_of = functools.cache(_Code)
 
 
 class Runtime:
     """The native runtime, and the sites of every program that it runs."""
 
     def __init__(self, library: bytes) -> None:
-        self.sites: list[Site] = []
+        self.sites = _sites
         self.native = _loaded_runtime(library)
         self.threads: dict[Thread, None] = {}
         """Those that have not been discarded."""
@@ -110,12 +123,13 @@ class Program:
 
     def __init__(self, runtime: Runtime, image: Image, ownership: Ownership, arguments: Sequence[bytes]) -> None:
         self.runtime = runtime
-        self.source_map = _source_map(image.line_table, ownership)
+        code = _code_of(image.line_table, ownership, image.library)
+        self.source_map, self._sites, self.decoded = code.source_map, code.sites, code.decoded
+        """What a decoder has made of the records that mean the same in every launch."""
         self._image = image
         self._base, self._globals = _loaded_image(image.library, image.entry, image.globals)
         self._buffers = [ctypes.create_string_buffer(argument) for argument in arguments]
         self._arguments = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, self._buffers))
-        self._sites: dict[tuple[int, ...], Site] = {}
 
     def contains(self, address: int) -> bool:
         """Whether a host address is in the program's own code, constants or globals."""

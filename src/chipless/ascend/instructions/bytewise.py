@@ -34,7 +34,8 @@ COPY = Bytewise(lambda values: values)
 
 
 def _count_undefined(operands: list[Data]) -> int:
-    return sum(int(np.count_nonzero(each.origins)) for each in operands if each.origins is not None)
+    """A plan holds only for elements that are undefined as a whole, so origins that are being planned count as none."""
+    return sum(int(np.count_nonzero(each.origins)) for each in operands if isinstance(each.origins, np.ndarray))
 
 
 def _as_bytes(layout: Layout) -> Layout:

@@ -173,11 +173,9 @@ def _pad(step: Step, dst: Pointer, rows: Data, left: int, width: int, *, asked: 
         origin = step.filler(dst.plus(0 if left else values[0].nbytes))
 
     def surround(middle: Array, border: Array) -> Array:
-        whole = np.empty((len(middle), width), middle.dtype)
-        whole[:] = border
-        whole[:, left : left + middle.shape[1]] = middle
-        return whole
+        margins = (np.broadcast_to(border, (len(middle), count)) for count in (left, width - left - middle.shape[1]))
+        return np.concatenate([next(margins), middle, next(margins)], axis=1)
 
     if not origin and rows.origins is None:
         return Data(surround(values, fill))
-    return Data(surround(values, fill), surround(rows.all_origins(), np.array(origin)))
+    return Data(surround(values, fill), surround(rows.all_origins(), np.array(origin, np.uint32)))

@@ -32,7 +32,7 @@ class Block:
             Core(*shared, number, place, planners[kind].decoder.program, planners[kind].plans)
             for place, kind in enumerate(geometry.task_type.value)
         ]
-        self.units = [ScalarUnit(processor, core, self._halt) for core in self.cores]
+        self.units = [ScalarUnit(processor, core, planners[core.kind], self._halt) for core in self.cores]
         self.tasks = [
             self._simulation.scheduler.start(self._run(each, planners[each.core.kind])) for each in self.units
         ]

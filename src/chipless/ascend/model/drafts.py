@@ -4,9 +4,12 @@ They have only what a plan can repeat. An instruction that reaches for anything 
 """
 
 import ctypes
+import math
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NoReturn
+
+import numpy as np
 
 from chipless.ascend.chips import GM, Pipe
 from chipless.ascend.model import faults, native_state
@@ -23,7 +26,7 @@ from chipless.ascend.model.tensors import Tensors
 from chipless.ascend.model.unit_flags import require_mode
 from chipless.machine.calls import Call
 from chipless.machine.data import Data
-from chipless.machine.layouts import Layout, contiguous
+from chipless.machine.layouts import Layout, Strided, contiguous
 from chipless.machine.plans import REFUSED, Unplannable
 from chipless.machine.programs import Program
 from chipless.machine.scalars import BYTE
@@ -35,6 +38,13 @@ NOW = -1
 """The time of a move that is being planned."""
 
 
+_ORIGIN = np.dtype(np.uint32)
+
+
+def _address(words: Any) -> int | None:
+    return ctypes.cast(words, ctypes.c_void_p).value
+
+
 class _Unknown:
     def __bool__(self) -> NoReturn:
         raise Unplannable
@@ -42,11 +52,13 @@ class _Unknown:
 
 class DraftCore:
     __slots__ = (
-        "_core", "_processor", "changed_modes", "changed_tensors", "geometry", "has_twin", "kind", "program", "reads",
-        "unit_flags",
+        "_core", "_processor", "_states", "changed_modes", "changed_tensors", "geometry", "has_twin", "kind", "program",
+        "reads", "unit_flags",
     )  # fmt: skip
 
-    def __init__(self, processor: Processor, core: Core, unit_flags: object) -> None:
+    def __init__(self, processor: Processor, core: Core, unit_flags: object, states: dict[int, int]) -> None:
+        """`states` has the numbers that are not the core's present ones, and gains those that the plan depends on."""
+        self._states = states
         self._processor, self._core, self.unit_flags = processor, core, unit_flags
         self.kind, self.geometry, self.has_twin = core.kind, core.geometry, core.has_twin
         self.program = SimpleNamespace(constant=self._constant)
@@ -56,7 +68,8 @@ class DraftCore:
 
     def depend_on(self, slot: int) -> int:
         self.reads |= 1 << slot
-        if (number := self._core.number_of(slot)) == REFUSED:
+        number = self._states[slot] = self._states.get(slot) or self._core.number_of(slot)
+        if number == REFUSED:
             raise Unplannable
         return number
 
@@ -106,7 +119,7 @@ class Draft:
 
     def __init__(self, processor: Processor, core: Core, plan: RecordedPlan, program: Program) -> None:
         self._processor, self.plan, self.program, self.call = processor, plan, program, plan.call
-        self.core = DraftCore(processor, core, self)
+        self.core = DraftCore(processor, core, self, plan.states)
         self.atomic = False
         self.accesses: list[native_state.PlannedAccess] = []
         self.touched: list[tuple[Pointer, Layout, bool]] = []
@@ -141,13 +154,37 @@ class Draft:
 
     def read(self, pointer: Pointer, layout: Layout, alignment: int | None = None) -> Data:
         mode = PEEK if self.atomic and pointer.space is GM else READ
-        return Data(Symbol.read(self.program, self.access(pointer, layout, alignment, mode), layout))
+        if self.plan.native.origin_count and any(wrote for _, wrote in self.plan.accesses):
+            raise Unplannable
+        values = Symbol.read(self.program, base := self.access(pointer, layout, alignment, mode), layout)
+        if not self.plan.reads_origins:
+            return Data(values)
+        place, _ = self.plan.accesses[-1]
+        self.accesses[-1].never_written = self._processor.memory.known_origin(self.call.site, place.name)
+        return Data(values, Symbol.read(self.program, base + 1, self._origins_of(layout)))
 
     def write(self, pointer: Pointer, layout: Layout, data: Data, alignment: int | None = None) -> _Unknown:
+        base = self.access(pointer, layout, alignment, self.writing(pointer))
+        Symbol.write(self.program, base, layout, data.values)
         if data.origins is not None:
+            Symbol.write(self.program, base + 1, self._origins_of(layout), data.origins)
+        wrote = [wrote for _, wrote in self.plan.accesses]
+        if self.plan.native.origin_count and wrote != sorted(wrote):
             raise Unplannable
-        Symbol.write(self.program, self.access(pointer, layout, alignment, self.writing(pointer)), layout, data.values)
         return _Unknown()
+
+    def filler(self, pointer: Pointer) -> int:
+        if not (origin := self._processor.memory.known_origin(self.call.site, pointer.space.name)):
+            raise Unplannable
+        return origin
+
+    def _origins_of(self, layout: Layout) -> Layout:
+        """Have the latest access carry origins. Returns how those lie."""
+        access, size = self.accesses[-1], layout.dtype.itemsize
+        access.ordered, access.elements, access.element_size = _address(layout.ordered_footprint), layout.size, size
+        self.plan.native.origin_count += layout.size
+        strides = tuple(_ORIGIN.itemsize * math.prod(layout.shape[axis + 1 :]) for axis in range(len(layout.shape)))
+        return Strided(_ORIGIN, layout.shape, strides)
 
     def writing(self, pointer: Pointer) -> Writing:
         if pointer.space is not GM:
@@ -163,7 +200,7 @@ class Draft:
         access = native_state.PlannedAccess(space=pointer.space.number, low=layout.low, high=layout.high, mode=mode)
         fields = (address.slot, address.added, address.alignment) if is_open else (-1, address, 1)
         access.operand, access.offset, access.alignment = fields
-        access.footprint = ctypes.cast(layout.footprint, ctypes.c_void_p).value  # type: ignore[arg-type]
+        access.footprint = _address(layout.footprint)
         if pointer.space is GM:
             self._place_in_gm(access, pointer, layout, wrote=wrote)
         else:
@@ -171,7 +208,9 @@ class Draft:
         self.accesses.append(access)
         self.touched.append((pointer, layout, wrote))
         self.plan.kept.append(layout)
-        return self.program.access(pointer.space, None if is_open else address)
+        base = self.program.access(pointer.space, None if is_open else address)
+        self.program.access(base, 0)  # Its origins.
+        return base
 
     def _place_in_gm(
         self, access: native_state.PlannedAccess, pointer: Pointer, layout: Layout, *, wrote: bool

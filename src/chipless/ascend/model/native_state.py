@@ -60,7 +60,10 @@ class Area(ctypes.Structure):
 
 
 class PlannedAccess(ctypes.Structure):
-    _fields_ = _words("area space operand offset alignment low high mode small footprint timeline_footprint")
+    _fields_ = (
+        *_words("area space operand offset alignment low high mode small footprint timeline_footprint"),
+        *_words("ordered elements element_size never_written"),
+    )
 
 
 class Plan(ctypes.Structure):
@@ -70,7 +73,7 @@ class Plan(ctypes.Structure):
         ("claims", _WORD * 2 * SETTINGS),
         ("operand_count", _WORD),
         ("operands", _WORD * MOST_OPERANDS),
-        *_words("access_count accesses program"),
+        *_words("access_count accesses program origin_count if_undefined"),
     )
 
 

@@ -20,6 +20,7 @@ from chipless.machine.storage import address_of, array_at
 from chipless.toolchain.values import Opcode, Value
 
 _WHICH_ARRAY = EXACT - (address_of(0) - 1)
+_FAILURES_TO_LEARN_FROM = (2, 16, 128)
 _OPCODE = slice(24, 32)
 _SPACE, _ADDRESS = range(2)
 """The first arguments of a load or a store."""
@@ -40,7 +41,7 @@ class Planner:
         call = self.decoder[record]
         for masks in self._choices(record, call):
             try:
-                draft = self._draft(core, record, call, masks)
+                draft = self._draft(core, RecordedPlan(native_state.Plan(), self.decoder, record, call, masks))
             except MemoryError:
                 raise
             except Exception:  # The function then runs as it is, and raises again whatever is no stand-in's fault.
@@ -67,12 +68,26 @@ class Planner:
         ]
         return [numbers] if numbers == exact else [numbers, exact]
 
-    def _draft(self, core: Core, record: bytes, call: Call, masks: Sequence[int]) -> Draft:
-        processor = self._processor
-        native = native_state.Plan(number=len(processor.plans), site=call.site.index, move_slot=-1)
+    def learn_from(self, core: Core, plan: RecordedPlan) -> None:
+        """Python has had to run a planned instruction. If that is for undefined data, plan for such data too."""
+        plan.failures += 1
+        if plan.failures in _FAILURES_TO_LEARN_FROM:
+            twin = RecordedPlan(native_state.Plan(), self.decoder, plan.record, plan.call, plan.masks, plan.states, True)
+            try:
+                self._draft(core, twin)
+            except MemoryError:
+                raise
+            except Exception:
+                return
+            plan.native.if_undefined = ctypes.addressof(twin.native)
+            self._processor.plans.append(twin)
+
+    def _draft(self, core: Core, plan: RecordedPlan) -> Draft:
+        processor, native, call, masks = self._processor, plan.native, plan.call, plan.masks
+        native.number, native.site, native.move_slot = len(processor.plans), call.site.index, -1
         native.claims[0][0] = native.claims[1][0] = -1
         program = Program(loops_of(processor.simulation.options.libraries.loops))
-        draft = Draft(processor, core, RecordedPlan(native, self.decoder, record, call), program)
+        draft = Draft(processor, core, plan, program)
         arguments = [
             each if mask == EXACT else self._opened(draft, index, each, mask)
             for index, (each, mask) in enumerate(zip(call.arguments, masks, strict=True))

@@ -28,6 +28,11 @@ class RecordedPlan:
     decoder: Decoder
     record: bytes
     call: Call
+    masks: Sequence[int]
+    states: dict[int, int] = field(default_factory=dict)
+    """The number of each state that it depends on."""
+    reads_origins: bool = False
+    failures: int = 0
     accesses: list[tuple[Window | Space, bool]] = field(default_factory=list)
     """Where each one is, and whether it writes."""
     turn: Turn = field(default_factory=Turn)

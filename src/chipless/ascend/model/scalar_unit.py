@@ -12,6 +12,7 @@ from chipless.ascend.model import native_state
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.flags import Event, PipeFlag
 from chipless.ascend.model.native_state import MOST_ACCESSES, Action
+from chipless.ascend.model.planner import Planner
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.recorded_plans import RecordedPlan
 from chipless.ascend.model.step import Pointer, Step
@@ -51,7 +52,8 @@ class PipeUnit:
 
 
 class ScalarUnit:
-    def __init__(self, processor: Processor, core: Core, halt_block: Callable[[], None]) -> None:
+    def __init__(self, processor: Processor, core: Core, planner: Planner, halt_block: Callable[[], None]) -> None:
+        self._planner = planner
         self.core, self.thread = core, core.thread
         self.transcript = processor.simulation.transcript
         self.times = processor.simulation.times
@@ -235,7 +237,9 @@ class ScalarUnit:
         if wait:
             pipe.hold(wait)
             return False
-        if not work.plan:
+        if work.plan:
+            self._planner.learn_from(self.core, self._plan(native_state.Plan.from_address(work.plan).number))
+        else:
             pipe.unplanned.popleft()
         if recorder := self._processor.recorder:
             operation = recorder.timeline.record(

@@ -168,7 +168,12 @@ class Visit {
         while (at < end) {
             const uint64_t index = at / GRANULE % PAGE_GRANULES, granule_end = at - at % GRANULE + GRANULE;
             uint32_t *granule = page(at) + index, id = *granule;
-            if (origins || id & SPLIT || at % GRANULE || granule_end > end) {
+            const bool whole = !(id & SPLIT || at % GRANULE || granule_end > end);
+            if (whole && origins && touch_granule(*granule, at)) {
+                at += GRANULE, origins += GRANULE;
+                continue;
+            }
+            if (origins || !whole) {
                 const uint64_t stop = granule_end < end ? granule_end : end;
                 touch_bytes(*granule, at, stop);
                 at = stop;
@@ -181,6 +186,16 @@ class Visit {
             for (uint64_t i = 0; i < count; ++i) granule[i] = next;
             at += count * GRANULE;
         }
+    }
+
+    // Returns false if its bytes are to get different origins.
+    bool touch_granule(uint32_t& granule, uint64_t at) {
+        if (request.mode == PEEK) {
+            for (uint64_t i = 0, origin = shadow.states[granule].origin; i < GRANULE; ++i) origins[i] = origin;
+            return note(shadow.states[granule].write, at), true;
+        }
+        if (alike(origins, GRANULE) < GRANULE) return false;
+        return granule = change(granule, *origins, at, GRANULE), true;
     }
 
     // The id of each byte.
@@ -332,8 +347,8 @@ class Visit {
 
 // Records an access. Recording a read twice is the same as once, so whoever is unsure of its outcome may repeat it.
 inline Outcome visit(Memory* memory, Mode mode, uint64_t address, const Footprint* footprint, const Engine& engine,
-                     uint32_t site) {
-    return Visit({memory, mode, address, engine.id, engine.time, site, nullptr}, *footprint).run<false>();
+                     uint32_t site, uint32_t* origins = nullptr) {
+    return Visit({memory, mode, address, engine.id, engine.time, site, origins}, *footprint).run<false>();
 }
 
 // What `visit` would return, with no record.

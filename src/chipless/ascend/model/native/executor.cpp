@@ -1,6 +1,7 @@
 // Runs a core's requests from their plans, and holds the queues of its pipes and the flags between them.
 // It asks Python, through ../executor.py, about whatever has no plan or may be a fault.
 #include "contention.h"
+#include "origins.h"
 
 namespace {
 
@@ -124,30 +125,76 @@ bool only_counts(Pipe* pipe, const Plan& plan, const Shadow& shadow, uint32_t co
     return true;
 }
 
-// Checks and records a plan's accesses, and finds their bytes. If it fails, Python must run the whole instruction.
-// That repeats some records, which does no harm: no data has moved, and a race that has been judged is then ordered.
-bool check(Core& core, Pipe* pipe, Engine& engine, const Plan& plan, const uint64_t* operands, char** bytes) {
-    for (Word index = 0; index < plan.access_count; ++index)
-        if (!is_plain(core, plan.accesses[index], address_of(plan.accesses[index], operands), !pipe)) return false;
-    Word writes = 0, progress = 0;
-    for (Word index = 0; index < plan.access_count; ++index) {
+// One run of a plan. If it fails, Python runs the whole instruction. That repeats some records, which does no harm: no
+// data has moved, and a race that has been judged is then ordered.
+class Attempt {
+   public:
+    bool met_undefined = false;
+
+    Attempt(Core& core, Pipe* pipe, Engine& engine, const Plan& plan, uint64_t* operands)
+        : core(core), pipe(pipe), engine(engine), plan(plan), operands(operands) {}
+
+    bool run() {
+        for (Word index = 0; index < plan.access_count; ++index)
+            if (!is_plain(core, plan.accesses[index], address_of(plan.accesses[index], operands), !pipe)) return false;
+        static List<uint32_t> room;
+        uint32_t* origins = room_for_origins(room, plan.origin_count);
+        Word writes = 0, progress = 0;
+        for (Word index = 0; index < plan.access_count; origins += plan.accesses[index++].elements) {
+            const PlannedAccess& access = plan.accesses[index];
+            if (!(plan.origin_count && is_write(access) ? is_writable(index) : check(index, origins))) return false;
+            bases[Program::FIRST_ACCESS + 2 * index] = area_of(core, access).data + position(access);
+            bases[Program::FIRST_ACCESS + 2 * index + 1] = reinterpret_cast<char*>(origins);
+            writes += is_write(access), progress += access.area && !access.small && access.mode != PEEK;
+        }
+        core.writes += writes, core.progress += progress;
+        bases[Program::ARGUMENTS] = reinterpret_cast<char*>(operands);
+        if (plan.program) plan.program->run(bases);
+        for (Word index = 0; plan.origin_count && index < plan.access_count; ++index)
+            if (is_write(plan.accesses[index]))
+                check(index, reinterpret_cast<uint32_t*>(bases[Program::FIRST_ACCESS + 2 * index + 1]));
+        return true;
+    }
+
+    char* first_bytes() const { return bases[Program::FIRST_ACCESS]; }
+
+   private:
+    Word position(const PlannedAccess& access) const { return area_of(core, access).start + address_of(access, operands); }
+
+    // The verdict on two vector cores' stores depends on their values.
+    bool is_writable(Word index) const {
+        const PlannedAccess& access = plan.accesses[index];
+        return access.mode != SHARED ||
+               !foresee(area_of(core, access).memory, SHARED, position(access), access.footprint, engine).unordered;
+    }
+
+    // Records an access, and has its races judged.
+    bool check(Word index, uint32_t* origins) {
         const PlannedAccess& access = plan.accesses[index];
         Area& area = area_of(core, access);
-        const Word at = area.start + address_of(access, operands);
-        const Outcome outcome = access.mode == PEEK ? foresee(area.memory, READ, at, access.footprint, engine)
-                                                    : visit(area.memory, access.mode, at, access.footprint, engine, plan.site);
-        if (outcome.undefined && !is_write(access)) return false;
-        if (outcome.unordered && access.mode == SHARED) return false;  // The verdict depends on the values.
-        if (outcome.unordered && access.mode != PEEK && !only_counts(pipe, plan, *area.memory->shadow, outcome.conflicts)) {
+        const Word at = position(access);
+        const bool marks = access.ordered && is_write(access);
+        const Outcome outcome =
+            access.mode == PEEK ? foresee(area.memory, READ, at, access.footprint, engine)
+            : marks ? visit(area.memory, access.mode, at, access.ordered, engine, plan.site, for_each_byte(access, origins))
+                    : visit(area.memory, access.mode, at, access.footprint, engine, plan.site);
+        if (outcome.undefined && !is_write(access) && !access.ordered) return met_undefined = true, false;
+        if (outcome.unordered && access.mode == SHARED) return false;
+        if (outcome.unordered && access.mode != PEEK && !only_counts(pipe, plan, *area.memory->shadow, outcome.conflicts))
             ask(JUDGE, core, pipe ? pipe->number : SCALAR_PIPE, plan.number * MOST_ACCESSES + index, outcome.conflicts);
-            if (core.executor->failed) return false;
-        }
-        bytes[index] = area.data + at;
-        writes += is_write(access), progress += access.area && !access.small && access.mode != PEEK;
+        if (core.executor->failed) return false;
+        if (!access.ordered || marks) return true;
+        if (outcome.undefined) return read_origins(area, at, access, engine, origins);
+        return memset(origins, 0, access.elements * sizeof *origins);
     }
-    core.writes += writes, core.progress += progress;
-    return true;
-}
+
+    Core& core;
+    Pipe* pipe;
+    Engine& engine;
+    const Plan& plan;
+    uint64_t* operands;
+    static inline char* bases[Program::FIRST_ACCESS + 2 * MOST_ACCESSES];  // Each access has its bytes and its origins.
+};
 
 // Pipes
 
@@ -160,10 +207,10 @@ bool compute(Pipe& pipe, Work& work) {
         if (claim.shared >= 0 && outlives(core, setting, found.stamp, claim.shared) && found.running_calls < claim.excused)
             return false;
     }
-    char* bases[Program::FIRST_ACCESS + MOST_ACCESSES];
-    if (!check(core, &pipe, *pipe.engine, plan, work.operands, bases + Program::FIRST_ACCESS)) return false;
-    bases[Program::ARGUMENTS] = reinterpret_cast<char*>(work.operands);
-    plan.program->run(bases);
+    if (Attempt first(core, &pipe, *pipe.engine, plan, work.operands); !first.run()) {
+        if (!first.met_undefined || !plan.if_undefined) return false;
+        if (!Attempt(core, &pipe, *pipe.engine, *plan.if_undefined, work.operands).run()) return false;
+    }
     if (plan.settles) pipe.engine->settle();
     if (plan.takes_turns) ask(END_TURN, core, plan.number);
     if (Timeline* timeline = core.executor->timeline) {
@@ -256,12 +303,13 @@ bool is_idle(const Core& core) {
     return true;
 }
 
-bool scalar_access(Core& core, const Plan& plan, const uint64_t* operands) {
+bool scalar_access(Core& core, const Plan& plan, uint64_t* operands) {
     Engine& engine = plan.action == LOAD ? *core.scalar : *core.stores;
     engine.time = tick(core);
     forget_proof(core);
-    char* bytes;
-    if (!check(core, nullptr, engine, plan, operands, &bytes)) return --*core.executor->times, false;
+    Attempt attempt(core, nullptr, engine, plan, operands);
+    if (!attempt.run()) return --*core.executor->times, false;
+    char* bytes = attempt.first_bytes();
     Thread& thread = *core.reader.thread;
     if (plan.action == STORE) return memcpy(bytes, operands + 1, plan.accesses->high);
     thread.reply = thread.reply_mask = thread.reply_origin = 0, ++core.answers;

@@ -39,6 +39,10 @@ struct PlannedAccess {
     Word small;  // Whether it could be a poll or a signal.
     const Footprint* footprint;
     Word timeline_footprint;
+    // If the plan carries origins through this access: its elements, in their order, and the origin of what it finds
+    // never written.
+    const Footprint* ordered;
+    Word elements, element_size, never_written;
 };
 
 // An instruction's claim on a setting of the mask. mask_scopes.py explains them.
@@ -59,6 +63,8 @@ struct Plan {
     Word access_count;
     const PlannedAccess* accesses;
     const Program* program;
+    Word origin_count;    // The elements of all the accesses that carry origins. Its writes then follow all its reads.
+    const Plan* if_undefined;  // The same instruction, with origins for all its reads.
 };
 
 struct Token {
