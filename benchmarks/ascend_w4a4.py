@@ -25,6 +25,7 @@ def build_and_empty_launch():
 
 
 def main():
+    os.environ["CHIPLESS_CORES"] = "1"
     if sys.argv[1:] == ["--start-up"]:
         print(seconds(build_and_empty_launch))
         return
@@ -36,8 +37,11 @@ def main():
         in_new_process = min(float(subprocess.check_output(command)) for _ in range(ROUNDS))
         megabytes = peak_megabytes(gemm(M, "ascend-model"))
         reference, model, larger = fastest(gemm(M, "reference"), gemm(M, "ascend-model"), gemm(10 * M, "ascend-model"))
+        operands = random_operands(M, N, K, RANK)
+        (estimated,) = fastest(lambda: ascend_model.launch(operands, ascend_model.SOURCE, check="strict")[1].timing)
     print(f"W4A4 at {M}x{N}x{K}, rank {RANK}, with every check on")
-    print_ratio("model", model, "NumPy reference", reference)
+    print_ratio("model, target 6x", model, "NumPy reference", reference)
+    print_ratio("with its time estimate", estimated, "NumPy reference", reference)
     print_ratio("ten times the M", larger, "model", model)
     print_ratio("cached build and empty launch", cached, "cold", cold)
     print_ratio("the same, first in its process", in_new_process, "cold", cold)

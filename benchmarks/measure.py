@@ -22,23 +22,23 @@ def fastest(*works):
     return [min(times) for times in zip(*([seconds(work) for work in works] for _ in range(ROUNDS)), strict=True)]
 
 
-def peak_megabytes(work):
-    """Resident memory summed over this process and its workers. Shared pages count once for each."""
+def peak_megabytes(work, *, shared_once=False):
+    """Resident memory summed over this process and its workers. By default, shared pages count once for each."""
     me, peak = psutil.Process(), 0
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
         while not running.done():
             processes = (me, *me.children(recursive=True))
-            peak = max(peak, sum(resident(process) for process in processes))
+            peak = max(peak, sum(resident(process, shared_once) for process in processes))
             time.sleep(0.005)
         running.result()
     return peak / 1e6
 
 
-def resident(process):
+def resident(process, shared_once):
     try:
-        return process.memory_info().rss
-    except psutil.NoSuchProcess:
+        return process.memory_full_info().pss if shared_once else process.memory_info().rss
+    except (psutil.NoSuchProcess, psutil.AccessDenied):
         return 0
 
 
