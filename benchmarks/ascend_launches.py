@@ -92,7 +92,10 @@ def cores():
         with mock.patch.dict(os.environ, CHIPLESS_CORES=str(count)):
             reports[count] = launch()
 
-    for what, launch in ((f"GEMM {LARGE}^3", multiplying(LARGE)[1]), ("1 KB tiles", adding("add_on_queues", 2 * VALUES)[1])):
+    for what, launch in (
+        (f"GEMM {LARGE}^3", multiplying(LARGE)[1]),
+        ("1 KB tiles", adding("add_on_queues", 2 * VALUES)[1]),
+    ):
         reports = {}
         one, two = fastest(partial(run, 1, launch, reports), partial(run, 2, launch, reports))
         same = "the same" if reports[1] == reports[2] else "a DIFFERENT"

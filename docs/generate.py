@@ -218,7 +218,8 @@ def limits():
         *("", "A report keeps only so much, and says if there was more:", ""),
         *("| Kept | Most |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
         "",
-        f"A launch of more than {of('machine.timeline_recording').MOST_OPERATIONS:,} instructions gets no timing estimate.",
+        f"A launch of more than {of('machine.timeline_recording').MOST_OPERATIONS:,} instructions gets no "
+        "timing estimate.",
         "",
         "`launch()` works on copies of its arrays. Where an AMD launch runs on [the NumPy model](amd.md#speed), its checks",
         "take about nine times an array's size again, or more if that is accessed by halves or bytes. A checkpoint has no",

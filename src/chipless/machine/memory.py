@@ -227,7 +227,9 @@ class MemorySystem:
 
     def _places(self, runs: Ranges) -> tuple[ranges.Indices, tuple[Location, ...]]:
         numbers: dict[int, int] = {}
-        which = np.array([numbers.setdefault(key, len(numbers)) for key in (runs[:, 2] << 32 | runs[:, 3]).tolist()], int)
+        which = np.array(
+            [numbers.setdefault(key, len(numbers)) for key in (runs[:, 2] << 32 | runs[:, 3]).tolist()], int
+        )
         pairs = [(self.engines[(key >> 32) - 1], self._sites[key & 0xFFFFFFFF]) for key in numbers]
         return which, tuple(site.locate("", engine.core.name, engine.name) for engine, site in pairs)
 

@@ -2,8 +2,8 @@
 
 import functools
 import os
-import stat
 import secrets
+import stat
 from pathlib import Path
 
 from chipless.report.errors import InputError

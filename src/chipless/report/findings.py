@@ -1,7 +1,6 @@
 """The records that a report holds."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 from numpy.typing import NDArray

@@ -14,13 +14,17 @@ _HEADER = struct.Struct("3Q")
 _SMALLEST_KEPT = 1 << 12
 
 
+class Lasting:
+    """A value that never changes, and that many jobs hold. It equals only itself."""
+
+
 class Channel:
-    """Arrays travel with no copy but the system's. With `keeping`, long bytes travel only once."""
+    """Arrays travel with no copy but the system's. With `keeping`, long bytes and lasting values travel only once."""
 
     def __init__(self, connection: socket.socket, *, keeping: bool = False) -> None:
         self.socket = connection
-        self._sent: dict[bytes, int] | None = {} if keeping else None
-        self._received: list[bytes] = []
+        self._sent: dict[object, int] | None = {} if keeping else None
+        self._received: list[object] = []
 
     def send(self, message: object) -> None:
         buffers: list[pickle.PickleBuffer] = []
@@ -29,16 +33,16 @@ class Channel:
         if (sent := self._sent) is not None:
 
             def number(value: object) -> int | None:
-                if type(value) is not bytes or len(value) < _SMALLEST_KEPT:
+                if not (len(value) >= _SMALLEST_KEPT if type(value) is bytes else isinstance(value, Lasting)):
                     return None
                 if value not in sent:
                     sent[value] = len(sent)
-                    new.append(value)
+                    new.append(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
                 return sent[value]
 
             pickler.persistent_id = number  # type: ignore[method-assign]
         pickler.dump(message)
-        parts = [*map(memoryview, new), *(each.raw() for each in buffers)]
+        parts: list[bytes | memoryview] = [*new, *(each.raw() for each in buffers)]
         sizes = struct.pack(f"{len(parts)}Q", *map(len, parts))
         header = _HEADER.pack(file.tell(), len(new), len(buffers)) + sizes + file.getbuffer()
         if sum(map(len, parts)) < _SMALLEST_KEPT:
@@ -51,10 +55,10 @@ class Channel:
         size, new, buffers = _HEADER.unpack(self._read(_HEADER.size))
         body = self._read(8 * (new + buffers) + size)
         sizes = struct.unpack_from(f"{new + buffers}Q", body)
-        self._received += [bytes(self._read(each)) for each in sizes[:new]]
+        self._received += [pickle.loads(self._read(each)) for each in sizes[:new]]
         arrays = [self._read(each) for each in sizes[new:]]
         unpickler = pickle.Unpickler(io.BytesIO(body[8 * len(sizes) :]), buffers=arrays)
-        unpickler.persistent_load = self._received.__getitem__  # type: ignore[method-assign,assignment]
+        unpickler.persistent_load = self._received.__getitem__  # type: ignore[method-assign]
         return unpickler.load()
 
     def poll(self, seconds: float) -> bool:

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from chipless.toolchain import cache, compiler, sources
 
@@ -46,7 +46,7 @@ def vector_flags() -> tuple[str, ...]:
 
 
 @functools.cache
-def _loaded(contents: bytes, loader: type[ctypes.CDLL], mode: int) -> ctypes.CDLL:
+def _loaded(contents: bytes, loader: Any, mode: int) -> object:
     descriptor = os.memfd_create("chipless")  # It stays open, since the loader tells libraries apart by their paths.
     with open(descriptor, "wb", closefd=False) as file:
         file.write(contents)
@@ -55,4 +55,4 @@ def _loaded(contents: bytes, loader: type[ctypes.CDLL], mode: int) -> ctypes.CDL
 
 def load(contents: bytes, loader: type[Loaded], mode: int = ctypes.DEFAULT_MODE) -> Loaded:
     """Load a library from memory, once. A mapped file would crash this process if the cache were damaged later."""
-    return cast(Loaded, _loaded(contents, loader, mode))
+    return cast(Loaded, _loaded(contents, cast(Any, loader), mode))

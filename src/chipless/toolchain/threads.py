@@ -6,6 +6,7 @@ This loads the user's native code and takes over signals, so it belongs in a wor
 import ctypes
 import functools
 import signal
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
@@ -128,8 +129,8 @@ class Program:
         """What a decoder has made of the records that mean the same in every launch."""
         self._image = image
         self._base, self._globals = _loaded_image(image.library, image.entry, image.globals)
-        self._buffers = [ctypes.create_string_buffer(argument) for argument in arguments]
-        self._arguments = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, self._buffers))
+        self._buffers = [array("B", argument.ljust(1)) for argument in arguments]
+        self._arguments = array("Q", [each.buffer_info()[0] for each in self._buffers])
 
     def contains(self, address: int) -> bool:
         """Whether a host address is in the program's own code, constants or globals."""
@@ -141,7 +142,9 @@ class Program:
 
     def start(self) -> "Thread":
         entry, code = self._base + self._image.entry, (self._base, self._image.code_end)
-        handle = self.runtime.native.chipless_spawn(entry, self._arguments, *code, ctypes.addressof(self._globals))
+        handle = self.runtime.native.chipless_spawn(
+            entry, self._arguments.buffer_info()[0], *code, ctypes.addressof(self._globals)
+        )
         if not handle:
             raise MemoryError("no memory for another kernel stack")
         return Thread(self.runtime, handle)

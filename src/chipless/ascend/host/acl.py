@@ -64,6 +64,7 @@ class AclSession(DeviceSession):
         self._settings: dict[str, Any] = _DEFAULTS
         self._folder = tempfile.TemporaryDirectory(dir=run_.folder, ignore_cleanup_errors=True)
         self._manifests: dict[int, dict[str, Any]] = {}
+        self._builds: dict[tuple[int, str], tuple[Build, dict[str, Any]]] = {}
         self._libraries: launcher.Libraries | None = None
         self._microseconds = 0.0
         """The estimates of all launches since the first event was recorded."""
@@ -106,7 +107,9 @@ class AclSession(DeviceSession):
         return super().carry_out(request)
 
     def _launch(self, call: HostCall, bundle: int, key: str, blocks: int, stream: int, words: list[bytes]) -> Reply:
-        build, kernel = self._find(call, bundle, key)
+        if (bundle, key) not in self._builds:
+            self._builds[bundle, key] = self._find(call, bundle, key)
+        build, kernel = self._builds[bundle, key]
         if not 1 <= blocks <= MOST_BLOCKS:
             raise self.bad_call(call, f"{build.name} needs from 1 to {MOST_BLOCKS} blocks, not {blocks}")
         parameters = self._name_allocations(build, kernel["signature"], words)
@@ -137,7 +140,7 @@ class AclSession(DeviceSession):
             )
             memory = self.device.arena.file
             outcome = launcher.in_worker(run, job, job.options, memory, find, lambda: require_waiting(self._connection))
-            timing = outcome.report.timing = job.timing(outcome)
+            timing = estimate() if (estimate := job.timing(outcome)) else None
             self._microseconds += timing.microseconds if timing else 0
             if timing and os.environ.get(TIMING):
                 print(

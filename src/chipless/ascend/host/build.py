@@ -15,6 +15,7 @@ from chipless.ascend.host.structs import Structs
 from chipless.ascend.host.units import Unit
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler, images, local_variables
+from chipless.toolchain.channel import Lasting
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
 from chipless.toolchain.recipes import Source
@@ -30,8 +31,8 @@ class Recipe:
     default_task_type: TaskType | None
 
 
-@dataclass(frozen=True)
-class Build:
+@dataclass(frozen=True, eq=False)
+class Build(Lasting):
     name: str
     task_type: TaskType
     has_scheduler: bool

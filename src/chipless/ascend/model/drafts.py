@@ -258,6 +258,7 @@ class Draft:
             )
         if doubtful or space.core is not self.core.kind:
             raise Unplannable
+        self._processor.executor.spaces[space.number] = space
         self.plan.native.tensors_used = 1 + buffers.used
         self.plan.accesses.append((space, wrote))
 

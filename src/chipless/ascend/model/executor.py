@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 
+from chipless.ascend.chips import Space
 from chipless.ascend.model import native_state
 from chipless.ascend.model.modes import Modes
 from chipless.ascend.model.numbering import MoveNumbers, Numbering
@@ -21,6 +22,8 @@ class Executor:
         self.answers: dict[int, Sequence[Answer]] = {}
         """By the address of each core, a function for each of the executor's questions."""
         self.modes, self.tensors, self.moves = Numbering[Modes](), Numbering[Tensors](), MoveNumbers()
+        self.spaces: dict[int, Space] = {}
+        """Those that any plan uses, by number."""
         self._callback = _CALLBACK(self._answer)
         self.native = native_state.Executor(
             python=ctypes.cast(self._callback, ctypes.c_void_p).value,

@@ -72,7 +72,9 @@ class Planner:
         """Python has had to run a planned instruction. If that is for undefined data, plan for such data too."""
         plan.failures += 1
         if plan.failures in _FAILURES_TO_LEARN_FROM:
-            twin = RecordedPlan(native_state.Plan(), self.decoder, plan.record, plan.call, plan.masks, plan.states, True)
+            twin = RecordedPlan(
+                native_state.Plan(), self.decoder, plan.record, plan.call, plan.masks, plan.states, True
+            )
             try:
                 self._draft(core, twin)
             except MemoryError:

@@ -30,7 +30,6 @@ from chipless.toolchain.values import Value
 
 Behaviour = Callable[..., Wait | None]
 
-_SPACES = {**SPACES, COMPARE_MASK.number: COMPARE_MASK}
 
 
 class PipeUnit:
@@ -289,7 +288,7 @@ class ScalarUnit:
         self._processor.contention.contest()
 
     def _allocate(self, space: int, *_: int) -> None:
-        self.core.memory(_SPACES[space])
+        self.core.memory(self._executor.spaces[space])
 
     def _add_pipe(self, number: int, *_: int) -> None:
         self._pipe(Pipe(number))

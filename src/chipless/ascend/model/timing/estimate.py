@@ -87,13 +87,17 @@ def _in_block_order(
     new_operation[order] = np.arange(len(order))
     ran = ran.take(order)
     ran["track"], ran["issuer"] = new_track[ran["track"]], new_operation[ran["issuer"]]
+    known, first_use = [kind for _, kind in kinds.values()], np.full(len(kinds), len(ran))
+    first_use[ran["kind"][::-1]] = np.arange(len(ran))[::-1]
+    in_use = np.argsort(first_use, kind="stable")
+    ran["kind"] = np.argsort(in_use)[ran["kind"]]
     pairs = new_operation[waited.view(np.int32).reshape(-1, 2)]
     moved["operation"] = new_operation[moved["operation"]]
     moved = moved[moved["operation"] >= 0]
     moved = moved.take(np.argsort(moved["operation"], kind="stable"))
     tables = ran.tobytes(), pairs[pairs[:, 1] >= 0].tobytes(), moved.tobytes()
     footprints, size = b"".join(run.recording.footprints for run in runs), runs[0].recording.memory_size
-    return Recording(*tables, footprints, size), [kind for _, kind in kinds.values()], [tracks[at][0] for at in own]
+    return Recording(*tables, footprints, size), [known[each] for each in in_use[: np.count_nonzero(first_use < len(ran))]], [tracks[at][0] for at in own]
 
 
 def _number(
