@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from chipless.ascend.chips import COMPARE_MASK, GM, SPACES, Pipe
+from chipless.ascend.chips import GM, Pipe
 from chipless.ascend.model import native_state
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.flags import Event, PipeFlag
@@ -29,7 +29,6 @@ from chipless.toolchain.lines import Site
 from chipless.toolchain.values import Value
 
 Behaviour = Callable[..., Wait | None]
-
 
 
 class PipeUnit:

@@ -97,7 +97,11 @@ def _in_block_order(
     moved = moved.take(np.argsort(moved["operation"], kind="stable"))
     tables = ran.tobytes(), pairs[pairs[:, 1] >= 0].tobytes(), moved.tobytes()
     footprints, size = b"".join(run.recording.footprints for run in runs), runs[0].recording.memory_size
-    return Recording(*tables, footprints, size), [known[each] for each in in_use[: np.count_nonzero(first_use < len(ran))]], [tracks[at][0] for at in own]
+    return (
+        Recording(*tables, footprints, size),
+        [known[each] for each in in_use[: np.count_nonzero(first_use < len(ran))]],
+        [tracks[at][0] for at in own],
+    )
 
 
 def _number(
