@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from findings import summary
 
+from chipless.ascend.host import kernel as kernels
 from chipless.machine import launcher, parts
 
 SOURCE = r"""
@@ -122,3 +123,11 @@ def test_four_cores_give_what_one_does(kernel, outcomes, monkeypatch, twist, blo
     assert [each.count for each in report.advice] == [blocks * rounds] * (twist == NO_BARRIER)
     assert report == alone and np.array_equal(y, expected)
     assert [len(outcome.recorded) for outcome in outcomes] == [1, processes]
+
+
+@pytest.mark.parametrize("twist", [NONE, EARLY_FREE, UNSET, POLL])
+def test_an_unchecked_launch_computes_the_same_and_finds_nothing(kernel, outcomes, monkeypatch, twist):
+    _, expected, _ = scale(kernel, twist, blocks=2, rounds=20, width=251)
+    monkeypatch.setattr(kernels, "is_checked", lambda names: False)
+    report, y, right = scale(kernel, twist, blocks=2, rounds=20, width=251)
+    assert (report.findings, right) == ([], True) and np.array_equal(y, expected)

@@ -17,6 +17,8 @@ from chipless.runtime.host_lines import HostCall
 from chipless.runtime.protocol import Code, Reply, Request
 from chipless.runtime.services import Service, Session
 
+_CONCLUDE, _CHECKS = range(Code.FIRST_OWN, Code.FIRST_OWN + 2)
+
 
 class PythonService(Service, Session):
     name = "python"
@@ -25,11 +27,23 @@ class PythonService(Service, Session):
         return self
 
     def answer(self, request: Request) -> Reply:
+        if request.code == _CHECKS:
+            return Reply(values=(self.run.ledger.checks(*json.loads(request.data)), 0))
         names, finished, approximate, encoded = json.loads(request.data)
         findings, ledger = list(map(_decoded, encoded)), self.run.ledger
         report = Report(findings=findings, approximate=approximate)
         counting = ledger.add_launch(request.call, names, report, finished) if names else ledger.add(findings)
         return Reply(data=json.dumps(list(map(asdict, counting))).encode())
+
+
+def is_checked(names: Sequence[str]) -> bool:
+    """False for kernels that the run's `--only` leaves out."""
+    if os.environ.get(protocol.FOLDER_VARIABLE) and (connection := protocol.connect(PythonService.name)):
+        with connection, contextlib.suppress(ConnectionError):
+            return bool(
+                protocol.ask(connection, _CHECKS, HostCall("launch"), data=json.dumps(names).encode()).values[0]
+            )
+    return True
 
 
 def conclude(report: Report, check: Check, names: Sequence[str] = (), *, finished: bool = True) -> Report:
@@ -41,7 +55,7 @@ def conclude(report: Report, check: Check, names: Sequence[str] = (), *, finishe
         # A process that only inherited the variable, and is no part of the run, is turned away.
         with connection, contextlib.suppress(ConnectionError):
             data = json.dumps([names, finished, report.approximate, findings]).encode()
-            reply = protocol.ask(connection, Code.FIRST_OWN, HostCall.here("launch"), data=data)
+            reply = protocol.ask(connection, _CONCLUDE, HostCall.here("launch"), data=data)
             report.findings = list(map(_decoded, json.loads(reply.data)))
     return checked(report, check)
 

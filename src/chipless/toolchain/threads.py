@@ -46,7 +46,7 @@ class Request(NamedTuple):
 class _Shared(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_uint64) for name in ("status", "used", "reply", "reply_mask", "reply_origin")),
-        *((name, ctypes.c_uint64) for name in ("signal", "fault_address", "overflowed")),
+        *((name, ctypes.c_uint64) for name in ("signal", "fault_address", "overflowed", "hides_stack")),
         ("batch", ctypes.c_uint64 * (1 << 13)),
     )
 
@@ -187,6 +187,10 @@ class Thread:
             end = start + 3 + words[start] + words[start + 1]
             yield words[start:end].tobytes()
             start = end
+
+    def hide_stack(self) -> None:
+        """For a target that takes pointers to local variables only as names. All threads then use the same names."""
+        self._shared.hides_stack = True
 
     def reply(self, bits: int, unset_bytes: int = 0, origin: int = 0) -> None:
         self._shared.reply, self._shared.reply_mask, self._shared.reply_origin = bits, unset_bytes, origin

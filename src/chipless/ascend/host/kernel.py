@@ -18,7 +18,7 @@ from chipless.report.errors import choice, entry_point
 from chipless.report.report import Check, validate_check
 from chipless.runtime.arena import Arena
 from chipless.runtime.arrays import ArrayLaunch
-from chipless.runtime.python_api import conclude
+from chipless.runtime.python_api import conclude, is_checked
 from chipless.toolchain.recipes import Folders, PathLike, Source
 
 MOST_BLOCKS = 65535
@@ -63,7 +63,7 @@ class Kernel:
         validate_check(check)
         if not isinstance(blocks, numbers.Integral) or not 1 <= blocks <= MOST_BLOCKS:
             raise InputError(f"blocks must be an integer from 1 to {MOST_BLOCKS}, not {blocks!r}")
-        options = launcher.options(self._libraries, timeout, watch)
+        options = launcher.options(self._libraries, timeout, watch, checked=is_checked([self._build.name]))
         built = self._build
         if keys := self._interface.untold_keys:
             raise InputError(

@@ -62,6 +62,7 @@ class Core:
         self.scalar_stores = self._system.add_engine(self, Pipe.S.name, in_order=True)
         self.scalar_stores.pair_with(self.scalar)
         self._executor, self.thread = executor, program.start()
+        self.thread.hide_stack()
         first = recorder.add_track(self.scalar, block) if recorder else 0
         parts = executor.address, plans.address, self.thread.address, self.scalar.address, self.scalar_stores.address
         self.address: int = executor.functions.executor_add_core(*parts, first)

@@ -20,7 +20,9 @@ constexpr int TICKS_TO_FIND_KERNEL_CODE = 500;
 constexpr uint64_t STOPPED = 0xFFFF, TAINTED_DECISION = 0xFFFE, ARRAY_OVERRUN = 0xFFFD;
 // As in threads.py and device.h.
 constexpr uint32_t UNSET_LOCAL = 1u << 31;
-constexpr uint64_t I64 = 10;
+constexpr uint64_t I64 = 10, HOST_SPACE = 255;
+// No process has memory here.
+constexpr uint64_t ANY_STACK = 1ull << 62;
 
 // swapcontext would make two system calls for each reply.
 jmp_buf model;
@@ -179,6 +181,8 @@ void chipless_send(uint64_t opcode, const uint32_t* types, const void* const* pl
         const uint32_t size = *types >> 16 & 0xF;
         words[count] = (*types & 0xFFFF) | taint::describe(*places, size);
         words[count + 1] = taint::low_bytes(*places, size);
+        if (thread.hides_stack && (*types >> 8 & 0xFF) == HOST_SPACE && on_stack(thread, words[count + 1]))
+            words[count + 1] += ANY_STACK - uint64_t(thread.stack);
     }
     issue(thread, words, count, reply, __builtin_frame_address(0));
 }
