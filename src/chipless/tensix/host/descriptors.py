@@ -1,5 +1,6 @@
 """Writes the header that tells a kernel what tt-metal's build would: the chip, formats, arguments and bindings."""
 
+import functools
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -63,6 +64,19 @@ def header(
     grid: Grid, views: dict[int, CircularBuffer], noc: int, settings: ComputeSettings, constants: Arguments, own: str
 ) -> str:
     """All that precedes a kernel's source. `own` declares its named arguments and its bindings."""
+    return _header(grid, tuple(views.items()), noc, settings, constants.words, tuple(constants.named.items())) + f"{own}\n"
+
+
+@functools.lru_cache(maxsize=256)
+def _header(
+    grid: Grid,
+    declared_rings: tuple[tuple[int, CircularBuffer], ...],
+    noc: int,
+    settings: ComputeSettings,
+    words: tuple[int, ...],
+    named_words: tuple[tuple[str, int], ...],
+) -> str:
+    views = dict(declared_rings)
     rings = [views.get(index, _UNDECLARED) for index in range(grid.chip.circular_buffers)]
     formats = [RING_FORMATS[ring.format] for ring in rings]
     macros = _chip_macros(grid) | {
@@ -74,7 +88,7 @@ def header(
         "APPROXIMATE": int(settings.approximate),
     }
     sizes = (ring._tile.size(stored) * (ring is not _UNDECLARED) for ring, stored in zip(rings, formats, strict=True))
-    named = "".join(f"{{{json.dumps(name)}, {value}u}}, " for name, value in constants.named.items())
+    named = "".join(f"{{{json.dumps(name)}, {value}u}}, " for name, value in named_words)
     tables = {
         "bool chipless::fp32_dest": int(settings.fp32_dest),
         "uint64_t chipless::unpack_to_dest": f"{sum(1 << index for index in settings.unpack_to_dest & set(views))}ull",
@@ -83,15 +97,15 @@ def header(
         "ckernel::TensorShape chipless::tile_shapes[]": "".join(
             "{{{}, 16, {}, {}}}, ".format(*each._tile) for each in rings
         ),
-        "uint32_t chipless_positional[]": _listed((*constants.words, 0)),
+        "uint32_t chipless_positional[]": _listed((*words, 0)),
         "chipless::NamedConstant chipless_named[]": named + "{}",
         "const uint32_t* chipless::positional": "chipless_positional",
         "const chipless::NamedConstant* chipless::named": "chipless_named",
-        "chipless::Words kernel_compile_time_args": f"chipless::positional, {len(constants.words)}",
+        "chipless::Words kernel_compile_time_args": f"chipless::positional, {len(words)}",
     }
     defines = "".join(f"#define CHIPLESS_{name} {value}\n" for name, value in macros.items())
     definitions = "".join(f"constexpr {declared}{{{value}}};\n" for declared, value in tables.items())
-    return f'#line 1 "<generated>"\n{defines}#include <{shielded("prelude.h")}>\n{definitions}{own}\n'
+    return f'#line 1 "<generated>"\n{defines}#include <{shielded("prelude.h")}>\n{definitions}'
 
 
 def _runtime_names(kernel: Kernel) -> list[str]:

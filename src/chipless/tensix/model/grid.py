@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chipless.report import InputError
-from chipless.tensix.chips import Chip, Coordinates
+from chipless.tensix.chips import CHIPS, Chip, Coordinates
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Grid:
     """The physical coordinate of each logical one."""
     shuffled_banks: tuple[Coordinates, ...] = ()
     """The core of each bank of L1, unless they go row after row."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker keeps each grid, with its tables, from one launch to the next."""
+        return _known, (self.chip.name, self.columns, self.rows, self.shuffled_banks)
 
     @staticmethod
     def harvested(chip: Chip, columns: Iterable[int], rows: Iterable[int]) -> "Grid":
@@ -48,6 +52,11 @@ class Grid:
                     f"{user} names core {core}, which is off the grid: logical cores on this {self.chip.name} run "
                     f"from (0, 0) to {last}"
                 )
+
+
+@functools.cache
+def _known(chip: str, columns: tuple[int, ...], rows: tuple[int, ...], banks: tuple[Coordinates, ...]) -> Grid:
+    return Grid(CHIPS[chip], columns, rows, banks)
 
 
 def core_list(cores: Any) -> tuple[Coordinates, ...]:
