@@ -12,7 +12,9 @@ import os
 import secrets
 import shutil
 import stat
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -27,6 +29,8 @@ _FOLDER = "folder"
 _COARSEST_FILE_TIME = 2.0
 """In seconds. A file that changed more recently than this could change again, and keep its times."""
 
+_turns: dict[tuple[int, Path], threading.Lock] = defaultdict(threading.Lock)
+"""So that two threads of one process do not build the same thing."""
 _digests: dict[tuple[int, ...], str] = {}
 
 Build = Callable[[Path], Iterable[Path]]
@@ -51,11 +55,12 @@ def cached(recipe: object, build: Build) -> Path:
     key = repr((recipe, compiler.identity(), compiler.environment(), _toolchain_digest()))
     shelf = root() / hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:32]
     try:
-        for manifest in shelf.glob(f"entry-*/{_MANIFEST}"):
-            if _is_valid(manifest):
-                eviction.mark_used(manifest.parent)
-                return manifest.parent
-        entry = _build_entry(shelf, build)
+        with _turns[os.getpid(), shelf]:
+            for manifest in shelf.glob(f"entry-*/{_MANIFEST}"):
+                if _is_valid(manifest):
+                    eviction.mark_used(manifest.parent)
+                    return manifest.parent
+            entry = _build_entry(shelf, build)
     except OSError as error:
         raise unusable(error) from None
     eviction.make_room(entry)

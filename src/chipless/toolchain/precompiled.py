@@ -3,9 +3,7 @@
 import hashlib
 import re
 import shutil
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +13,6 @@ _HEADER, _MACROS, _FOLDERS = "header.pch", "macros.h", "folders.txt"
 _LINE_MARKER = re.compile(r'\n# (\d+) "(.*)"((?: \d)*)(?=\n)')
 _DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
 _ENTERS, _RETURNS, _IS_SYSTEM = "1", "2", "3"
-
-_turns: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Standard(NamedTuple):
@@ -48,14 +44,14 @@ def standard(names: Sequence[str], defines: Mapping[str, str], language: Sequenc
         shutil.rmtree(scratch)
         return []
 
-    folder = _cached(("standard library", tuple(names), tuple(defines.items()), tuple(language)), build)
+    folder = cache.cached(("standard library", tuple(names), tuple(defines.items()), tuple(language)), build)
     return Standard(folder / _MACROS, _use(folder))
 
 
 def header(text: str, language: Sequence[str]) -> tuple[str, ...]:
     """The flags that put this text before what the front end reads. They replace any such flags in `language`."""
     digest = hashlib.sha256(text.encode("latin-1")).hexdigest()
-    return _use(_cached(("header", digest, tuple(language)), lambda folder: _write(text, language, folder)))
+    return _use(cache.cached(("header", digest, tuple(language)), lambda folder: _write(text, language, folder)))
 
 
 def hoist(preprocessed: str, is_shared: Callable[[str], bool]) -> tuple[str, str]:
@@ -76,11 +72,6 @@ def hoist(preprocessed: str, is_shared: Callable[[str], bool]) -> tuple[str, str
             marker = f'\n# {line} "{file}"{f" {_IS_SYSTEM}" * (_IS_SYSTEM in flags)}'
             (shared if hoisting and including[-1] else rest).append(marker + text)
     return "".join(shared), "".join(rest)
-
-
-def _cached(recipe: Hashable, build: cache.Build) -> Path:
-    with _turns[hash(recipe)]:  # Kernels are built side by side, and most need the same header.
-        return cache.cached(recipe, build)
 
 
 def _write(text: str, language: Iterable[str], folder: Path) -> list[Path]:

@@ -64,7 +64,9 @@ def header(
     grid: Grid, views: dict[int, CircularBuffer], noc: int, settings: ComputeSettings, constants: Arguments, own: str
 ) -> str:
     """All that precedes a kernel's source. `own` declares its named arguments and its bindings."""
-    return _header(grid, tuple(views.items()), noc, settings, constants.words, tuple(constants.named.items())) + f"{own}\n"
+    return (
+        _header(grid, tuple(views.items()), noc, settings, constants.words, tuple(constants.named.items())) + f"{own}\n"
+    )
 
 
 @functools.lru_cache(maxsize=256)
