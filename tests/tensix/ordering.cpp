@@ -8,7 +8,7 @@ enum Case {
     UNSET_BRANCH, ODD_ADDRESS, FAILED_ASSERT, LOGICAL_SIGNAL, WRAPPED_MULTICAST, SET_UNCREATED, SET_CREATED_ELSEWHERE,
     LATE_RESET, RESET_IN_TIME, PUSH_PAST_THE_END, ACKNOWLEDGED, POSTED, POSTED_WRONG_FLUSH, TAGGED_WRITES,
     WRONG_WRITE_TAG, CLOSED_LINK, LINK_LEFT_OPEN, READ_INSIDE_LINK, LOOK_ONCE, LOOK_AFTER_WAIT, TRANSLATED,
-    TEST_BEFORE_WRITE, SPIN_INVALIDATING, ATOMIC_ADD,
+    TEST_BEFORE_WRITE, SPIN_INVALIDATING, ATOMIC_ADD, MARGIN, MARGIN_USED, FAR_PAST_THE_END,
 };
 enum Core { A, B, C };
 
@@ -77,6 +77,12 @@ void sender() {
         case TEST_BEFORE_WRITE: if (*word(data + 64) != 5) *word(data + 64) = 5; return;
         case ATOMIC_ADD:
             return ASSERT(__atomic_fetch_add(word(data), 4, __ATOMIC_RELAXED) == 1 && *word(data) == 5);  // @atomic
+        case MARGIN:
+        case MARGIN_USED:
+        case FAR_PAST_THE_END:
+            noc_async_read(dram, data, which == FAR_PAST_THE_END ? 256 : 128), noc_async_read_barrier();  // @over
+            if (*word(data + (which == MARGIN ? 60 : 64))) riscv_wait(1);  // @margin
+            return;
         case TWO_WRITERS: return send(dram);
         case SPIN_FOR_EVER: while (*word(flag) != 1) invalidate_l1_cache(); return;  // @spin
         case LONG_SCAN: for (int i = 0; i < 3000; ++i) ASSERT(*word(flag) == 0); return;

@@ -234,3 +234,12 @@ def test_a_local_up_is_not_atomic(saved, counts_down, expected):
     program.semaphore()
     program.reader(saved(COUNTS), args=[1, counts_down]), program.writer(saved(COUNTS), args=[0, counts_down])
     assert [finding.rule for finding in tensix.Device().run(program, check=False).findings] == expected
+
+
+def test_a_short_read_past_a_buffer_only_warns_unless_those_bytes_are_used(run):
+    assert summary(run("MARGIN")) == [("dram-over-read", "over")]
+    assert set(summary(run("MARGIN_USED"))) == {
+        ("dram-over-read", "over"),
+        ("uninitialized-decision", "margin", "over"),
+    }
+    assert not run("FAR_PAST_THE_END").ok

@@ -11,7 +11,7 @@ from chipless.machine.polling import Arrival
 from chipless.machine.scalars import BYTE
 from chipless.tensix import rules
 from chipless.tensix.chips import DRAM_WRITE_ALIGNMENT, L1_ALIGNMENT, WORD
-from chipless.tensix.instructions import semaphores
+from chipless.tensix.instructions import over_reads, semaphores
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Place, in_l1, local_address
@@ -27,16 +27,15 @@ _LONGEST_FLAG = L1_ALIGNMENT
 def noc_async_read(thread: Risc, noc: Word, source: Offset, address: Offset, size: Word, transaction: Word) -> None:
     if _is_empty(thread, size):
         return
-    far, near = (
-        thread.noc.unicast(source, size, writing=False),
-        in_l1(thread.core, address, size, writing=True),
-    )
+    far, inside = over_reads.source_of(thread, source, size)
+    near = in_l1(thread.core, address, size, writing=True)
     _check_alignment(thread, address, source, L1_ALIGNMENT if far.core else thread.core.chip.dram_alignment)
     layout = contiguous(BYTE, size)
     _check_link(thread, noc)
     engine = thread.noc.transfers.issue(Stage.READ, noc, transaction, Tag(transaction=transaction)).engine
     words = thread.core.signals.expect(address, size, signalling=False)
-    thread.noc.write(engine, near, layout, thread.noc.read(engine, far, layout))
+    data = thread.noc.read(engine, far, contiguous(BYTE, inside))
+    thread.noc.write(engine, near, layout, over_reads.padded(thread, data, size))
     if words:
         event = thread.event()
         event.proof.advance(engine.id, engine.time)
