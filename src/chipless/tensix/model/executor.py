@@ -2,7 +2,6 @@
 
 import ctypes
 from array import array
-from collections.abc import Sequence
 from enum import IntEnum
 from types import GeneratorType
 from typing import NamedTuple
@@ -11,9 +10,9 @@ from chipless.machine.calls import Call, Decoder
 from chipless.machine.plans import EXACT, Plans
 from chipless.machine.programs import loops_of
 from chipless.machine.scheduler import Steps
-from chipless.tensix.model import recording
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.library import functions
+from chipless.tensix.model.recording import Recorder, now
 from chipless.tensix.model.risc import PLANNED, POLLS, Risc, Sequel
 
 _CHANCES_OF_INTERRUPTION = (0, 0.02, 0.3)
@@ -39,16 +38,17 @@ class _Variants:
 
     def __init__(self, patience: int) -> None:
         self.shared = self._last = array("q", [0, 0, patience])
-        self.kept: list[object] = []
+        self._kept: list[object] = []
 
-    def add(self, plan: "array[int] | None", kept: object) -> None:
-        """After a failure, the next try comes much later."""
+    def add(self, recorded: Recorder | None) -> bool:
+        """Returns whether it did. If not, the next try comes much later."""
         self.shared[1] = 0
-        if plan is None or len(self.kept) == _MOST_VARIANTS:
+        if recorded is None or len(self._kept) == _MOST_VARIANTS:
             self.shared[2] *= 4
-        else:
-            self.kept.append((plan, kept))
-            self._last[0], self._last = plan.buffer_info()[0], plan
+            return False
+        self._kept.append((plan := recorded.encode(), recorded.kept))
+        self._last[0], self._last = plan.buffer_info()[0], plan
+        return True
 
 
 class _Entry(NamedTuple):
@@ -113,37 +113,27 @@ class Executor:
             elif event == _Event.REFERRAL:
                 thread.call, sequel = call, Sequel.DONE
                 self._card.referrals[shared.subject](thread)
-            elif event == _Event.FIRST_PLAN:
-                sequel = Sequel.AGAIN if self._plan_shape(thread, plans, record, call) else thread.run(call)
+            elif call.action not in PLANNED:
+                plans.refuse(record)
+                sequel = thread.run(call)
             else:
-                variants = self._variants[shared.subject]
-                variants.add(*(recorded := self._recorded(thread, call)))
-                sequel = Sequel.AGAIN if recorded[0] and len(variants.kept) < _MOST_VARIANTS else thread.run(call)
+                is_new = event == _Event.FIRST_PLAN
+                variants = self._new_shape(thread, plans, record, call) if is_new else self._variants[shared.subject]
+                sequel = Sequel.AGAIN if variants.add(self._recorded(thread, call)) else thread.run(call)
         yield from ()
 
-    def _plan_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> bool:
-        plan, kept = self._recorded(thread, call)
-        if plan is None:
-            plans.refuse(record)
-            return False
+    def _new_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> _Variants:
         assert self._planning
-        variants, operands = _Variants(self._planning.patience), PLANNED[call.action]
-        variants.add(plan, kept)
+        variants = _Variants(self._planning.patience)
         self._variants[address := variants.shared.buffer_info()[0]] = variants
-        masks = [0 if index in operands else EXACT for index in range(len(call.arguments))]
+        masks = [0 if index in PLANNED[call.action] else EXACT for index in range(len(call.arguments))]
         plans.add(record, masks, _BOTH_KINDS, (thread.core.block.kind, thread.block.kind, 0), address)
-        return True
+        return variants
 
-    def _recorded(self, thread: Risc, call: Call) -> tuple["array[int] | None", object]:
-        """The plan, and what must last as long."""
-        if call.action not in PLANNED:
-            return None, None
-        blocks: Sequence[range] = (thread.core.block.addresses, thread.block.addresses)
-        recorder, operands = (
-            recording.Recorder(blocks, loops_of(self._simulation.options.libraries.loops)),
-            PLANNED[call.action],
-        )
-        recording.now.recorder, thread.call = recorder, call
+    def _recorded(self, thread: Risc, call: Call) -> Recorder | None:
+        blocks, operands = (thread.core.block.addresses, thread.block.addresses), PLANNED[call.action]
+        recorder = Recorder(blocks, loops_of(self._simulation.options.libraries.loops))
+        now.recorder, thread.call = recorder, call
         try:
             arguments = [
                 recorder.argument(index, each) if index in operands else each
@@ -156,8 +146,8 @@ class Executor:
                 recorder.do("reply", [result])
             if call.unit is not POLLS:
                 recorder.do("move_on", [])
-            return recorder.encode(), recorder.kept
         except Exception:  # A Number or a Symbol lacks much of what it stands for. A real failure will recur.
-            return None, None
+            return None
         finally:
-            recording.now.recorder = None
+            now.recorder = None
+        return recorder

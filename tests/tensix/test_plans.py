@@ -1,0 +1,79 @@
+"""What makes a launch fast. conftest.py compares plans with Python on every launch of these tests."""
+
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from chipless import tensix
+from chipless.machine.data import Data
+from chipless.tensix import block_matmul
+from chipless.tensix.host import launch
+from chipless.tensix.model import matrix_unit
+from chipless.tensix.model.configuration import ComputeSettings
+from chipless.tensix.model.risc import Risc
+
+
+def counting(job):
+    """Runs in the worker, and smuggles out how often each instruction ran as Python."""
+    with mock.patch.object(Risc, "run", autospec=True, side_effect=Risc.run) as run:
+        outcome = launch.Launch(job).run()
+    outcome.report.approximate = Counter(each.args[1].name for each in run.call_args_list)
+    return outcome
+
+
+def test_of_a_matmul_only_the_handshakes_and_the_first_transfers_run_in_python(monkeypatch):
+    monkeypatch.setattr(launch, "run", counting)
+    device, a, b = tensix.Device(), np.ones((97, 64)), np.ones((64, 161))
+    buffers = device.to_tiles(a), device.to_tiles(b), device.empty_tiles((97, 161))
+    in_python = device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate
+    assert np.array_equal(buffers[-1].numpy(), a @ b)
+    assert in_python.pop("noc_async_read") == 4  # One for each thread that reads, as it makes its queue.
+    assert in_python.pop("noc_async_write") == 6
+    assert set(in_python) == {"a store", "noc_semaphore_wait", "noc_semaphore_inc", "noc_async_write_multicast"}
+
+
+def numbers(random, tiles, bits):
+    shape, spread = (tiles, 32, 32), random.choice([0, 2, 12])
+    magnitudes = (1 + random.integers(0, 1 << bits, shape) / (1 << bits)) * 2.0 ** random.integers(-spread, 1, shape)
+    return (magnitudes * random.choice([-1, 0, 1], shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("phases", [1, 4])
+def test_moderate_numbers_on_two_cores_give_the_bits_of_the_general_arithmetic(wide, phases):
+    """A power of two changes only exponents, but takes the numbers out of the fast path's range."""
+    random, scale = np.random.default_rng(phases), np.float32(2**50)
+    unit = matrix_unit.MatrixUnit(matrix_unit.library(), ComputeSettings(phases, wide))
+    matrix_unit.start(matrix_unit.library(), 2)
+    for _ in range(200):
+        left, right = (numbers(random, tiles, random.choice([1, 7, 10])) for tiles in (1, 2))
+        held = numbers(random, 2, 23 if wide else 7)
+        fast = unit.matmul(Data(held), Data(left), Data(right)).values
+        general = unit.matmul(Data(held * scale), Data(left * scale), Data(right)).values
+        assert (fast * scale).tobytes() == general.tobytes()
+
+
+def test_an_edit_to_a_header_reaches_the_next_run(tmp_path):
+    (kernel := tmp_path / "kernel.cpp").write_text('#include "n.h"\nvoid kernel_main() { ASSERT(N == 1); }')
+    program = tensix.Program()
+    program.reader(kernel)
+    for value in (1, 2):
+        (tmp_path / "n.h").write_text(f"#define N {value}")
+        assert tensix.Device().run(program, check=False).ok == (value == 1)
+
+
+OWN_NAME = """
+constexpr auto MINE = PoolType::SUM;
+#define REDUCE_OP MINE
+#define REDUCE_DIM ReduceDim::REDUCE_ROW
+#include "api/compute/reduce.h"
+void kernel_main() {}
+"""
+
+
+def test_a_macro_may_put_the_kernel_s_own_name_into_a_precompiled_header(saved):
+    program = tensix.Program()
+    program.compute(saved(OWN_NAME))
+    assert tensix.Device().run(program).findings == []
