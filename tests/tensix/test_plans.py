@@ -29,9 +29,9 @@ def test_of_a_matmul_only_the_handshakes_and_the_first_transfers_run_in_python(m
     buffers = device.to_tiles(a), device.to_tiles(b), device.empty_tiles((97, 161))
     in_python = device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate
     assert np.array_equal(buffers[-1].numpy(), a @ b)
-    assert in_python.pop("noc_async_read") == 4  # One for each thread that reads, as it makes its queue.
+    assert in_python.pop("noc_async_read") == 5  # One for each thread that reads, as it makes its queue.
     assert in_python.pop("noc_async_write") == 6
-    assert set(in_python) == {"a store", "noc_semaphore_wait", "noc_semaphore_inc", "noc_async_write_multicast"}
+    assert set(in_python) == {"noc_semaphore_wait", "noc_semaphore_inc", "noc_async_write_multicast"}
 
 
 def numbers(random, tiles, bits):

@@ -62,7 +62,7 @@ def _word_need(card: Card, thread: Thread, address: int, condition: str) -> Need
         fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
         return Need(f"{name} {condition}, but nothing has ever set it", None, fix, rank=-1)
     what = f"{name} {condition}, and it is {value}"
-    word = core.signals.words[address]
+    word = core.signals.word(address)
     if word.lost and word.lost_to:
         race = cause_between(word.lost.site, word.lost_to.site)
         if card.log.has(rules.RACE, race):
@@ -78,7 +78,7 @@ def _word_need(card: Card, thread: Thread, address: int, condition: str) -> Need
         )
         return Need(what, None, fix, [word.lost.locate("a signal from here was overwritten unseen")], rank=-1)
     for other in () if word.received else reversed(card.cores.values()):
-        elsewhere = other.signals.words[address]
+        elsewhere = other.signals.word(address)
         if elsewhere.received and not elsewhere.views:
             stray = elsewhere.received.locate(f"this signal went to physical {other.physical}, where nothing waits")
             fix = f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."

@@ -93,7 +93,7 @@ class Races:
     def report_signals(self) -> None:
         """Only at the end is it known whether a load was part of a spin, and whether a wait's value lasted."""
         for (core, address, engine), race in self._early_polls.items():
-            view = core.signals.words[address].views.get(engine)
+            view = core.signals.word(address).views.get(engine)
             if view and view.has_waited:
                 continue
             # One look at a count or at a semaphore may be meant. Any other word is data unless the thread spins on it.

@@ -3,7 +3,7 @@
 import inspect
 from typing import Annotated
 
-from chipless.machine.calls import Action, InstructionSet
+from chipless.machine.calls import Action, InstructionSet, Scalar
 from chipless.machine.faults import Fault
 from chipless.tensix import rules
 from chipless.tensix.model.risc import PLANNED, Risc
@@ -24,7 +24,9 @@ Offset = Annotated[int, _Bits()]
 def planned(action: Action) -> Action:
     """Let the function be recorded. What it touches must be in cells or constant, or follow `only_in_python()`."""
     _, *parameters = inspect.signature(action).parameters.values()
-    PLANNED[action] = frozenset(index for index, each in enumerate(parameters) if each.annotation is Offset)
+    PLANNED[action] = frozenset(
+        index for index, each in enumerate(parameters) if each.annotation is Offset or each.annotation is Scalar
+    )
     return action
 
 

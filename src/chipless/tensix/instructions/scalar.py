@@ -13,9 +13,10 @@ from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.chips import WORD, Role
 from chipless.tensix.instructions.dprint import take_spelt
-from chipless.tensix.instructions.registry import Word, instruction, planned, runtime_request, unsupported
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, runtime_request, unsupported
 from chipless.tensix.model.configuration import Table
 from chipless.tensix.model.memories import L1
+from chipless.tensix.model.recording import now
 from chipless.tensix.model.risc import POLLS, STORE, Risc
 from chipless.tensix.model.threads import AwaitedWord, Need
 from chipless.tensix.model.waits import Eventually
@@ -38,15 +39,23 @@ def load(thread: Risc, space: Word, address: Word, size: Word, alignment: Word, 
 
 
 @runtime_request(Opcode.STORE, STORE)
-def store(thread: Risc, space: Word, address: Word, size: Word, alignment: Word, element: Word, value: Scalar) -> None:
+@planned
+def store(
+    thread: Risc, space: Word, address: Offset, size: Word, alignment: Word, element: Word, value: Scalar
+) -> None:
     _check_alignment(thread, address, alignment)
-    data, signals = stored_data(size, element, value), thread.core.signals
-    if signalling := space == VOLATILE_LOW_SPACE and size == WORD:
+    data = Data(now.recorder.bytes_of(value, size)) if now.recorder else stored_data(size, element, value)
+    layout, signals = contiguous(data.values.dtype, data.values.size), thread.core.signals
+    if space == VOLATILE_LOW_SPACE and size == WORD:
         thread.sites.signals.add(thread.call.site)
-    words = signals.expect(address, size, signalling=signalling)
-    thread.write(address, contiguous(data.values.dtype, data.values.size), data)
-    if words:
-        signals.arrive(words, Arrival(thread.event()))
+        thread.core.l1.require_inside(address, size, writing=True)
+        with signals.storing(address, thread.call.site):
+            thread.write(address, layout, data)
+    else:
+        words = signals.expect(address, size, signalling=False)
+        thread.write(address, layout, data)
+        if words:
+            signals.arrive(words, Arrival(thread.event()))
     signals.changed.open()
 
 

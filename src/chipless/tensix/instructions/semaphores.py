@@ -61,10 +61,10 @@ def noc_semaphore_wait(thread: Risc, address: Word, value: Word, or_more: Word) 
     wanted = f"to reach {value}" if or_more else f"to be {value}"
     yield from core.signals.changed.hold(thread, reached, lambda: AwaitedWord(address, wanted))
     thread.tick()
-    view = core.signals.words[address].views[thread.engine]
+    view = core.signals.word(address).views[thread.engine]
     view.has_spun = True
     core.signals.learn(view, view.value - value)
-    core.signals.words[address].pass_wait(thread.event(), wanted, holds)
+    core.signals.word(address).pass_wait(thread.event(), wanted, holds)
     thread.sites.waits.add(thread.call.site)
     thread.read(address, ONE_WORD)
 

@@ -9,8 +9,24 @@ namespace {
 using Word = int64_t;
 
 // Shared with recording.py, like Plan. The operands are registers, apart from an argument's index and an offset.
-enum Code : Word { ARGUMENT, LOAD, STORE, ADD, SUBTRACT, MULTIPLY, DIVIDE, SHIFT, MASK, LARGER, BASE, CALL,
-                   IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_NOT_LESS };
+enum Code : Word {
+    ARGUMENT,
+    LOAD,
+    STORE,
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    DIVIDE,
+    SHIFT,
+    MASK,
+    LARGER,
+    BASE,
+    CALL,
+    IF_EQUAL,
+    IF_UNEQUAL,
+    IF_LESS,
+    IF_NOT_LESS
+};
 struct Operation {
     Word code, result, first, second;
 };
@@ -42,6 +58,12 @@ enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, E
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
 constexpr Word CALLS_PER_PULSE = 256, MOST_BASES = 32;
 
+// A volatile store of a word, which may turn out to be a signal. Shared with signals.py.
+struct Store {
+    Word before, after, engine, site, time;
+    Clock* proof;
+};
+
 struct Card {
     const Record* record;
     Word record_bytes, subject, calls;
@@ -51,6 +73,7 @@ struct Card {
     Risc* running;
     bool moved, parks;
     char* bases[MOST_BASES];
+    Table<Ring<Store>> stores;  // By the host's address of the word.
 } card;
 
 uint64_t next_random() { return (card.random = card.random * 6364136223846793005 + 1442695040888963407) >> 32; }
@@ -77,10 +100,18 @@ bool follow(const Plan& plan, const Risc& thread) {
                 r[result] = reinterpret_cast<Word (*)(Word, Word, Word, Word, Word)>(a)(r[b], r[c], r[d], r[e], r[f]);
                 break;
             }
-            case IF_EQUAL: if (r[a] != r[b]) return false; break;
-            case IF_UNEQUAL: if (r[a] == r[b]) return false; break;
-            case IF_LESS: if (r[a] >= r[b]) return false; break;
-            case IF_NOT_LESS: if (r[a] < r[b]) return false; break;
+            case IF_EQUAL:
+                if (r[a] != r[b]) return false;
+                break;
+            case IF_UNEQUAL:
+                if (r[a] == r[b]) return false;
+                break;
+            case IF_LESS:
+                if (r[a] >= r[b]) return false;
+                break;
+            case IF_NOT_LESS:
+                if (r[a] < r[b]) return false;
+                break;
         }
     }
     return true;
@@ -173,6 +204,11 @@ bool has_landed(const Place& place, Word key, uint32_t time, const Clock& clock)
         for (uint32_t at = each.key == key ? each.in_order.size : 0; at-- && each.in_order[at].queue_time >= time;)
             if (clock.at(each.in_order[at].observer) >= each.in_order[at].time) return true;
     return false;
+}
+
+Ring<Store>* stores_at(const Place& place, Word address, bool create) {
+    const uint64_t key = uint64_t(place.data + address);
+    return card.stores.find(&key, 1, create);
 }
 
 // Whether races.py would have nothing to say of the access.
@@ -286,6 +322,30 @@ void executor_sight(Place* place, Word key, Word queue_time) {
 
 Word executor_has_landed(const Place* place, Word key, Word time, const Clock* clock) {
     return has_landed(*place, key, time, *clock);
+}
+
+Word executor_word(const Place* place, Word address) {
+    uint32_t word;
+    memcpy(&word, place->data + address, sizeof word);
+    return word;
+}
+
+void executor_keep_store(const Place* place, Word address, Word before, Word site) {
+    const Engine& engine = *card.running->engine;
+    stores_at(*place, address, true)
+        ->push({before, executor_word(place, address), engine.id, site, engine.time, engine.release()});
+}
+
+Word executor_stores_kept(const Place* place, Word address) {
+    const Ring<Store>* stores = stores_at(*place, address, false);
+    return stores ? stores->size : 0;
+}
+
+// The oldest, which lasts until the next call. Its proof is the caller's.
+Store* executor_take_store(const Place* place, Word address) {
+    static Store oldest;
+    Ring<Store>* stores = stores_at(*place, address, false);
+    return stores && stores->size ? &(oldest = stores->pop()) : nullptr;
 }
 
 // The next two give the host's address of the bytes, or none if Python must look at the access.

@@ -244,7 +244,9 @@ struct Tile {
 template <int FORMATS> INLINE Floats add(Floats dst, Floats first, Floats second, Ints top, Ints& minus_one) {
     const Ints field = larger(larger(Ints(dst) & EXPONENT_FIELD, top), all(BIAS + LEAST << MANTISSA));
     const Floats scale = Floats(int(2u * BIAS + MANTISSA << MANTISSA) - field);
-    const auto narrowed = [](Ints value) { return FORMATS & WIDE ? value : value + (1 << WIDENING - 1) & -(1 << WIDENING); };
+    const auto narrowed = [](Ints value) {
+        return FORMATS & WIDE ? value : value + (1 << WIDENING - 1) & -(1 << WIDENING);
+    };
     const auto aligned = [&](Floats term) {
         return narrowed(__builtin_convertvector(__builtin_elementwise_floor(term * scale + 0.5f), Ints));
     };
@@ -346,11 +348,13 @@ ThreadPool pool;
 template <int FORMATS> int apply(const Operation& operation, const Arrays& arrays) {
     const auto [kind, formats, phases, count, shape] = operation;
     const int tiles = count / (TILE * TILE);
-    if (kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE && tiles <= DST_TILES) {
+    if (kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE &&
+        tiles <= DST_TILES) {
         int worst[DST_TILES], found = 0;
         const Products products{arrays, int(shape.rights), int(phases), worst};
         if (tiles > 1 && pool.is_ready()) pool.run(multiply_tiles<FORMATS>, &products, tiles);
-        else for (int number = 0; number < tiles; ++number) multiply_tiles<FORMATS>(&products, number);
+        else
+            for (int number = 0; number < tiles; ++number) multiply_tiles<FORMATS>(&products, number);
         for (int number = 0; number < tiles; ++number) found = worst[number] > found ? worst[number] : found;
         return found;
     }
@@ -369,8 +373,8 @@ int64_t matrix_unit_erratum;
 
 void matrix_unit_start(int cores) { matrix_unit_erratum = 0, pool.allow(cores); }
 
-// It has the signature of an inner loop of programs.h. The arrays hold the bits of float32s. A matmul is of every matrix
-// of the first, in SrcB, with every one of the second. No side exceeds a tile, and the last two are whole faces.
+// It has the signature of an inner loop of programs.h. The arrays hold the bits of float32s. A matmul is of every
+// matrix of the first, in SrcB, with every one of the second. No side exceeds a tile, and the last two are whole faces.
 int matrix_unit_apply(void*, const Arrays* arrays, const Operation* operation) {
     constexpr decltype(&apply<0>) BY_FORMATS[] = {apply<0>, apply<1>, apply<2>, apply<3>};
     if (const int worst = BY_FORMATS[operation->formats](*operation, *arrays)) matrix_unit_erratum = worst;

@@ -13,11 +13,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from chipless.machine.layouts import Array, Layout
+from chipless.machine.layouts import Array, Layout, contiguous
 from chipless.machine.plans import Unplannable
 from chipless.machine.programs import Loop, Loops, Program
+from chipless.machine.scalars import BYTE
 from chipless.machine.symbols import Symbol
 from chipless.tensix.model.library import functions
+from chipless.toolchain.values import Value
 
 WORD_BYTES = 8
 _MOST_BASES = 32
@@ -121,7 +123,9 @@ class Recorder:
         self.kept: list[object] = [self._program]
         """What must last as long as the plan."""
 
-    def argument(self, index: int, value: int) -> Number:
+    def argument(self, index: int, value: int | Value) -> Number | Value:
+        if isinstance(value, Value):
+            return value._replace(bits=cast(int, self.argument(index, value.bits)))
         number = self._new(value)
         self._guards += (_Code.ARGUMENT, number.register, index, 0)
         if not 0 <= number < 1 << 62:
@@ -175,6 +179,13 @@ class Recorder:
     def write(self, memory: Hashable, address: int, layout: Layout, values: Array) -> None:
         self._has_arrays = True
         Symbol.write(self._program, self._base(memory, address), layout, values)
+
+    def bytes_of(self, value: Value, size: int) -> Array:
+        if value.unset_bytes:
+            raise Unplannable
+        address = self.keep(array("q", [0]))
+        self._guards += (_Code.STORE, self._register(value.bits), self._register(address), 0)
+        return self.read("a register", address, contiguous(BYTE, size))
 
     def call(self, loop: Loop, inputs: Sequence[Array], sizes: tuple[int, ...]) -> Array:
         """Of a loop that takes whole, contiguous arrays, and gives one like the first."""

@@ -1,13 +1,16 @@
 """The words of one L1 that threads signal through, and the writes that a thread has seen a signal behind."""
 
+import contextlib
+import ctypes
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from chipless.machine.clocks import Clock, Engine, Owner
-from chipless.machine.native_clocks import address_of
+from chipless.machine.events import Event
+from chipless.machine.native_clocks import NativeClock, address_of
 from chipless.machine.polling import Arrival, SignalWord, View
-from chipless.machine.tallies import Audit
+from chipless.machine.simulation import Simulation
 from chipless.tensix.chips import WORD
 from chipless.tensix.model.cells import Block, Opaque, Shared
 from chipless.tensix.model.memories import L1
@@ -34,19 +37,44 @@ class SignalSites:
 
 PLACE_WORDS = 4
 """Of a Place of executor.cpp's: a memory's history, its bytes, and its sightings."""
+_MOST_STORES_KEPT = 1024
 
 
 class Signals(Shared):
     place = Opaque(PLACE_WORDS)
 
-    def __init__(self, block: Block, core: Owner, l1: L1, audit: Audit, flags: list[int]) -> None:
+    def __init__(self, block: Block, core: Owner, l1: L1, simulation: Simulation, flags: list[int]) -> None:
         super().__init__(block)
         self.cells[self.first], self.cells[self.first + 1] = l1.window.history, l1.window.data.ctypes.data
         self.changed = Gate(block)
-        self.words: dict[int, SignalWord] = defaultdict(SignalWord)
+        self._words: dict[int, SignalWord] = defaultdict(SignalWord)
         self.flags = flags
         """The words that a thread waits on though they come inside a larger write, or by a plain store."""
-        self._core, self._l1, self._audit = core, l1, audit
+        self._core, self._l1, self._simulation, self._audit = core, l1, simulation, simulation.audit
+
+    def word(self, address: int) -> SignalWord:
+        only_in_python()
+        word = self._words[address]
+        while store := ask("take_store", self.place, address):
+            before, after, engine, site, time, proof = (ctypes.c_int64 * 6).from_address(store)
+            engines, sites = self._simulation.memory.engines, self._simulation.runtime.sites
+            word.hold(before, self._audit)
+            word.change(Arrival(Event(engines[engine - 1], sites[site], time, NativeClock(proof))), after, self._audit)
+        return word
+
+    @property
+    def words(self) -> dict[int, SignalWord]:
+        """Those that something other than a store has touched."""
+        return {address: self.word(address) for address in self._words}
+
+    @contextlib.contextmanager
+    def storing(self, address: int, site: Site) -> Iterator[None]:
+        """Around a volatile store of a word. Most only fill a tile, so each joins the history when that is needed."""
+        if ask("stores_kept", self.place, address) >= _MOST_STORES_KEPT:
+            self.word(address)
+        before = ask("word", self.place, address)
+        yield
+        do("keep_store", self.place, address, before, site.index)
 
     def expect(self, address: int, size: int = WORD, *, signalling: bool = True) -> Sequence[int]:
         """Call this before a write. Returns the words that it signals through, for `arrive`."""
@@ -56,12 +84,12 @@ class Signals(Shared):
         span = range(address, address + size, WORD)
         words = span if signalling else [flag for flag in self.flags if span.start <= flag < span.stop]
         for each in words:
-            self.words[each].hold(self._l1.word(each), self._audit)
+            self.word(each).hold(self._l1.word(each), self._audit)
         return words
 
     def arrive(self, addresses: Sequence[int], arrival: Arrival) -> None:
         for address in addresses:
-            word = self.words[address]
+            word = self.word(address)
             word.change(arrival, self._l1.word(address), self._audit)
             if arrival.event.engine.core is not self._core:
                 word.received = arrival.event
@@ -69,7 +97,7 @@ class Signals(Shared):
 
     def view(self, thread: Engine, address: int) -> View:
         self.expect(address)
-        return self.words[address].view(thread)
+        return self.word(address).view(thread)
 
     def learn(self, view: View, surplus: int = 0, *, by_field: bool = False) -> None:
         for arrival in view.learn(surplus, by_field=by_field):
