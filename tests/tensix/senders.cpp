@@ -17,15 +17,15 @@ const uint32_t page = get_write_ptr(0), own = page + 1024, spare = get_write_ptr
 uint64_t at(uint32_t core, uint32_t address) { return get_noc_addr(arg(2 + 2 * core), arg(3 + 2 * core), address); }
 volatile uint32_t* word(uint32_t address) { return reinterpret_cast<volatile uint32_t*>(address); }
 void send(uint32_t slot, uint32_t to = R) {
-    noc_async_write(own, at(to, page + 64 * slot), 64), noc_async_write_barrier();
-}                                                                                                               // @send
+    noc_async_write(own, at(to, page + 64 * slot), 64), noc_async_write_barrier();  // @send
+}
 void use(uint32_t slot) { [[maybe_unused]] uint32_t seen = reinterpret_cast<uint32_t*>(page + 64 * slot)[7]; }  // @use
 void add(uint32_t amount = 1, uint32_t to = R, uint32_t where = flag) {
-    noc_semaphore_inc(at(to, where), amount);
-}  // @add
+    noc_semaphore_inc(at(to, where), amount);  // @add
+}
 void set(uint32_t value, uint32_t where = flag) {
-    noc_inline_dw_write(at(R, where), value), noc_async_write_barrier();
-}  // @set
+    noc_inline_dw_write(at(R, where), value), noc_async_write_barrier();  // @set
+}
 void reach(uint32_t count, uint32_t where = flag) { noc_semaphore_wait_min(word(where), count); }
 void equal(uint32_t count, uint32_t where = flag) { noc_semaphore_wait(word(where), count); }  // @equal
 
