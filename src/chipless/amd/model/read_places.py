@@ -19,8 +19,8 @@ class ReadPlaces:
     def add(self, waves: Array, addresses: Array, size: int) -> None:
         for offset in (*range(0, size, 1 << _GRAIN_BITS), size - 1):
             blocks = addresses + offset >> _GRAIN_BITS & (1 << _WAVE_SHIFT) - 1
-            self._keys.append(waves.astype(U64) << _WAVE_SHIFT | blocks)
-            self._waiting += len(blocks)
+            self._keys.append(_without_repeats(waves.astype(U64) << _WAVE_SHIFT | blocks))
+            self._waiting += len(self._keys[-1])
         if self._waiting > max(_MOST_WAITING, len(self._keys[0])):
             self._merged()
 
@@ -28,5 +28,11 @@ class ReadPlaces:
         return np.asarray(np.intersect1d(self._merged(), other._merged(), assume_unique=True) >> _WAVE_SHIFT)
 
     def _merged(self) -> Array:
-        self._keys, self._waiting = [np.unique(np.concatenate(self._keys))], 0
+        # np.unique hashes, which takes many times as long for millions of keys.
+        self._keys, self._waiting = [_without_repeats(np.sort(np.concatenate(self._keys)))], 0
         return self._keys[0]
+
+
+def _without_repeats(keys: Array) -> Array:
+    """Drops each that equals the one before it."""
+    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
