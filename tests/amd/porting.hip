@@ -197,6 +197,14 @@ KERNEL(either_array) {
     out[T] = first[T % 64] + second[T % 64];
 }
 
+KERNEL(variables_side_by_side) {
+    __shared__ int tile[129], low, high, step;
+    if (T == 0) low = x[1], high = x[2], step = x[3];
+    tile[T] = x[T];
+    __syncthreads();
+    out[T] = low + 10 * high + 100 * step + 1000 * tile[127 - T];
+}
+
 KERNEL(discarded_overruns) {
     __shared__ int first[128], second[128];
     first[T] = second[T] = x[T];

@@ -51,6 +51,7 @@ BUGS = {(kernel, chip): bug for kernel, bug in ON_BOTH_CHIPS.items() for chip in
 BUGS |= {(kernel, "gfx1250"): bug for kernel, bug in ON_GFX1250.items()}
 RIGHT = {
     "either_array": T % 64 * 2 + 64,
+    "variables_side_by_side": 321 + 1000 * (127 - T),
     "discarded_overruns": (2 * T + 2) * (T < 127),
     "scan_that_discards": [sum(range(lane, 20)) for lane in range(20)],
     "buffer_masks": T * (T % 3 == 2) + (T + 127) * (T > 0),

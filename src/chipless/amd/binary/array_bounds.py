@@ -27,6 +27,8 @@ _ACCESS = re.compile(r"^(\s*(?:\S+ = )?(?:load|store(?! (?:volatile )?ptr)|atomi
 _DECLARED = re.compile(r"#dbg_declare\(ptr addrspace\(5\) (%\w+), (!\d+)")
 _ASSIGNED = re.compile(r"#dbg_assign\([^!\n]*(!\d+).* ptr addrspace\(5\) (%\w+), !DIExpression")
 _PROBE = re.compile(r"; bounds (\d+) \S+?\.lds\"?(?:\+(\d+))? \S+\+(\d+)")
+_TWO_PLACES = re.compile(r"\tds_(?:read2|write2|\w+_2addr)")
+"""Accesses to two variables that lie side by side become one of these, which keeps the location of either."""
 _ATOMIC = re.compile(r"\b(?:load|store) atomic ")
 _TOUCHES_MEMORY = re.compile(r"\t(ds|scratch|flat|global)_(?!\w*(?:permute|swizzle)|inv|wb)(?!.*(?:Spill|Reload))")
 
@@ -181,7 +183,7 @@ def _with_table(text: str, arrays: list[_Array], slots: dict[tuple[str, str, str
                 lines.append(f".Latomic{len(atomics)}:")
                 atomics.append(f".quad .Latomic{len(atomics)}\n")
             span = slots.get((function, name, declared)) if declared else (0, 0) if is_dynamic else lds.get(probe)
-            if span and name and memory[1] != "global":
+            if span and name and memory[1] != "global" and not (at_a_constant and _TWO_PLACES.match(line)):
                 lines.append(f".Lbounds{len(table)}:")
                 rest = ",".join(map(str, (int(at_a_constant), *name.encode("latin-1"), 0)))
                 table.append(
