@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "securec.h"
+
 #define BEGIN_TILING_DATA_DEF(Name)                               \
     struct Name {                                                 \
         size_t GetDataSize() const { return sizeof *this; }       \
