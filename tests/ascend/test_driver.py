@@ -32,6 +32,8 @@ __global__ __aicore__ void idle(Where) {}
 
 void scale_all(float* x, bool ordered, aclrtStream stream) {
     if (ordered) idle<<<1, nullptr, stream>>>(Where{x});
+    float* kept = Where{x}.x;
+    x = Where{kept}.x;
     scale<<<2, nullptr, stream>>>(x, Step{64, 3}, ordered);
 }
 """

@@ -28,6 +28,8 @@ BEGIN_TILING_DATA_DEF(ScaleTiling)
 END_TILING_DATA_DEF;
 REGISTER_TILING_DATA_CLASS(ScaleRows, ScaleTiling)
 REGISTER_TILING_DATA_CLASS(ScaleRows_20, Part)
+BEGIN_TILING_DATA_DEF(Repeated)
+END_TILING_DATA_DEF;
 }
 """
 KERNEL = """
@@ -36,6 +38,7 @@ KERNEL = """
 #include "kernel_operator.h"
 #include "ascendc/host_api/tiling/template_argument.h"
 using namespace AscendC;
+struct alignas(8) Repeated {};
 ASCENDC_TPL_ARGS_DECL(Scale, ASCENDC_TPL_UINT_DECL(mode, 1, ASCENDC_TPL_UI_LIST, 0, 1));
 extern "C" __global__ __aicore__ void scale_rows(GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling) {
     GET_TILING_DATA(data, tiling);

@@ -166,9 +166,9 @@ class AclSession(DeviceSession):
             files = stem.with_suffix(".so").read_bytes(), stem.with_suffix(".lines")
             images[kind] = Image(*files, facts["entry"], facts["code_end"], range(*facts["globals"]), ())
         library = Path(manifest["library"]) if manifest["library"] else None
-        ownership = ownership_of(
-            Path(manifest["source"]), map(Path, manifest["include"]), library, manifest["generated"]
-        )
+        # Where a library such as catlass defines the kernel itself, its lines are the ones to name.
+        include = [Path(each) for each in manifest["include"] if not Path(kernel["file"]).is_relative_to(each)]
+        ownership = ownership_of(Path(manifest["source"]), include, library, manifest["generated"])
         facts = kernel["name"], task_type, kernel["has_scheduler"], kernel["parameter_names"]
         return Build(*facts, images, ownership, library), kernel
 

@@ -15,6 +15,10 @@ FLAGS = ("-Xclang", "-ffake-address-space-map")
 _GENERIC = 4
 _SWAPPED = {GM.number: _GENERIC, _GENERIC: GM.number}
 _IN_IR = re.compile(rf"(?:(?<=addrspace\()|(?<=\.p))(?:{GM.number}|{_GENERIC})(?=[).(])")
+_PLAIN_FROM_GM = re.compile(
+    r"error: (?:assigning '[^']*__gm__.* to '([^'_]\w*[\w *]*\*)'.* changes address space"
+    r"|cannot initialize a variable of type '([^'_]\w*[\w *]*\*)'.* of type '[^']*__gm__).*\n *\d+ \| (.*)"
+)
 
 ATTRIBUTES = {number: f"__attribute__((address_space({_SWAPPED.get(number, number)})))" for number in SPACES}
 ATTRIBUTES[GM.number] = "__attribute__((opencl_generic))"
@@ -43,3 +47,13 @@ def named(message: str) -> str:
     for number, space in SPACES.items():
         message = message.replace("__generic" if space is GM else ATTRIBUTES[number], space.qualifier)
     return message
+
+
+def casts_for(message: str) -> dict[str, str]:
+    """Host code may also keep a `__gm__` pointer in a plain one. Gives each line that clang refuses for that, cast."""
+    found = _PLAIN_FROM_GM.findall(named(message))
+    cast = {
+        line: re.sub(r"= ([^;]*);", rf"= ({assigned or declared})(\1);", line, count=1)
+        for assigned, declared, line in found
+    }
+    return {line: new for line, new in cast.items() if new != line}

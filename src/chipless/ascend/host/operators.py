@@ -20,7 +20,9 @@ STRUCTS_GO_HERE = "using chipless_tiling_structs = void;"
 
 _DEFAULT_STRUCT = "the_struct_given_to_REGISTER_TILING_DEFAULT"
 _REGISTERED = re.compile(r'::chipless::Registers<([^;]*?)>::(?:as_default|for_key\(\s*"([^;]*)"\s*\))')
-_DEFINED = re.compile(r"(?:struct|class)\s+(\w+)\s*[{:]")
+_DEFINED = re.compile(
+    r"(?:struct|class)\s+(?:alignas\s*\(\w+\)\s*|__attribute__\s*\(\([\w ,()]*\)\)\s*)*(\w+)\s*(?:final\s*)?[{:]"
+)
 _KEY_TEST = re.compile(rf"{NO_KEY} == \(\(*([^()]*)\)")
 _AUTO_SYNC = re.compile(r"--cce-auto-sync(?:=(\w+))?")
 _COMPILE_OPTIONS = re.compile(r"add_ops_compile_options\s*\(([^)]*)")

@@ -57,6 +57,10 @@ class Unit:
     def files(self) -> set[str]:
         return {file for text in (self.own, *self.runs) for _, file in _MARKER.findall(text)}
 
+    def file_at(self, position: int) -> str:
+        """The file that a place in the author's text comes from."""
+        return str(_MARKER.findall(self.own, 0, position)[-1][1])
+
     def compile(self, cpp: str, compile_: Callable[[str, list[str]], Result]) -> Result:
         """`cpp` is the author's text as standard C++. `compile_` is given a text, and the flags that it needs.
 

@@ -7,11 +7,12 @@ import json
 import re
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from chipless.ascend.chips import CoreKind, TaskType
-from chipless.ascend.host import dialect, operators
+from chipless.ascend.host import address_spaces, dialect, operators
 from chipless.ascend.host.build import DEVICE_LANGUAGE, lowered
 from chipless.ascend.host.cc import dead_code
 from chipless.ascend.host.cc.command import Command
@@ -54,19 +55,25 @@ def compile_kernels(command: Command, source: Path, output: Path, scratch: Path,
     )
     defines = {name: text if equals else "1" for name, equals, text in macros if name.startswith(operators.MACROS)}
     front_end = FrontEnd(source.absolute(), (headers, *command.include), defines, scratch)
-    try:
-        _compile(command, front_end, output, headers)
-    except CompileError as error:
-        raise CompileError(front_end.explained(error)) from None
+    casts: dict[str, str] = {}
+    while True:
+        try:
+            return _compile(command, front_end, output, headers, casts)
+        except CompileError as error:
+            if (more := address_spaces.casts_for(str(error))).keys() <= {*casts, *casts.values()}:
+                raise CompileError(front_end.explained(error)) from None
+            casts |= more
 
 
-def _compile(command: Command, front_end: FrontEnd, output: Path, headers: Path) -> None:
+def _compile(command: Command, front_end: FrontEnd, output: Path, headers: Path, casts: dict[str, str]) -> None:
+    """`casts` gives the lines to replace."""
     scratch = front_end.scratch
 
     def preprocess(kind: CoreKind, task_type: TaskType) -> Unit:
         prelude, parsing = [INCLUDE / "chipless_launch.h"], [*_PARSING, *command.standard]
         macros = ["-fthreadsafe-statics", *command.preprocessor]
-        return front_end.preprocess(kind, task_type, prelude=prelude, macros=macros, parsing=parsing)
+        unit = front_end.preprocess(kind, task_type, prelude=prelude, macros=macros, parsing=parsing)
+        return replace(unit, own="\n".join(casts.get(line, line) for line in unit.own.split("\n")))
 
     guess = command.task_type or TaskType.VECTOR
     unit = preprocess(first_kind := guess.kinds[-1], guess)
@@ -118,6 +125,7 @@ def _build_image(unit: Unit, usual: TaskType, stem: Path) -> dict[str, Any]:
         kernels[_string_in(defined[key])] = {
             "entry": len(entries),
             "name": definition.name,
+            "file": unit.file_at(definition.body),
             "task_type": (definition.task_type or usual).name,
             "has_scheduler": definition.has_scheduler,
             "parameter_names": _names(definition),
