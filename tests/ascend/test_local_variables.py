@@ -90,3 +90,19 @@ def test_a_division_by_zero_is_a_fault_only_where_its_result_is_used(build):
     report = kernel.launch(out, -17, 0, False, check=False)
     assert summary(report) == [("uninitialized-decision", "use", "divide")]
     assert "division by zero" in report.findings[0].message
+
+
+UNSET_EVENT = """
+__global__ __aicore__ void signal(__gm__ int* out, bool sets) {
+    int event;  // @declare
+    if (sets) event = 1;
+    set_flag(PIPE_MTE2, PIPE_V, event_t(event)), wait_flag(PIPE_MTE2, PIPE_V, event_t(event));  // @use
+    *out = 5;
+}
+"""
+
+
+@pytest.mark.parametrize(("sets", "found"), [(True, []), (False, [("uninitialized-decision", "use", "declare")])])
+def test_an_unset_event_id_is_an_error_that_does_not_stop_the_block(build, sets, found):
+    out = np.zeros(1, np.int32)
+    assert (summary(build(UNSET_EVENT).launch(out, sets, check=False)), out[0]) == (found, 5)

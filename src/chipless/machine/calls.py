@@ -95,11 +95,16 @@ class InstructionSet:
         """A request that cannot run becomes a call that raises its fault, so that it is reported in its turn."""
         opcode, values, site, new_frames = request
         name, runtime_form = self._runtime_requests.get(opcode) or (self._names[opcode], None)
+        unset = None
         try:
             form = runtime_form or self._overload(name, len(values))
             arguments, complaints = [], []
             for (parameter, converter), value in zip(form.parameters, values, strict=False):
                 role = f"the {parameter} of {name}"
+                if value.unset_bytes and hasattr(converter, "if_unset"):
+                    unset = value.origin, role
+                    arguments.append(converter.if_unset)
+                    continue
                 if value.unset_bytes and not isinstance(converter, Operand):
                     return Call(name, site, new_frames, None, self._decide_on_unset, (value.origin, role))
                 argument, complaint = converter.convert(role, value)
@@ -107,7 +112,8 @@ class InstructionSet:
                 complaints += [complaint] if complaint else []
         except Fault as fault:
             return Call(name, site, new_frames, None, _raise, (fault,))
-        return Call(name, site, new_frames, form.unit, form.action, tuple(arguments), tuple(complaints))
+        action = functools.partial(self._report_unset, *unset, form.action) if unset else form.action
+        return Call(name, site, new_frames, form.unit, action, tuple(arguments), tuple(complaints))
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
@@ -127,6 +133,11 @@ class InstructionSet:
         known = " or ".join(f"({', '.join(parameter for parameter, _ in form.parameters)})" for form in forms)
         fault.fix = f"check the arguments. The model knows {name}{known}."
         raise fault
+
+    def _report_unset(self, origin: int, role: str, action: Callable[..., Any], step: Any, *arguments: Any) -> Any:
+        """For a parameter whose type says what to go on with."""
+        step.warn(self._undefined(step, origin, role))
+        return action(step, *arguments)
 
     def _decide_on_unset(self, step: Any, origin: int, role: str) -> None:
         raise self._undefined(step, origin, role)

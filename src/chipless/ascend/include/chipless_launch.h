@@ -23,7 +23,7 @@ namespace {
 extern const uint64_t bundle_size;
 int bundle_sent_by;
 
-template <class... Arguments> void request(const char* key, const Arguments&... arguments) {
+template <class... Arguments> void request_launch(const char* key, const Arguments&... arguments) {
     const uint64_t key_size = __builtin_strlen(key);
     char fields[8 + key_size + (0 + ... + (8 + sizeof(Arguments)))], *next = fields;
     const auto add = [&](const void* data, uint64_t size) {

@@ -12,7 +12,13 @@ from chipless.ascend.model.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps
 
-EventId = Annotated[int, Within(0, EVENT_IDS - 1)]
+
+class _EventNumber(Within):
+    if_unset = 0
+    """An unset ID is an error, but any ID serves if its set and its wait agree, as catlass's do. So it goes on."""
+
+
+EventId = Annotated[int, _EventNumber(0, EVENT_IDS - 1)]
 
 
 @instruction(None)

@@ -169,7 +169,7 @@ def _device_body(index: int, definition: dialect.Definition, body: str) -> str:
 
 def _host_body(definition: dialect.Definition, body: str, plain: bool) -> str:
     name, names = definition.name, _names(definition)
-    stub = f"{{ ::chipless::request({', '.join(['__PRETTY_FUNCTION__', *names])}); {dialect.blank(body)}}}"
+    stub = f"{{ ::chipless::request_launch({', '.join(['__PRETTY_FUNCTION__', *names])}); {dialect.blank(body)}}}"
     if not plain:
         return stub
     passed = "".join(f", ::chipless::Passed<{name}, {place}> {each}" for place, each in enumerate(names))
