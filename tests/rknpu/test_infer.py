@@ -94,7 +94,8 @@ def test_a_finding_names_its_layer_and_a_refusal_its_call(folder, runtime, monke
 
 
 @pytest.mark.parametrize(
-    ("offset", "way", "rule"), [(0, "square 255", None), (0, "square 256", "overflow"), (16, "none", "outside-tensor")]
+    ("offset", "way", "rule"),
+    [(0, "square 255 and padding", None), (0, "square 256", "overflow"), (16, "none", "outside-tensor")],
 )
 def test_an_overflow_or_a_step_past_a_tensor_names_the_layer(folder, runtime, monkeypatch, offset, way, rule):
     monkeypatch.setenv("WAY", way)

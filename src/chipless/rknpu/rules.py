@@ -302,8 +302,9 @@ OVERFLOW = Rule(
     "rknpu/overflow",
     Kind.BAD_CONFIG,
     Documented("IEEE 754, whose largest fp16 is 65,504"),
-    why="In a model that `infer` runs, a finite result of a layer is too large for fp16.",
-    on_silicon="The value is lost. The model writes infinity, which later layers may turn into NaN or 0.",
+    why="In a model that `infer` runs, the inputs are finite and a layer's fp16 result is not. Only the first such "
+    "layer is named.",
+    on_silicon="The value is lost. Later layers may turn it into NaN or 0.",
     doubt="A mask before a softmax may be meant to reach minus infinity.",
 )
 UNSUPPORTED = Rule(

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from chipless.machine.arrays import as_array
 from chipless.machine.layouts import Array
+from chipless.machine.log import FindingLog
 from chipless.report import InputError, Report, files
 from chipless.report.errors import entry_point
 from chipless.report.report import Check, validate_check
@@ -29,6 +30,7 @@ from chipless.rknpu.host.readers import LARGEST_MODEL
 from chipless.rknpu.host.reference import Difference
 from chipless.rknpu.host.service import NpuService
 from chipless.rknpu.host.stream import checked_path, lint, load
+from chipless.rknpu.model.faults import record
 from chipless.runtime import programs
 from chipless.runtime.ledger import Ledger
 from chipless.runtime.python_api import conclude
@@ -81,13 +83,15 @@ def infer(
         wanted = ", ".join(f"{port.name} {port.shape}" for port in network.inputs)
         raise InputError(f"{path} takes {counted(len(network.inputs), 'input')}, not {len(inputs)}: {wanted}")
     arrays = [_as_original(port, given) for port, given in zip(network.inputs, inputs, strict=True)]
-    size, inner, overruns = 0, {}, {}
+    size, inner, overruns = 0, dict[str, models.Result](), {}
     with contextlib.suppress(InputError):  # The runtime may know a form of the tensors that we do not.
         overruns = models.overruns(data, str(path))
-        size, inner = models.results(data, str(path)) if against else (0, {})
+        size, inner = models.results(data, str(path))
     names = (each.name for each in inner.values())
     expected = {} if against is None else reference.outputs(checked_path(against), network, arrays, names)
-    kept = LayerResults(size, {layer: each for layer, each in inner.items() if _is_like(each, expected.get(each.name))})
+    kept = LayerResults(
+        size, inner, {layer for layer, each in inner.items() if _is_like(each, expected.get(each.name))}
+    )
     ledger = Ledger(lambda *_: None)
     if overruns:
         ledger.add([each for each in lint(load(path)).findings if each.rule == rules.OUTSIDE_TENSOR.name])
@@ -116,6 +120,10 @@ def infer(
         if ending.status and report.ok:
             raise _failure(library, folder, ending, remarks)
         outputs = {} if ending.status else _outputs(network.outputs, folder)
+    if all(np.isfinite(each).all() for each in arrays) and (fault := kept.overflow(outputs.values())):
+        record(fault, log := FindingLog())
+        ledger.add(log.findings())
+        report = ledger.report()
     differences = {key: Difference.between(outputs[key], expected[key]) for key in outputs if key in expected}
     layers = {key: Difference.between(values, expected[inner[key].name]) for key, values in kept.values().items()}
     report = conclude(report, check, [path.name], finished=not ending.status)

@@ -15,8 +15,6 @@ from chipless.rknpu.model.task import origin
 
 _ZERO_EXPONENT = 17
 """On a board, a code of 0 reaches fp16 as if it were 2 to this power."""
-_OVERFLOWS = 65520
-"""The least size that rounds to infinity in fp16."""
 Converted = tuple[Array, tuple[Fault, ...]]
 
 
@@ -55,11 +53,7 @@ def _from_floats(state: State, values: Array, dtype: np.dtype[np.generic]) -> Co
                 raise unsupported(state, "MINUS_EXP", "a 0 that goes through MINUS_EXP to fp16 with no lookup")
             values, faults = np.where(values == 0, 1 << _ZERO_EXPONENT, values), (_zero_code(state, zeros),)
         values = np.ldexp(values, -exponent)
-    if not cubes.output_precision(state).floating:
-        return saturated(values, dtype), faults
-    if dtype == FP16.dtype and origin(state.task).layer:
-        faults += _overflows(state, abs(_real(state, values)))
-    return values.astype(dtype), faults
+    return values.astype(dtype) if cubes.output_precision(state).floating else saturated(values, dtype), faults
 
 
 def _looks_up(state: State) -> bool:
@@ -79,14 +73,6 @@ def _zero_code(state: State, count: int) -> Fault:
         "second task."
     )
     return Fault.at(rules.ZERO_CODE, message, places, fix)
-
-
-def _overflows(state: State, sizes: Array) -> tuple[Fault, ...]:
-    if sizes.max() < _OVERFLOWS or not (lost := sizes[(sizes >= _OVERFLOWS) & (sizes < np.inf)]).size:
-        return ()
-    where = at(state, "OUT_PRECISION", f"for {counted(lost.size, 'element')}, of a size up to {lost.max():.3g}")
-    fix = "scale the layer's weights or its input down, and a later layer's up. Or quantize the model."
-    return (Fault.at(rules.OVERFLOW, f"a result of {origin(state.task).layer} overflows fp16", [where], fix),)
 
 
 def _saturated(state: State, lost: Array, dtype: np.dtype[np.generic]) -> Fault:
