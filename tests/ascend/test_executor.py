@@ -3,11 +3,15 @@
 conftest.py compares plans with NumPy on every launch of this folder's other tests.
 """
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 from findings import summary
 
 from chipless.ascend.host import kernel as kernels
+from chipless.cli.main import main
 from chipless.machine import launcher, parts
 
 SOURCE = r"""
@@ -131,3 +135,41 @@ def test_an_unchecked_launch_computes_the_same_and_finds_nothing(kernel, outcome
     monkeypatch.setattr(kernels, "is_checked", lambda names: False)
     report, y, right = scale(kernel, twist, blocks=2, rounds=20, width=251)
     assert (report.findings, right) == ([], True) and np.array_equal(y, expected)
+
+
+PROGRAM = r"""
+#include "acl/acl.h"
+extern "C" int getpid();
+extern "C" int printf(const char*, ...);
+constexpr int ROWS = 8000, ROW = 256;
+
+__global__ __aicore__ void fill(__gm__ int* out) {
+    const auto row = (__ubuf__ int*)0;
+    for (int at = get_block_idx(); at < ROWS; at += get_block_num()) {
+        vector_dup(row, at + 2 < ROWS ? at : getpid(), ROW / 64, 1, 1, 8, 8);
+        pipe_barrier(PIPE_ALL);
+        copy_ubuf_to_gm(out + at * ROW, row, 0, 1, ROW / 8, 0, 0);
+        for (int idle = 0; idle < 30; ++idle) pipe_barrier(PIPE_ALL);
+    }
+}
+
+int main() {
+    static int host[ROWS][ROW];
+    int *out, wrong = 0;
+    aclrtMalloc((void**)&out, sizeof host, ACL_MEM_MALLOC_HUGE_FIRST);
+    fill<<<2, nullptr, nullptr>>>(out);
+    aclrtSynchronizeDevice();
+    aclrtMemcpy(host, sizeof host, out, sizeof host, ACL_MEMCPY_DEVICE_TO_HOST);
+    for (int at = 0; at < (ROWS - 2) * ROW; ++at) wrong += host[at / ROW][at % ROW] != at / ROW;
+    printf("%d wrong, by %d processes", wrong, 1 + (host[ROWS - 1][0] != host[ROWS - 2][0]));
+}
+"""
+
+
+def test_a_program_gets_the_interleaved_rows_that_two_processes_wrote(saved, tmp_path):
+    flags = ["--cce-aicore-arch=dav-c220-vec", "-fno-exceptions", "-fno-threadsafe-statics"]
+    assert main(["ascend", "cc", *flags, str(saved(PROGRAM)), "-o", str(tmp_path / "program")]) == 0
+    done = subprocess.run(
+        [tmp_path / "program"], env=os.environ | {"CHIPLESS_CORES": "2"}, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "0 wrong, by 2 processes", "")

@@ -25,7 +25,11 @@ OPERATION = np.dtype([(name, np.int32) for name in ("track", "kind", "issuer")])
 EDGE = np.dtype([(name, np.int32) for name in ("before", "after")])
 TRANSFER = np.dtype([(name, np.int64) for name in ("operation", "address", "footprint", "writes")])
 
-_PAGE = 4096
+_PAGE, _READ_ONLY = 4096, 0x100
+
+_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
 
 
 class _List(ctypes.Structure):
@@ -33,28 +37,28 @@ class _List(ctypes.Structure):
 
 
 class Recording(NamedTuple):
-    """The tables hold OPERATION, EDGE and TRANSFER. The transfers are in the order of their operations."""
+    """Three tables of words, with a row for each OPERATION, EDGE and TRANSFER. Transfers go by their operations."""
 
-    operation_bytes: bytes
-    edge_bytes: bytes
-    transfer_bytes: bytes
+    operation_words: NDArray[np.int32]
+    edge_words: NDArray[np.int32]
+    transfer_words: NDArray[np.int32]
     footprints: bytes
     memory_size: int
 
     @property
     def operations(self) -> NDArray[Any]:
-        return np.frombuffer(self.operation_bytes, OPERATION)
+        return self.operation_words.view(OPERATION)
 
     @property
     def edges(self) -> NDArray[Any]:
-        return np.frombuffer(self.edge_bytes, EDGE)
+        return self.edge_words.view(EDGE)
 
     @property
     def transfers(self) -> NDArray[Any]:
-        return np.frombuffer(self.transfer_bytes, TRANSFER)
+        return self.transfer_words.view(TRANSFER)
 
-    def with_edges(self, pairs: Sequence[tuple[int, int]] | NDArray[Any]) -> "Recording":
-        return self._replace(edge_bytes=self.edge_bytes + np.array(pairs, np.int32).tobytes())
+    def with_edges(self, pairs: Sequence[tuple[int, int]]) -> "Recording":
+        return self._replace(edge_words=np.append(self.edge_words, np.array(pairs, np.int32)))
 
 
 class TimelineRecorder:
@@ -93,12 +97,12 @@ class TimelineRecorder:
         return self._footprint_at[layout.footprint]
 
     def finish(self) -> Recording | None:
-        """None if the run was too long to record."""
+        """None if the run was too long to record. The tables are the native ones, so nothing more may be recorded."""
         lists = (_List * 3).from_address(self.address)
         if lists[0].size >= MOST_OPERATIONS:
             return None
         operations, edges, transfers = (
-            ctypes.string_at(each.items, each.size * row.itemsize)
+            np.frombuffer(_view(each.items, each.size * row.itemsize, _READ_ONLY) if each.size else b"", np.int32)
             for each, row in zip(lists, (OPERATION, EDGE, TRANSFER), strict=True)
         )
         return Recording(operations, edges, transfers, bytes(self._footprints), self._memory_size)

@@ -17,7 +17,8 @@ from chipless.report.errors import Error
 from chipless.toolchain import isolation
 from chipless.toolchain.channel import Channel
 
-_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Cores come and go with their memories. The C library would give those back, and fault each page in again.
 _REUSED_BYTES = 1 << 20
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
@@ -31,6 +32,7 @@ def serve(control: socket.socket) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Each allocation that a kernel reaches is mapped, and each mapping holds a descriptor.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # A worker may leave processes of its own to be reaped.
     obituaries: dict[int, int] = {}
     signal.signal(signal.SIGCHLD, lambda *_: _reap(obituaries))
     while True:
@@ -54,6 +56,8 @@ def serve(control: socket.socket) -> None:
 def _reap(obituaries: dict[int, int]) -> None:
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] not in obituaries:
+                continue
             with socket.socket(fileno=obituaries.pop(ended[0])) as obituary, contextlib.suppress(OSError):
                 obituary.send(b"killed" * (os.waitstatus_to_exitcode(ended[1]) == -signal.SIGKILL))
 

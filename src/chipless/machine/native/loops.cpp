@@ -1,8 +1,5 @@
 // The inner loops that NumPy does not lend: copies, casts, selection and look-ups. Each gives NumPy's bytes.
 #include "programs.h"
-#ifdef __F16C__
-#include <immintrin.h>
-#endif
 
 #define LOOP(name) int name(void*, char* const* data, const int64_t* sizes, const int64_t* steps, void*)
 
@@ -67,13 +64,15 @@ template <> Brain converted(float value) {
 template <class From, class To> int64_t convert_quickly(const char* from, char* to, int64_t count) {
     int64_t done = 0;
 #ifdef __F16C__
+    using Halves = _Float16 __attribute__((vector_size(16)));
+    using Floats = float __attribute__((vector_size(32)));
     if constexpr (__is_same(From, Half) || __is_same(To, Half))
-        for (__m256 wide; done + 8 <= count; done += 8) {
-            if constexpr (__is_same(From, Half)) wide = _mm256_cvtph_ps(load<__m128i>(from + 2 * done));
-            else wide = load<__m256>(from + 4 * done);
-            if (_mm256_movemask_ps(_mm256_cmp_ps(wide, wide, _CMP_UNORD_Q))) break;
+        for (Floats wide; done + 8 <= count; done += 8) {
+            if constexpr (__is_same(From, Half)) wide = __builtin_convertvector(load<Halves>(from + 2 * done), Floats);
+            else wide = load<Floats>(from + 4 * done);
+            if (__builtin_reduce_or(wide != wide)) break;
             if constexpr (__is_same(From, Half)) store(to + 4 * done, wide);
-            else store(to + 2 * done, _mm256_cvtps_ph(wide, _MM_FROUND_TO_NEAREST_INT));
+            else store(to + 2 * done, __builtin_convertvector(wide, Halves));
         }
 #endif
     return done;

@@ -95,7 +95,7 @@ def _in_block_order(
     moved["operation"] = new_operation[moved["operation"]]
     moved = moved[moved["operation"] >= 0]
     moved = moved.take(np.argsort(moved["operation"], kind="stable"))
-    tables = ran.tobytes(), pairs[pairs[:, 1] >= 0].tobytes(), moved.tobytes()
+    tables = ran.view(np.int32), pairs[pairs[:, 1] >= 0].reshape(-1), moved.view(np.int32)
     footprints, size = b"".join(run.recording.footprints for run in runs), runs[0].recording.memory_size
     return (
         Recording(*tables, footprints, size),
