@@ -62,6 +62,9 @@ struct p_setrwc {
     static constexpr uint32_t CLR_NONE = 0, SET_A = 1, SET_B = 2, SET_AB = 3, SET_D = 4, SET_ABD = 7, SET_F = 8,
                               SET_ABD_F = 15, CR_A = 1, CR_B = 2, CR_D = 4, CR_ABD = 7, C_TO_CR_MODE = 8;
 };
+struct p_exp {
+    static constexpr uint32_t FRAC_BITS = 3, C23_73 = 0x4340, ADJ_EXP = 0xBD3F;
+};
 struct p_sfpswap {
     static constexpr uint32_t UNCONDITIONALLY = 0, ALL_ROWS_MAX = 1, ROWS_01_MAX = 2, ROWS_02_MAX = 3, ROWS_03_MAX = 4,
                               ROW_0_MAX = 5, ROW_1_MAX = 6, ROW_2_MAX = 7, ROW_3_MAX = 8;
