@@ -100,11 +100,11 @@ __global__ __aicore__ void kernel(__gm__ half* x, __gm__ half* y, __gm__ float* 
     TQue<TPosition::A2, 1> a2;
     TQue<TPosition::B2, 1> b2;
     TQue<TPosition::CO1, 1> c1;
-    const auto left = through(pipe, a1, 1024, [&](auto to) { DataCopy(to, a, {1, 16, 32, 0, 32, 16, 1, 0}); });
-    const auto right = through(pipe, b1, 1024, [&](auto to) { DataCopy(to, b, {1, 32, 16, 0, 16, 32, 1, 0}); });
-    const auto rows = through(pipe, a2, 1024, [&](auto to) { LoadData(to, left, {0, 2, 1, 0, 0, false, 0}); });
-    const auto columns = through(pipe, b2, 1024, [&](auto to) { LoadData(to, right, {0, 2, 1, 0, 0, true, 0}); });
-    const auto sums = through(pipe, c1, 1024, [&](auto to) {
+    auto left = through(pipe, a1, 1024, [&](auto to) { DataCopy(to, a, {1, 16, 32, 0, 32, 16, 1, 0}); });
+    auto right = through(pipe, b1, 1024, [&](auto to) { DataCopy(to, b, {1, 32, 16, 0, 16, 32, 1, 0}); });
+    auto rows = through(pipe, a2, 1024, [&](auto to) { LoadData(to, left, {0, 2, 1, 0, 0, false, 0}); });
+    auto columns = through(pipe, b2, 1024, [&](auto to) { LoadData(to, right, {0, 2, 1, 0, 0, true, 0}); });
+    auto sums = through(pipe, c1, 1024, [&](auto to) {
         Mmad(to.template ReinterpretCast<float>(), rows, columns, {16, 16, 32, 0, false, true});
     });
     Fixpipe(c[get_block_idx() * 256], sums.ReinterpretCast<float>(), {16, 16, 16, 16, true});
@@ -117,7 +117,7 @@ __global__ __aicore__ void kernel(__gm__ half* x, __gm__ half* y, __gm__ float* 
         in.AllocTensor(tile);
         DataCopy(tile, c[(GetBlockIdx() + 2) % 4 * 128], 128);
         in.EnQue(tile), in.DeQue(tile);
-        Muls(tile, tile, 2, 128);
+        Muls(tile, tile, 2.0f, 128);
         SetFlag<HardEvent::V_MTE3>(0), WaitFlag<HardEvent::V_MTE3>(0);
         DataCopy(output[GetBlockIdx() * 128], tile, 128);
         in.FreeTensor(tile);

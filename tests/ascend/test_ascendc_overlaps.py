@@ -91,9 +91,9 @@ OVERLAPS = {
     "BlockReduceMax(x[at], x, 2, 64, 1, 1, 8)": 64,
     "Brcb(x[at], x, 2, {})": 0,
     "Compare(x[at].ReinterpretCast<uint8_t>(), x, x, CMPMODE::EQ, 128)": 64,
-    "Compares(x[at].ReinterpretCast<uint8_t>(), x, 0, CMPMODE::EQ, 128)": 64,
+    "Compares(x[at].ReinterpretCast<uint8_t>(), x, 0.0f, CMPMODE::EQ, 128)": 64,
     "Select(x[at], u, x, x, SELMODE::VSEL_TENSOR_TENSOR_MODE, 128)": 64,
-    "Select(x[at], x.ReinterpretCast<uint8_t>(), x[512], 1, SELMODE::VSEL_TENSOR_SCALAR_MODE, 128)": 0,
+    "Select(x[at], x.ReinterpretCast<uint8_t>(), x[512], 1.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 128)": 0,
     "Gather(x[at], x, u, 0, 128)": 0,
     "Gather(x[at], x[512], x.ReinterpretCast<uint32_t>(), 0, 128)": 64,
     "Gatherb(x[at], x, u, 2, {})": 0,
@@ -116,9 +116,10 @@ IN_PLACE = {
         x[:128].view(np.uint16).reshape(16, 16).T.copy().view(np.float32).ravel()
     ),
     "Cast(x.ReinterpretCast<half>(), x, RoundMode::CAST_NONE, 512)": lambda x: x[:512].astype("f2").view("f4"),
-    "CreateVecIndex(x, 3, 8, 4, 1, 0)": lambda x: np.arange(8) + 3 + 3 * 64,
+    "CreateVecIndex(x, 3.0f, 8, 4, 1, 0)": lambda x: np.arange(8) + 3 + 3 * 64,
     # Each repeat adds to the one before it, and so rounds again.
-    "uint64_t all[] = {~0ull, ~0ull}; CreateVecIndex(x.ReinterpretCast<half>(), 0.3f, all, 20, 1, 8)": lambda x: (
+    "uint64_t all[] = {~0ull, ~0ull}; auto h = x.ReinterpretCast<half>();"
+    "CreateVecIndex(h, half(0.3f), all, 20, 1, 8)": lambda x: (
         np.cumsum([np.float16(0.3) + np.arange(128, dtype="f2"), *np.full((19, 128), 128)], 0, "f2").view("f4").ravel()
     ),
 }
@@ -130,7 +131,7 @@ __global__ __aicore__ void kernel(__gm__ float* all, int which, int at) {
     memory.SetGlobalBuffer(all);
     LocalTensor<float> x(TPosition::VECCALC, 0, 2048);
     LocalTensor<uint32_t> u(TPosition::VECCALC, 8192, 128);
-    DataCopy(x, memory, 2048), Duplicate(u, 0, 128);
+    DataCopy(x, memory, 2048), Duplicate(u, 0u, 128);
     PipeBarrier<PIPE_ALL>();
     CASES
     PipeBarrier<PIPE_ALL>();

@@ -59,6 +59,16 @@ def ascendc_add_queue(
 
 
 @instruction(None)
+def ascendc_keep_flags(step: Step, queue: u32, index: u8) -> u64:
+    """For a buffer in a queue of depth 0, which starts as if it had been freed."""
+    own = _queue(step, queue, "InitBuffer")
+    buffer = own.buffers[index]
+    buffer.kept = _hold_event(step, own.route), _hold_event(step, own.route[::-1])
+    buffer.freed = buffer.kept[1]
+    return _grant(buffer.freed)
+
+
+@instruction(None)
 def ascendc_alloc_tensor(step: ScalarStep, queue: u32) -> u64:
     buffer = allocate(step, _queue(step, queue, "AllocTensor"))
     return _grant(_take_freed(step, buffer), buffer)
@@ -81,7 +91,7 @@ def allocate(step: ScalarStep, own: TensorQueue) -> Buffer:
 def ascendc_free_tensor(step: ScalarStep, queue: u32, buffer: u32) -> u64:
     own = _queue(step, queue, "FreeTensor")
     held = hand_in(step, own, _numbered(step, buffer), Operation.FreeTensor)
-    held.freed = _hold_event(step, own.route[::-1])
+    held.freed = held.kept[1] if held.kept else _hold_event(step, own.route[::-1])
     return _grant(held.freed)
 
 
@@ -89,7 +99,8 @@ def ascendc_free_tensor(step: ScalarStep, queue: u32, buffer: u32) -> u64:
 def ascendc_enque(step: ScalarStep, queue: u32, buffer: u32, event: u8) -> u64:
     own = _queue(step, queue, "EnQue")
     held = make_room(step, own, _numbered(step, buffer))
-    own.waiting.append((held, flag := _hold_event(step, route_of(event)), step.call.site))
+    flag = held.kept[0] if held.kept else _hold_event(step, route_of(event))
+    own.waiting.append((held, flag, step.call.site))
     return _grant(flag)
 
 
@@ -107,7 +118,7 @@ def make_room(step: ScalarStep, own: TensorQueue, buffer: Buffer | None) -> Buff
 @instruction(None)
 def ascendc_deque(step: ScalarStep, queue: u32, buffer: u32 = 0) -> u64:
     taken, flag = dequeue(step, _queue(step, queue, "DeQue"), _numbered(step, buffer))
-    if flag:
+    if flag and not taken.kept:
         step.core.tensors.held.pop(flag, None)
     return _grant(flag, taken)
 
@@ -235,7 +246,7 @@ def _move(step: ScalarStep, buffer: Buffer, operation: Operation) -> None:
 
 def _take_freed(step: Step, buffer: Buffer) -> Event | None:
     flag, buffer.freed = buffer.freed, None
-    if flag:
+    if flag and not buffer.kept:
         step.core.tensors.held.pop(flag, None)
     return flag
 

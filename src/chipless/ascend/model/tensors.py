@@ -53,6 +53,8 @@ class Buffer:
     moves: deque[Move] = field(default_factory=lambda: deque(maxlen=_MOVES_KEPT))
     freed: Event | None = None
     """The flag that FreeTensor set, until something waits for it."""
+    kept: tuple[Event, Event] | None = None
+    """The flags of EnQue and of FreeTensor. A buffer in a queue of depth 0 keeps their IDs for as long as it lives."""
 
     @property
     def state(self) -> Operation:
@@ -112,6 +114,8 @@ class Tensors:
         return [each for queue in (*self.queues, *self.queue_handles.values()) if queue for each in queue.buffers]
 
     def forget(self, pool: int) -> None:
+        kept = {flag for buffer in self.live.values() if buffer.pool == pool for flag in buffer.kept or ()}
+        self.held = {flag: site for flag, site in self.held.items() if flag not in kept}
         self.live = {key: buffer for key, buffer in self.live.items() if buffer.pool != pool}
 
     def holding(self, space: str, address: int) -> list[Buffer]:

@@ -10,14 +10,18 @@ enum class TPosition : uint8_t {
 using QuePosition = TPosition;
 enum class Hardware : uint8_t { GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF, MAX };
 
-constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
-constexpr int32_t BLOCK_CUBE = 16, DEFAULT_C0_SIZE = 32, DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255, PAD_SIZE = 4;
-constexpr uint8_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
-constexpr uint32_t TOTAL_UB_SIZE = 192 * 1024, TOTAL_VEC_LOCAL_SIZE = 184 * 1024;
+constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, PAD_SIZE = 4;
+constexpr uint16_t ONE_BLK_SIZE = 32;
+constexpr int32_t BLOCK_CUBE = 16, DEFAULT_C0_SIZE = 32, DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1;
+constexpr int32_t MAX_REPEAT_TIMES = 255, ONE_REPEAT_BYTE_SIZE = 256, TOTAL_VEC_LOCAL_SIZE = 184 * 1024;
+constexpr uint32_t TOTAL_UB_SIZE = 192 * 1024;
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {}, FULL_MASK = ~0ull;
 
-// A tensor of these holds two in each byte.
+// A tensor of these holds two in each byte, the first in the low half.
 struct int4b_t {
+    int4b_t() = default;
+    int4b_t(int32_t value) : storage(value & 15) {}
+    operator int8_t() const { return (storage ^ 8) - 8; }
     uint8_t storage;
 };
 
@@ -28,10 +32,11 @@ namespace Std {
 using std::conditional, std::conditional_t, std::enable_if, std::enable_if_t, std::is_same, std::is_same_v;
 }
 
-template <class Left, class Right> constexpr auto CeilDivision(Left a, Right b) { return b ? (a + b - 1) / b : 0; }
-template <class Left, class Right> constexpr auto DivCeil(Left a, Right b) { return CeilDivision(a, b); }
-template <class Left, class Right> constexpr auto Ceil(Left a, Right b) { return CeilDivision(a, b); }
-template <class Left, class Right> constexpr auto AlignUp(Left a, Right b) { return CeilDivision(a, b) * b; }
+// As in AscendC, these drop the high half of a 64-bit argument.
+constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? (a + b - 1) / b : 0; }
+constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
+constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 
 constexpr Hardware GetPhyType(TPosition position) {
@@ -76,12 +81,25 @@ inline bool runs_on(Hardware memory) {
     return false;
 }
 
+// AscendC compiles such a call, and leaves its result unwritten.
+inline void reject_type(const char* call, const char* fix) {
+    spell(call), reject(" does nothing for these element types on A2/A3", fix);
+}
+
+template <class Element> void require_16_or_32(const char* call) {
+    if constexpr (sizeof(Element) != 2 && sizeof(Element) != 4) reject_type(call, "use elements of 16 or 32 bits.");
+}
+
 template <class... Fields> constexpr auto into(Fields&... fields) {
     return [&](auto... values) { ((fields = static_cast<Fields>(values)), ...); };
 }
 
 }  // namespace lowering
 }  // namespace AscendC
+
+// A cube core skips vector operations, so there AscendC does not look at their types.
+#define CHIPLESS_VECTOR_TYPES(Name, ...) \
+    static_assert(g_coreType == AIC || lowering::among<Element, __VA_ARGS__>, #Name " takes only " #__VA_ARGS__)
 
 // A constructor that takes the fields named, in that order.
 #define CHIPLESS_TAKES(Name, count, ...)                                             \

@@ -19,7 +19,7 @@ void Cast(lowering::Local<To> dst, lowering::Local<From> src, RoundMode mode, lo
     CHIPLESS_MODE(RINT, vconv_##stem##r) CHIPLESS_MODE(FLOOR, vconv_##stem##f) CHIPLESS_MODE(CEIL, vconv_##stem##c) \
     CHIPLESS_MODE(ROUND, vconv_##stem##a) CHIPLESS_MODE(TRUNC, vconv_##stem##z)
 #define CHIPLESS_EITHER(stem) CHIPLESS_PLAIN(stem) CHIPLESS_ROUNDED(stem)
-#define CHIPLESS_PAIR(source, target, modes) if constexpr (among<From, source> && among<To, target>) { modes }
+#define CHIPLESS_PAIR(source, target, modes) if constexpr (among<From, source> && among<To, target>) { modes } else
     CHIPLESS_PAIR(float, half, CHIPLESS_EITHER(f322f16) CHIPLESS_MODE(ODD, vconv_f322f16o))
     CHIPLESS_PAIR(float, bfloat16_t, CHIPLESS_ROUNDED(f322bf16))
     CHIPLESS_PAIR(float, float, CHIPLESS_ROUNDED(f322f32))
@@ -45,6 +45,9 @@ void Cast(lowering::Local<To> dst, lowering::Local<From> src, RoundMode mode, lo
     CHIPLESS_PAIR(int8_t, half, CHIPLESS_PLAIN(s82f16))
     CHIPLESS_PAIR(uint8_t, half, CHIPLESS_PLAIN(u82f16))
     CHIPLESS_PAIR(int4b_t, half, CHIPLESS_PLAIN(s42f16))
+    // AscendC compiles the way from int16_t to a byte, though it has no mode.
+    static_assert(g_coreType == AIC || (among<From, int16_t> && among<To, int8_t, uint8_t>),
+                  "A2/A3 has no Cast between these types. Some pairs need two casts, through half or float");
 #undef CHIPLESS_PAIR
 #undef CHIPLESS_EITHER
 #undef CHIPLESS_ROUNDED

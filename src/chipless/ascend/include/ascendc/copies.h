@@ -43,8 +43,9 @@ namespace lowering {
 // A count of elements moves only whole units, which are larger on the way to the bias table and the FIX pipe.
 template <class Element> DataCopyParams burst_of(uint32_t count, Hardware target) {
     const uint32_t unit = target == Hardware::BIAS ? 64 : target == Hardware::FIXBUF ? 128 : ONE_BLK_SIZE;
-    if (bytes<Element>(count) % unit) ascendc_rounded_down(bytes<Element>(count), unit);
-    return {1, bytes<Element>(count) / unit, 0, 0};
+    const uint64_t size = count * sizeof(Element);  // AscendC takes a count of 4-bit elements for one of bytes.
+    if (size % unit) ascendc_rounded_down(size, unit);
+    return {1, size / unit, 0, 0};
 }
 
 template <class Element>
@@ -88,8 +89,9 @@ template <class To, class From>
 void DataCopy(lowering::Local<To> dst, lowering::Local<From> src, const DataCopyParams& p) {
     using namespace lowering;
     constexpr bool widens = among<To, float> && among<From, half>;
-    static_assert(among<To, From> || widens, "DataCopy converts only half to float, for the bias table");
-    if (is_in(dst, Hardware::BIAS) || widens) {
+    if (!among<To, From> && !(widens && is_in(dst, Hardware::BIAS)))
+        reject_type("DataCopy", "use one type. It converts only half to float, on the way to the bias table.");
+    if (is_in(dst, Hardware::BIAS)) {
         if (runs_on(Hardware::L1)) copy_cbuf_to_bt(dst.region_.in(Hardware::BIAS), l1(src), widens, CHIPLESS_BURSTS);
     } else if (is_in(dst, Hardware::FIXBUF)) {
         if (runs_on(Hardware::L1)) copy_cbuf_to_fbuf(fb(dst), l1(src), CHIPLESS_BURSTS);
@@ -121,7 +123,8 @@ void DataCopy(lowering::Local<Element> dst, lowering::Global<Element> src, const
               p.dstNzC0Stride, p.dstNzNStride, p.dstNzMatrixStride)
     if constexpr (sizeof(Element) == 1) CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b8);
     else if constexpr (sizeof(Element) == 2) CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b16);
-    else CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b32s);
+    else if constexpr (sizeof(Element) == 4) CHIPLESS_COPY(copy_gm_to_cbuf_multi_nd2nz_b32s);
+    else reject_type("DataCopy with Nd2NzParams", "use elements of at most 32 bits.");
 #undef CHIPLESS_COPY
 }
 

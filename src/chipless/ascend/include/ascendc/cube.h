@@ -85,8 +85,9 @@ template <class Element>
 void LoadData(lowering::Local<Element> dst, lowering::Local<Element> src, const LoadData2DParams& p) {
     using namespace lowering;
     if (!runs_on(Hardware::L1)) return;
-    if (is_in(dst, Hardware::L0A)) load_cbuf_to_ca(l0a(dst), l1(src), CHIPLESS_FRACTALS, p.sid, p.ifTranspose, false);
-    else load_cbuf_to_cb(l0b(dst), l1(src), CHIPLESS_FRACTALS, p.sid, p.ifTranspose, false);
+    const bool transpose = p.ifTranspose && !packed<Element>;
+    if (is_in(dst, Hardware::L0A)) load_cbuf_to_ca(l0a(dst), l1(src), CHIPLESS_FRACTALS, p.sid, transpose, false);
+    else load_cbuf_to_cb(l0b(dst), l1(src), CHIPLESS_FRACTALS, p.sid, transpose, false);
 }
 
 template <class Element>
@@ -117,7 +118,8 @@ inline void SetFmatrix(uint16_t height, uint16_t width, const uint8_t* pads, Fma
     side == FmatrixMode::FMATRIX_LEFT ? set_fmatrix(config) : set_fmatrix_b(config);
 }
 template <class Element> void SetLoadDataPaddingValue(Element value) {
-    set_padding(lowering::bits_of(value) * (sizeof(Element) == 1 ? 0x101 : 1));
+    if constexpr (sizeof(Element) == 2 || sizeof(Element) == 4) set_padding(lowering::bits_of(value));
+    else set_padding(uint64_t(value) << 8 | uint8_t(value));
 }
 
 template <class Element, const IsResetLoad3dConfig& resets = IS_RESER_LOAD3D_DEFAULT_CONFIG>
@@ -139,8 +141,8 @@ void LoadData(lowering::Local<Element> dst, lowering::Local<Element> src,
 template <class Element>
 void Fill(lowering::Local<Element> dst, const InitConstValueParams<lowering::Like<Element>>& p) {
     using namespace lowering;
-    static_assert(sizeof(Element) == 2 || sizeof(Element) == 4, "Fill takes elements of 16 or 32 bits");
     if (!runs_on(Hardware::L1)) return;
+    require_16_or_32<Element>("Fill");
     const uint64_t config = p.repeatTimes | uint64_t(p.blockNum) << 16 | uint64_t(p.dstGap) << 32;
     const Unsigned<Element> value = bits_of(p.initValue);
     if (is_in(dst, Hardware::L0A)) create_ca_matrix(l0a(dst), config, value);
@@ -176,8 +178,8 @@ void Mmad(lowering::Local<Sum> c, lowering::Local<Left> a, lowering::Local<Right
     using namespace lowering;
     if (is_in(bias, Hardware::L0C)) return unmodelled("Mmad with a bias in L0C");
     if (!runs_on(Hardware::L0C)) return;
-    // The bias table's address travels in the high half of the result's.
-    const uint64_t both = uint64_t(l0c(c)) | bias.region_.in(Hardware::BIAS) << 32;
+    // The bias table's address travels in the high half of the result's. For 4-bit elements AscendC leaves it out.
+    const uint64_t table = bias.region_.in(Hardware::BIAS), both = uint64_t(l0c(c)) | (packed<Left> ? 0 : table << 32);
     multiply((__cc__ Sum*)both, a, b, p, true, p.cmatrixInitVal);
 }
 

@@ -5,8 +5,9 @@ namespace AscendC {
 
 enum class CO2Layout : uint8_t { NZ, ROW_MAJOR, COLUMN_MAJOR };
 struct FixpipeConfig {
+    // The other arguments are for later chips.
+    constexpr FixpipeConfig(CO2Layout format, bool = false, bool = false) : format(format) {}
     CO2Layout format;
-    bool isToUB = false;
 };
 inline constexpr FixpipeConfig CFG_NZ = {CO2Layout::NZ}, CFG_ROW_MAJOR = {CO2Layout::ROW_MAJOR},
                                CFG_COLUMN_MAJOR = {CO2Layout::COLUMN_MAJOR};
@@ -52,20 +53,39 @@ void SetFixPipeConfig(lowering::Local<Element> slopes, lowering::Local<Element> 
     set_fpc(slopes.GetPhyAddr() / 64 | scales.GetPhyAddr() / 128 << 8 | uint64_t(unit_flag) << 63);
 }
 
+namespace lowering {
+
+constexpr bool scales_by_column(QuantMode_t mode) { return mode == VDEQF16 || mode == VQF322B8_PRE || mode == VREQ8; }
+constexpr bool scales_by_scalar(QuantMode_t mode) { return mode == DEQF16 || mode == QF322B8_PRE || mode == REQ8; }
+
+// Whether this core runs the copy. In a mode that AscendC does not know, it would write nothing.
+inline bool drains(QuantMode_t mode, Hardware target) {
+    if (!runs_on(Hardware::L0C)) return false;
+    const bool converts = mode == F322F16 || mode == F322BF16 || scales_by_column(mode) || scales_by_scalar(mode);
+    if (!converts && (mode != NoQuant || target != Hardware::GM))
+        reject("on A2/A3, AscendC copies nothing from L0C to this memory in this quantPre mode",
+               "convert to half, bfloat16_t or a byte, or write to GM with NoQuant.");
+    return true;
+}
+
+}  // namespace lowering
+
 #define CHIPLESS_DRAIN \
     lowering::l0c(src), p.sid, p.nSize, p.mSize, p.dstStride, p.srcStride, p.unitFlag, p.quantPre, p.reluPre, \
         p.channelSplit, p.nz2ndEn
 template <class To, class From>
 void DataCopy(lowering::Global<To> dst, lowering::Local<From> src, const DataCopyCO12DstParams& p) {
-    if (lowering::runs_on(Hardware::L0C)) copy_matrix_cc_to_gm(dst.GetPhyAddr(), CHIPLESS_DRAIN);
+    if (lowering::drains(p.quantPre, Hardware::GM)) copy_matrix_cc_to_gm(dst.GetPhyAddr(), CHIPLESS_DRAIN);
 }
 template <class To, class From>
 void DataCopy(lowering::Local<To> dst, lowering::Local<From> src, const DataCopyCO12DstParams& p) {
-    if (lowering::runs_on(Hardware::L0C)) copy_matrix_cc_to_cbuf(lowering::l1(dst), CHIPLESS_DRAIN);
+    if (lowering::drains(p.quantPre, Hardware::L1)) copy_matrix_cc_to_cbuf(lowering::l1(dst), CHIPLESS_DRAIN);
 }
 #undef CHIPLESS_DRAIN
 
 namespace lowering {
+
+inline FixpipeParamsV220 unsplit(FixpipeParamsV220 p) { return p.isChannelSplit = false, p; }
 
 // With `scales` in L1, the columns go in parts whose scales fit the FIX pipe's own buffer.
 template <class Tensor, class From>
@@ -76,9 +96,12 @@ void drain(const Tensor& dst, Local<From> src, const FixpipeParamsV220& p, CO2La
         reject("Fixpipe cannot write by columns on A2/A3", "use CFG_ROW_MAJOR or CFG_NZ.");
     const bool to_rows = layout == CO2Layout::ROW_MAJOR;
     if (to_rows) SetFixpipeNz2ndFlag(p.ndNum, p.srcNdStride, p.dstNdStride);
-    if (p.quantPre == DEQF16 || p.quantPre == QF322B8_PRE || p.quantPre == REQ8) set_quant_pre(p.deqScalar);
+    if (scales_by_scalar(p.quantPre)) set_quant_pre(p.deqScalar);
+    if (scales && !scales_by_column(p.quantPre))
+        reject("Fixpipe is given scales, but a quantPre that takes none, and so copies nothing",
+               "use VDEQF16, VQF322B8_PRE or VREQ8, or leave the scales out.");
     using To = typename Tensor::PrimType;
-    const uint32_t part = scales ? 256 : p.nSize;
+    const uint32_t part = scales && p.nSize > 256 ? 128 : p.nSize;
     for (uint32_t done = 0; done < p.nSize; done += part) {
         const uint32_t columns = min(part, p.nSize - done);
         pipe_barrier(PIPE_FIX);
@@ -90,8 +113,9 @@ void drain(const Tensor& dst, Local<From> src, const FixpipeParamsV220& p, CO2La
         DataCopyCO12DstParams copy(columns, p.mSize, p.dstStride, p.srcStride, p.quantPre, p.reluEn, p.isChannelSplit,
                                    to_rows);
         copy.unitFlag = p.unitFlag;
-        const uint32_t strip = sizeof(To) == 1 ? per_block<To> : BLOCK_CUBE;
-        DataCopy(dst[to_rows ? done : done / strip * p.dstStride * per_block<To>], src[done * p.srcStride], copy);
+        // AscendC steps by columns of 16 even for bytes, whose columns are 32 wide.
+        const uint32_t offset = to_rows ? done << packed<To> : done / BLOCK_CUBE * p.dstStride * per_block<To>;
+        DataCopy(dst[offset], src[done * p.srcStride], copy);
     }
 }
 
@@ -106,15 +130,15 @@ void Fixpipe(lowering::Global<To> dst, lowering::Local<From> src, lowering::Loca
              const FixpipeParamsV220& p) {
     lowering::drain(dst, src, p, config.format, &scales);
 }
-// L1 always gets fractals, whatever the configuration says.
+// L1 always gets whole fractals, whatever the configuration says.
 template <class To, class From, const FixpipeConfig& = CFG_ROW_MAJOR>
 void Fixpipe(lowering::Local<To> dst, lowering::Local<From> src, const FixpipeParamsV220& p) {
-    lowering::drain(dst, src, p, CO2Layout::NZ, nullptr);
+    lowering::drain(dst, src, lowering::unsplit(p), CO2Layout::NZ, nullptr);
 }
 template <class To, class From, const FixpipeConfig& = CFG_ROW_MAJOR>
 void Fixpipe(lowering::Local<To> dst, lowering::Local<From> src, lowering::Local<uint64_t> scales,
              const FixpipeParamsV220& p) {
-    lowering::drain(dst, src, p, CO2Layout::NZ, &scales);
+    lowering::drain(dst, src, lowering::unsplit(p), CO2Layout::NZ, &scales);
 }
 
 }  // namespace AscendC

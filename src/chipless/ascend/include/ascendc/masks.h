@@ -69,7 +69,7 @@ template <class Element, MaskMode mode = MaskMode::NORMAL> void SetVectorMask(ui
     if ASCEND_IS_AIV set_vector_mask(high, low);
 }
 template <class Element, MaskMode mode = MaskMode::NORMAL> void SetVectorMask(int32_t lanes) {
-    const lowering::Mask mask(lanes);
+    const lowering::Mask mask(lanes == 32 && sizeof(Element) == 8 ? 128 : lanes);
     if constexpr (mode == MaskMode::COUNTER) SetVectorMask<Element>(0, lanes);
     else SetVectorMask<Element>(mask.high, mask.low);
 }

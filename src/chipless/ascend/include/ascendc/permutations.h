@@ -7,19 +7,24 @@ template <class Element>
 void Gather(lowering::Local<Element> dst, lowering::Local<Element> src, lowering::Local<uint32_t> offsets,
             uint32_t base, lowering::Mask mask, lowering::Repeats repeats, uint16_t repeat_stride) {
     using namespace lowering;
-    if (masked<true>(mask)) vgather(ub_bits(dst), ub(offsets), uint64_t(ub(src)) + base, repeat_stride, repeats);
+    if (!masked<true>(mask)) return;
+    require_16_or_32<Element>("Gather");
+    vgather(ub_bits(dst), ub(offsets), uint64_t(ub(src)) + base, repeat_stride, repeats);
 }
+// It works under masks of bits, and leaves the last one set.
 template <class Element>
 void Gather(lowering::Local<Element> dst, lowering::Local<Element> src, lowering::Local<uint32_t> offsets,
             uint32_t base, uint32_t count) {
-    using namespace lowering;
-    const Counting<> counting(count);
-    if (runs_on(Hardware::UB)) vgather(ub_bits(dst), ub(offsets), uint64_t(ub(src)) + base, 8, 1);
+    constexpr uint32_t width = lowering::per_repeat<lowering::Unsigned<Element>>;
+    const uint32_t whole = count / width * width;
+    if (whole) Gather(dst, src, offsets, base, width, whole / width, DEFAULT_REPEAT_STRIDE);
+    if (whole < count) Gather(dst[whole], src, offsets[whole], base, count - whole, 1, DEFAULT_REPEAT_STRIDE);
 }
 
 struct GatherRepeatParams {
     GatherRepeatParams() = default;
-    CHIPLESS_TAKES(GatherRepeatParams, 2, dstBlkStride, dstRepStride)
+    GatherRepeatParams(uint8_t block_stride, uint8_t repeat_stride)
+        : dstBlkStride(block_stride), dstRepStride(repeat_stride) {}
     uint8_t dstBlkStride = 1;
     uint16_t dstRepStride = 8;
 };
@@ -39,14 +44,16 @@ struct GatherMaskParams {
 
 namespace lowering {
 
-template <class Element, class Bits>
-uint64_t compress(Local<Element> dst, Local<Element> src, Local<Bits> choices, uint8_t pattern, bool counts,
-                  uint32_t mask, const GatherMaskParams& p) {
+// The width of the choices decides that of the elements.
+template <class Bits>
+uint64_t compress(Local<Bits> dst, Local<Bits> src, Local<Bits> choices, uint8_t pattern, bool counts, uint32_t mask,
+                  const GatherMaskParams& p) {
+    static_assert(among<Bits, uint16_t, uint32_t>, "GatherMask takes its choices as uint16_t or uint32_t");
     if (!runs_on(Hardware::UB)) return 0;
     counts ? set_mask_count() : set_mask_norm();
     set_vector_mask(0ull, uint64_t(mask));
-    vreducev2(ub_bits(dst), ub_bits(src), (__ubuf__ Unsigned<Element>*)ub(choices), p.repeatTimes, p.src0BlockStride,
-              pattern, p.src0RepeatStride, p.src1RepeatStride);
+    vreducev2(ub(dst), ub(src), ub(choices), p.repeatTimes, p.src0BlockStride, pattern, p.src0RepeatStride,
+              p.src1RepeatStride);
     set_mask_norm();
     // AscendC leaves this wait to the compiler.
     order(HardEvent::V_S);
@@ -58,12 +65,15 @@ uint64_t compress(Local<Element> dst, Local<Element> src, Local<Bits> choices, u
 template <class Element, class Bits>
 void GatherMask(lowering::Local<Element> dst, lowering::Local<Element> src, lowering::Local<Bits> choices, bool counts,
                 uint32_t mask, const GatherMaskParams& p, uint64_t& kept) {
-    kept = lowering::compress(dst, src, choices, 0, counts, mask, p);
+    const auto to = dst.template ReinterpretCast<Bits>(), from = src.template ReinterpretCast<Bits>();
+    kept = lowering::compress(to, from, choices, 0, counts, mask, p);
 }
 template <class Element>
 void GatherMask(lowering::Local<Element> dst, lowering::Local<Element> src, uint8_t pattern, bool counts, uint32_t mask,
                 const GatherMaskParams& p, uint64_t& kept) {
-    kept = lowering::compress(dst, src, src, pattern, counts, mask, p);
+    using Bits = lowering::Unsigned<Element>;
+    const auto to = dst.template ReinterpretCast<Bits>(), from = src.template ReinterpretCast<Bits>();
+    kept = lowering::compress(to, from, from, pattern, counts, mask, p);
 }
 
 template <class Element>
@@ -103,9 +113,10 @@ void MrgSort(lowering::Local<Element> dst, const MrgSortSrcList<Element>& src, c
     vmrgsort4(lowering::ub(dst), lists, lengths, config);
 }
 
+// It moves 16 by 16 elements of 16 bits, whatever the tensors' type.
 template <class Element> void Transpose(lowering::Local<Element> dst, lowering::Local<Element> src) {
-    static_assert(sizeof(Element) == 2, "this Transpose takes 16 by 16 elements of 16 bits");
-    if (lowering::runs_on(Hardware::UB)) vtranspose(lowering::ub_bits(dst), lowering::ub_bits(src));
+    using namespace lowering;
+    if (runs_on(Hardware::UB)) vtranspose((__ubuf__ uint16_t*)ub(dst), (__ubuf__ uint16_t*)ub(src));
 }
 
 enum class TransposeType : uint8_t { TRANSPOSE_ND2ND_B16 = 10, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW };
@@ -121,7 +132,7 @@ void Transpose(lowering::Local<Element>, lowering::Local<Element>, lowering::Loc
     lowering::unmodelled("Transpose with TransposeParamsExt");
 }
 
-constexpr uint8_t NCHW_CONV_ADDR_LIST_SIZE = 16;
+constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
 struct TransDataTo5HDParams {
     TransDataTo5HDParams() = default;
     CHIPLESS_TAKES(TransDataTo5HDParams, 5, dstHighHalf, srcHighHalf, repeatTimes, dstRepStride, srcRepStride)
@@ -129,8 +140,13 @@ struct TransDataTo5HDParams {
     uint8_t repeatTimes = 1;
     uint16_t dstRepStride = 0, srcRepStride = 0;
 };
+namespace lowering {
+template <class Element> constexpr bool transposes = sizeof(Element) <= 4 && !among<Element, bfloat16_t, int4b_t>;
+}
 template <class Element> void TransDataTo5HD(uint64_t* dst, uint64_t* src, const TransDataTo5HDParams& p) {
-    if (!lowering::runs_on(Hardware::UB)) return;
+    using namespace lowering;
+    if (!runs_on(Hardware::UB)) return;
+    if (!transposes<Element>) reject_type("TransDataTo5HD", "reinterpret the tensors as integers of 8, 16 or 32 bits.");
     set_va_reg_sb(VA0, dst), set_va_reg_sb(VA1, dst + 8), set_va_reg_sb(VA2, src), set_va_reg_sb(VA3, src + 8);
     if constexpr (sizeof(Element) == 1)
         scatter_vnchwconv_b8(VA0, VA2, p.repeatTimes, p.dstRepStride, p.srcRepStride, p.dstHighHalf, p.srcHighHalf);
@@ -142,6 +158,7 @@ template <class Element> void TransDataTo5HD(uint64_t* dst, uint64_t* src, const
 template <class Element>
 void TransDataTo5HD(const LocalTensor<Element> (&dst)[16], const LocalTensor<Element> (&src)[16],
                     const TransDataTo5HDParams& p) {
+    static_assert(lowering::transposes<Element>, "TransDataTo5HD takes half, float and integers of up to 32 bits");
     uint64_t to[16], from[16];
     for (int row = 0; row < 16; ++row) to[row] = dst[row].GetPhyAddr(), from[row] = src[row].GetPhyAddr();
     TransDataTo5HD<Element>(to, from, p);

@@ -27,7 +27,7 @@ void DumpTensor(lowering::Global<Element> tensor, uint32_t label, uint32_t count
     lowering::dump<Element>(Hardware::GM, uint64_t(tensor.GetPhyAddr()), label, count, shape);
 }
 template <class Tensor> void DumpAccChkPoint(const Tensor& tensor, uint32_t label, uint32_t offset, uint32_t count) {
-    DumpTensor(tensor[offset], label, count);
+    if (offset <= tensor.GetSize()) DumpTensor(tensor[offset], label, count);
 }
 
 }  // namespace AscendC

@@ -51,29 +51,38 @@ class Arena;
 
 template <TPosition from, TPosition to, int32_t depth, auto config = 0> class TQueBind {
 public:
-    template <class Element> LocalTensor<Element> AllocTensor() { return tensor<Element>(ascendc_alloc_tensor(id_)); }
-    template <class Element> void AllocTensor(LocalTensor<Element>& result) { result = AllocTensor<Element>(); }
-    template <class Element> void FreeTensor(const LocalTensor<Element>& tensor) {
+    template <class Element> LocalTensor<Element> AllocTensor() {
+        return require_depth(), tensor<Element>(ascendc_alloc_tensor(id_));
+    }
+    template <class Element> void AllocTensor(LocalTensor<Element>& result) {
+        static_assert(depth == 0, "AllocTensor(tensor) is for a queue of depth 0");
+        result = tensor<Element>(ascendc_alloc_tensor(id_));
+    }
+    template <class Element> void FreeTensor(LocalTensor<Element>& tensor) {
         lowering::Grant{ascendc_free_tensor(id_, tensor.region_.buffer)}.set();
     }
 
-    template <class Element> bool EnQue(const LocalTensor<Element>& tensor) { return EnQue<from, to>(tensor); }
+    template <class Element> bool EnQue(const LocalTensor<Element>& tensor) { return send(tensor.region_, from, to); }
     template <TPosition source, TPosition target, class Element> bool EnQue(const LocalTensor<Element>& tensor) {
-        lowering::Grant{ascendc_enque(id_, tensor.region_.buffer, lowering::filled(source, target))}.set();
-        return true;
+        return require_depth(), require_vector_route<source, target>(), send(tensor.region_, source, target);
     }
-    template <class Element> LocalTensor<Element> DeQue() { return tensor<Element>(ascendc_deque(id_)); }
-    template <TPosition, TPosition, class Element> LocalTensor<Element> DeQue() { return DeQue<Element>(); }
+    template <class Element> LocalTensor<Element> DeQue() {
+        return require_depth(), tensor<Element>(ascendc_deque(id_));
+    }
+    template <TPosition source, TPosition target, class Element> LocalTensor<Element> DeQue() {
+        return require_vector_route<source, target>(), DeQue<Element>();
+    }
     template <class Element> void DeQue(LocalTensor<Element>& tensor) {
         static_assert(depth == 0, "DeQue(tensor) is for a queue of depth 0");
         lowering::Grant{ascendc_deque(id_, tensor.region_.buffer)}.wait();
     }
 
-    int32_t GetTensorCountInQue() { return ascendc_count_queued(id_); }
+    int32_t GetTensorCountInQue() { return require_depth(), ascendc_count_queued(id_); }
     bool HasTensorInQue() { return GetTensorCountInQue() > 0; }
     bool VacantInQue() { return GetTensorCountInQue() < depth; }
-    bool HasIdleBuffer() { return ascendc_count_idle(id_) > 0; }
+    bool HasIdleBuffer() { return require_depth(), ascendc_count_idle(id_) > 0; }
     void FreeAllEvent() {
+        require_depth();
         while (lowering::Grant{ascendc_settle_queue(id_)}.wait().word) {}
     }
 
@@ -81,6 +90,17 @@ private:
     friend lowering::Arena;
     static constexpr TPosition position = GetPhyType(to) == Hardware::GM ? from : to;
 
+    static void require_depth() { static_assert(depth, "a queue of depth 0 only passes on tensors that it is given"); }
+    template <TPosition source, TPosition target> static void require_vector_route() {
+        constexpr auto is_vector = [](TPosition at) { return at >= TPosition::VECIN && at <= TPosition::VECCALC; };
+        static_assert(is_vector(source) ? is_vector(target) || target == TPosition::GM
+                                        : is_vector(target) && source == TPosition::GM,
+                      "the two positions must be VECIN, VECOUT or VECCALC, or one of them GM");
+    }
+    bool send(const lowering::Region& region, TPosition source, TPosition target) {
+        lowering::Grant{ascendc_enque(id_, region.buffer, lowering::filled(source, target))}.set();
+        return true;
+    }
     template <class Element> LocalTensor<Element> tensor(uint64_t answer) {
         const lowering::Grant grant = lowering::Grant{answer}.wait();
         return LocalTensor<Element>(lowering::Region{position, grant.address(), size_, grant.buffer()});
@@ -96,10 +116,13 @@ template <TPosition position = TPosition::VECCALC> class TBuf {
 public:
     template <class Element> LocalTensor<Element> Get() { return LocalTensor<Element>(region_); }
     template <class Element> LocalTensor<Element> AllocTensor() { return Get<Element>(); }
-    template <class Element> void FreeTensor(const LocalTensor<Element>&) {}
-    template <class Element> LocalTensor<Element> Get(uint32_t count) { return GetWithOffset<Element>(count, 0); }
+    template <class Element> void FreeTensor(LocalTensor<Element>&) {}
+    template <class Element> LocalTensor<Element> Get(uint32_t count) {
+        return GetWithOffset<Element>(count >> lowering::packed<Element>, 0);
+    }
+    // The offset counts bytes, and so does the count of 4-bit elements.
     template <class Element> LocalTensor<Element> GetWithOffset(uint32_t count, uint32_t offset) {
-        const uint32_t size = lowering::bytes<Element>(count);
+        const uint32_t size = count * sizeof(Element);
         if (count) region_.check_start(offset, true);
         return LocalTensor<Element>(lowering::Region{region_.position, region_.address + offset, size});
     }
@@ -125,6 +148,7 @@ public:
         const uint32_t address = take(position, uint64_t(count) * queue.size_);
         queue.id_ = ascendc_add_queue(id_, space_of(GetPhyType(position)), address, queue.size_, count, position, depth,
                                       filled(from, to));
+        for (int index = 0; depth == 0 && index < count; ++index) Grant{ascendc_keep_flags(queue.id_, index)}.set();
         return true;
     }
     template <TPosition position> bool InitBuffer(TBuf<position>& buffer, uint32_t size) {
@@ -159,20 +183,23 @@ private:
     }
 
     static inline uint32_t made = 0;
-    uint32_t id_ = ++made, start_ = 0;
+    uint32_t id_ = ++made;
     uint64_t used_[int(Hardware::MAX)] = {};
 
 protected:
-    uint32_t size_ = 0;
+    uint32_t start_ = 0, size_ = 0;
 };
 
 }  // namespace lowering
 
 template <TPosition position, uint32_t buffers = 4> class TBufPool : public lowering::Arena {
 public:
+    static_assert(GetPhyType(position) == Hardware::UB || GetPhyType(position) == Hardware::L1,
+                  "a TBufPool lies in UB or L1");
     static constexpr TPosition poolPos = position;
     ~TBufPool() { release(); }
-    void Reset() { release(); }
+    // A pool forgets where it lay, until InitBufPool places it again.
+    void Reset() { release(), start_ = 0; }
 };
 
 class TPipe : public lowering::Arena {

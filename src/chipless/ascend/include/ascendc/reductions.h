@@ -12,6 +12,7 @@ enum class ReduceOrder : uint8_t { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_O
 template <ReduceType type, class To, class From, bool sets_mask = true>
 void ReduceRepeat(lowering::Local<To> dst, lowering::Local<From> src, lowering::Mask mask, int32_t repeats,
                   CHIPLESS_STRIDES, ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX) {
+    static_assert(lowering::among<To, From>, "a reduction keeps its element type");
     if (!lowering::masked<sets_mask>(mask)) return;
     if constexpr (type == ReduceType::SUM) vcadd(CHIPLESS_OPERANDS, false);
     else if constexpr (type == ReduceType::MAX) vcmax(CHIPLESS_OPERANDS, Order_t(order));
@@ -21,6 +22,7 @@ void ReduceRepeat(lowering::Local<To> dst, lowering::Local<From> src, lowering::
 template <ReduceType type, class To, class From, bool sets_mask = true>
 void ReduceDataBlock(lowering::Local<To> dst, lowering::Local<From> src, lowering::Mask mask, int32_t repeats,
                      CHIPLESS_STRIDES) {
+    static_assert(lowering::among<To, From>, "a reduction keeps its element type");
     if (!lowering::masked<sets_mask>(mask)) return;
     if constexpr (type == ReduceType::SUM) vcgadd(CHIPLESS_OPERANDS);
     else if constexpr (type == ReduceType::MAX) vcgmax(CHIPLESS_OPERANDS);
@@ -31,6 +33,7 @@ template <ReduceType type, class To, class From, bool sets_mask = true>
 void ReducePairElem(lowering::Local<To> dst, lowering::Local<From> src, lowering::Mask mask, int32_t repeats,
                     CHIPLESS_STRIDES) {
     static_assert(type == ReduceType::SUM, "pairs can only be summed");
+    static_assert(lowering::among<To, From>, "a reduction keeps its element type");
     if (lowering::masked<sets_mask>(mask)) vcpadd(CHIPLESS_OPERANDS);
 }
 
@@ -48,7 +51,11 @@ void ReducePairElem(lowering::Local<To> dst, lowering::Local<From> src, lowering
               CHIPLESS_STRIDES) {                                                                                  \
         if (lowering::masked<sets_mask>(mask)) intrinsic(CHIPLESS_OPERANDS);                                       \
     }
-CHIPLESS_WHOLE(WholeReduceSum, SUM)
+template <class Element, bool sets_mask = true>
+void WholeReduceSum(lowering::Local<Element> dst, lowering::Local<Element> src, lowering::Mask mask, int32_t repeats,
+                    CHIPLESS_STRIDES) {
+    if (lowering::masked<sets_mask>(mask)) vcadd(CHIPLESS_OPERANDS, false);
+}
 CHIPLESS_WHOLE(WholeReduceMax, MAX)
 CHIPLESS_WHOLE(WholeReduceMin, MIN)
 CHIPLESS_GROUPS(BlockReduceSum, vcgadd)
@@ -105,11 +112,29 @@ template <class Element> struct Found {
     uint32_t index;
 };
 
+// There is a third round even if the second leaves one pair.
 template <ReduceType type, class Element> Element value_of(Rows<Element> rows, Local<Element> work) {
-    for (rows.template reduce<type>(work); rows.count > 1; rows.template reduce<type>(work))
-        rows = type == ReduceType::SUM ? rows.of(work, rows.count) : rows.of_pairs(work, rows.count);
+    const int rounds = rows.count > 1 ? 3 : 1;
+    rows.template reduce<type>(work);
+    for (int round = 1; round < rounds || rows.count > 1; ++round)
+        (rows = rows.of_pairs(work, rows.count)).template reduce<type>(work);
     order(HardEvent::V_S);
     return work.GetValue(0);
+}
+
+// The second round runs under a count. A third writes the result itself, which then needs a flag like any vector's.
+template <class Element> void sum_all(Local<Element> dst, Rows<Element> rows, Local<Element> work) {
+    rows.template reduce<ReduceType::SUM>(work);
+    if (rows.count > 1) {
+        set_mask_count(), set_vector_mask(0, rows.count);
+        vcadd(ub(work), ub(work), 1, 1, 1, DEFAULT_REPEAT_STRIDE, false);
+        set_mask_norm(), pipe_barrier(PIPE_V);
+    }
+    if (const int32_t sums = CeilDivision(rows.count, per_repeat<Element>); sums > 1)
+        return WholeReduceSum(dst, work, sums, 1, 1, 1, DEFAULT_REPEAT_STRIDE);
+    order(HardEvent::V_S);
+    dst.SetValue(0, work.GetValue(0));
+    announce_stores();
 }
 
 // Each round keeps its pairs, for the index to be traced back through them.
@@ -142,13 +167,14 @@ Found<Element> find_with_tail(Local<Element> dst, Rows<Element> rows, Local<Elem
 
 template <ReduceType type, class Element>
 void reduce_all(Local<Element> dst, Rows<Element> rows, Local<Element> work, bool with_index) {
+    static_assert(!packed<Element>, "no reduction takes 4-bit elements");
     if (rows.count <= 0 || !(rows.mask.low | rows.mask.high) || !runs_on(Hardware::UB)) return;
+    if (type == ReduceType::SUM) return sum_all(dst, rows, work);
     const auto best = rows.count > 1 && !rows.is_uniform() ? find_with_tail<type>(dst, rows, work, with_index)
                                                            : find<type>(dst, rows, work, with_index);
     dst.SetValue(0, best.value);
     if (with_index) ub_bits(dst)[1] = best.index;
     announce_stores();
-    ResetMask();
 }
 
 }  // namespace lowering
@@ -186,6 +212,8 @@ template <class Element> Element GetReduceRepeatSumSpr() { return GetAccVal<Elem
 template <class Element, bool sets_mask = true>
 void ReduceSum(lowering::Local<Element> dst, lowering::Local<Element> src, lowering::Local<Element>, int32_t count) {
     using namespace lowering;
+    static_assert(!packed<Element>, "no reduction takes 4-bit elements");
+    if (!count) return;
     const Counting<sets_mask> counting(count);
     if (!masked<false>(0)) return;
     vcadd(ub(dst), ub(src), 1, 1, 1, DEFAULT_REPEAT_STRIDE, true);

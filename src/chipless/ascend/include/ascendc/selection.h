@@ -25,7 +25,7 @@ void Compare(lowering::Local<Bits> dst, lowering::Local<Element> src0, lowering:
     CHIPLESS_COMPARE(vcmpv, (__ubuf__ uint8_t*)ub(dst), ub(src0), ub(src1), repeats, CHIPLESS_BINARY_STRIDES(p))
 }
 template <class Element, class Bits, bool = true>
-void Compares(lowering::Local<Bits> dst, lowering::Local<Element> src, lowering::Like<Element> scalar, CMPMODE mode,
+void Compares(lowering::Local<Bits> dst, lowering::Local<Element> src, Element scalar, CMPMODE mode,
               lowering::Mask, lowering::Repeats repeats, const UnaryRepeatParams& p) {
     using namespace lowering;
     if (!masked<false>(0)) return;
@@ -44,9 +44,10 @@ namespace lowering {
 
 // Calls `run(first element, repeats)` over whole repeats, in parts whose bits start on a block.
 template <class Element, class Run> void in_whole_repeats(uint32_t count, Run run) {
-    constexpr uint32_t width = per_repeat<Element>, most = 252;
-    if (count % width) ascendc_rounded_down(bytes<Element>(count), ONE_REPEAT_BYTE_SIZE);
-    for (uint32_t done = 0; done < count / width; done += most) run(done * width, min(count / width - done, most));
+    constexpr uint32_t width = ONE_REPEAT_BYTE_SIZE / sizeof(Element), most = 252;
+    if (count % width) ascendc_rounded_down(count * sizeof(Element), ONE_REPEAT_BYTE_SIZE);
+    for (uint32_t done = 0; !done || done < count / width; done += most)
+        run(done * width, min(count / width - done, most));
 }
 
 // vsel takes its third input from the compare register, which loads only from UB. AscendC goes through its last 8 KB.
@@ -77,19 +78,19 @@ void Compare(lowering::Local<Bits> dst, lowering::Local<Element> src0, lowering:
     });
 }
 template <class Element, class Bits>
-void Compares(lowering::Local<Bits> dst, lowering::Local<Element> src, lowering::Like<Element> scalar, CMPMODE mode,
+void Compares(lowering::Local<Bits> dst, lowering::Local<Element> src, Element scalar, CMPMODE mode,
               uint32_t count) {
     lowering::in_whole_repeats<Element>(count, [&](uint32_t at, uint32_t repeats) {
         Compares(dst[at / lowering::bits<Bits>], src[at], scalar, mode, 0, repeats, {});
     });
 }
 template <class Element, class Bits, bool = true>
-void CompareScalar(lowering::Local<Bits> dst, lowering::Local<Element> src, lowering::Like<Element> scalar,
+void CompareScalar(lowering::Local<Bits> dst, lowering::Local<Element> src, Element scalar,
                    CMPMODE mode, lowering::Mask mask, lowering::Repeats repeats, const UnaryRepeatParams& p) {
     Compares(dst, src, scalar, mode, mask, repeats, p);
 }
 template <class Element, class Bits>
-void CompareScalar(lowering::Local<Bits> dst, lowering::Local<Element> src, lowering::Like<Element> scalar,
+void CompareScalar(lowering::Local<Bits> dst, lowering::Local<Element> src, Element scalar,
                    CMPMODE mode, uint32_t count) {
     Compares(dst, src, scalar, mode, count);
 }
@@ -106,6 +107,8 @@ template <class Element, SELMODE mode>
 void Select(lowering::Local<Element> dst, lowering::Local<Element> src0, lowering::Local<Element> src1,
             lowering::Repeats repeats, const BinaryRepeatParams& p) {
     using namespace lowering;
+    if (mode == SELMODE::VSEL_TENSOR_SCALAR_MODE)
+        reject("Select has two tensors, but the scalar mode", "pass a scalar.");
     if (masked<false>(0)) vsel(ub(dst), ub(src0), ub(src1), repeats, CHIPLESS_BINARY_STRIDES(p), mode);
 }
 template <class Element, class Bits>
@@ -136,7 +139,7 @@ void Select(lowering::Local<Element> dst, lowering::Local<Bits> choices, lowerin
 }
 template <class Element, class Bits, bool = true>
 void Select(lowering::Local<Element> dst, lowering::Local<Bits> choices, lowering::Local<Element> src,
-            lowering::Like<Element> otherwise, SELMODE mode, lowering::Mask mask, lowering::Repeats repeats,
+            Element otherwise, SELMODE mode, lowering::Mask mask, lowering::Repeats repeats,
             const BinaryRepeatParams& p) {
     using namespace lowering;
     if (!runs_on(Hardware::UB)) return;
@@ -145,7 +148,7 @@ void Select(lowering::Local<Element> dst, lowering::Local<Bits> choices, lowerin
 }
 template <class Element, class Bits>
 void Select(lowering::Local<Element> dst, lowering::Local<Bits> choices, lowering::Local<Element> src,
-            lowering::Like<Element> otherwise, SELMODE mode, uint32_t count) {
+            Element otherwise, SELMODE mode, uint32_t count) {
     using namespace lowering;
     if (!runs_on(Hardware::UB)) return;
     load_compare_register(otherwise);

@@ -34,6 +34,15 @@ inline void set(HardEvent event, int32_t id) {
 inline void wait(HardEvent event, int32_t id) {
     if (source_of(event) != target_of(event)) wait_flag(source_of(event), target_of(event), id);
 }
+// The flags of the other kind of core, which a mixed kernel's shared code may name.
+constexpr bool is_skipped(HardEvent event) {
+    const auto joins = [=](pipe_t one, pipe_t other) {
+        return (1 << source_of(event) | 1 << target_of(event)) == (1 << one | 1 << other);
+    };
+    if (g_coreType == AIV) return joins(PIPE_MTE2, PIPE_MTE1) || joins(PIPE_MTE1, PIPE_M) || joins(PIPE_M, PIPE_FIX);
+    return joins(PIPE_V, PIPE_MTE2) || joins(PIPE_V, PIPE_MTE3) || joins(PIPE_V, PIPE_S) || joins(PIPE_V, PIPE_V);
+}
+
 // For an operation that spans two pipes. It takes an ID that no queue holds.
 inline void order(HardEvent event) {
     const int32_t id = ascendc_fetch_event(event);
@@ -43,12 +52,19 @@ inline void order(HardEvent event) {
 
 }  // namespace lowering
 
-template <HardEvent event> void SetFlag(int32_t id) { lowering::set(event, id); }
-template <HardEvent event> void WaitFlag(int32_t id) { lowering::wait(event, id); }
-template <pipe_t pipe> void PipeBarrier() { pipe_barrier(pipe); }
+template <HardEvent event> void SetFlag(int32_t id) {
+    if constexpr (!lowering::is_skipped(event)) lowering::set(event, id);
+}
+template <HardEvent event> void WaitFlag(int32_t id) {
+    if constexpr (!lowering::is_skipped(event)) lowering::wait(event, id);
+}
+template <pipe_t pipe> void PipeBarrier() {
+    if constexpr (pipe != PIPE_V || g_coreType == AIV) pipe_barrier(pipe);
+}
 template <MemDsbT memory> void DataSyncBarrier() { dsb(memory); }
 
 template <pipe_t source, pipe_t target> struct TQueSync {
+    static_assert(source != target && source != PIPE_ALL && target != PIPE_ALL, "TQueSync joins two different pipes");
     void SetFlag(TEventID id) { set_flag(source, target, id); }
     void WaitFlag(TEventID id) { wait_flag(source, target, id); }
 };
@@ -82,18 +98,24 @@ template <class Element, CacheLine extent, DcciDst target = DcciDst::CACHELINE_O
 void DataCacheCleanAndInvalid(lowering::Global<Element> tensor) {
     dcci((__gm__ void*)tensor.GetPhyAddr(), extent, target);
 }
-template <class Element> Element ReadGmByPassDCache(__gm__ Element* address) { return ld_dev(address, 0); }
-template <class Element> void WriteGmByPassDCache(__gm__ Element* address, Element value) { st_dev(value, address, 0); }
+template <class Element> Element ReadGmByPassDCache(__gm__ Element* address) {
+    static_assert(std::is_integral_v<Element>, "ReadGmByPassDCache takes only integers");
+    return ld_dev(address, 0);
+}
+template <class Element> void WriteGmByPassDCache(__gm__ Element* address, Element value) {
+    static_assert(std::is_integral_v<Element>, "WriteGmByPassDCache takes only integers");
+    st_dev(value, address, 0);
+}
 
 template <class Element> void SetAtomicType() {
-    using lowering::among;
-    static_assert(among<Element, float, half, bfloat16_t, int32_t, int16_t, int8_t>, "no atomics on this type");
+    using namespace lowering;
     if constexpr (among<Element, float>) set_atomic_f32();
     else if constexpr (among<Element, half>) set_atomic_f16();
     else if constexpr (among<Element, bfloat16_t>) set_atomic_bf16();
     else if constexpr (among<Element, int32_t>) set_atomic_s32();
     else if constexpr (among<Element, int16_t>) set_atomic_s16();
-    else set_atomic_s8();
+    else if constexpr (among<Element, int8_t>) set_atomic_s8();
+    else reject_type("setting an atomic operation", "use a float type, int8_t, int16_t or int32_t.");
 }
 template <class Element> void SetAtomicAdd() { SetAtomicType<Element>(), set_atomic_add(); }
 template <class Element> void SetAtomicMax() { SetAtomicType<Element>(), set_atomic_max(); }
@@ -105,7 +127,7 @@ inline void InitSocState() {
     set_atomic_none();
     set_mask_norm();
     if ASCEND_IS_AIV set_vector_mask(FULL_MASK, FULL_MASK);
-    else set_padding(0ull);
+    else set_l1_3d_size(0ull), set_padding(0ull);
 }
 
 inline int64_t GetSystemCycle() { return get_sys_cnt(); }

@@ -41,6 +41,11 @@ struct Region {
     void misplaced() const { ascendc_misplaced(position); }
 };
 
+inline int4b_t nibble(uint8_t byte, uint64_t index) { return byte >> index % 2 * 4; }
+template <class Byte, class Value> void set_nibble(Byte* byte, uint64_t index, Value value) {
+    *byte = *byte & 0xF0 >> index % 2 * 4 | value.storage << index % 2 * 4;
+}
+
 }  // namespace lowering
 
 template <class Element> class LocalTensor {
@@ -61,14 +66,27 @@ public:
         rest.region_.has_moved |= offset != 0;
         return rest;
     }
-    template <class To> LocalTensor<To> ReinterpretCast() const { return LocalTensor<To>(region_); }
+    template <class To> LocalTensor<To> ReinterpretCast() const {
+        LocalTensor<To> other(region_);
+        other.region_.size -= region_.size % sizeof(Element);
+        return other;
+    }
 
     __ubuf__ Element& operator()(uint32_t index) const {
         region_.check_start(lowering::bytes<Element>(index), true);
         return reinterpret_cast<__ubuf__ Element*>(region_.in(Hardware::UB))[index];
     }
-    Element GetValue(uint32_t index) const { return (*this)(index); }
-    template <class From> void SetValue(uint32_t index, From value) const { (*this)(index) = Element(value); }
+    Element GetValue(uint32_t index) const {
+        if (is_skipped()) return Element(0);
+        if constexpr (lowering::packed<Element>) return lowering::nibble(ReinterpretCast<uint8_t>()(index / 2), index);
+        else return (*this)(index);
+    }
+    template <class From> void SetValue(uint32_t index, From value) const {
+        if (is_skipped()) return;
+        if constexpr (lowering::packed<Element>)
+            lowering::set_nibble(&ReinterpretCast<uint8_t>()(index / 2), index, value);
+        else (*this)(index) = Element(value);
+    }
 
     uint64_t GetPhyAddr(uint32_t offset = 0) const { return region_.address + lowering::bytes<Element>(offset); }
     int32_t GetPosition() const { return int32_t(region_.position); }
@@ -78,13 +96,17 @@ public:
     void SetBufferLen(uint32_t size) { region_.size = size; }
 
     lowering::Region region_;
+
+private:
+    bool is_skipped() const { return region_.memory() == Hardware::UB && !lowering::runs_on(Hardware::UB); }
 };
 
 template <class Element> class GlobalTensor {
 public:
     using PrimType = Element;
 
-    void SetGlobalBuffer(__gm__ Element* start, uint64_t count = 0) { start_ = start, count_ = count; }
+    void SetGlobalBuffer(__gm__ Element* start) { start_ = start; }
+    void SetGlobalBuffer(__gm__ Element* start, uint64_t count) { start_ = start, count_ = count; }
     GlobalTensor operator[](uint64_t offset) const {
         GlobalTensor rest = *this;
         rest.start_ = GetPhyAddr(offset);
@@ -92,10 +114,17 @@ public:
     }
 
     __gm__ Element& operator()(uint64_t index) const { return start_[index]; }
-    Element GetValue(uint64_t index) const { return start_[index]; }
-    void SetValue(uint64_t index, Element value) const { start_[index] = value; }
+    Element GetValue(uint64_t index) const {
+        if constexpr (lowering::packed<Element>) return lowering::nibble(*(__gm__ uint8_t*)GetPhyAddr(index), index);
+        else return start_[index];
+    }
+    void SetValue(uint64_t index, Element value) {
+        if constexpr (lowering::packed<Element>) lowering::set_nibble((__gm__ uint8_t*)GetPhyAddr(index), index, value);
+        else start_[index] = value;
+    }
 
-    __gm__ Element* GetPhyAddr(uint64_t offset = 0) const { return start_ + (offset >> lowering::packed<Element>); }
+    const __gm__ Element* GetPhyAddr() const { return start_; }
+    __gm__ Element* GetPhyAddr(uint64_t offset) const { return start_ + (offset >> lowering::packed<Element>); }
     uint64_t GetSize() const { return count_; }
     // A hint, which changes no result.
     template <CacheRwMode = CacheRwMode::RW> void SetL2CacheHint(CacheMode) {}

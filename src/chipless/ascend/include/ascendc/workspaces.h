@@ -6,7 +6,7 @@ inline __gm__ uint8_t* GetSysWorkSpacePtr() { return g_sysWorkspaceReserved; }
 
 namespace AscendC {
 
-constexpr uint32_t RESERVED_WORKSPACE = 16 << 20;
+constexpr uint64_t RESERVED_WORKSPACE = 16 << 20;
 
 using ::GetSysWorkSpacePtr;
 inline void SetSysWorkspaceForce(GM_ADDR workspace) { g_sysWorkspaceReserved = workspace; }
