@@ -1,6 +1,7 @@
 """The estimated times of our W4A4 kernels, and the estimate's error on measurements that the chip's maker publishes.
 
-Those are for "Atlas A2/A3", with 24 cube cores at 1.85 GHz. It takes about a minute and 2 GB.
+Those are for "Atlas A2/A3", with 24 cube cores at 1.85 GHz. The model was made to explain them, so they are no test of
+it. docs/figures.md has that, on kernels that need their authors' checkouts. It takes about a minute and 2 GB.
 """
 
 from pathlib import Path
@@ -19,33 +20,26 @@ COPY = {"pattern": 1, "rows": 12288, "columns": 12288, "tile_rows": 64, "passes"
 BANKS = {"pattern": 2, "passes": 1000}
 TICK = 0.02  # bank_conflict_ub reads the system counter, which runs at 50 MHz.
 
-# Name, whether a constant was fitted to it, microseconds measured, cores, blocks, and parameters.
+# Name, microseconds measured, cores, blocks, and parameters.
 CASES = [
-    ("add 1: one core", True, 6909.6, "vector", 1, ADD | {"tile_columns": 4096}),
-    ("add 2: 48 cores", False, 306.58, "vector", 48, ADD | {"tile_columns": 4096}),
-    ("add 3: larger pieces", False, 268.5, "vector", 48, ADD | {"tile_columns": 16384}),
-    ("add 4: two buffers", False, 264.02, "vector", 48, ADD | {"tile_columns": 16384, "buffers": 2}),
-    ("copy to UB 2: rows of 128 B", True, 233.54, "vector", 48, COPY | {"tile_columns": 64}),
-    ("copy to UB 3: rows of 2 KB", True, 215.82, "vector", 48, COPY | {"tile_columns": 1024}),
-    ("copy to UB 4: unaligned", False, 275.3, "vector", 48, COPY | {"tile_columns": 1024, "columns": 12287}),
-    ("copy to UB 5: four passes", False, 828.06, "vector", 48, COPY | {"tile_columns": 1024, "passes": 4}),
-    ("copy to UB 6: by slices", True, 365.74, "vector", 48, COPY | {"tile_columns": 1024, "passes": 4, "slices": 4}),
-    ("copy to L1 1: rows of 128 B", False, 300.7, "cube", 24, COPY | {"tile_columns": 64}),
-    ("copy to L1 2: rows of 512 B", False, 230.24, "cube", 24, COPY | {"tile_columns": 256}),
-    ("copy to L1 3: unaligned", False, 438.76, "cube", 24, COPY | {"tile_columns": 256, "columns": 12287}),
-    ("copy to L1 4: four passes", False, 899.34, "cube", 24, COPY | {"tile_columns": 1024, "passes": 4}),
-    ("copy to L1 5: by slices", True, 414.96, "cube", 24, COPY | {"tile_columns": 1024, "passes": 4, "slices": 4}),
-    ("banks 1: no conflict", False, 2390 * TICK, "vector", 1, BANKS | {"second": 0x10100, "result": 0x20000}),
-    ("banks 2: two reads", False, 4167 * TICK, "vector", 1, BANKS | {"second": 0x4000, "result": 0x10000}),
-    ("banks 5: read and write", False, 3751 * TICK, "vector", 1, BANKS | {"second": 0x10100, "result": 0x4020}),
-    (
-        "banks 7: a broadcast read",
-        False,
-        3584 * TICK,
-        "vector",
-        1,
-        BANKS | {"second": 0x10100, "result": 0x10100, "stride": 1},
-    ),
+    ("add 1: one core", 6909.6, "vector", 1, ADD | {"tile_columns": 4096}),
+    ("add 2: 48 cores", 306.58, "vector", 48, ADD | {"tile_columns": 4096}),
+    ("add 3: larger pieces", 268.5, "vector", 48, ADD | {"tile_columns": 16384}),
+    ("add 4: two buffers", 264.02, "vector", 48, ADD | {"tile_columns": 16384, "buffers": 2}),
+    ("copy to UB 2: rows of 128 B", 233.54, "vector", 48, COPY | {"tile_columns": 64}),
+    ("copy to UB 3: rows of 2 KB", 215.82, "vector", 48, COPY | {"tile_columns": 1024}),
+    ("copy to UB 4: unaligned", 275.3, "vector", 48, COPY | {"tile_columns": 1024, "columns": 12287}),
+    ("copy to UB 5: four passes", 828.06, "vector", 48, COPY | {"tile_columns": 1024, "passes": 4}),
+    ("copy to UB 6: by slices", 365.74, "vector", 48, COPY | {"tile_columns": 1024, "passes": 4, "slices": 4}),
+    ("copy to L1 1: rows of 128 B", 300.7, "cube", 24, COPY | {"tile_columns": 64}),
+    ("copy to L1 2: rows of 512 B", 230.24, "cube", 24, COPY | {"tile_columns": 256}),
+    ("copy to L1 3: unaligned", 438.76, "cube", 24, COPY | {"tile_columns": 256, "columns": 12287}),
+    ("copy to L1 4: four passes", 899.34, "cube", 24, COPY | {"tile_columns": 1024, "passes": 4}),
+    ("copy to L1 5: by slices", 414.96, "cube", 24, COPY | {"tile_columns": 1024, "passes": 4, "slices": 4}),
+    ("banks 1: no conflict", 2390 * TICK, "vector", 1, BANKS | {"second": 0x10100, "result": 0x20000}),
+    ("banks 2: two reads", 4167 * TICK, "vector", 1, BANKS | {"second": 0x4000, "result": 0x10000}),
+    ("banks 5: read and write", 3751 * TICK, "vector", 1, BANKS | {"second": 0x10100, "result": 0x4020}),
+    ("banks 7: a broadcast", 3584 * TICK, "vector", 1, BANKS | {"second": 0x10100, "result": 0x10100, "stride": 1}),
 ]
 
 
@@ -65,10 +59,10 @@ def main():
     operands = random_operands(2048, 256, 2048, 32)
     slow, fast = (each.launch(operands, each.SOURCE, "strict")[1].timing for each in (ascend_model, ascend_fast))
     print(f"W4A4 at 2048x256x2048, a drain for each K-block\n{slow}\n\nThe same, expanded to float16\n{fast}\n")
-    print(f"expanded / baseline: {fast.microseconds / slow.microseconds:.3f}\n\n{'':40}{'measured':>9}{'model':>9}")
-    for name, fitted, measured, *launch in CASES:
-        model, use = estimate(*launch), "fitted" if fitted else "held out"
-        print(f"{name:30}{use:10}{measured:9.1f}{model:9.1f}{model / measured - 1:+7.0%}", flush=True)
+    print(f"expanded / baseline: {fast.microseconds / slow.microseconds:.3f}\n\n{'':30}{'measured':>9}{'model':>9}")
+    for name, measured, *launch in CASES:
+        model = estimate(*launch)
+        print(f"{name:30}{measured:9.1f}{model:9.1f}{model / measured - 1:+7.0%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -79,8 +79,8 @@ def test_one_buffer_takes_the_sum_of_its_pipes_and_two_buffers_overlap_them(kern
     assert 0.95 < load + compute <= 1
     assert min(load, compute) * on_cores(serial) < on_cores(overlapped) < max(load, compute) * on_cores(serial)
     assert overlapped.timing.utilization["aiv_mte2_ratio"] > 0.9
-    # The maker gives 32 elements of vexp in a cycle.
-    assert compute * on_cores(serial) == pytest.approx(60 * 8192 / 32 / 1850, rel=0.1)
+    # The maker gives 32 elements of vexp in a cycle, and PTO a latency of 31.
+    assert compute * on_cores(serial) == pytest.approx(60 * (8192 / 32 + 31) / 1850, rel=0.1)
 
 
 def test_the_critical_path_and_the_stalls_name_their_lines(kernel):
@@ -94,7 +94,7 @@ def test_the_critical_path_and_the_stalls_name_their_lines(kernel):
     ]
     assert stalls[0].microseconds == pytest.approx(path[0].microseconds, rel=0.1)
     assert f"kernel.cpp:{path[0].location.line}" in str(report.timing)
-    assert "estimated time" in str(report) and "from 2% high to 58% low" in str(report)
+    assert "estimated time" in str(report) and "from 113% high to 63% low" in str(report)
 
 
 @pytest.mark.parametrize(

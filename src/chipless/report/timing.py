@@ -13,7 +13,7 @@ from chipless.report.text import joined
 SPAN = np.dtype([("start", "<f8"), ("length", "<f8"), ("track", "<u4"), ("label", "<u4"), ("waiting", "?")])
 """Times count microseconds from the start of the first core."""
 
-MOST_HIGH, MOST_LOW = 0.02, 0.58
+MOST_HIGH, MOST_LOW = 1.13, 0.63
 """The range of the estimates' errors in docs/figures.md, each as a share of its measurement."""
 _DELAYS_SHOWN = 6
 
