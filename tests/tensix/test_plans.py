@@ -77,3 +77,31 @@ def test_a_macro_may_put_the_kernel_s_own_name_into_a_precompiled_header(saved):
     program = tensix.Program()
     program.compute(saved(OWN_NAME))
     assert tensix.Device().run(program).findings == []
+
+
+COUNTS_UP = """
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    auto* flag = reinterpret_cast<volatile uint32_t*>(get_semaphore(0));
+    auto* data = reinterpret_cast<uint32_t*>(get_write_ptr(0));
+    const uint32_t last = 5000, written_at = get_arg_val<uint32_t>(0);
+    if (!written_at) return noc_semaphore_wait_min(flag, last), ASSERT(*data == 7);
+    if (get_arg_val<uint32_t>(1)) noc_semaphore_wait(flag, 0);
+    for (uint32_t count = 1; count <= last + 1; ++count) {
+        if (count == written_at) *data = 7;
+        if (count <= last) *flag = count;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("looks_first", [0, 1])
+@pytest.mark.parametrize(("written_at", "expected"), [(5000, []), (5001, ["tensix/race"])])
+def test_a_flag_that_is_stored_more_often_than_is_kept_orders_just_what_came_before(
+    saved, looks_first, written_at, expected
+):
+    program = tensix.Program()
+    program.semaphore(), program.circular_buffer(0, pages=1)
+    program.reader(saved(COUNTS_UP), args=[written_at, looks_first]), program.writer(saved(COUNTS_UP), args=[0])
+    rules = [finding.rule for finding in tensix.Device().run(program, check=False).findings]
+    assert rules[:1] == expected

@@ -43,12 +43,43 @@ struct Variants {
     Word misses, due;
 };
 
+// A thread's clock for as long as only its own time moves on.
+struct Knowledge {
+    Clock* clock;
+    uint32_t engine, users;
+
+    void release() {
+        if (!--users) clock->discard(), free(this);
+    }
+
+    bool is_still(const Clock& now) const {
+        bool same = now.far == clock->far && now.near.size == clock->near.size;
+        for (uint32_t at = 0; same && at < now.near.size; ++at) {
+            const Clock::Entry was = clock->near[at], is = now.near[at];
+            same = was.engine == is.engine && (was.time == is.time || is.engine == engine);
+        }
+        return same;
+    }
+};
+
+// The volatile stores of one word, which may turn out to be signals.
+struct Stores {
+    static constexpr uint32_t MOST = 4096;  // As many changes as polling.py keeps for a word that nobody has looked at.
+    struct Store {
+        uint32_t before, after, site, time;
+        Knowledge* knowledge;
+    };
+    Ring<Store> kept;
+    bool has_history;
+};
+
 struct Risc {
     Reader reader;
     Plans* plans;
     Engine* engine;
     const Word *core, *own;  // Each begins with its kind.
     Risc* next_at_gate;
+    Knowledge* knowledge;  // As of its last volatile store.
     uint32_t number;
     bool begun, in_python, careful, moved;
 };
@@ -57,12 +88,6 @@ struct Risc {
 enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
 constexpr Word CALLS_PER_PULSE = 256, MOST_BASES = 32;
-
-// A volatile store of a word, which may turn out to be a signal. Shared with signals.py.
-struct Store {
-    Word before, after, engine, site, time;
-    Clock* proof;
-};
 
 struct Card {
     const Record* record;
@@ -73,7 +98,7 @@ struct Card {
     Risc* running;
     bool moved, parks;
     char* bases[MOST_BASES];
-    Table<Ring<Store>> stores;  // By the host's address of the word.
+    Table<Stores> stores;  // By the host's address of the word.
 } card;
 
 uint64_t next_random() { return (card.random = card.random * 6364136223846793005 + 1442695040888963407) >> 32; }
@@ -206,9 +231,9 @@ bool has_landed(const Place& place, Word key, uint32_t time, const Clock& clock)
     return false;
 }
 
-Ring<Store>* stores_at(const Place& place, Word address, bool create) {
+Stores& stores_at(const Place& place, Word address) {
     const uint64_t key = uint64_t(place.data + address);
-    return card.stores.find(&key, 1, create);
+    return *card.stores.find(&key, 1, true);
 }
 
 // Whether races.py would have nothing to say of the access.
@@ -330,22 +355,37 @@ Word executor_word(const Place* place, Word address) {
     return word;
 }
 
-void executor_keep_store(const Place* place, Word address, Word before, Word site) {
+void executor_keep_store(const Place* place, Word address, uint32_t before, uint32_t site) {
     const Engine& engine = *card.running->engine;
-    stores_at(*place, address, true)
-        ->push({before, executor_word(place, address), engine.id, site, engine.time, engine.release()});
+    Knowledge*& knowledge = card.running->knowledge;
+    if (!knowledge || !knowledge->is_still(*engine.clock)) {
+        if (knowledge) knowledge->release();
+        *(knowledge = zeroed<Knowledge>()) = {engine.clock->copy(), engine.id, 1};
+    }
+    auto& kept = stores_at(*place, address).kept;
+    if (kept.size == Stores::MOST) kept.pop().knowledge->release();
+    kept.push({before, uint32_t(executor_word(place, address)), site, engine.time, knowledge});
+    ++knowledge->users;
 }
 
-Word executor_stores_kept(const Place* place, Word address) {
-    const Ring<Store>* stores = stores_at(*place, address, false);
-    return stores ? stores->size : 0;
+// Whether the word's history must take its stores now, or miss one.
+Word executor_is_overdue(const Place* place, Word address) {
+    const Stores& stores = stores_at(*place, address);
+    return stores.has_history && stores.kept.size == Stores::MOST;
 }
 
-// The oldest, which lasts until the next call. Its proof is the caller's.
-Store* executor_take_store(const Place* place, Word address) {
-    static Store oldest;
-    Ring<Store>* stores = stores_at(*place, address, false);
-    return stores && stores->size ? &(oldest = stores->pop()) : nullptr;
+// The oldest as signals.py reads it, until the next call. Its proof is the caller's.
+const Word* executor_take_store(const Place* place, Word address) {
+    static Word taken[6];
+    Stores& stores = stores_at(*place, address);
+    stores.has_history = true;
+    if (!stores.kept.size) return nullptr;
+    const auto [before, after, site, time, knowledge] = stores.kept.pop();
+    Clock* proof = knowledge->clock->copy();
+    proof->advance(knowledge->engine, time);
+    const Word fields[] = {before, after, knowledge->engine, site, time, Word(proof)};
+    knowledge->release();
+    return static_cast<Word*>(memcpy(taken, fields, sizeof taken));
 }
 
 // The next two give the host's address of the bytes, or none if Python must look at the access.

@@ -37,7 +37,6 @@ class SignalSites:
 
 PLACE_WORDS = 4
 """Of a Place of executor.cpp's: a memory's history, its bytes, and its sightings."""
-_MOST_STORES_KEPT = 1024
 
 
 class Signals(Shared):
@@ -70,7 +69,7 @@ class Signals(Shared):
     @contextlib.contextmanager
     def storing(self, address: int, site: Site) -> Iterator[None]:
         """Around a volatile store of a word. Most only fill a tile, so each joins the history when that is needed."""
-        if ask("stores_kept", self.place, address) >= _MOST_STORES_KEPT:
+        if ask("is_overdue", self.place, address):
             self.word(address)
         before = ask("word", self.place, address)
         yield
