@@ -221,9 +221,9 @@ def limits():
         f"A launch of more than {of('machine.timeline_recording').MOST_OPERATIONS:,} instructions gets no "
         "timing estimate.",
         "",
-        "`launch()` works on copies of its arrays. Where an AMD launch runs on [the NumPy model](amd.md#speed), its checks",
-        "take about nine times an array's size again, or more if that is accessed by halves or bytes. A checkpoint has no",
-        "limit but memory.",
+        "`launch()` works on copies of its arrays. Where an AMD launch runs on [the NumPy model](amd.md#speed), its",
+        "checks take about nine times an array's size again, or more if that is accessed by halves or bytes. A",
+        "checkpoint has no limit but memory.",
     ]
 
 

@@ -1,6 +1,6 @@
 """The checks on a running AMD kernel. Those that need no run are in linter/rules.py."""
 
-from chipless.report.rules import Documented, Kind, Rule
+from chipless.report.rules import Assumed, Documented, Kind, Rule
 
 _ISA = "AMD's CDNA3 and RDNA4 ISA guides"
 _USAGE = "LLVM's AMDGPUUsage"
@@ -120,6 +120,13 @@ GHOST_LANES = Rule(
     why="The last wave of a workgroup may have lanes with no work-item, which start switched off. Code that sets EXEC "
     "to all ones, or inverts it, switches them on. Here they reach memory.",
     on_silicon="Stores from work-items that do not exist, which sometimes repeat a right value and hide another bug.",
+)
+SPARE_SYNC = Rule(
+    "amd/spare-sync",
+    Kind.SPARE,
+    Assumed("no rule of the chip's: a new run without it had the same results, and no new finding"),
+    why="With advise=True, the launch was built and run again without this synchronisation. Other inputs may need it.",
+    advice=True,
 )
 UNSUPPORTED = Rule(
     "amd/unsupported",

@@ -355,6 +355,20 @@ PRINT_FORMAT = Rule(
     why="A conversion in the format has no argument, or one of another type. The model prints the bare format.",
     doubt="It spoils only what is printed.",
 )
+SPARE_SYNC = Rule(
+    "ascend/spare-sync",
+    Kind.SPARE,
+    Assumed("no rule of the chip's: a new run without it had the same results, and no new finding"),
+    why="With advise=True, the launch was built and run again without this synchronisation. Other inputs may need it.",
+    advice=True,
+)
+WIDE_SYNC = Rule(
+    "ascend/wide-sync",
+    Kind.SPARE,
+    Assumed("no rule of the chip's: a new run with less had the same results, and no new finding"),
+    why="PIPE_ALL makes every pipe wait for every other. With advise=True, flags between two were tried in its place.",
+    advice=True,
+)
 UNSUPPORTED = Rule(
     "ascend/unsupported",
     Kind.UNSUPPORTED,

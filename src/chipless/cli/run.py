@@ -9,13 +9,16 @@ from cyclopts import Parameter
 from chipless.cli.formats import write_report
 from chipless.cli.output import Switch, exit_status, print_text
 from chipless.cli.registry import all_rules, targets
-from chipless.report import Error, Finding, InputError
+from chipless.report import Error, Finding, InputError, Report
 from chipless.report.errors import choice
+from chipless.report.files import LARGEST_SOURCE, read_whole, write_whole
+from chipless.report.patches import bytes_of
 from chipless.report.summaries import summary
-from chipless.report.text import printable
+from chipless.report.text import counted, printable
 from chipless.report.waivers import Waiver, read_waivers
 from chipless.runtime import programs
 from chipless.runtime.ledger import Ledger
+from chipless.runtime.protocol import WANTED_VARIABLE
 from chipless.runtime.python_api import PythonService
 from chipless.runtime.server import news
 
@@ -33,6 +36,8 @@ def run(
     report: Path | None = None,
     waivers: Path | None = None,
     only: Annotated[list[str] | None, Parameter(negative="", consume_multiple=False)] = None,
+    fix: Path | None = None,
+    advise: Switch = False,
 ) -> int:
     """Run a program and all that it starts, with the models in place of the chips, and check every launch.
 
@@ -45,13 +50,22 @@ def run(
         report: Write one report for the whole run: a page for .html, SARIF for .sarif, JSON for .json, or else text.
         waivers: A TOML file of findings to live with.
         only: Check only the kernels whose names match this glob, and run the others unchecked. It may be repeated.
+        fix: Write a patch here, with the edits that a new run of their launch has proven. Your sources are not changed.
+        advise: Name the synchronisation that no launch needed.
     """
     programs.require_runnable(command, "chipless run -- make check")
     if chip is not None:
         choice("--chip", chip, dict.fromkeys(name for target in targets().values() for name in target.chips()))
     for given in filter(None, (waivers, *map(Path, command))):
-        if report and _is_same(report, given):
-            raise InputError(f"cannot write {report}: that would replace an input")
+        for output in (each for each in (report, fix) if each and _is_same(each, given)):
+            raise InputError(f"cannot write {output}: that would replace an input")
+    if (
+        fix
+        and fix.is_file()
+        and not read_whole(fix, LARGEST_SOURCE).startswith((b"--- ", b"diff "))
+        and fix.stat().st_size
+    ):
+        raise InputError(f"cannot write {fix}: it exists, and is no patch. --fix takes the name of the patch to write")
 
     def save(*, last: bool = False) -> None:
         if report and (last or report.is_file() or not report.exists() or report.is_dir()):  # A pipe takes only one.
@@ -65,13 +79,21 @@ def run(
             print(f"chipless: {printable(str(error))}", file=sys.stderr)
         print_text(news(heading, findings), stderr=True)
 
-    ledger = Ledger(tell, _known_waivers(waivers) if waivers else (), only or ())
+    ledger = Ledger(tell, _known_waivers(waivers) if waivers else (), only or (), fix=bool(fix), advise=advise)
     save()
+    if fix:
+        write_whole(fix, "")
     services = [PythonService, *(service for target in targets().values() for service in target.services)]
-    ending = programs.execute(command, services, ledger, chip)
+    ending = programs.execute(
+        command, services, ledger, chip, {WANTED_VARIABLE: "fix " * bool(fix) + "advise" * advise}
+    )
     save(last=True)
     whole = ledger.report()
-    print_text("".join(f"chipless: {line}\n" for line in (*ending.remarks, *_summary(ledger))), stderr=True)
+    if fix:
+        write_whole(fix, bytes_of(whole.patch))
+    print_text(news("for every launch", [each for each in whole.advice if each.edits]), stderr=True)
+    remarks = (*ending.remarks, *_verdicts(ledger, whole, fix), *_summary(ledger))
+    print_text("".join(f"chipless: {line}\n" for line in remarks), stderr=True)
     return exit_status(whole, strict=strict) or ending.status
 
 
@@ -88,6 +110,20 @@ def _known_waivers(path: Path) -> list[Waiver]:
         if waiver.rule not in all_rules():
             raise InputError(f"{path} waives {waiver.rule!r}, which is no rule. `chipless explain` lists them")
     return waivers
+
+
+def _verdicts(ledger: Ledger, report: Report, fix: Path | None) -> list[str]:
+    lines = []
+    if ledger.unverified and (fix or ledger.advise):
+        lines.append(
+            f"--fix and --advise passed over {ledger.unverified} of {ledger.launches} launches, since chipless did not "
+            "build their kernels from source in this run"
+        )
+    if fix and report.findings:
+        proven = sum(finding.proven for finding in report.findings)
+        cured = f"{printable(str(fix))} cures {proven} of {counted(len(report.findings), 'finding')}"
+        lines.append(f"{cured}. Apply it with git apply" if proven else "no edit was proven, so the patch is empty")
+    return lines
 
 
 def _summary(ledger: Ledger) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from chipless.machine.clocks import Engine
 from chipless.machine.log import FindingLog, Story, locate
+from chipless.report.cures import Cure
 from chipless.report.findings import Location
 from chipless.report.rules import Rule
 from chipless.toolchain.lines import Site
@@ -22,8 +23,9 @@ class Fault(Exception):
         address: int | None = None,
         also: Sequence[Location] = (),
         cause: Hashable = None,
+        cures: Sequence[Cure] = (),
     ) -> None:
-        self.rule, self.message, self.fix = rule, message, fix
+        self.rule, self.message, self.fix, self.cures = rule, message, fix, cures
         self.note, self.address, self.also = note, address, also
         self.cause = cause
         """What makes two such faults one finding. By default, being on the same line."""
@@ -35,6 +37,8 @@ class Fault(Exception):
 
     def report(self, log: FindingLog, engine: Engine, site: Site) -> None:
         def tell() -> Story:
-            return Story(self.message, [locate(engine, site, self.note, self.address), *self.also], self.fix)
+            return Story(
+                self.message, [locate(engine, site, self.note, self.address), *self.also], self.fix, self.cures
+            )
 
         log.add(self.rule, self.cause or site.place, engine, tell)

@@ -64,6 +64,8 @@ class Options(NamedTuple):
     checked: bool
     """Unchecked, a launch only computes its results, and reports only what stops it."""
     sharing: Sharing
+    lists_lines: bool = False
+    """Whether the report is to say which lines ran."""
 
 
 def prepare(

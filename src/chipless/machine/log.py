@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from chipless.machine.clocks import Engine
+from chipless.report.cures import Cure
 from chipless.report.findings import Finding, Location
 from chipless.report.rules import Rule, Severity
 from chipless.toolchain.lines import Site
@@ -19,6 +20,7 @@ class Story(NamedTuple):
     message: str
     locations: Iterable[Location]
     fix: str
+    cures: Iterable[Cure] = ()
 
     def itself(self) -> "Story":
         """For `FindingLog.add`, when the story is known already."""
@@ -107,5 +109,5 @@ def actor(engine: Engine) -> str:
 
 
 def _finding(rule: Rule, cause: _Cause) -> Finding:
-    message, locations, fix = cause.tell()
-    return rule.finding(message, fix, *locations, count=cause.count, cores=len(cause.cores))
+    message, locations, fix, cures = cause.tell()
+    return rule.finding(message, fix, *locations, count=cause.count, cores=len(cause.cores), cures=cures)

@@ -139,10 +139,18 @@ class Simulation(ABC):
         """The last step, after which no thread can run."""
         watched, printed = self.memory.watcher.writes if self.memory.watcher else {}, self.transcript.finish()
         findings, advice = self.log.findings(), self.log.advice()
+        reached = {site.own_lines[0] for site in self.runtime.sites if self.options.lists_lines and site.own_lines}
         self.runtime.close()
         if self.cut_short:
             isolation.spoilt.set()
-        return Report(findings=findings, advice=advice, watched=watched, printed=printed, memories=self.memories)
+        return Report(
+            findings=findings,
+            advice=advice,
+            watched=watched,
+            printed=printed,
+            memories=self.memories,
+            reached=set(reached),
+        )
 
     def tell_progress(self) -> None:
         if (now := time.monotonic()) > self._next_word:

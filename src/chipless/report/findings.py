@@ -1,10 +1,11 @@
 """The records that a report holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
+from chipless.report.cures import Cure
 from chipless.report.text import counted, joined
 
 _WIDEST_SOURCE = 72
@@ -41,6 +42,16 @@ class Location:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Edit:
+    """From `line` on, `removed` lines of a file give way to the text `added`."""
+
+    file: str
+    line: int
+    removed: int
+    added: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One cause of trouble. It happened `count` times on `cores` cores; the locations show the first time."""
 
@@ -54,6 +65,12 @@ class Finding:
     cores: int = 1
     waiver: str | None = None
     """The reason given for living with it."""
+    proven: bool = False
+    """A run with the report's patch no longer has this finding, and has no new one."""
+    edits: tuple[Edit, ...] = ()
+    """Its part of that patch, or for advice the change that it suggests."""
+    cures: tuple[Cure, ...] = field(default=(), repr=False, compare=False)
+    """What `fix=True` tries. They are not saved."""
 
     def __str__(self) -> str:
         rows = [(location.short, _excerpt(location), location.note) for location in self.locations]
@@ -64,6 +81,7 @@ class Finding:
             *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
             "  fix: " + self.fix.split("\n")[0],
             *("       " + line for line in self.fix.split("\n")[1:]),
+            *["  proven by a new run"] * self.proven,
         ]
         return joined(lines)
 

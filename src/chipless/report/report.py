@@ -45,11 +45,16 @@ class Report:
     """The instructions that ran whose last bits may differ on the chip."""
     advice: list[Finding] = field(default_factory=list)
     """Findings that are no faults. They fail no launch, even with check="strict"."""
+    patch: str = ""
+    """After fix=True, a unified diff for `git apply` that cures the findings that are proven."""
     waived: list[Finding] = field(default_factory=list)
     memories: list[MemoryMap] = field(default_factory=list, repr=False)
     """How the first core of each kind left its on-chip memories."""
     writers: list[tuple[int, Writers]] = field(default_factory=list, repr=False, compare=False)
     """For `assert_close`, with the address of each array that was written. It is not saved."""
+    reached: set[tuple[Path, int]] = field(default_factory=set, repr=False, compare=False)
+    needed: set[tuple[Path, int]] = field(default_factory=set, repr=False, compare=False)
+    """For advise=True: the author's lines that ran, and those that must stay. They are not saved."""
 
     @property
     def ok(self) -> bool:
@@ -57,7 +62,7 @@ class Report:
         return all(finding.severity != Severity.ERROR for finding in self.findings)
 
     def __str__(self) -> str:
-        paragraphs = [*map(str, self.findings), *map(summaries.advice, self.advice)]
+        paragraphs = [*map(str, self.findings), *map(summaries.advice, self.advice), summaries.patch(self.patch)]
         paragraphs.append(summaries.values(self.watched, self.approximate))
         if self.timing and self.ok:
             paragraphs.append(headline(self.timing) + ". print(report.timing) gives the profile")

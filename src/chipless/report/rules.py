@@ -1,8 +1,10 @@
 """Rules: each check is declared once, with its kind and the evidence for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from chipless.report.cures import Cure
 from chipless.report.findings import Finding, Location
 
 
@@ -18,6 +20,7 @@ class Kind(StrEnum):
     UNSUPPORTED = "unsupported"
     CRASH = "crash"
     TIMEOUT = "timeout"
+    SPARE = "spare"
 
 
 class Severity(StrEnum):
@@ -69,7 +72,9 @@ class Rule:
         certain = not (self.advice or self.doubt or isinstance(self.evidence, Assumed))
         return Severity.ERROR if certain else Severity.WARNING
 
-    def finding(self, message: str, fix: str, *locations: Location, count: int = 1, cores: int = 1) -> Finding:
+    def finding(
+        self, message: str, fix: str, *locations: Location, count: int = 1, cores: int = 1, cures: Iterable[Cure] = ()
+    ) -> Finding:
         return Finding(
             kind=self.kind.value,
             rule=self.name,
@@ -79,6 +84,7 @@ class Rule:
             locations=locations,
             count=count,
             cores=cores,
+            cures=tuple(cures),
         )
 
     def facts(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from chipless.report.findings import Finding, Location
+from chipless.report.findings import Edit, Finding, Location
 from chipless.report.report import Report
 from chipless.report.rules import RULES
 
@@ -19,14 +19,14 @@ _MOST_LOCATIONS = 1000
 
 def render(report: Report, saved_as: Path) -> str:
     """GitHub refuses a whole upload for one result with no file, so a finding with no source points to `saved_as`."""
-    findings = [*report.findings, *report.waived]
+    findings = [*report.findings, *report.waived, *report.advice]
     rules = [_rule(name) for name in dict.fromkeys(finding.rule for finding in findings)]
     run = {
         "tool": {"driver": {"name": "chipless", "version": version("chipless"), "rules": rules}},
         "invocations": [
             {"executionSuccessful": True, "workingDirectory": {"uri": Path.cwd().as_uri().rstrip("/") + "/"}}
         ],
-        "results": [_result(finding, saved_as) for finding in findings],
+        "results": [_result(finding, saved_as, is_advice=finding in report.advice) for finding in findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
@@ -41,27 +41,46 @@ def _rule(name: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, saved_as: Path) -> dict[str, Any]:
+def _result(finding: Finding, saved_as: Path, *, is_advice: bool) -> dict[str, Any]:
     places = sorted(finding.locations[:_MOST_LOCATIONS], key=lambda place: not place.file) or [Location()]
     locations = [{"id": number, **_location(each, saved_as)} for number, each in enumerate(places)]
     return {
         "ruleId": finding.rule,
-        "level": "error" if finding.severity == "error" else "warning",
+        "level": "note" if is_advice else "error" if finding.severity == "error" else "warning",
         "message": _message(f"{finding.message}\nFix: {finding.fix}"),
         "locations": locations[:1],
         "relatedLocations": locations[1:],
         "occurrenceCount": max(1, finding.count),
         "suppressions": [{"kind": "external", "justification": finding.waiver}] if finding.waiver else [],
-    }
+    } | ({"fixes": [_fix(finding)]} if finding.edits else {})
 
 
-def _location(location: Location, saved_as: Path) -> dict[str, Any]:
+def _fix(finding: Finding) -> dict[str, Any]:
+    changes = [
+        {
+            "artifactLocation": {"uri": _uri(Path(file))},
+            "replacements": [_replacement(edit) for edit in finding.edits if edit.file == file],
+        }
+        for file in dict.fromkeys(edit.file for edit in finding.edits)
+    ]
+    return {"description": _message(finding.fix), "artifactChanges": changes}
+
+
+def _replacement(edit: Edit) -> dict[str, Any]:
+    region = {"startLine": edit.line, "startColumn": 1, "endLine": edit.line + edit.removed, "endColumn": 1}
+    return {"deletedRegion": region, "insertedContent": {"text": edit.added}}
+
+
+def _uri(path: Path) -> str:
     # Services match results to a repository by paths relative to its root, where a CI job runs, and follow no link.
-    path = Path(location.file or saved_as)
     with contextlib.suppress(ValueError):  # A report may name a path that no file can have.
         path = Path(os.path.realpath(path))
     path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    uri = "file://" * path.is_absolute() + quote(str(path), errors="backslashreplace")
+    return "file://" * path.is_absolute() + quote(str(path), errors="backslashreplace")
+
+
+def _location(location: Location, saved_as: Path) -> dict[str, Any]:
+    uri = _uri(Path(location.file or saved_as))
     line = max(1, location.line or 1) if location.file else 1
     note = location.note if location.file else ": ".join(filter(None, (location.short, location.source, location.note)))
     return {

@@ -12,7 +12,7 @@ import numpy as np
 
 from chipless.report.errors import InputError
 from chipless.report.files import read_whole
-from chipless.report.findings import Finding, Location, Watched
+from chipless.report.findings import Edit, Finding, Location, Watched
 from chipless.report.memory_use import MemoryMap, Span
 from chipless.report.timing import SPAN, Delay, Timing, Trace
 
@@ -31,8 +31,8 @@ def encode(report: dict[str, Any]) -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "findings": [asdict(finding) for finding in report["findings"]],
-        "waived": [asdict(finding) for finding in report["waived"]],
+        "findings": [encode_finding(finding) for finding in report["findings"]],
+        "waived": [encode_finding(finding) for finding in report["waived"]],
         "timing": _encode_timing(report["timing"]) if report["timing"] else None,
         "memories": [memory._asdict() for memory in report["memories"]],
         "watched": {line: [_encode_write(write) for write in writes] for line, writes in report["watched"].items()},
@@ -40,7 +40,9 @@ def encode(report: dict[str, Any]) -> str:
         "approximate": report["approximate"],
     }
     if report["advice"]:
-        document["advice"] = [asdict(finding) for finding in report["advice"]]
+        document["advice"] = [encode_finding(finding) for finding in report["advice"]]
+    if report["patch"]:
+        document["patch"] = report["patch"]
     return json.dumps(document, indent=1) + "\n"
 
 
@@ -58,9 +60,10 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} has report version {document.get('version')!r}; this chipless reads {VERSION}")
     try:
         return {
-            "findings": [_decode_finding(finding) for finding in document["findings"]],
-            "waived": [_decode_finding(finding) for finding in document["waived"]],
-            "advice": [_decode_finding(finding) for finding in document.get("advice", ())],
+            "findings": [decode_finding(finding) for finding in document["findings"]],
+            "waived": [decode_finding(finding) for finding in document["waived"]],
+            "advice": [decode_finding(finding) for finding in document.get("advice", ())],
+            "patch": str(document.get("patch", "")),
             "memories": [_decode_memory(memory) for memory in document["memories"]],
             "timing": None if document["timing"] is None else _decode_timing(document["timing"]),
             "watched": {
@@ -87,9 +90,15 @@ def _decode_write(fields: dict[str, Any]) -> Watched:
     return _checked(replace(Watched(**fields), values=values))
 
 
-def _decode_finding(fields: dict[str, Any]) -> Finding:
+def encode_finding(finding: Finding) -> dict[str, Any]:
+    unused = ("cures", *(() if finding.proven else ("proven", "edits")))
+    return {name: value for name, value in asdict(replace(finding, cures=())).items() if name not in unused}
+
+
+def decode_finding(fields: dict[str, Any]) -> Finding:
     locations = tuple(_checked(Location(**location)) for location in fields["locations"])
-    return _checked(replace(Finding(**fields), locations=locations))
+    edits = tuple(_checked(Edit(**edit)) for edit in fields.get("edits", ()))
+    return _checked(replace(Finding(**fields), locations=locations, edits=edits, cures=()))
 
 
 def _decode_memory(fields: dict[str, Any]) -> MemoryMap:
@@ -133,6 +142,6 @@ def _decode_trace(fields: dict[str, Any]) -> Trace:
 
 def _checked(record: Record) -> Record:
     for name, hint in get_type_hints(type(record)).items():
-        if name not in ("locations", "values") and not isinstance(getattr(record, name), hint):
+        if name not in ("locations", "edits", "cures", "values") and not isinstance(getattr(record, name), hint):
             raise TypeError(f"the field {name!r} holds {getattr(record, name)!r}")
     return record

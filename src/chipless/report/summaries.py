@@ -19,6 +19,10 @@ def advice(finding: Finding) -> str:
     return "advice" + str(finding).removeprefix(finding.severity)
 
 
+def patch(diff: str) -> str:
+    return joined(["patch:", *diff.replace("\r", "").removesuffix("\n").split("\n")]) if diff else ""
+
+
 def summary(findings: list[Finding], waived: list[Finding]) -> str:
     errors = sum(finding.severity == Severity.ERROR for finding in findings)
     found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "no findings"

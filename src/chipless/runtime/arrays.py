@@ -41,6 +41,10 @@ class ArrayLaunch:
         """In the order of the arrays."""
         self.host_addresses = [range(each.ctypes.data, each.ctypes.data + each.nbytes) for each in self._arrays]
 
+    @property
+    def storages(self) -> list[Storage]:
+        return [each.storage for each in self.placements]
+
     def fill_arena(self) -> None:
         """Before each run, since a run changes it."""
         assert self._arena

@@ -5,9 +5,11 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from chipless.machine.log import MOST_FINDINGS
-from chipless.report import Finding, Report
+from chipless.report import Finding, Report, patches
+from chipless.report.findings import Edit
 from chipless.report.rules import Kind, Severity
 from chipless.report.waivers import Waiver, with_waiver
 from chipless.runtime.host_lines import HostCall
@@ -21,12 +23,24 @@ Listener = Callable[[str, list[Finding]], None]
 class Ledger:
     """Any thread may call it."""
 
-    def __init__(self, listener: Listener, waivers: Sequence[Waiver] = (), only: Sequence[str] = ()) -> None:
-        self.launches = self.unchecked = 0
+    def __init__(
+        self,
+        listener: Listener,
+        waivers: Sequence[Waiver] = (),
+        only: Sequence[str] = (),
+        *,
+        fix: bool = False,
+        advise: bool = False,
+    ) -> None:
+        self.fix, self.advise = fix, advise
+        self.launches = self.unchecked = self.unverified = 0
+        """The last are those that could not be built again, for `fix` and `advise`."""
+        self._needed: set[tuple[Path, int]] = set()
         self._listener, self._waivers, self._only = listener, waivers, only
         self._findings: dict[Hashable, Finding] = {}
         self._advice: dict[Hashable, Finding] = {}
         self._approximate: dict[str, None] = {}
+        self._patch, self._edits = "", list[Edit]()
         self._lock = threading.RLock()
 
     def checks(self, *names: str) -> bool:
@@ -34,7 +48,9 @@ class Ledger:
         spellings = {*names, *(name.partition("<")[0] for name in names)}
         return not self._only or any(fnmatch.fnmatchcase(name, glob) for name in spellings for glob in self._only)
 
-    def add_launch(self, call: HostCall, names: Sequence[str], report: Report, finished: bool = True) -> list[Finding]:
+    def add_launch(
+        self, call: HostCall, names: Sequence[str], report: Report, finished: bool = True, *, verified: bool = False
+    ) -> list[Finding]:
         """Returns the findings that count, each with its waiver if it has one.
 
         What stops an unchecked kernel still counts, since its results are then wrong.
@@ -47,7 +63,9 @@ class Ledger:
         with self._lock:
             self.launches, self.unchecked = self.launches + 1, self.unchecked + (not checked)
             self._approximate |= dict.fromkeys(report.approximate)
-            heading = f"launch {self.launches}, {names[-1]}"
+            self.unverified += checked and not verified
+            self._needed |= report.needed
+            heading, findings = f"launch {self.launches}, {names[-1]}", self._in_one_patch(findings)
             entered = self._enter(
                 [(each, replace(each, locations=each.locations + launched)) for each in findings], heading
             )
@@ -65,9 +83,24 @@ class Ledger:
             return Report(
                 findings=[each for each in findings if not each.waiver],
                 waived=[each for each in findings if each.waiver],
-                advice=list(self._advice.values()),
+                advice=[each for each in self._advice.values() if self._holds(each)],
+                patch=self._patch,
                 approximate=list(self._approximate),
             )
+
+    def _in_one_patch(self, findings: list[Finding]) -> list[Finding]:
+        """Edits were proven together only within a launch. So each file takes those of the first that edits it."""
+        edits = [edit for each in findings for edit in each.edits if edit not in self._edits]
+        if {edit.file for edit in edits} & {edit.file for edit in self._edits}:
+            return [replace(each, proven=False, edits=()) for each in findings]
+        if edits:
+            self._edits += edits
+            self._patch += patches.unified(edits)
+        return findings
+
+    def _holds(self, advice: Finding) -> bool:
+        """What one launch can spare, another may need."""
+        return self._needed.isdisjoint((Path(each.file or ""), each.line) for each in advice.locations if advice.edits)
 
     def _enter(self, pairs: list[tuple[Finding, Finding]], heading: str) -> list[Finding]:
         """The first of a pair gives the cause, and the second is what is kept."""
@@ -95,7 +128,8 @@ class Ledger:
         }
         if new and len(self._advice) < MOST_FINDINGS:
             self._advice |= new
-            self._listener(heading, list(new.values()))
+            if told := [each for each in new.values() if not each.edits]:  # The others wait for the end of the run.
+                self._listener(heading, told)
 
     def _has_rule_of(self, finding: Finding) -> bool:
         """Past the limit, one of every rule is still kept."""

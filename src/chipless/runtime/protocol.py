@@ -19,6 +19,7 @@ from chipless.report import Error
 from chipless.runtime.host_lines import HostCall
 from chipless.toolchain.lines import Line
 
+WANTED_VARIABLE = "CHIPLESS_RUN_WANTS"
 FOLDER_VARIABLE = "CHIPLESS_RUN"
 VERSION = 1
 INCLUDE = Path(__file__).with_name("include")

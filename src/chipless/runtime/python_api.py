@@ -5,11 +5,11 @@ import json
 import os
 import socket
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from pathlib import Path
 
-from chipless.report import Finding, Location, Report
+from chipless.report import Report
 from chipless.report.report import Check, checked
+from chipless.report.storage import decode_finding, encode_finding
 from chipless.report.text import printable
 from chipless.report.waivers import with_waiver
 from chipless.runtime import protocol
@@ -29,11 +29,14 @@ class PythonService(Service, Session):
     def answer(self, request: Request) -> Reply:
         if request.code == _CHECKS:
             return Reply(values=(self.run.ledger.checks(*json.loads(request.data)), 0))
-        names, finished, approximate, encoded = json.loads(request.data)
-        findings, ledger = list(map(_decoded, encoded)), self.run.ledger
-        report = Report(findings=findings, approximate=approximate)
-        counting = ledger.add_launch(request.call, names, report, finished) if names else ledger.add(findings)
-        return Reply(data=json.dumps(list(map(asdict, counting))).encode())
+        names, finished, approximate, findings, advice, needed = json.loads(request.data)
+        findings, advice = (list(map(decode_finding, each)) for each in (findings, advice))
+        report, ledger = Report(findings=findings, approximate=approximate, advice=advice), self.run.ledger
+        report.needed = {(Path(file), line) for file, line in needed}
+        counting = (
+            ledger.add_launch(request.call, names, report, finished, verified=True) if names else ledger.add(findings)
+        )
+        return Reply(data=json.dumps(list(map(encode_finding, counting))).encode())
 
 
 def is_checked(names: Sequence[str]) -> bool:
@@ -51,14 +54,11 @@ def conclude(report: Report, check: Check, names: Sequence[str] = (), *, finishe
     for line in report.printed:
         print(printable(line))
     if os.environ.get(protocol.FOLDER_VARIABLE) and (connection := protocol.connect(PythonService.name)):
-        findings = [asdict(with_waiver(finding)) for finding in report.findings]
+        findings = [encode_finding(with_waiver(finding)) for finding in report.findings]
+        advice, needed = list(map(encode_finding, report.advice)), [(str(file), line) for file, line in report.needed]
         # A process that only inherited the variable, and is no part of the run, is turned away.
         with connection, contextlib.suppress(ConnectionError):
-            data = json.dumps([names, finished, report.approximate, findings]).encode()
+            data = json.dumps([names, finished, report.approximate, findings, advice, needed]).encode()
             reply = protocol.ask(connection, _CONCLUDE, HostCall.here("launch"), data=data)
-            report.findings = list(map(_decoded, json.loads(reply.data)))
+            report.findings = list(map(decode_finding, json.loads(reply.data)))
     return checked(report, check)
-
-
-def _decoded(fields: dict[str, Any]) -> Finding:
-    return replace(Finding(**fields), locations=tuple(Location(**each) for each in fields["locations"]))

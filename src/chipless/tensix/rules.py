@@ -382,6 +382,20 @@ SCALAR_MISALIGNED = Rule(
     Assumed("C++ requires it"),
     why="A kernel's own load or store should be aligned to its type.",
 )
+SPARE_SYNC = Rule(
+    "tensix/spare-sync",
+    Kind.SPARE,
+    Assumed("no rule of the chip's: a new run without it had the same results, and no new finding"),
+    why="With advise=True, the launch was built and run again without this synchronisation. Other inputs may need it.",
+    advice=True,
+)
+WIDE_SYNC = Rule(
+    "tensix/wide-sync",
+    Kind.SPARE,
+    Assumed("no rule of the chip's: a new run with less had the same results, and no new finding"),
+    why="A write barrier waits until writes have landed. With advise=True, a flush was tried in its place.",
+    advice=True,
+)
 UNSUPPORTED = Rule(
     "tensix/unsupported",
     Kind.UNSUPPORTED,

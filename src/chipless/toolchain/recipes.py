@@ -18,6 +18,12 @@ class Source:
     path: Path
     include: tuple[Path, ...]
     defines: tuple[tuple[str, str], ...]
+    overlay: Path | None = None
+    """See overlays.py."""
+
+    @property
+    def overlay_flags(self) -> list[str]:
+        return ["-ivfsoverlay", str(self.overlay)] if self.overlay else []
 
     @staticmethod
     def checked(path: PathLike, include: Folders, defines: Mapping[str, object] | None) -> "Source":

@@ -10,6 +10,7 @@ from chipless.amd.binary import array_bounds, pointers
 from chipless.amd.chips import CHIPS, GFX942, Chip
 from chipless.report.errors import CompileError, InputError, choice
 from chipless.toolchain import cache, compiler, sources
+from chipless.toolchain.overlays import overlaid
 from chipless.toolchain.recipes import Folders, PathLike, Source
 
 INCLUDE = Path(__file__).parents[1] / "include"
@@ -51,7 +52,11 @@ def code_object(
     opt: int | str = 2,
 ) -> Path:
     """The cached file that holds the device code of a HIP or assembly file. Host code is checked but not built."""
-    target, level, checked = choice("chip", chip, CHIPS), _level(opt), Source.checked(source, include, defines)
+    target, level, checked = (
+        choice("chip", chip, CHIPS),
+        _level(opt),
+        overlaid(Source.checked(source, include, defines)),
+    )
     if checked.path.suffix not in _LANGUAGES:
         raise InputError(f"cannot build {checked.path.name}: its name must end in one of {', '.join(_LANGUAGES)}")
     # The assembler looks for its own includes in the current folder first.
@@ -126,7 +131,7 @@ def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Pat
     search = (INCLUDE, *source.include) if is_hip else (source.path.parent, *source.include)
     command = _hip_compiler(chip, level) if is_hip else [*clang_for(chip), "-x", "assembler-with-cpp"]
     command += [*(f"-I{path}" for path in search), *(f"-D{name}={value}" for name, value in source.defines)]
-    command += ["-w", "-ferror-limit=5", str(source.path)]
+    command += ["-w", "-ferror-limit=5", *source.overlay_flags, str(source.path)]
     try:
         text = compiler.run([*command, "-E", "-o", "-"])
         if is_hip:

@@ -9,8 +9,8 @@ import numpy as np
 
 from chipless.amd import rules
 from chipless.amd.chips import GFX942
-from chipless.amd.diagnostics import misreads
-from chipless.amd.isa.locations import line_or_address, locate, opcode
+from chipless.amd.diagnostics import cures, misreads
+from chipless.amd.isa.locations import in_assembly, line_or_address, locate, opcode
 from chipless.amd.model import memory, queues
 from chipless.amd.model.dispatch import Dispatch
 from chipless.amd.model.lanes import Origin
@@ -29,6 +29,7 @@ from chipless.machine.layouts import Array
 from chipless.machine.log import FindingLog, Story
 from chipless.machine.watchdog import Limit
 from chipless.report import Finding, Location
+from chipless.report.cures import Cure
 from chipless.report.rules import RULES, Kind, Rule
 from chipless.runtime.diagnostics import used_after_free
 
@@ -91,7 +92,15 @@ class Diagnosis(Observer):
         places = [(at, f"{verb} here", name), (issued, "loaded here", name)]
         every, own = (queues.wait_instructions(self._binary.chip, each) for each in (counts, {counter: behind}))
         fix = f"put {every} before {at:#x}." + f" For {name} alone, {own} is enough." * (own != every)
-        self._add(rules.MISSING_WAIT, at, waves, f"{name} is {verb} before its load has been waited for", places, fix)
+        self._add(
+            rules.MISSING_WAIT,
+            at,
+            waves,
+            f"{name} is {verb} before its load has been waited for",
+            places,
+            fix,
+            in_assembly(self._binary, at, every.replace(" and ", "\n")),
+        )
 
     def hasty(self, waves: Array, at: int) -> None:
         self._hasty.update(dict.fromkeys(self._groups(waves), at))
@@ -135,7 +144,10 @@ class Diagnosis(Observer):
         cause: Hashable = frozenset(map(self._place, (at, place)))
         if not self._binary.lines.at(at):  # Assembly is unrolled, so one mistake has many pairs of addresses.
             cause = race.region.name, race.pair.unawaited, *(opcode(self._binary, each) for each in (at, place))
-        self.log.add_many(rule, cause, race.times, self._groups(race.waves), Story(message, places, fix).itself)
+        edits = cures.of_race(
+            self._binary, race, between_groups=dispatch.group_of(race.wave) != dispatch.group_of(race.other)
+        )
+        self.log.add_many(rule, cause, race.times, self._groups(race.waves), Story(message, places, fix, edits).itself)
 
     def _race_told(self, race: Race) -> tuple[str, str]:
         pair, verb = race.pair, _verb(race.pair.action)
@@ -302,9 +314,12 @@ class Diagnosis(Observer):
         message: str,
         places: Sequence[tuple[int, str, str | None]],
         fix: str,
+        edits: Sequence[Cure] = (),
     ) -> None:
         def tell() -> Story:
-            return Story(message, [self._locate(at, note, waves[0], register) for at, note, register in places], fix)
+            return Story(
+                message, [self._locate(at, note, waves[0], register) for at, note, register in places], fix, edits
+            )
 
         self.log.add_many(rule, cause, len(waves), self._groups(waves), tell)
 

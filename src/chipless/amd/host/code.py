@@ -1,10 +1,13 @@
 """Loading, building, launching and transpiling: the caller's side."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from chipless.amd import rules
 from chipless.amd.binary import build, elf, files
 from chipless.amd.binary.contents import Binary
 from chipless.amd.binary.names import find_kernel, plain_name
@@ -16,25 +19,43 @@ from chipless.amd.model.addresses import loaded
 from chipless.amd.model.geometry import Geometry, Sizes
 from chipless.amd.transpiler.translation import translate
 from chipless.machine.layouts import Array
+from chipless.machine.storage import Outcome
 from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
 from chipless.report.files import write_whole
 from chipless.report.report import Check, checked, validate_check
 from chipless.runtime.python_api import conclude
-from chipless.toolchain.recipes import Folders, PathLike
+from chipless.toolchain.recipes import Folders, PathLike, Source
+from chipless.verify.advice import Vocabulary
+from chipless.verify.launches import Wanted, verify
+from chipless.verify.trials import results
+
+_VOCABULARY = Vocabulary(
+    rules.SPARE_SYNC,
+    r"__(?:syncthreads|threadfence(?:_block|_system)?)\(\);|s_barrier|s_wait(?:cnt|_(?:load|store|ds|km)cnt).*",
+    caution="In HIP, lanes of one wave that exchange data there still need __syncwarp(), and wave sizes differ.",
+)
 
 
 class CodeObject:
     """The kernels of one chip. `load`, `compile` and `transpile` make one."""
 
-    def __init__(self, binary: Binary) -> None:
-        self._binary = binary
+    def __init__(self, binary: Binary, rebuild: Callable[[], "CodeObject"] | None = None) -> None:
+        self._binary, self._rebuild = binary, rebuild
 
     @functools.cached_property
     def _image(self) -> Array:
         """With the variables as the last launch left them."""
         return loaded(self._binary, IMAGE_ADDRESS)
+
+    def _variables_in(self, rebuilt: "CodeObject") -> Array:
+        """Its image, with the values that earlier launches have given this one's variables."""
+        image, first = rebuilt._image, loaded(self._binary, IMAGE_ADDRESS)
+        for ours, theirs in zip(self._binary.writable, rebuilt._binary.writable, strict=False):
+            changed = ours.start + np.flatnonzero((self._image != first)[ours.start : ours.stop])
+            image[changed - ours.start + theirs.start] = self._image[changed]
+        return image
 
     def __repr__(self) -> str:
         return f"<{self.chip} code object: {', '.join(self.kernels)}>"
@@ -63,16 +84,36 @@ class CodeObject:
         check: Check = True,
         timeout: Timeout = "auto",
         watch: Iterable[str] | None = None,
+        fix: bool = False,
+        advise: bool = False,
     ) -> Report:
         """Run a kernel, and update its arrays in place. `grid` counts workgroups. The report includes lint's findings.
 
         A __device__ variable keeps its value for this code object's next launch.
         An error finding raises KernelFault; with check="strict" so does a warning, and with check=False nothing does.
         `watch` names lines, such as "add.hip:12", whose stores are kept in the report.
+        `fix` puts a proven patch in the report, and `advise` names the synchronisation that this launch did not need.
+        Both need code from `compile`.
         """
         validate_check(check)
+        wanted, rebuild = Wanted.by_caller(fix, advise), self._rebuild
         launched, binding = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch, self._image)
-        report = binding.on_device.finish(launched.outcome(with_reads=False))
+
+        def again() -> tuple[Outcome, bytes | None]:
+            assert rebuild
+            code = rebuild()
+            other, bound = run(
+                code, kernel, arguments, grid, block, shared_bytes, timeout, None, self._variables_in(code)
+            )
+            return (outcome := other.outcome(with_reads=False)), results(
+                outcome, (each.storage for each in bound.placements)
+            )
+
+        outcome = launched.outcome(with_reads=False)
+        if wanted.advise:
+            outcome.report.reached = set(filter(None, map(self._binary.lines.at, launched.addresses)))
+        verify(wanted, outcome, (each.storage for each in binding.placements), rebuild and again, _VOCABULARY)
+        report = binding.on_device.finish(outcome)
         return conclude(report, check, [plain_name(launched.memory.setup.kernel.name)], finished=launched.finished)
 
 
@@ -92,8 +133,13 @@ def compile(
     opt: int | str = 2,
 ) -> CodeObject:
     """Build the device code of a HIP or assembly file, or take it from the cache."""
-    built = build.code_object(source, chip, defines=defines, include=include, opt=opt)
-    return CodeObject(elf.parse(built.read_bytes(), f"the code built from {Path(source).name}"))
+    given = Source.checked(source, include, defines)
+
+    def built() -> CodeObject:
+        file = build.code_object(given.path, chip, defines=dict(given.defines), include=given.include, opt=opt)
+        return CodeObject(elf.parse(file.read_bytes(), f"the code built from {given.path.name}"), built)
+
+    return built()
 
 
 @entry_point
@@ -108,7 +154,9 @@ def transpile(code: CodeObject, chip: str = GFX942.name) -> CodeObject:
     choice("chip", chip, {GFX942.name: GFX942})
     if binary_of(code).chip is not GFX1250:
         raise InputError(f"only {GFX1250.name} code can be transpiled, and this is for {code.chip}")
-    return CodeObject(elf.parse(translate(binary_of(code)), "the transpiled code"))
+    rebuild = code._rebuild
+    transpiled = elf.parse(translate(binary_of(code)), "the transpiled code")
+    return CodeObject(transpiled, rebuild and (lambda: transpile(rebuild())))
 
 
 def binary_of(code: CodeObject) -> Binary:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,8 @@ class Launched(NamedTuple):
     instructions: int
     """How many were executed, summed over the waves. A dual-issue pair is one."""
     printed: list[Printed]
+    addresses: Collection[int]
+    """Of the instructions that ran."""
 
     def outcome(self, *, with_reads: bool = True) -> Outcome:
         """For the device to take in. A host that waits for every launch has no use for the reads."""
@@ -94,7 +96,7 @@ def _on_executor(setup: Setup, watchdog: Watchdog) -> Launched:
         diagnosis = Diagnosis(Dispatch(setup, Hints(), Schedule()))
         diagnosis.timeout(np.array([overdue.wave]), overdue.address, watchdog.limit, overdue.how_far)
         findings = diagnosis.findings([])
-    return Launched(_report(setup, findings, names), aftermath, not overdue, executed, [])
+    return Launched(_report(setup, findings, names.values()), aftermath, not overdue, executed, [], names)
 
 
 def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Iterable[str] | None) -> Launched:
@@ -118,7 +120,7 @@ def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Itera
     report = _report(setup, findings, (each.name for each in runner.decoded.values()))
     printed = context.hostcalls.printed if context.hostcalls else []
     report.watched, report.printed = context.watchpoints.watcher.writes, _lines(context.dispatch, printed)
-    return Launched(report, context.dispatch, runner.finished, runner.executed, printed)
+    return Launched(report, context.dispatch, runner.finished, runner.executed, printed, runner.decoded)
 
 
 def _report(setup: Setup, findings: list[Finding], names: Iterable[str]) -> Report:

@@ -7,12 +7,24 @@ from chipless.amd.binary.contents import Binary
 from chipless.amd.isa.decoder import Undecodable, decode
 from chipless.amd.isa.printer import text
 from chipless.report import Location
+from chipless.report.cures import ASSEMBLY, Cure, Where, inserting
 from chipless.toolchain.lines import source_text
 
 
 def line_or_address(binary: Binary, address: int) -> Hashable:
     """What makes two instructions one place. An unrolled loop has many for one mistake."""
     return binary.lines.at(address) or address
+
+
+def in_assembly(binary: Binary, address: int, instructions: str, *wheres: Where) -> list[Cure]:
+    """The edits that put these lines beside an instruction, if that is what its author wrote. By default, before it."""
+    line = binary.lines.at(address)
+    return inserting(instructions, [line], *wheres or [Where.BEFORE]) if line and line.file.suffix in ASSEMBLY else []
+
+
+def in_hip(binary: Binary, address: int, statement: str, *wheres: Where) -> list[Cure]:
+    line = binary.lines.at(address)
+    return inserting(statement, [line], *wheres) if line and line.file.suffix not in (*ASSEMBLY, ".py") else []
 
 
 def disassembled(binary: Binary, address: int) -> str:

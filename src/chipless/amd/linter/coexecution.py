@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from chipless.amd.binary.contents import Binary
 from chipless.amd.isa.instruction import Instruction
-from chipless.amd.isa.locations import locate
+from chipless.amd.isa.locations import in_assembly, locate
 from chipless.amd.linter import rules
 from chipless.amd.linter.runs import Registers, Run, registers_of
 from chipless.report import Finding
@@ -91,4 +91,5 @@ def _finding(binary: Binary, earlier: _Running, now: _Running, shared: tuple[str
         f"Put {needed - elapsed} v_nop before this {second.name}, or move other vector instructions between the two.",
         locate(binary, second.address, f"this {'writes' if shared in now.writes else 'reads'} it", register),
         locate(binary, first.address, f"this {verb} {register}", register),
+        cures=in_assembly(binary, second.address, "\n".join(["v_nop"] * (needed - elapsed))),
     )

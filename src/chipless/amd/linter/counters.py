@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from chipless.amd.binary.contents import Binary
 from chipless.amd.isa.instruction import VECTOR_MEMORY, Instruction
-from chipless.amd.isa.locations import locate
+from chipless.amd.isa.locations import in_assembly, locate
 from chipless.amd.isa.syntax import ALU_COUNTS, MODE, SCHED_MODE, hardware_field
 from chipless.amd.linter import rules
 from chipless.amd.linter.runs import Registers, Run, registers_of
@@ -156,6 +156,7 @@ class _Checker:
             f"Put {wait} before this {later.name}.",
             locate(self._binary, later.address, f"this {action} {register}", register),
             locate(self._binary, earlier.instruction.address, f"this {verb} it", register),
+            cures=in_assembly(self._binary, later.address, wait),
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from chipless.amd.binary.contents import Binary
 from chipless.amd.isa.control_flow import Flow
 from chipless.amd.isa.instruction import Instruction
-from chipless.amd.isa.locations import locate
+from chipless.amd.isa.locations import in_assembly, locate
 from chipless.amd.linter import rules
 from chipless.amd.linter.hazards import Hazard, Match, Role, Uses, effects, first_register, passes_of
 from chipless.report import Finding, Location
@@ -109,6 +109,7 @@ def _finding(binary: Binary, gap: list[_Shortfall]) -> Finding:
         f"Put {' and '.join(nops)} before this {lead.second.name}, or move other instructions between the two.",
         locate(binary, lead.second.address, f"this {hazard.role.value}", register),
         locate(binary, lead.first.address, f"this {hazard.verb} {register}", register),
+        cures=in_assembly(binary, lead.second.address, "\n".join(nops)),
     )
 
 

@@ -1,10 +1,11 @@
 """Explains why nothing can move: each stuck wait, with those that nothing will ever answer first."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from chipless.ascend import rules
+from chipless.ascend.diagnostics import cures
 from chipless.ascend.model.block import Block
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.cross_core import CrossCore
@@ -12,6 +13,7 @@ from chipless.ascend.model.flags import CoreFlag, PipeFlag
 from chipless.ascend.model.unit_flags import UnitSignal
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.scheduler import Wait
+from chipless.report.cures import Cure, Where
 from chipless.report.findings import Location
 from chipless.toolchain.lines import Site
 
@@ -22,6 +24,7 @@ class _Stuck(NamedTuple):
     reason: str
     fix: str
     locations: list[Location]
+    cures: Sequence[Cure] = ()
 
 
 def report_deadlock(blocks: Iterable[Block], cross_core: CrossCore, log: FindingLog) -> None:
@@ -35,7 +38,11 @@ def report_deadlock(blocks: Iterable[Block], cross_core: CrossCore, log: Finding
         for wait, site in sorted(sited, key=lambda pair: pair[0].engine.time):
             stuck.setdefault((site.place, wait.engine.name), _explain(core, cross_core, wait, site))
     ranked = sorted(stuck.values(), key=lambda each: each.distance)
-    story = Story(ranked[0].reason, [location for each in ranked for location in each.locations], ranked[0].fix)
+    locations, edits = (
+        [at for each in ranked for at in each.locations],
+        [cure for each in ranked[:2] for cure in each.cures],
+    )
+    story = Story(ranked[0].reason, locations, ranked[0].fix, edits)
     for core in waiting:
         log.add(rules.DEADLOCK, None, core.scalar, story.itself)
 
@@ -51,10 +58,12 @@ def _explain(core: Core, cross_core: CrossCore, wait: Wait, site: Site) -> _Stuc
         return _Stuck(1, f"{who} waits for {flag.name}", fix, [replace(here[0], waits_for=core.name)])
     assert isinstance(flag, PipeFlag)
     source = flag.event[0].name
+    places = (Where.BEFORE_LOOP, Where.BEFORE, Where.KERNEL_START) if flag.sets_issued else (Where.BEFORE,)
+    edits = cures.counterpart("set", flag.event, core, site, site, *places, Where.BEFORE_LOOP, Where.BLOCK_END)
     if flag.last_set and flag.sets_issued > flag.taken:
         here.append(locate(core.scalar, flag.last_set, f"its set is queued behind {source}'s own wait"))
         fix = "the waits form a cycle. Move one set ahead of the wait that blocks its pipe, or seed it before the loop."
-        return _Stuck(2, f"{who} waits for {flag.name}, which {source} never reaches", fix, here)
+        return _Stuck(2, f"{who} waits for {flag.name}, which {source} never reaches", fix, here, edits)
     for other in core.flags.between_pipes:
         resembles = other.event[:2] in (flag.event[:2], flag.event[1::-1])
         if resembles and other.last_set and other.sets_issued > other.waits_issued:
@@ -64,7 +73,7 @@ def _explain(core: Core, cross_core: CrossCore, wait: Wait, site: Site) -> _Stuc
         "A wait at the top of a loop needs one set before the loop."
     )
     issued = {0: "never issued", 1: "issued only once"}.get(flag.sets_issued, f"issued only {flag.sets_issued} times")
-    return _Stuck(0, f"{who} waits for {flag.name}, which is {issued}", fix, here)
+    return _Stuck(0, f"{who} waits for {flag.name}, which is {issued}", fix, here, edits)
 
 
 def _explain_cross_core(core: Core, cross_core: CrossCore, flag: CoreFlag, who: str, here: list[Location]) -> _Stuck:

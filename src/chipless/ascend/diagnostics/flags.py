@@ -1,12 +1,14 @@
 """Flags that a core leaves set when it ends, or sets twice."""
 
 from chipless.ascend import rules
+from chipless.ascend.diagnostics import cures
 from chipless.ascend.diagnostics.races import Races
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.flags import event_arguments, report_left_set, wait_fix
 from chipless.ascend.model.library import Library
 from chipless.machine.faults import Fault
 from chipless.machine.log import FindingLog, locate
+from chipless.report.cures import Where
 
 
 def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Library) -> None:
@@ -18,7 +20,10 @@ def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Librar
             fix = f"add {wait} before the kernel ends, or drop a set."
             if len(flag.tokens) > 1:
                 fix = f"run {wait} once for each set. A set in a loop needs its wait in that loop."
-            races.left_set(core, flag, wait, report_left_set(log, flag.name, flag.tokens, fix))
+            places = (Where.KERNEL_END, Where.AFTER_LOOP, Where.AFTER) if len(flag.tokens) == 1 else (Where.AFTER, Where.EARLIER)
+            last = flag.tokens[-1].site
+            edits = cures.counterpart("wait", flag.event, core, last, last, *places) if last else []
+            races.left_set(core, flag, wait, report_left_set(log, flag.name, flag.tokens, fix, edits))
         elif flag.set_twice:
             earlier, later = flag.set_twice
             message = f"{flag.name} is issued again before the first is waited for"

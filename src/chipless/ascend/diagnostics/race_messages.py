@@ -3,12 +3,14 @@
 from typing import cast
 
 from chipless.ascend.chips import CROSS_CORE_FLAGS, EVENT_IDS, CoreKind, Pipe
+from chipless.ascend.diagnostics import cures
 from chipless.ascend.model.clues import Events
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.faults import BLOCK_INDEX_FIX, block_index_clue
 from chipless.ascend.model.flags import BOTH_VECTORS, CUBE_AND_VECTORS, event_arguments, message_for
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Race
+from chipless.report.cures import Cure, Insertion, Where, inserting
 from chipless.report.findings import Location
 
 _SUMS = (
@@ -25,7 +27,8 @@ def on_one_pipe(race: Race) -> Story:
     fix = f"add pipe_barrier(PIPE_{pipe}); just before {race.second.site.place}"
     if pipe == Pipe.V.name:
         fix += ", and between any other dependent vector operations.\nIf your build inserts them, pass auto_sync=True"
-    return Story(_clash(race, pipe, f"an earlier instruction on {pipe}"), both_accesses(race), fix + ".")
+    edits = cures.barrier(pipe, core_of(race.second), race.second.site)
+    return Story(_clash(race, pipe, f"an earlier instruction on {pipe}"), both_accesses(race), fix + ".", edits)
 
 
 def left_to_compiler(race: Race) -> Story:
@@ -48,7 +51,10 @@ def between_pipes(race: Race, events_used: Events) -> Story:
     earlier, later = race.first.site.own_lines[:1], race.second.site.own_lines[:1]
     if earlier == later:
         fix += "\nIf both accesses come from one call on that line, the flag belongs inside that call."
-    return Story(_clash(race, target.name, source.name), both_accesses(race), fix)
+    edits = cures.flag_pair(
+        None if number is None else (source, target, number), core_of(race.second), race.second.site
+    )
+    return Story(_clash(race, target.name, source.name), both_accesses(race), fix, edits)
 
 
 def between_cores(race: Race, events_used: Events, *, lapped: bool) -> Story:
@@ -57,7 +63,9 @@ def between_cores(race: Race, events_used: Events, *, lapped: bool) -> Story:
     message = _clash(race, cores[1].name, cores[0].name)
     locations = both_accesses(race, with_cores=True)
     if cores[0].block == cores[1].block:
-        return Story(message, locations, _signal_fix(race, events_used, lapped))
+        return Story(
+            message, locations, _signal_fix(race, events_used, lapped), _signal_cures(race, events_used, lapped)
+        )
     if cores[0].kind is not cores[1].kind and (clue := block_index_clue(cores[0]) or block_index_clue(cores[1])):
         return Story(message, locations + clue, BLOCK_INDEX_FIX)
     index, barrier = "get_block_idx()", "ffts_cross_core_sync in mode 0, then wait_flag_dev,"
@@ -67,12 +75,35 @@ def between_cores(race: Race, events_used: Events, *, lapped: bool) -> Story:
         f"give each block its own part of {race.window.name}, by {index}. If they must share it, put a\n"
         f"barrier between the accesses: {barrier} on every core.\n{_SUMS}"
     )
-    return Story(message, locations, fix)
+    if barrier != "SyncAll()" or first.wrote == second.wrote:
+        return Story(message, locations, fix)
+    read = second if first.wrote else first
+    return Story(message, locations, fix, inserting("AscendC::SyncAll();", read.site.own_lines, Where.BEFORE_FOR_ALL))
+
+
+def _free_flag(events_used: Events) -> int:
+    return next((number for number in range(CROSS_CORE_FLAGS) if number not in events_used), 0)
+
+
+def _signal_cures(race: Race, events_used: Events, lapped: bool) -> list[Cure]:
+    """Between a cube and its vector cores. Back-pressure makes the writer wait at the end of each turn."""
+    first, second, flag = race.first, race.second, _free_flag(events_used)
+    if core_of(first).kind is core_of(second).kind or first.wrote == second.wrote:
+        return []
+
+    def order(before: Access, after: Access, where: Where) -> Cure:
+        signal = f"ffts_cross_core_sync(PIPE_{before.engine.name}, {message_for(CUBE_AND_VECTORS, flag):#x});"
+        wait = Insertion(f"wait_flag_dev({flag});", where, after.site.own_lines)
+        return Insertion(signal, Where.AFTER, before.site.own_lines), wait
+
+    write, read = (first, second) if first.wrote else (second, first)
+    has_heard = lapped or read.engine.clock[write.engine.id] > 0
+    return [order(read, write, Where.BLOCK_END) if has_heard else order(write, read, Where.BEFORE)]
 
 
 def _signal_fix(race: Race, events_used: Events, lapped: bool) -> str:
     first, second = race.first, race.second
-    flag = next((number for number in range(CROSS_CORE_FLAGS) if number not in events_used), 0)
+    flag = _free_flag(events_used)
     if core_of(first).kind is core_of(second).kind:
         signal = f"ffts_cross_core_sync(PIPE_{first.engine.name}, {message_for(BOTH_VECTORS, flag):#x})"
         return (

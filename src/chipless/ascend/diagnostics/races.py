@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 
 from chipless.ascend import rules
 from chipless.ascend.chips import FIXPIPE_BUFFER, Pipe
+from chipless.ascend.diagnostics import cures
 from chipless.ascend.diagnostics import race_messages as stories
 from chipless.ascend.diagnostics.race_messages import core_of
 from chipless.ascend.diagnostics.tensors import advise, compiler_orders
@@ -17,6 +18,7 @@ from chipless.machine.clocks import Engine
 from chipless.machine.log import FindingLog, Story, locate
 from chipless.machine.memory import Access, Race
 from chipless.machine.scheduler import Signal, Token
+from chipless.report.cures import Cure, Where, inserting
 from chipless.toolchain.lines import Site
 
 
@@ -31,8 +33,8 @@ class Races:
         self._duplicates: dict[tuple[int, int], Race] = {}
         self._between_cores: dict[Hashable, Race] = {}
         self._between_pipes: dict[Hashable, Race] = {}
-        self._missing_waits: dict[Hashable, tuple[Engine, Site, Site]] = {}
-        """For a race that a flag would have ordered: who sets the flag, where, and the read."""
+        self._missing_waits: dict[Hashable, tuple[Engine, Site, Site, list[Cure]]] = {}
+        """For a race that a flag would have ordered: who sets the flag, where, the read, and the wait."""
         self._unawaited: dict[str, dict[Hashable, str]] = defaultdict(dict)
         """For a line whose flags are never waited for: each one's finding, and the wait that it lacks."""
 
@@ -120,21 +122,27 @@ class Races:
             write, read = (first, second) if first.wrote else (second, first)
             here = not read.wrote and read.engine.core is core and core_of(write).block == core.block
             if here and any(_would_order(flag, token, write, read) for token in flag.tokens):
-                self._missing_waits[cause] = sender, site, read.site
+                edits = inserting(wait, read.site.own_lines, Where.BEFORE, Where.BEFORE_LOOP)
+                if isinstance(flag, PipeFlag):
+                    edits = cures.counterpart(
+                        "wait", flag.event, core, site, read.site, Where.BEFORE, Where.BEFORE_LOOP
+                    )
+                    edits += cures.counterpart("wait", flag.event, core, site, site, Where.AFTER)
+                self._missing_waits[cause] = sender, site, read.site, edits
 
     def _with_wait(self, cause: Hashable, story: Story) -> Story:
         if cause not in self._missing_waits:
             return story
-        sender, site, read = self._missing_waits[cause]
+        sender, site, read, edits = self._missing_waits[cause]
         wait, *others = self._unawaited[site.place].values()
         wait = "a wait for the same flag" if others else wait
         fix = f"add {wait} just before {read.place}, once for each set at {site.place}."
-        return Story(story.message, [*story.locations, locate(sender, site, "nothing waits for this flag")], fix)
+        return Story(story.message, [*story.locations, locate(sender, site, "nothing waits for this flag")], fix, edits)
 
     def withdraw_symptoms(self) -> None:
         for place in self.places:
             self._log.withdraw(rules.STALE_CACHE, place)
-        for _, site, _ in self._missing_waits.values():
+        for _, site, *_ in self._missing_waits.values():
             for finding in self._unawaited[site.place]:
                 self._log.withdraw(rules.FLAG_LEFT_SET, finding)
         for cause, (first, second, window, *_) in self._between_cores.items():

@@ -1,5 +1,6 @@
 """Races in the terms of AscendC's tensors and queues."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from chipless.ascend.chips import CoreKind, Pipe
@@ -7,6 +8,7 @@ from chipless.ascend.model.core import Core
 from chipless.ascend.model.tensors import Buffer
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Race
+from chipless.report.cures import Cure, Move, Where
 from chipless.report.findings import Location
 
 
@@ -14,9 +16,15 @@ class Advice(NamedTuple):
     buffer: str
     locations: list[Location]
     fix: str
+    cures: Sequence[Cure] = ()
 
     def retell(self, story: Story) -> Story:
-        return Story(f"{story.message}, in {self.buffer}", [*story.locations, *self.locations], self.fix)
+        return Story(
+            f"{story.message}, in {self.buffer}",
+            [*story.locations, *self.locations],
+            self.fix,
+            [*self.cures, *story.cures],
+        )
 
 
 def compiler_orders(race: Race) -> bool:
@@ -62,11 +70,13 @@ def _missing_move(race: Race, buffer: Buffer, made: Location) -> Advice | None:
     between = {move.operation.name: move for move in buffer.moves if first.time < move.time < second.time}
     if gives in between and takes in between:
         return None
+    cures: list[Cure] = []
     if gives in between:
         move, fix = between[gives], f"call {takes} before {second.site.place}, and use the tensor that it returns."
     elif before and before[-1].operation.name == gives:
         move, fix = before[-1], f"move the {gives} at {before[-1].site.place} to after {first.site.place}."
+        cures = [(Move(move.site.own_lines, Where.AFTER, first.site.own_lines),)]
     else:
         fix = f"call {gives} after {first.site.place}, and {takes} before {second.site.place}."
         return Advice(buffer.name, [made], fix)
-    return Advice(buffer.name, [locate(first.engine, move.site, f"{move.operation.value} here"), made], fix)
+    return Advice(buffer.name, [locate(first.engine, move.site, f"{move.operation.value} here"), made], fix, cures)

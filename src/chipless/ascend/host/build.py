@@ -88,7 +88,7 @@ def build(recipe: Recipe) -> tuple[Build, Interface]:
 
 def _build_into(folder: Path, recipe: Recipe) -> set[Path]:
     source, scratch = recipe.source, folder / "scratch"
-    front_end = FrontEnd(source.path, source.include, dict(source.defines), scratch)
+    front_end = FrontEnd(source.path, source.include, dict(source.defines), scratch, source.overlay_flags)
     live: dict[CoreKind, list[str]] = {}
 
     def build_for(kind: CoreKind) -> set[Path]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,6 +68,7 @@ class FrontEnd:
     include: tuple[Path, ...]
     defines: Mapping[str, str]
     scratch: Path
+    overlay_flags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.library = library.find(self.include)
@@ -102,7 +103,7 @@ class FrontEnd:
         if task_type is TaskType.MIX_1_1:
             defines["__MIX_CORE_AIC_RATION__"] = "1"
         parsing, search = [*LANGUAGE, *parsing], (self.added, *self._search)
-        flags = [*forced, *parsing, *macros]
+        flags = [*forced, *parsing, *macros, *self.overlay_flags]
         text = compiler.preprocess(self.source, self.scratch, include=search, defines=defines, language=flags)
         shared = (*(f"{each}/" for each in (*HEADER_FOLDERS, compiler.home(), self.added)), *self._library_folders)
         unit = Unit.split(text, shared, bool(self.library), parsing)

@@ -3,6 +3,7 @@
 import numbers
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from chipless.ascend.chips import CHIPS, Chip, TaskType
@@ -10,8 +11,10 @@ from chipless.ascend.host import operators
 from chipless.ascend.host.arguments import Binding
 from chipless.ascend.host.build import Build, Interface, Recipe, build
 from chipless.ascend.host.launch import GivenArray, Job, run
+from chipless.ascend.host.synchronisation import VOCABULARY
 from chipless.ascend.model.native_state import executor_library
 from chipless.machine import launcher
+from chipless.machine.storage import Outcome
 from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
@@ -19,7 +22,10 @@ from chipless.report.report import Check, validate_check
 from chipless.runtime.arena import Arena
 from chipless.runtime.arrays import ArrayLaunch
 from chipless.runtime.python_api import conclude, is_checked
+from chipless.toolchain.overlays import overlaid
 from chipless.toolchain.recipes import Folders, PathLike, Source
+from chipless.verify.launches import Wanted, verify
+from chipless.verify.trials import results
 
 MOST_BLOCKS = 65535
 """Documented by the Ascend C programming guide as the range of numBlocks."""
@@ -32,8 +38,15 @@ class Kernel:
     """A compiled kernel. `load` makes one."""
 
     def __init__(
-        self, built: Build, interface: Interface, chip: Chip, auto_sync: bool | None, libraries: launcher.Libraries
+        self,
+        recipe: Recipe,
+        built: Build,
+        interface: Interface,
+        chip: Chip,
+        auto_sync: bool | None,
+        libraries: launcher.Libraries,
     ) -> None:
+        self._recipe = recipe
         self._build = built
         self._interface = interface
         self._chip = chip
@@ -53,37 +66,53 @@ class Kernel:
         watch: Iterable[str] | None = None,
         auto_sync: bool | None = None,
         warm_l2: bool = False,
+        fix: bool = False,
+        advise: bool = False,
     ) -> Report:
         """Run the kernel, and update its arrays in place.
 
         An error finding raises KernelFault; with check="strict" so does a warning, and with check=False nothing does.
         `watch` names lines, such as "add.cpp:97", whose writes are kept in the report. `auto_sync` overrides load's.
         `warm_l2` estimates the time of a launch that follows the same launch, as in a benchmark's loop.
+        `fix` puts a proven patch in the report, and `advise` names the synchronisation that this launch did not need.
         """
         validate_check(check)
         if not isinstance(blocks, numbers.Integral) or not 1 <= blocks <= MOST_BLOCKS:
             raise InputError(f"blocks must be an integer from 1 to {MOST_BLOCKS}, not {blocks!r}")
-        options = launcher.options(self._libraries, timeout, watch, checked=is_checked([self._build.name]))
-        built = self._build
+        built, wanted = self._build, Wanted.by_caller(fix, advise)
+        options = launcher.options(self._libraries, timeout, watch, checked=is_checked([built.name]))
+        options = options._replace(lists_lines=wanted.advise)
         if keys := self._interface.untold_keys:
             raise InputError(
                 f"{built.name} does nothing without a tiling key. Load it with tiling_key=, one of {', '.join(keys)}"
             )
         parameters = next(iter(built.images.values())).parameters
         binding = Binding(built.name, parameters, built.parameter_names, arguments, self._interface)
-        on_device = ArrayLaunch(binding.arrays, arena := Arena())
-        job = Job(
-            build=built,
-            options=options,
-            chip=self._chip,
-            blocks=int(blocks),
-            words=binding.words,
-            arrays=list(map(GivenArray, on_device.placements, binding.elements, on_device.host_addresses)),
-            auto_sync=self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync),
-            warm_l2=bool(warm_l2),
-        )
-        outcome = launcher.in_worker(run, job, options, arena.file, before_run=on_device.fill_arena)
-        outcome.report.timing = job.timing(outcome)
+        auto_sync = self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync)
+
+        def once(built: Build, options: launcher.Options) -> tuple[Outcome, ArrayLaunch]:
+            on_device = ArrayLaunch(binding.arrays, arena := Arena())
+            job = Job(
+                build=built,
+                options=options,
+                chip=self._chip,
+                blocks=int(blocks),
+                words=binding.words,
+                arrays=list(map(GivenArray, on_device.placements, binding.elements, on_device.host_addresses)),
+                auto_sync=auto_sync,
+                warm_l2=bool(warm_l2),
+            )
+            outcome = launcher.in_worker(run, job, options, arena.file, before_run=on_device.fill_arena)
+            outcome.report.timing = job.timing(outcome)
+            return outcome, on_device
+
+        def again() -> tuple[Outcome, bytes | None]:
+            rebuilt, _ = build(replace(self._recipe, source=overlaid(self._recipe.source)))
+            outcome, on_device = once(rebuilt, launcher.options(self._libraries, timeout, None))
+            return outcome, results(outcome, on_device.storages)
+
+        outcome, on_device = once(built, options)
+        verify(wanted if options.checked else Wanted(False, False), outcome, on_device.storages, again, VOCABULARY)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
 
 
@@ -120,7 +149,7 @@ def load(
     chosen_chip = choice("chip", chip, CHIPS)
     auto_sync = operators.auto_sync(checked.path) if auto_sync is None else _checked_auto_sync(auto_sync)
     (built, interface), libraries = launcher.prepare(run, lambda: build(recipe), executor_library)
-    return Kernel(built, interface, chosen_chip, auto_sync, libraries)
+    return Kernel(recipe, built, interface, chosen_chip, auto_sync, libraries)
 
 
 def _checked_auto_sync(auto_sync: bool | None) -> bool | None:

@@ -14,9 +14,14 @@ from chipless.ascend.model.native_state import ALL_CALLS
 from chipless.ascend.model.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.log import locate
+from chipless.report.cures import Cure, Stack, Where, inserting
 from chipless.toolchain.lines import Site
 
 RESET_MASK = "set_mask_norm(); set_vector_mask(-1, -1);"
+
+
+def reset_mask(at: Stack, *wheres: Where) -> list[Cure]:
+    return inserting(RESET_MASK.replace("; ", ";\n"), at, *wheres)
 
 
 def claim_mask(step: Step) -> None:
@@ -67,6 +72,10 @@ def _inherits(step: Step, which: int, setting: Setting | None) -> bool:
             note="inherits the mask here",
             also=[locate(step.core.scalar, setting.site, "set here, for that call's own work")],
             cause=setting.site.own_lines,
+            cures=[
+                *reset_mask(setting.site.own_lines[:1], Where.BLOCK_END),
+                *reset_mask(step.call.site.own_lines, Where.BEFORE),
+            ],
         )
     )
     return True

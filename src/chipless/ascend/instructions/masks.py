@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from chipless.ascend import rules
 from chipless.ascend.chips import BLOCK, REPEAT
-from chipless.ascend.instructions.mask_scopes import RESET_MASK, check_mask_is_own, claim_mask
+from chipless.ascend.instructions.mask_scopes import RESET_MASK, check_mask_is_own, claim_mask, reset_mask
 from chipless.ascend.model.modes import COUNT_MODE, FULL_MASK
 from chipless.ascend.model.step import Step
 from chipless.machine.faults import Fault
 from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array, Layout, Scattered, contiguous, strided
+from chipless.report.cures import Where
 
 # Ten times what UB holds. A count beyond it is a bit mask that was read as a count.
 _LARGEST_COUNT = 1 << 20
@@ -75,7 +76,8 @@ def active_lanes(step: Step, repeats: int, itemsize: int, *, count_per_repeat: b
     if not modes.mask_known:
         message = f"{step.call.name} runs before this mixed kernel has set its vector mask"
         fix = f"add {RESET_MASK} at the start of the vector cores' code."
-        step.warn(Fault(rules.MASK_UNSET, message, fix, note="the first vector operation", cause="entry"))
+        cures = reset_mask(step.call.site.own_lines, Where.EARLIER)
+        step.warn(Fault(rules.MASK_UNSET, message, fix, note="the first vector operation", cause="entry", cures=cures))
     if counting and modes.mask_setting is None:
         raise Fault(
             rules.PARAMETER_RANGE, "the mask is in count mode, but holds no count", "add set_vector_mask(0, count)."

@@ -19,8 +19,10 @@ from chipless.machine.faults import Fault
 from chipless.machine.log import locate
 from chipless.machine.memory import Access
 from chipless.machine.simulation import Simulation
+from chipless.report.cures import Where, inserting
 from chipless.report.findings import Location
 
+_WHOLE_CACHE = "dcci((__gm__ void*)0, ENTIRE_DATA_CACHE);"
 _DCCI = "dcci, or DataCacheCleanAndInvalid,"
 
 
@@ -103,7 +105,8 @@ class DataCaches:
     def report_stale(self, load: Access, extent: Extent, written: Location) -> None:
         message = f"a scalar load of {extent.window.name} {extent.address:#x} gets the older value in its core's cache"
         fix = f"call {_DCCI} on this address just before {load.site.place}, or load it with ld_dev."
-        self._report(Fault(rules.STALE_CACHE, message, fix, note="loaded here", also=[written]), load)
+        cures = inserting(_WHOLE_CACHE, load.site.own_lines, Where.BEFORE)
+        self._report(Fault(rules.STALE_CACHE, message, fix, note="loaded here", also=[written], cures=cures), load)
 
     def store(self, store: Access, extent: Extent, *, cached: bool) -> None:
         """Before the store itself is made."""
@@ -216,7 +219,8 @@ class DataCaches:
             rule, state, call = rules.MISSING_DSB, "may not have landed", "dsb(DSB_DDR), or DataSyncBarrier,"
         fix = f"call {call} after {store.site.place}, before whatever lets {read.site.place} run."
         message = f"{reader} reads {where} while a scalar store to it {state}"
-        self._report(Fault(rule, message, fix, note="stored here", also=[_at(read, "reads it")]), store)
+        cures = inserting(_WHOLE_CACHE if stores.cached else "dsb(DSB_DDR);", store.site.own_lines, Where.AFTER)
+        self._report(Fault(rule, message, fix, note="stored here", also=[_at(read, "reads it")], cures=cures), store)
 
     def _report(self, fault: Fault, access: Access) -> None:
         fault.report(self._simulation.log, access.engine, access.site)

@@ -16,6 +16,7 @@ from chipless.machine.native_clocks import NativeClock
 from chipless.machine.scheduler import Scheduler, Signal, Token
 from chipless.machine.simulation import Simulation
 from chipless.machine.tallies import Audit, Tally
+from chipless.report.cures import Cure
 from chipless.toolchain.lines import Site
 
 Event = tuple[Pipe, Pipe, int]
@@ -152,12 +153,14 @@ def wait_fix(flag: int) -> str:
     return f"add wait_flag_dev({flag}); on the receiving core, once for each signal sent."
 
 
-def report_left_set(log: FindingLog, name: str, tokens: Sequence[Token], fix: str) -> Hashable:
+def report_left_set(
+    log: FindingLog, name: str, tokens: Sequence[Token], fix: str, cures: Sequence[Cure] = ()
+) -> Hashable:
     """Returns the finding's cause."""
     _, site, sender = tokens[-1]
     assert site is not None
     surplus = "once" if len(tokens) == 1 else f"{len(tokens)} times"
     message = f"{name} is still set when the kernel ends: it is set {surplus} more than it is waited for"
-    fault = Fault(rules.FLAG_LEFT_SET, message, fix, note="last set here", cause=(name, site.place))
+    fault = Fault(rules.FLAG_LEFT_SET, message, fix, note="last set here", cause=(name, site.place), cures=cures)
     fault.report(log, sender, site)
     return fault.cause

@@ -26,6 +26,9 @@ def render(report: Report, title: str) -> str:
             tag("ol", (tag("li", tag("a", f.rule, href=f"#f{n}"), f" {f.message}") for n, f in enumerate(findings)))
         )
     body += [_finding(finding, number) for number, finding in enumerate(findings)]
+    if report.patch:
+        body += [tag("h2", "Patch"), _lines(summaries.patch(report.patch).partition("\n")[2])]
+    body += [_finding(each, len(findings) + number, "advice") for number, each in enumerate(report.advice)]
     if report.memories:
         body += [tag("h2", "On-chip memory"), *map(drawings.memory, report.memories)]
     if report.timing:
@@ -39,8 +42,8 @@ def render(report: Report, title: str) -> str:
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
 
 
-def _finding(finding: Finding, number: int) -> Markup:
-    status = "waived" if finding.waiver else "error" if finding.severity == "error" else "warning"
+def _finding(finding: Finding, number: int, status: str = "") -> Markup:
+    status = status or ("waived" if finding.waiver else "error" if finding.severity == "error" else "warning")
     parts = [
         tag(
             "h2",
@@ -59,6 +62,8 @@ def _finding(finding: Finding, number: int) -> Markup:
         *map(_excerpt, finding.locations),
         tag("p", tag("b", "Fix: "), finding.fix.replace("\n", " "), class_="fix"),
     ]
+    if finding.proven:
+        parts.append(tag("p", tag("b", "Proven by a new run.")))
     if finding.waiver:
         parts.append(tag("p", tag("b", "Waived: "), finding.waiver))
     if finding.rule in RULES:

@@ -7,7 +7,7 @@ from chipless.machine.log import Story, actor, locate
 from chipless.report.findings import Location
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, Role
-from chipless.tensix.diagnostics.races import RESET_FIX, cause_between
+from chipless.tensix.diagnostics.races import RESET_FIX, cause_between, earlier_reset
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.threads import AwaitedWord, Need, Thread, name_of
@@ -67,7 +67,7 @@ def _word_need(card: Card, thread: Thread, address: int, condition: str) -> Need
         race = cause_between(word.lost.site, word.lost_to.site)
         if card.log.has(rules.RACE, race):
             clues = [word.lost.locate("a signal from here was lost"), word.lost_to.locate("this overwrote it")]
-            return Need(what, None, RESET_FIX, clues, is_cause=True, race=race)
+            return Need(what, None, RESET_FIX, clues, is_cause=True, race=race, cures=earlier_reset(word.lost_to.site))
     if (latest := word.latest) and latest.engine is not thread.engine:
         fix = "check that the senders signal as often as this wait expects, and that no reset can follow a signal."
         return Need(what, None, fix, [latest.locate(f"{name_of(latest.engine)} last changed it here")], rank=-1)
@@ -119,7 +119,9 @@ def _story(culprit: Thread, needs: dict[Thread, Need], locations: list[Location]
         message += f", but {provider.role} has ended"
     elif ended := [thread.role for thread in _core_of(culprit).threads.values() if thread.ended]:
         message += f". Its core's {', '.join(ended)} ended already"
-    return Story(message, locations, fix)
+    # The cause may lie behind another wait than the one that is told first.
+    others = (cure for need in needs.values() for cure in need.cures)
+    return Story(message, locations, fix, list(dict.fromkeys([*needs[culprit].cures, *others])))
 
 
 def _core_of(thread: Thread) -> Core:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 
 from chipless.machine.faults import Fault
 from chipless.machine.log import FindingLog, locate
+from chipless.report.cures import Cure, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
 from chipless.tensix.model.risc import Risc
@@ -22,7 +23,8 @@ def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str])
             elif queue.route.stage is Stage.INCREMENT and queue.awaited < queue.times.get(UNTAGGED, 0):
                 message = f"the {thread.role} ends with an increment that has arrived, but may not be acknowledged"
                 fix = f"add {queue.wait_call(Stage.INCREMENT)} before the kernel ends."
-                thread.warn(Fault(rules.UNACKNOWLEDGED, message, fix, note="issued here"), queue.call.site)
+                cures = _at_the_end(queue, Stage.INCREMENT)
+                thread.warn(Fault(rules.UNACKNOWLEDGED, message, fix, note="issued here", cures=cures), queue.call.site)
         for opened in thread.noc.transfers.links.values():
             fix = "send the last multicast of the series with linked=false."
             message = f"the {thread.role} ends while a linked multicast still holds its path"
@@ -33,6 +35,7 @@ def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str])
                 "the kernel ends with DST committed and not released",
                 "follow each tile_regs_commit with tile_regs_wait and tile_regs_release.",
                 note="committed here",
+                cures=inserting("tile_regs_release();", site.own_lines, Where.BLOCK_END, Where.LATER),
             )
             thread.warn(fault, site)
 
@@ -52,7 +55,13 @@ def _report_transfer(thread: Risc, queue: TransferQueue, log: FindingLog) -> Non
         also = [locate(thread.engine, barrier.site, f"{barrier.name} does not wait for it")]
     awaited = Stage.LAND if stage is Stage.FETCH and not queue.tag.posted else stage
     fix = f"add {queue.wait_call(awaited)} before the kernel ends."
-    Fault(rule, message, fix, note="issued here", also=also).report(log, engine, queue.call.site)
+    Fault(rule, message, fix, note="issued here", also=also, cures=_at_the_end(queue, awaited)).report(
+        log, engine, queue.call.site
+    )
+
+
+def _at_the_end(queue: TransferQueue, stage: Stage) -> list[Cure]:
+    return inserting(queue.wait_call(stage), queue.call.site.own_lines, Where.KERNEL_END, Where.AFTER)
 
 
 def _answered(queue: TransferQueue) -> bool:

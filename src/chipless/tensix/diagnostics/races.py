@@ -1,13 +1,14 @@
 """Two accesses that no clock orders: whether the NoC orders them after all, and if not, which call is missing."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from chipless.machine.clocks import Engine
 from chipless.machine.events import Event
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Race
 from chipless.machine.polling import PassedWait
+from chipless.report.cures import Cure, Move, Where, inserting
 from chipless.report.findings import Location
 from chipless.report.rules import Rule
 from chipless.tensix import rules
@@ -74,9 +75,9 @@ class Races:
         if core and self._is_signal(race, core):
             return True
         if queue and queue is other_queue and first.wrote and second.wrote:
-            self._log(
-                rules.OVERLAPPING_READS, race, "put noc_async_read_barrier(); between them, or let them not overlap."
-            )
+            fix = "put noc_async_read_barrier(); between them, or let them not overlap."
+            cures = inserting(queue.wait_call(Stage.READ), second.site.own_lines, Where.BEFORE)
+            self._log(rules.OVERLAPPING_READS, race, fix, cures=cures)
             return True
         if landing and queue and other_queue and _follows(queue, other_queue, second):
             return self._assume(race)
@@ -87,7 +88,8 @@ class Races:
         if queue and clock[queue.thread.engine.id] >= first.time and queue.route.stage in _UNAWAITED:
             self._report_unawaited(race, queue)
         else:
-            self._log(rules.RACE, race, *self._missing_order(race))
+            fix, also, cures = self._missing_order(race)
+            self._log(rules.RACE, race, fix, also, cures=cures)
         return False
 
     def report_signals(self) -> None:
@@ -145,7 +147,8 @@ class Races:
 
     def _assume(self, race: Race) -> bool:
         fix = f"to be sure, add noc_async_write_barrier(); after {race.first.site.place}."
-        self._log(rules.ASSUMED_ORDER, race, fix, cause=race.first.site.place)
+        cures = inserting("noc_async_write_barrier();", race.first.site.own_lines, Where.AFTER)
+        self._log(rules.ASSUMED_ORDER, race, fix, cause=race.first.site.place, cures=cures)
         return True
 
     def _report_unawaited(self, race: Race, queue: TransferQueue) -> None:
@@ -168,7 +171,9 @@ class Races:
         cause = next((self._barriers[end] for end in ends if end in self._barriers), ends[0])
         self._barriers |= dict.fromkeys(ends, cause)
         is_disputed = stage is Stage.FETCH and issued.site in self._sites.multicasts and self._follows_compute(race)
-        self._log(rules.MULTICAST_UNFLUSHED if is_disputed else _UNAWAITED[stage], race, fix, also, cause)
+        cures = inserting(queue.wait_call(stage), before.own_lines, Where.BEFORE) if before else []
+        cures += inserting(queue.wait_call(stage), issued.site.own_lines, Where.AFTER)
+        self._log(rules.MULTICAST_UNFLUSHED if is_disputed else _UNAWAITED[stage], race, fix, also, cause, cures)
 
     def _follows_compute(self, race: Race) -> bool:
         """Whether a page is filled again only after its core's compute kernel has taken a step since the transfer."""
@@ -178,26 +183,34 @@ class Races:
             each is writer or writer.clock[each.id] > race.first.time for each in engines
         )
 
-    def _missing_order(self, race: Race) -> tuple[str, list[Location]]:
-        """The fix, and any other place that it speaks of."""
+    def _missing_order(self, race: Race) -> tuple[str, list[Location], list[Cure]]:
+        """The fix, any other place that it speaks of, and its edits."""
         first, second = race.first, race.second
         if {first.site, second.site} & self._sites.local_counts:
-            return _LOCAL_COUNT_FIX, []
+            return _LOCAL_COUNT_FIX, [], []
         if {first.site, second.site} <= self._sites.signals:
-            return f"{RESET_FIX}\nIf both mean to add to the word, use noc_semaphore_inc: `+=` is not atomic.", []
+            fix = f"{RESET_FIX}\nIf both mean to add to the word, use noc_semaphore_inc: `+=` is not atomic."
+            return fix, [], [*earlier_reset(first.site), *earlier_reset(second.site)]
         if first.wrote and second.wrote and {first.site, second.site} & self._sites.counts:
-            return RESET_FIX, []
+            return RESET_FIX, [], earlier_reset(first.site if second.site in self._sites.counts else second.site)
         if (rings := self._rings_at(race)) and first.engine.core is second.engine.core:
-            return _RING_FIX.format(index=rings[0].index), []
+            return _RING_FIX.format(index=rings[0].index), [], []
         core, write = self._card.cores_by_memory.get(race.window.history), first if first.wrote else second
         words = core.signals.words.values() if core and first.wrote != second.wrote else ()
         for signal in (word.received for word in words if word.received):
             if signal.engine is self._thread_engine(write) and signal.time < write.time:
-                return _EARLY_SIGNAL_FIX, [signal.locate("the sender signalled here, before this write")]
-        return _HANDSHAKE_FIX, []
+                later = (Move(signal.site.own_lines, Where.AFTER, write.site.own_lines),)
+                return _EARLY_SIGNAL_FIX, [signal.locate("the sender signalled here, before this write")], [later]
+        return _HANDSHAKE_FIX, [], []
 
     def _log(
-        self, rule: Rule, race: Race, fix: str, also: list[Location] | None = None, cause: Hashable = None
+        self,
+        rule: Rule,
+        race: Race,
+        fix: str,
+        also: list[Location] | None = None,
+        cause: Hashable = None,
+        cures: Sequence[Cure] = (),
     ) -> None:
         first, second, window, address, _ = race
         core, rings = self._card.cores_by_memory.get(window.history), self._rings_at(race)
@@ -215,7 +228,7 @@ class Races:
                 locate(access.engine, access.site, f"{who} {self._verbs(access)[0]} it here", address)
                 for access, who in ((second, later), (first, earlier))
             ]
-            return Story(message, locations + (also or []), fix)
+            return Story(message, locations + (also or []), fix, cures)
 
         self._card.log.add(rule, cause, second.engine, tell)
 
@@ -240,6 +253,10 @@ class Races:
         if access.site in self._sites.counts:
             return "increments", "incrementing"
         return ("writes", "writing") if access.wrote else ("reads", "reading")
+
+
+def earlier_reset(reset: Site) -> list[Cure]:
+    return [(Move(reset.own_lines, Where.EARLIER, reset.own_lines[:1]),)]
 
 
 def cause_between(first: Site, second: Site) -> Hashable:

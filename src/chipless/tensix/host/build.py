@@ -17,6 +17,7 @@ from chipless.tensix.model.configuration import Build
 from chipless.toolchain import cache, compiler, images, precompiled, sources
 from chipless.toolchain.images import Image
 from chipless.toolchain.lines import Ownership
+from chipless.toolchain.overlays import overlaid
 from chipless.toolchain.recipes import Source
 
 # Pointers and size_t have 32 bits on the chip, so kernels cast and narrow them to uint32_t freely.
@@ -54,6 +55,7 @@ _recent: dict[Hashable, tuple[Build, dict[str, str | None]]] = {}
 
 
 def build_all(recipes: Sequence[Recipe]) -> list[Build]:
+    recipes = [each._replace(source=overlaid(each.source)) for each in recipes]
     digest, where = functools.cache(cache.digest), (cache.root(), repr(compiler.environment()))
     keys = [(source, role, chip.name, descriptors, where) for source, role, chip, descriptors in recipes]
     known = {
@@ -92,7 +94,13 @@ def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str
         def preprocess(added: extras.Extras) -> str:
             (scratch / headers.EXTRAS).write_text(added.after_compute)
             defines = _predefined(role, chip) | added.defines | dict(source.defines)
-            flags = [headers.STANDARD, "-include", str(prelude), *(f"-I{each}" for each in (scratch, *search))]
+            flags = [
+                headers.STANDARD,
+                *source.overlay_flags,
+                "-include",
+                str(prelude),
+                *(f"-I{each}" for each in (scratch, *search)),
+            ]
             return library.preprocess(source.path, [*flags, *(f"-D{name}={text}" for name, text in defines.items())])
 
         text = preprocess(extras.Extras({}, ""))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from chipless.machine import launcher
 from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array
+from chipless.machine.storage import Outcome
 from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
@@ -20,10 +21,12 @@ from chipless.tensix.host import launch
 from chipless.tensix.host.buffers import Buffer
 from chipless.tensix.host.plan import plan
 from chipless.tensix.host.program import Placed, Program
+from chipless.tensix.host.synchronisation import verify_with
 from chipless.tensix.model import tiles
 from chipless.tensix.model.formats import FORMATS
 from chipless.tensix.model.grid import Grid, core_list
 from chipless.tensix.model.pages import Paging, Shard
+from chipless.verify.launches import Wanted
 
 _IN_DRAM = {"dram": True, "l1": False}
 # The host holds all of a buffer, and a run its history too.
@@ -121,21 +124,35 @@ class Device:
 
     @entry_point
     def run(
-        self, program: Program, *, check: Check = True, timeout: Timeout = "auto", watch: Iterable[str] | None = None
+        self,
+        program: Program,
+        *,
+        check: Check = True,
+        timeout: Timeout = "auto",
+        watch: Iterable[str] | None = None,
+        fix: bool = False,
+        advise: bool = False,
     ) -> Report:
         """Run the program, update the buffers, and print what the kernels printed.
 
         An error finding raises KernelFault; with check="strict" so does a warning, and with check=False nothing does.
         `watch` names lines, such as "compute.cpp:21", whose writes are kept in the report.
+        `fix` puts a proven patch in the report, and `advise` names the synchronisation that this launch did not need.
         """
         validate_check(check)
         if not isinstance(program, Program):
             raise InputError(f"run takes a tensix.Program, not {type(program).__name__}")
-        buffers = self._live()
-        planned, libraries = launch.prepare(lambda: plan(program, self._grid, buffers))
-        options = launcher.options(libraries, timeout, watch)
-        job = launch.Job(planned, [buffer._allocation() for buffer in buffers], options)
-        outcome = launcher.in_worker(launch.run, job, options, self._device.arena.file)
+        buffers, wanted = self._live(), Wanted.by_caller(fix, advise)
+        allocations = [buffer._allocation() for buffer in buffers]
+
+        def once(watch: Iterable[str] | None = None) -> Outcome:
+            planned, libraries = launch.prepare(lambda: plan(program, self._grid, buffers))
+            options = launcher.options(libraries, timeout, watch)._replace(lists_lines=wanted.advise)
+            return launcher.in_worker(
+                launch.run, launch.Job(planned, allocations, options), options, self._device.arena.file
+            )
+
+        verify_with(wanted, outcome := once(watch), allocations, once)
         names = [kernel.source.path.stem for kernel in program._kernels] or ["a program with no kernel"]
         self._device.launch(HostCall("run"), None, names[0], outcome)
         for buffer in buffers:

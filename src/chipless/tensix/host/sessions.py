@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from chipless.machine import launcher
+from chipless.machine.storage import Outcome
 from chipless.report import Error
 from chipless.report.text import printable
 from chipless.runtime.host_lines import HostCall
@@ -14,9 +15,11 @@ from chipless.runtime.streams import Stream
 from chipless.tensix.chips import CHIPS
 from chipless.tensix.host import launch
 from chipless.tensix.host.raw_memory import RawMemory
+from chipless.tensix.host.synchronisation import verify_with
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.memories import Allocation
+from chipless.verify.launches import Wanted
 
 _REFUSED = 1
 
@@ -52,13 +55,19 @@ class HostSession(Session):
         """`plan` builds the kernels, and gives their names too. The reply holds what they printed."""
         (planned, names), libraries = launch.prepare(plan)
         names = [*names, " and ".join(dict.fromkeys(names))]
-        checked, device = self.run.ledger.checks(*names), self.memory.device
-        options = launcher.options(libraries, "auto", None, checked=checked)
-        job = launch.Job(planned, buffers, options, records_reads=stream is not None)
-        outcome = launcher.in_worker(
-            launch.run, job, options, device.arena.file, while_waiting=lambda: require_waiting(self._connection)
-        )
-        found = self.run.ledger.add_launch(call, names, outcome.report, outcome.finished)
+        ledger, file = self.run.ledger, self.memory.device.arena.file
+        checked = ledger.checks(*names)
+
+        def once(planned: Plan) -> Outcome:
+            options = launcher.options(libraries, "auto", None, checked=checked)._replace(lists_lines=ledger.advise)
+            job = launch.Job(planned, buffers, options, records_reads=stream is not None)
+            return launcher.in_worker(
+                launch.run, job, options, file, while_waiting=lambda: require_waiting(self._connection)
+            )
+
+        outcome, wanted = once(planned), Wanted(checked and ledger.fix, checked and ledger.advise)
+        verify_with(wanted, outcome, buffers, lambda: once(plan()[0]))
+        found = ledger.add_launch(call, names, outcome.report, outcome.finished, verified=True)
         self.memory.commit(call, stream, names[0], outcome, checked=checked)
         printed = "".join(f"{printable(line)}\n" for line in outcome.report.printed)
         if not outcome.finished:

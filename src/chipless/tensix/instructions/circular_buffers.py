@@ -2,6 +2,7 @@
 
 from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps
+from chipless.report.cures import Cure, Like, Where, inserting
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned
@@ -10,6 +11,7 @@ from chipless.tensix.model.recording import larger
 from chipless.tensix.model.risc import POLLS, Risc
 from chipless.tensix.model.threads import Need
 from chipless.tensix.model.waits import Eventually
+from chipless.toolchain.lines import Site
 
 
 @instruction(POLLS)
@@ -45,12 +47,15 @@ def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Offset) -> Non
     if total > ring.reserved:
         fix = f"call cb_reserve_back({index}, {pages}) before filling these pages."
         what = f"{thread.role} pushes {counted(pages, 'page')} to {ring.name} without reserving as many"
+        cures = _counterpart("reserve_back", "push_back", thread.call.site, Where.EARLIER)
         if not ring.pops.is_known(total - ring.pages):
             ring.misused = True
             thread.withdraw(rules.CB_UNRESERVED)
-            thread.warn(Fault(rules.CB_NO_RESERVE, f"{what}, so it can overwrite pages that are still in use", fix))
+            thread.warn(
+                Fault(rules.CB_NO_RESERVE, f"{what}, so it can overwrite pages that are still in use", fix, cures=cures)
+            )
         elif not (ring.backed or ring.misused):
-            thread.warn(Fault(rules.CB_UNRESERVED, what, fix))
+            thread.warn(Fault(rules.CB_UNRESERVED, what, fix, cures=cures))
     ring.pushes.count(thread, pages)
     ring.pops.forget(total - ring.pages)
 
@@ -66,7 +71,8 @@ def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Offset) -> Non
         ring.misused = True
         message = f"{thread.role} pops {counted(pages, 'page')} from {ring.name} without waiting for as many"
         fix = f"call cb_wait_front({index}, {pages}) before using these pages. Waits do not add up."
-        thread.warn(Fault(rules.CB_NO_WAIT, message, fix))
+        cures = _counterpart("wait_front", "pop_front", thread.call.site, Where.EARLIER)
+        thread.warn(Fault(rules.CB_NO_WAIT, message, fix, cures=cures))
     ring.pops.count(thread, pages)
     ring.pushes.forget(total)
 
@@ -89,6 +95,11 @@ def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Event
     if available := ring.pushes.total >= ring.pops.total + pages:
         yield from cb_wait_front(thread, index, pages)
     return available
+
+
+def _counterpart(call: str, other: str, site: Site | None, *wheres: Where) -> list[Cure]:
+    """A call with the arguments of the other one, which is at this site."""
+    return inserting(f"{{prefix}}{call}({{args}});", site.own_lines, *wheres, like=Like(other)) if site else []
 
 
 def _sized(thread: Risc, index: int, pages: int) -> Ring:
@@ -115,7 +126,9 @@ def _supply(ring: Ring, pages: int) -> Need:
     what = f"{counted(pages, 'page')} in {ring.name}, which holds {held} after {pushes.total} pushed"
     clues = pushes.locate_latest("pushed")
     fix = f"push as many pages to {ring.name} as are waited for. Check the index, and both loops' counts."
-    return Need(what, pushes.thread, fix, clues, rank=2)
+    unpushed = ring.pops.asked_at if ring.reserved > pushes.total else None
+    cures = _counterpart("push_back", "reserve_back", unpushed, Where.BLOCK_END, Where.LATER)
+    return Need(what, pushes.thread, fix, clues, rank=2, cures=cures)
 
 
 def _room(ring: Ring, pages: int) -> Need:
@@ -123,11 +136,13 @@ def _room(ring: Ring, pages: int) -> Need:
     what = f"room for {counted(pages, 'page')} in {ring.name}, which has {free} free after {pops.total} popped"
     clues = pops.locate_latest("popped")
     fix = f"pop every page that is pushed to {ring.name}."
+    unpopped = ring.pushes.asked_at if ring.pushes.granted > pops.total else None
+    cures = _counterpart("pop_front", "wait_front", unpopped, Where.BLOCK_END, Where.LATER)
     # More pages would only hide a missing pop, unless the consumer is stuck before it has had these.
     consumer = pops.thread
     if (consumer is None or not consumer.ended) and ring.pushes.granted <= pops.total:
         fix = f"give {ring.name} more pages if its consumer must wait for something else first.\nOtherwise {fix}"
     elif site := ring.pushes.asked_twice:
         fix = f"call cb_pop_front({ring.index}, n) after using the pages that {site.place} waits for again and again."
-        return Need(what, consumer, fix, clues, is_cause=True)
-    return Need(what, pops.thread, fix, clues, rank=3)
+        return Need(what, consumer, fix, clues, is_cause=True, cures=cures)
+    return Need(what, pops.thread, fix, clues, rank=3, cures=cures)

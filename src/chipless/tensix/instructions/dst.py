@@ -9,6 +9,7 @@ from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
 from chipless.machine.log import locate
 from chipless.machine.scheduler import Steps
+from chipless.report.cures import Cure, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import SOURCE_BANKS, Role
 from chipless.tensix.instructions.registry import Word, instruction, planned
@@ -27,7 +28,13 @@ def tile_regs_acquire(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
     if not unit.math_holds_dst and unit.committed.total >= len(unit.sections):
         fix = "call tile_regs_release once for each tile_regs_commit."
-        yield from unit.released.take(thread, lambda: Need("pack to release DST", thread.core.threads[Role.PACK], fix))
+        pack = thread.core.threads[Role.PACK]
+        yield from unit.released.take(
+            thread,
+            lambda: Need(
+                "pack to release DST", pack, fix, cures=_adding("release", thread, Where.BLOCK_END, Where.LATER)
+            ),
+        )
     unit.math_holds_dst = True
 
 
@@ -46,7 +53,12 @@ def tile_regs_commit(thread: Risc) -> Steps:
 def tile_regs_wait(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
     fix = "call tile_regs_commit once for each tile_regs_wait."
-    yield from unit.committed.peek(thread, lambda: Need("math to commit DST", thread.core.threads[Role.MATH], fix))
+    yield from unit.committed.peek(
+        thread,
+        lambda: Need(
+            "math to commit DST", thread.core.threads[Role.MATH], fix, cures=_adding("commit", thread, Where.BEFORE)
+        ),
+    )
     unit.packer.holds_dst = True
 
 
@@ -98,7 +110,14 @@ def maths_section(thread: Risc) -> Eventually[Section]:
     unit = thread.core.coprocessor
     if not unit.math_holds_dst:
         fix = "call tile_regs_acquire before this, and tile_regs_commit only after the last operation."
-        thread.warn(Fault(rules.DST_PROTOCOL, "math uses DST without having acquired it", fix))
+        thread.warn(
+            Fault(
+                rules.DST_PROTOCOL,
+                "math uses DST without having acquired it",
+                fix,
+                cures=_adding("acquire", thread, Where.BEFORE),
+            )
+        )
         yield from tile_regs_acquire(thread)
     return unit.sections[unit.committed.total % len(unit.sections)]
 
@@ -107,9 +126,20 @@ def packs_section(thread: Risc) -> Eventually[Section]:
     unit = thread.core.coprocessor
     if not unit.packer.holds_dst:
         fix = "call tile_regs_wait before this, and tile_regs_release only after the last pack."
-        thread.warn(Fault(rules.DST_PROTOCOL, "pack uses DST without having waited for math", fix))
+        thread.warn(
+            Fault(
+                rules.DST_PROTOCOL,
+                "pack uses DST without having waited for math",
+                fix,
+                cures=_adding("wait", thread, Where.BEFORE),
+            )
+        )
         yield from tile_regs_wait(thread)
     return unit.sections[unit.committed.taken % len(unit.sections)]
+
+
+def _adding(step: str, thread: Thread, *wheres: Where) -> list[Cure]:
+    return inserting(f"tile_regs_{step}();", thread.call.site.own_lines, *wheres)
 
 
 def own_section(thread: Risc) -> Eventually[Section]:

@@ -1,5 +1,6 @@
 """The pack thread: its configuration, and its writing of DST into circular buffers."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from chipless.machine.layouts import Layout, strided
 from chipless.machine.log import locate
 from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
+from chipless.report.cures import Like, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.instructions.dst import packs_section
@@ -26,6 +28,9 @@ from chipless.tensix.model.recording import any_set, only_in_python
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.tile_shapes import WHOLE_TILE, TileShape
 from chipless.tensix.model.tiles import to_faces
+from chipless.toolchain.lines import source_text
+
+_PACKED_TO = re.compile(r"\bpack_tile\b[^(]*\([^,()]+,\s*([\w:]+)\s*[,)]")
 
 
 @instruction(None)
@@ -125,7 +130,9 @@ def _leaving(thread: Risc, ring: Ring, section: Section, first: int, count: int)
         message = "a tile that is no reduction is packed under the mask of reduce_init"
         fix = "call reduce_uninit after the last reduction is packed."
         also = [thread.locate(mark, "the mask was set here")]
-        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=also, cause=mark.site.place))
+        cures = inserting("reduce_uninit();", mark.site.own_lines, Where.BLOCK_END)
+        cures += inserting("reduce_uninit();", thread.call.site.own_lines, Where.BEFORE)
+        thread.warn(Fault(rules.REDUCE_UNINIT, message, fix, also=also, cause=mark.site.place, cures=cures))
     kept = np.zeros((1, TILE, TILE), bool)
     kept[REDUCED_PART[shape]] = True
     return data.move(lambda each: np.where(kept, each, each.dtype.type(0)))
@@ -137,8 +144,13 @@ def _pack(
     unit, stored = thread.core.coprocessor, ring.format
     packer, (relu, threshold) = unit.packer, unit.packer.relu
     if packer.format != stored.code:
-        fix = f"call pack_reconfig_data_format({ring.index}) before this."
-        thread.warn(wrong_format(thread, "the packer", packer.format, packer.configured, ring, fix))
+        at = thread.call.site.own_lines
+        # A helper may pack to several circular buffers, so the fix names this one as the line does.
+        named = at and _PACKED_TO.search(source_text(at[0]) or "")
+        fix = f"call pack_reconfig_data_format({named[1] if named else ring.index}) before this."
+        cures = inserting("pack_reconfig_data_format({1});", at, Where.BEFORE, like=Like(r"pack_(?:tile|block)\w*"))
+        cures += inserting(f"pack_reconfig_data_format({ring.index});", at, Where.BEFORE)
+        thread.warn(wrong_format(thread, "the packer", packer.format, packer.configured, ring, fix, cures))
     require_format(thread, stored)
     wide = unit.settings.fp32_dest
     halves = unit.settings.float16 and not wide

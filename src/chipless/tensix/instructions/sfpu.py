@@ -14,7 +14,7 @@ from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE, Arithmetic
 from chipless.tensix.instructions import dst
-from chipless.tensix.instructions.inits import call_first
+from chipless.tensix.instructions.inits import call_first, sfpu_init_cures
 from chipless.tensix.instructions.registry import Word, instruction, unsupported
 from chipless.tensix.instructions.sfpu_functions import FUNCTIONS, INITS, Function, Method, Number
 from chipless.tensix.instructions.sfpu_functions.primitives import greater, lesser
@@ -214,11 +214,26 @@ def _check_init(thread: Risc, function: Function) -> None:
     calls = [unit.sfpu_inits[init] for init in suitable if init in unit.sfpu_inits]
     if not calls:
         rule = rules.MISSING_INIT if function.constants else rules.SFPU_INIT
-        thread.warn(Fault(rule, f"{function.name} runs without {function.init}", call_first(thread, function.init)))
+        thread.warn(
+            Fault(
+                rule,
+                f"{function.name} runs without {function.init}",
+                call_first(thread, function.init),
+                cures=sfpu_init_cures(thread, function.init),
+            )
+        )
     elif function.constants and _NEEDS_NO_CONSTANTS.get(function.name) != unit.settings.fp32_dest:
         other, event = unit.sfpu_loads[function.kept_in]
         # One call of the API may stand for several of the model's inits.
         if other not in suitable and all(each.site.lines != event.site.lines for each in calls):
             message = f"{other} has replaced the {function.kept_in} that {function.name} needs"
             also = [event.locate("they were replaced here")]
-            thread.warn(Fault(rules.SFPU_INIT_REPLACED, message, call_first(thread, function.init), also=also))
+            thread.warn(
+                Fault(
+                    rules.SFPU_INIT_REPLACED,
+                    message,
+                    call_first(thread, function.init),
+                    also=also,
+                    cures=sfpu_init_cures(thread, function.init),
+                )
+            )

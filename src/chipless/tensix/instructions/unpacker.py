@@ -8,6 +8,7 @@ from chipless.machine.floats import BFLOAT16_MANTISSA_BITS, F32, TF32_MANTISSA_B
 from chipless.machine.layouts import Layout, strided
 from chipless.machine.scalars import BYTE
 from chipless.machine.scheduler import Steps
+from chipless.report.cures import Like, Move, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, SOURCE_BANKS, TILE, WORD, Role
 from chipless.tensix.instructions.dst import ALL_THREADS_FIX
@@ -176,8 +177,13 @@ def _fetched(thread: Risc, sides: tuple[int, ...], ring: Ring, pointer: int, off
     elif init := unpacker.awaited.pop(ring.index, None):
         message = f"the init for {ring.name} comes before the unpacker has its format, {ring.format.name}"
         changed = (unpacker.configured[side] for side in sides if unpacker.formats[side] == ring.format.code)
-        also = [thread.locate(mark, "the format is changed here") for mark in changed if mark][:1]
-        thread.warn(Fault(rules.INIT_BEFORE_RECONFIG, message, "reconfigure first, then init.", also=also), init.site)
+        marks = [mark for mark in changed if mark][:1]
+        also = [thread.locate(mark, "the format is changed here") for mark in marks]
+        cures = [(Move(mark.site.own_lines, Where.BEFORE, init.site.own_lines),) for mark in marks]
+        thread.warn(
+            Fault(rules.INIT_BEFORE_RECONFIG, message, "reconfigure first, then init.", also=also, cures=cures),
+            init.site,
+        )
     return thread.read(pointer + offset, layout, base=pointer)
 
 
@@ -191,4 +197,14 @@ def _unpacked(thread: Risc, ring: Ring, fetched: Data) -> Data:
 def _report_format(thread: Risc, side: int, ring: Ring) -> None:
     unpacker, register = thread.core.coprocessor.unpacker, "AB"[side]
     fix = f"call reconfig_data_format_src{register.lower()}({ring.index}) before this operation's init."
-    thread.warn(wrong_format(thread, f"Src{register}", unpacker.formats[side], unpacker.configured[side], ring, fix))
+    init, call = thread.core.coprocessor.last[thread.role].init.mark, f"reconfig_data_format_src{register.lower()}"
+    at, like = (init or thread.call).site.own_lines, Like(r"_(?:tiles?|block)\w*", thread.call.site.own_lines)
+    cures = [
+        cure
+        for operand in (side, 1 - side)
+        for cure in inserting(f"{call}({{{operand}}});", at, Where.BEFORE, like=like)
+    ]
+    cures += inserting(f"{call}({ring.index});", at, Where.BEFORE)
+    thread.warn(
+        wrong_format(thread, f"Src{register}", unpacker.formats[side], unpacker.configured[side], ring, fix, cures)
+    )

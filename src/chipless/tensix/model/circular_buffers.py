@@ -23,6 +23,7 @@ class Counter(Milestones):
     """Who advances it, known from that thread's first reserve or wait."""
     asked_twice: Choice[Site | None] = Choice(None)
     """Where a thread waited for the same total as before, having given nothing in between."""
+    asked_at: Choice[Site | None] = Choice(None)
     granted = Count()
     """The highest total that a wait has got."""
     _asked = Count()
@@ -53,6 +54,7 @@ class Counter(Milestones):
 
     def wait(self, thread: Thread, total: int, explain: Explain) -> Steps:
         self.asked_twice = thread.call.site if total == self._asked else None
+        self.asked_at = thread.call.site
         yield from self.await_total(thread, total, explain)
         self.granted, self._asked = larger(self.granted, total), total
         self.learn(total)

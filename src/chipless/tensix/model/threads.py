@@ -11,6 +11,7 @@ from chipless.machine.log import locate
 from chipless.machine.memory import Access, Origin
 from chipless.machine.scheduler import Signal, Wait
 from chipless.machine.simulation import Simulation
+from chipless.report.cures import Cure
 from chipless.report.findings import Location
 from chipless.tensix.chips import Role
 from chipless.tensix.model.cells import Block
@@ -33,6 +34,7 @@ class Need(NamedTuple):
     """Whether the clues show the mistake itself."""
     race: Hashable = None
     """The cause of a race that the clues and the fix tell in full."""
+    cures: Sequence[Cure] = ()
 
 
 class AwaitedWord(NamedTuple):

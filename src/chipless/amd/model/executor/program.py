@@ -34,8 +34,8 @@ class Program:
         self.heads = np.zeros(len(binary.image) // 4 + 1, U64)
         self.registers = np.zeros(1 + _PLACES, U32)
         """How many the blocks write, and then their places."""
-        self.names: list[set[str]] = []
-        """Of each block's instructions."""
+        self.names: list[dict[int, str]] = []
+        """Of each block's instructions, by address."""
         self.written: set[int] = set()
         """The regions that an earlier launch read and then wrote."""
         self._entries: dict[bool, int] = {}
@@ -54,7 +54,7 @@ class Program:
                 entry.start(recorder, kernel)
                 recorder.wait("km", 0)
                 plan = recorder.plan(is_entry=True)
-                block = self._block([0, 0, 0, 0, kernel.entry, self._number(plan.mode)], [plan.code], [plan], set())
+                block = self._block([0, 0, 0, 0, kernel.entry, self._number(plan.mode)], [plan.code], [plan], {})
                 self._entries[follows_floats] = block
             return self._entries[follows_floats]
 
@@ -66,7 +66,7 @@ class Program:
                 raise NotModelled("so many blocks")
             answer, number = divmod(key >> 1, 1 << _MODE_BITS)
             pc, mode, is_full = start, self._modes[number].given(answer), bool(key & 1)
-            parts, plans, names = [b""], list[Plan](), list[str]()
+            parts, plans, names = [b""], list[Plan](), dict[int, str]()
             # No load completes or starts between two changes to the queues, so one step checks all that lies between.
             check_at, unchecked, arrived = 0, set[int](), set[int]()
             unused_scc: tuple[int, bytes] | None = None
@@ -87,7 +87,7 @@ class Program:
                 parts.append(plan.code)
                 plans.append(plan)
                 if not (mode := plan.mode).asks:
-                    names.append(instruction.name)
+                    names[pc] = instruction.name
                     pc += instruction.size
                 unchecked |= plan.arrived - arrived
                 if plan.joins_queue or plan.waits or plan.ends_block:
@@ -96,10 +96,10 @@ class Program:
                     check_at, unchecked = len(parts), set()
                     parts.append(b"")
             header = [int(self.heads[start // 4]), key, len(self.names), len(names), pc, self._number(mode)]
-            self.heads[start // 4] = self._block(header, parts, plans, set(names))
+            self.heads[start // 4] = self._block(header, parts, plans, names)
             self._planned.add((start, key))
 
-    def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: set[str]) -> int:
+    def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: dict[int, str]) -> int:
         block = np.frombuffer(b"".join([packed(*header), *parts, packed(step("leave"))]), U64)
         new, count = list(set().union(*(plan.writes for plan in plans)) - self._places), len(self._places)
         self.registers[1 + count :][: len(new)] = new

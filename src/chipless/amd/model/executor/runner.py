@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import threading
 from collections.abc import Iterator
@@ -78,8 +79,8 @@ class Overdue(NamedTuple):
 class Finished(NamedTuple):
     aftermath: Spans
     executed: int
-    names: set[str]
-    """Of the instructions that ran."""
+    names: dict[int, str]
+    """Of the instructions that ran, by address."""
     overdue: Overdue | None
 
 
@@ -124,7 +125,8 @@ class _Attempt:
                 raise GaveUp("an array that is used as another type")
             spans = [_spans(worker) for worker in self._workers if worker.spans]
             aftermath = Spans(self._setup, self._regions, np.concatenate([np.zeros(0, SPAN), *spans]))
-            names = set().union(*(each for each, has in zip(self._program.names, self._has_run, strict=False) if has))
+            blocks = itertools.compress(self._program.names, self._has_run)
+            names = {address: name for block in blocks for address, name in block.items()}
             return Finished(aftermath, sum(worker.executed for worker in self._workers), names, overdue)
 
     def _lead(self) -> Overdue | None:

@@ -1,0 +1,62 @@
+"""The edits that may cure a finding, in terms that need no knowledge of the source's layout."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+Stack: TypeAlias = Sequence[tuple[Path, int]]
+"""The author's lines that lead to a call, innermost first."""
+
+
+class Where(Enum):
+    """Each may stand for several places, which are tried from the nearest on."""
+
+    BEFORE = auto()
+    AFTER = auto()
+    BEFORE_FOR_ALL = auto()
+    """Outside conditions, where every thread comes."""
+    AFTER_FOR_ALL = auto()
+    EARLIER = auto()
+    """At the start of the block, or else before any statement from there on."""
+    LATER = auto()
+    BEFORE_LOOP = auto()
+    AFTER_LOOP = auto()
+    BLOCK_END = auto()
+    KERNEL_START = auto()
+    KERNEL_END = auto()
+
+
+class Like(NamedTuple):
+    """A call of the author's, whose spelling new code takes over."""
+
+    name: str
+    """A regular expression for the end of its name."""
+    at: Stack = ()
+    """By default, where the new code goes."""
+
+
+class Insertion(NamedTuple):
+    code: str
+    """With a line for each statement. Given `like`, it may hold {0}, {1} and so on for that call's arguments, {args}
+    for them all, {template} for its template arguments and {prefix} for what comes before its name."""
+    where: Where
+    at: Stack
+    like: Like | None = None
+
+
+class Move(NamedTuple):
+    statement: Stack
+    where: Where
+    at: Stack
+
+
+ASSEMBLY = (".s", ".S", ".inc")
+"""The suffixes of files that have an instruction on each line."""
+
+Cure: TypeAlias = tuple[Insertion | Move, ...]
+
+
+def inserting(code: str, at: Stack, *wheres: Where, like: Like | None = None) -> list[Cure]:
+    """One cure for each place."""
+    return [(Insertion(code, where, at, like),) for where in wheres]

@@ -1,0 +1,107 @@
+"""The author's files with some edits made, and the ways in which a cure can be applied to them."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from chipless.report import patches
+from chipless.report.cures import ASSEMBLY, Cure, Insertion, Move, Stack, Where
+from chipless.report.errors import InputError
+from chipless.report.findings import Edit
+from chipless.verify import places
+from chipless.verify.places import Splice
+from chipless.verify.statements import Statement, Syntax, syntax_of
+
+Splices: TypeAlias = list[tuple[Path, Splice]]
+_MOST_PLACES = 12
+"""For one insertion."""
+
+
+class Draft:
+    def __init__(self, texts: Mapping[Path, str] | None = None) -> None:
+        self.texts = dict(texts or {})
+        """Of the files that it changes."""
+
+    @staticmethod
+    def of(edits: Iterable[Edit]) -> "Draft":
+        by_file = defaultdict(list)
+        for edit in edits:
+            by_file[Path(edit.file)].append(edit)
+        return Draft({path: patches.edited(patches.text_of(path), each) for path, each in by_file.items()})
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        changes = (patches.edits_between(path, patches.text_of(path), text) for path, text in self.texts.items())
+        return [edit for each in changes for edit in each]
+
+    def text(self, path: Path) -> str:
+        """Empty if the file has gone."""
+        try:
+            return self.texts[path] if path in self.texts else patches.text_of(path)
+        except InputError:
+            return ""
+
+    def original_line(self, file: str, line: int) -> float:
+        """A line that is new gets a number between those of its neighbours."""
+        for edit in (each for each in self.edits if each.file == file):
+            if line < edit.line:
+                break
+            added = len(patches.lines_of(edit.added))
+            if line < edit.line + added:
+                return line if added == edit.removed else edit.line - 0.5 * (not edit.removed)
+            line -= added - edit.removed
+        return line
+
+    def spliced(self, splices: Splices) -> "Draft":
+        texts = dict(self.texts)
+        for _, (path, (start, stop, new)) in sorted(enumerate(splices), key=lambda each: (-each[1][1].start, -each[0])):
+            text = texts[path] if path in texts else self.text(path)
+            texts[path] = text[:start] + new + text[stop:]
+        return Draft(texts)
+
+    def cured(self, cure: Cure) -> Iterator["Draft"]:
+        """The likeliest first."""
+        options = [list(itertools.islice(self._options(change), _MOST_PLACES)) for change in cure]
+        for choice in sorted(itertools.product(*map(enumerate, options)), key=lambda each: sum(n for n, _ in each)):
+            yield self.spliced([splice for _, splices in choice for splice in splices])
+
+    def statements(self, stack: Stack) -> Iterator[tuple[Path, Syntax, Statement]]:
+        for path, number in stack:
+            if statement := (syntax := syntax_of(self.text(path))).at_line(number):
+                yield path, syntax, statement
+
+    def _options(self, change: Insertion | Move) -> Iterator[Splices]:
+        if isinstance(change, Insertion) and change.at and change.at[0][0].suffix in ASSEMBLY:
+            yield from self._in_assembly(change)
+            return
+        frames = list(self.statements(change.at))
+        for frame in frames[-1:] if change.where in (Where.KERNEL_START, Where.KERNEL_END) else frames:
+            path, syntax, statement = frame
+            code, removed = self._code(change, frame)
+            for place in places.places(syntax, statement, change.where) if code else ():
+                yield [*removed, *((path, each) for each in places.insertion(syntax, place, code))]
+
+    def _code(self, change: Insertion | Move, here: tuple[Path, Syntax, Statement]) -> tuple[list[str], Splices]:
+        """The statements to insert, and what goes in return."""
+        if isinstance(change, Move):
+            for path, syntax, statement in self.statements(change.statement[:1]):
+                return [syntax.text[statement.start : statement.stop]], [(path, places.removal(syntax, statement))]
+            return [], []
+        if not change.like:
+            return change.code.split("\n"), []
+        models = self.statements(change.like.at) if change.like.at else [here]
+        spelled = (places.spelled_like(syntax, each, change.like.name, change.code) for _, syntax, each in models)
+        return next((code.split("\n") for code in spelled if code), []), []
+
+    def _in_assembly(self, change: Insertion) -> Iterator[Splices]:
+        path, number = change.at[0]
+        if number <= len(lines := patches.lines_of(self.text(path))):
+            line, is_after = lines[number - 1], change.where in (Where.AFTER, Where.AFTER_FOR_ALL)
+            indent, newline = line[: len(line) - len(line.lstrip(" \t"))], line[len(line.rstrip("\r\n")) :] or "\n"
+            position = sum(map(len, lines[: number - 1 + is_after]))
+            yield [
+                (path, Splice(position, position, "".join(indent + each + newline for each in change.code.split("\n"))))
+            ]

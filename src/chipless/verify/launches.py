@@ -1,0 +1,51 @@
+"""What `fix=` and `advise=` add to a launch."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from chipless.machine.storage import Outcome, Storage
+from chipless.report import InputError
+from chipless.report.rules import Severity
+from chipless.runtime import protocol
+from chipless.verify import advice, proofs
+from chipless.verify.advice import Vocabulary
+from chipless.verify.drafts import Draft
+from chipless.verify.trials import Run, Trial, Trials, results
+
+
+class Wanted(NamedTuple):
+    fix: bool
+    advise: bool
+
+    @staticmethod
+    def by_caller(fix: object, advise: object) -> "Wanted":
+        """Or by the `chipless run` that the caller is part of."""
+        for name, value in (("fix", fix), ("advise", advise)):
+            if not isinstance(value, bool):
+                raise InputError(f"{name} must be True or False, not {value!r}")
+        by_run = os.environ.get(protocol.WANTED_VARIABLE, "").split()
+        return Wanted(bool(fix) or "fix" in by_run, bool(advise) or "advise" in by_run)
+
+
+def verify(
+    wanted: Wanted, outcome: Outcome, storages: Iterable[Storage], run: Run | None, vocabulary: Vocabulary
+) -> None:
+    """Add to the report of a launch that is not yet committed. With no `run`, its source is not known."""
+    report = outcome.report
+    if wanted.fix and not run:
+        report.findings = list(map(proofs.unproven, report.findings))
+    if not (run and (wanted.advise or (wanted.fix and report.findings))):
+        return
+    original = Trial.of(Draft(), outcome, results(outcome, storages))
+    if wanted.fix:
+        proofs.prove(original, Trials(run))
+    if (
+        wanted.advise
+        and outcome.finished
+        and all(each.severity != Severity.ERROR for each in original.findings.values())
+    ):
+        found, report.needed = advice.advise(original, Trials(run), vocabulary)
+        report.advice += found
+    elif wanted.advise:
+        report.needed = set(report.reached)

@@ -1,0 +1,72 @@
+"""Runs of one launch, each on a draft of its sources and on the same inputs."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeAlias
+
+from chipless.machine import ranges
+from chipless.machine.storage import Outcome, Storage, Use
+from chipless.report import Finding, Report
+from chipless.report.errors import CompileError
+from chipless.report.waivers import with_waiver
+from chipless.toolchain import overlays
+from chipless.verify.drafts import Draft
+
+Run: TypeAlias = Callable[[], tuple[Outcome, bytes | None]]
+"""Builds the kernels and runs them, but commits nothing. It gives the `results` too."""
+
+
+class Trial(NamedTuple):
+    draft: Draft
+    report: Report
+    findings: dict[Hashable, Finding]
+    """By what makes each the same finding in another draft."""
+    results: bytes | None
+
+    @staticmethod
+    def of(draft: Draft, outcome: Outcome, results: bytes | None) -> "Trial":
+        findings = {key_of(each, draft): each for each in outcome.report.findings if not with_waiver(each).waiver}
+        return Trial(draft, outcome.report, findings, results)
+
+
+class Trials:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._known: dict[Hashable, Trial | None] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._known)
+
+    def of(self, draft: Draft) -> Trial | None:
+        """None if it does not compile."""
+        if (key := frozenset(draft.texts.items())) not in self._known:
+            try:
+                with overlays.using(draft.texts):
+                    self._known[key] = Trial.of(draft, *self._run())
+            except CompileError:
+                self._known[key] = None
+        return self._known[key]
+
+
+def key_of(finding: Finding, draft: Draft) -> Hashable:
+    places = [
+        (each.file, draft.original_line(each.file, each.line)) for each in finding.locations if each.file and each.line
+    ]
+    return finding.rule, frozenset(places[:2]) or finding.message
+
+
+def results(outcome: Outcome, storages: Iterable[Storage]) -> bytes | None:
+    """A digest of all that a run wrote. None if it did not finish."""
+    if not outcome.finished:
+        return None
+    digest = hashlib.sha256()
+    for number, storage in sorted({each.number: each for each in storages}.items()):
+        footprint = outcome.footprints.get(number)
+        if footprint and len(written := ranges.union(footprint.runs[footprint.runs[:, 3] != Use.READ])):
+            data = storage.map()
+            for start, patch in footprint.patches:
+                data[start : start + patch.size] = patch
+            digest.update(written.tobytes())
+            digest.update(data[ranges.to_mask(written, data.size)].data)
+    return digest.digest()

@@ -1,0 +1,141 @@
+"""fix=True gives a patch that git applies, after which the kernel is clean and matches NumPy."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import main as tensix_examples
+import numpy as np
+import pytest
+import run as ascend_examples
+
+import chipless
+from chipless import amd, ascend
+from chipless.cli.main import main
+from chipless.report import sarif
+from chipless.report.page import layout
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+REDUCTION = """
+extern "C" __global__ void total(const int* x, int* out) {
+    __shared__ int sums[256];
+    const int t = threadIdx.x;
+    sums[t] = x[t];
+    __syncthreads();  // filled
+    for (int half = 128; half; half /= 2) {
+        if (t < half) sums[t] += sums[t + half];
+        __syncthreads();  // step
+    }
+    if (t == 0) LAST;
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def apply(report):
+    assert report.findings
+    assert all(finding.proven for finding in report.findings)
+    subprocess.run(["git", "apply"], input=report.patch.encode(), check=True)
+
+
+def without(text, word):
+    return "".join(line for line in text.splitlines(True) if word not in line)
+
+
+def on_ascend(name, folder, **options):
+    launch = ascend_examples.EXAMPLES[name](False)
+    kernel = ascend.load(folder / launch.source, defines={"FIXED": options.pop("fixed", False)})
+    report = kernel.launch(*launch.arguments, blocks=launch.blocks, check=False, **options)
+    return report, np.array_equal(launch.out, launch.expected)
+
+
+@pytest.mark.parametrize("name", ["missing_flag", "ring_reuse", "early_free", "inherited_mask", "unset_mask"])
+def test_an_ascend_example_is_cured(tmp_path, name):
+    shutil.copytree(EXAMPLES / "ascend", tmp_path, dirs_exist_ok=True)
+    apply(on_ascend(name, tmp_path, fix=True)[0])
+    report, is_right = on_ascend(name, tmp_path)
+    assert (report.findings, is_right) == ([], True)
+
+
+@pytest.mark.parametrize("line", [7, 9, 11, 12, 14, 17])
+def test_any_one_flag_of_a_loop_is_put_back(tmp_path, line):
+    lines = (EXAMPLES / "ascend/unbalanced_flag.cpp").read_text().splitlines(True)
+    assert "_flag(" in lines.pop(line - 1)
+    (tmp_path / "unbalanced_flag.cpp").write_text("".join(lines))
+    apply(on_ascend("unbalanced_flag", tmp_path, fixed=True, fix=True)[0])
+    report, is_right = on_ascend("unbalanced_flag", tmp_path, fixed=True)
+    assert (report.findings, is_right) == ([], True)
+
+
+@pytest.mark.parametrize("name", ["used_before_barrier", "flag_before_data", "no_reserve", "no_push", "stale_pack_format"])
+def test_a_tensix_example_is_cured(tmp_path, name):
+    example = tensix_examples.prepare(name, tmp_path)
+    apply(example.device.run(example.program, check=False, fix=True))
+    assert example.device.run(example.program).findings == []
+    chipless.assert_close(example.out.numpy(), example.expected, tolerance=0.02)
+
+
+def total(source, last="*out = sums[0]", **options):
+    x, out = np.arange(256, dtype=np.int32), np.zeros(1, np.int32)
+    code = amd.compile(source, "gfx942", defines={"LAST": last})
+    return code.launch("total", x, out, grid=1, block=256, check=False, **options), out[0] == x.sum()
+
+
+@pytest.mark.parametrize("barrier", ["filled", "step"])
+def test_a_hip_barrier_is_put_back_outside_the_condition(tmp_path, barrier):
+    (source := tmp_path / "total.hip").write_text(text := without(REDUCTION, barrier))
+    report, _ = total(source, fix=True)
+    assert source.read_text() == text
+    assert report.patch.count("\n+ ") == 1
+    apply(report)
+    report, is_right = total(source)
+    assert (report.findings, is_right) == ([], True)
+
+
+def test_a_fault_that_no_order_cures_gets_no_patch_and_says_so(tmp_path):
+    (source := tmp_path / "total.hip").write_text(REDUCTION.replace("if (t == 0) LAST", "*out += sums[0]"))
+    report, _ = total(source, fix=True)
+    assert (report.patch, [each.proven for each in report.findings]) == ("", [False])
+    assert "No edit was proven" in str(report)
+
+
+def test_the_patch_is_in_every_form_of_the_report(tmp_path):
+    (source := tmp_path / "total.hip").write_text(text := without(REDUCTION, "filled"))
+    report, _ = total(source, fix=True)
+    report.save(tmp_path / "report.json")
+    loaded = chipless.Report.load(tmp_path / "report.json")
+    assert (loaded.patch, loaded.findings) == (report.patch, report.findings)
+    assert all("+" in each and "__syncthreads();" in each for each in (str(loaded), layout.render(loaded, "title")))
+    (result,) = json.loads(sarif.render(loaded, tmp_path / "report.sarif"))["runs"][0]["results"]
+    (replacement,) = result["fixes"][0]["artifactChanges"][0]["replacements"]
+    lines, region = text.splitlines(True), replacement["deletedRegion"]
+    lines[region["startLine"] - 1 : region["endLine"] - 1] = [replacement["insertedContent"]["text"]]
+    apply(report)
+    assert "".join(lines) == source.read_text()
+
+
+def test_chipless_run_writes_the_patch_and_keeps_the_advice_that_holds_for_every_launch(tmp_path, capfd):
+    (tmp_path / "racy.hip").write_text(without(REDUCTION, "filled"))
+    (tmp_path / "spare.hip").write_text(REDUCTION.replace("if (t == 0) LAST;", "LAST;\n    __syncthreads();"))
+    (tmp_path / "script.py").write_text("""
+import numpy as np
+from chipless import amd
+for name, last in ("racy", "*out = sums[0]"), ("spare", "out[t] = t"), ("spare", "out[t] = sums[0]"):
+    code = amd.compile(f"{name}.hip", "gfx942", defines={"LAST": last})
+    code.launch("total", np.ones(256, np.int32), np.ones(256, np.int32), grid=1, block=256, check=False)
+""")
+    options = "--fix", "fix.patch", "--advise", "--report", "report.json"
+    assert main(["run", *options, "--", sys.executable, "script.py"]) == 1
+    assert "fix.patch cures 1 of 1 finding" in capfd.readouterr().err
+    report = chipless.Report.load("report.json")
+    assert [(each.locations[0].short, each.rule) for each in report.advice] == [("spare.hip:12", "amd/spare-sync")]
+    subprocess.run(["git", "apply", "fix.patch"], check=True)
+    assert total(tmp_path / "racy.hip")[0].findings == []
+    assert main(["run", "--fix", "racy.hip", "--", "true"]) == 2
+    assert "is no patch" in capfd.readouterr().err

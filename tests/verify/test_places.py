@@ -1,0 +1,117 @@
+"""A cure goes into a C++ file in that file's own style, and the patch applies."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chipless.report import patches
+from chipless.report.cures import Insertion, Like, Move, Where
+from chipless.verify.drafts import Draft
+from chipless.verify.statements import Syntax
+
+SOURCE = """using namespace ns;
+struct Op {
+    int size = 3;
+    void run(int n) {
+        first("; }", n);  // A comment {
+        #pragma unroll
+        for (int i = 0; i < n; ++i) {
+            if (i % 2)
+                queue.push_back<4>(f(i, 1), 2);
+            else if (i) other();
+            last([&] { inner(); },
+                 i);
+#if NEVER
+            unused();
+#endif
+        }
+        return;
+    }
+};
+"""
+CASES = [
+    (Where.BEFORE, 5, "        first(", "        new();\n        first("),
+    (Where.AFTER, 5, "{\n        #pragma", "{\n        new();\n        #pragma"),
+    (Where.BEFORE_LOOP, 9, "        #pragma", "        new();\n        #pragma"),
+    (Where.AFTER_LOOP, 9, "        return;", "        new();\n        return;"),
+    (Where.BEFORE_FOR_ALL, 10, "            if (i % 2)", "            new();\n            if (i % 2)"),
+    (Where.AFTER_FOR_ALL, 9, "            last(", "            new();\n            last("),
+    (Where.BEFORE, 10, "if (i) other();", "if (i) { new(); other(); }"),
+    (Where.AFTER, 12, "#if NEVER", "            new();\n#if NEVER"),
+    (Where.EARLIER, 12, "            if (i % 2)", "            new();\n            if (i % 2)"),
+    (Where.BLOCK_END, 12, "#endif\n", "#endif\n            new();\n"),
+    (Where.KERNEL_START, 9, "        first(", "        new();\n        first("),
+    (Where.KERNEL_END, 9, "        return;", "        new();\n        return;"),
+    (
+        Where.AFTER,
+        9,
+        "2)\n                queue.push_back<4>(f(i, 1), 2);\n",
+        "2) {\n                queue.push_back<4>(f(i, 1), 2);\n                new();\n            }\n",
+    ),
+]
+
+
+@pytest.fixture
+def source(tmp_path):
+    (path := tmp_path / "kernel.cpp").write_text(SOURCE)
+    return path
+
+
+def first(path, change):
+    return next(Draft().cured((change,))).texts[path]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(("where", "line", "old", "new"), CASES)
+def test_a_statement_goes_where_it_is_asked_for(source, where, line, old, new, newline):
+    source.write_text(SOURCE, newline=newline)
+    expected = SOURCE.replace(old, new).replace("\n", newline)
+    assert first(source, Insertion("ns::new();", where, [(source, line)])) == expected
+
+
+def test_it_takes_the_spelling_of_the_authors_call(source):
+    change = Insertion("{prefix}reserve{template}({1}, {args});", Where.BEFORE_LOOP, [(source, 9)], Like("push_back"))
+    assert "queue.reserve<4>(2, f(i, 1), 2);\n" in first(source, change)
+    assert list(Draft().cured((change._replace(like=Like("pop_front")),))) == []
+
+
+def test_a_statement_is_moved_whole(source):
+    moved = first(source, Move([(source, 5)], Where.AFTER_LOOP, [(source, 9)]))
+    assert moved.count("first(") == 1
+    assert '        }\n        first("; }", n);\n        return;' in moved
+
+
+@pytest.mark.parametrize("line", [0, 1, 3, 99])
+def test_nothing_goes_outside_a_function(source, line):
+    assert list(Draft().cured((Insertion("new();", Where.BEFORE, [(source, line)]),))) == []
+
+
+@given(st.lists(st.sampled_from([*"{}();\n\"':,", "if", "else", "for", "do", " x ", "/*", "*/", "//", "#if", "case"])))
+def test_any_text_is_read_to_its_end(pieces):
+    syntax = Syntax(text := "".join(pieces))
+    assert len(syntax.code) == len(text)
+    for statement in filter(None, map(syntax.at_line, range(text.count("\n") + 2))):
+        assert 0 <= statement.start <= statement.stop <= len(text) + 1
+
+
+@given(*[st.lists(st.sampled_from("abc"), max_size=8)] * 2)
+def test_edits_lead_from_one_text_to_the_other(old, new):
+    old, new = ("\n".join(each) for each in (old, new))
+    assert patches.edited(old, patches.edits_between(Path("file"), old, new)) == new
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [SOURCE.encode(), SOURCE.replace("\n", "\r\n").encode("utf-8-sig"), SOURCE.replace("A comment", "注释").encode("gbk")],
+    ids=["plain", "from Windows", "GBK"],
+)
+def test_git_applies_the_patch_to_a_file_as_it_was_saved(tmp_path, monkeypatch, saved):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "my kernel.cpp").write_bytes(saved.rstrip())
+    draft = next(Draft().cured(tuple(Insertion("new();", Where.BEFORE, [(path, line)]) for line in (5, 17))))
+    subprocess.run(["git", "apply"], input=patches.bytes_of(patches.unified(draft.edits)), check=True)
+    assert path.read_bytes().count(b"new();") == 2
+    assert b"".join(line for line in path.read_bytes().splitlines(True) if b"new();" not in line) == saved.rstrip()
