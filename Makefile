@@ -17,11 +17,14 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/ascend_w4a4.py
+	$(BIN)/python benchmarks/ascend_launches.py
 	$(BIN)/python benchmarks/ascend_timing.py
 	$(BIN)/python benchmarks/idle_allocations.py
 	$(BIN)/python benchmarks/tensix_matmul.py
 	$(BIN)/python benchmarks/amd_launches.py
 	$(BIN)/python benchmarks/amd_transpiler.py
+	$(BIN)/python benchmarks/amd_triton.py
+	$(BIN)/python benchmarks/fixes.py
 	$(BIN)/python benchmarks/rknpu_matmul.py
 	$(BIN)/python benchmarks/rknpu_lint.py
 	$(BIN)/python benchmarks/svdquant_linear.py

@@ -73,7 +73,9 @@ def test_any_one_flag_of_a_loop_is_put_back(tmp_path, line):
     assert (report.findings, is_right) == ([], True)
 
 
-@pytest.mark.parametrize("name", ["used_before_barrier", "flag_before_data", "no_reserve", "no_push", "stale_pack_format"])
+@pytest.mark.parametrize(
+    "name", ["used_before_barrier", "flag_before_data", "no_reserve", "no_push", "stale_pack_format"]
+)
 def test_a_tensix_example_is_cured(tmp_path, name):
     example = tensix_examples.prepare(name, tmp_path)
     apply(example.device.run(example.program, check=False, fix=True))

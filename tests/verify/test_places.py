@@ -105,7 +105,11 @@ def test_edits_lead_from_one_text_to_the_other(old, new):
 
 @pytest.mark.parametrize(
     "saved",
-    [SOURCE.encode(), SOURCE.replace("\n", "\r\n").encode("utf-8-sig"), SOURCE.replace("A comment", "注释").encode("gbk")],
+    [
+        SOURCE.encode(),
+        SOURCE.replace("\n", "\r\n").encode("utf-8-sig"),
+        SOURCE.replace("A comment", "注释").encode("gbk"),
+    ],
     ids=["plain", "from Windows", "GBK"],
 )
 def test_git_applies_the_patch_to_a_file_as_it_was_saved(tmp_path, monkeypatch, saved):

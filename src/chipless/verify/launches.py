@@ -27,6 +27,9 @@ class Wanted(NamedTuple):
         by_run = os.environ.get(protocol.WANTED_VARIABLE, "").split()
         return Wanted(bool(fix) or "fix" in by_run, bool(advise) or "advise" in by_run)
 
+    def if_(self, checked: bool) -> "Wanted":
+        return self if checked else Wanted(fix=False, advise=False)
+
 
 def verify(
     wanted: Wanted, outcome: Outcome, storages: Iterable[Storage], run: Run | None, vocabulary: Vocabulary

@@ -25,7 +25,7 @@ from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
 from chipless.report.files import write_whole
 from chipless.report.report import Check, checked, validate_check
-from chipless.runtime.python_api import conclude
+from chipless.runtime.python_api import conclude, is_checked
 from chipless.toolchain.recipes import Folders, PathLike, Source
 from chipless.verify.advice import Vocabulary
 from chipless.verify.launches import Wanted, verify
@@ -112,7 +112,13 @@ class CodeObject:
         outcome = launched.outcome(with_reads=False)
         if wanted.advise:
             outcome.report.reached = set(filter(None, map(self._binary.lines.at, launched.addresses)))
-        verify(wanted, outcome, (each.storage for each in binding.placements), rebuild and again, _VOCABULARY)
+        verify(
+            wanted.if_(launched.memory.setup.checked),
+            outcome,
+            (each.storage for each in binding.placements),
+            rebuild and again,
+            _VOCABULARY,
+        )
         report = binding.on_device.finish(outcome)
         return conclude(report, check, [plain_name(launched.memory.setup.kernel.name)], finished=launched.finished)
 
@@ -181,8 +187,9 @@ def run(
     binary = binary_of(code)
     kernel = find_kernel(binary, name)
     geometry = Geometry.checked(binary.chip, kernel, grid, block, shared_bytes)
+    wanted = is_checked([plain_name(kernel.name)])
     binding = Binding(kernel, arguments, loaded(binary, IMAGE_ADDRESS) if image is None else image)
-    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch, natively=natively)
+    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch, checked=wanted, natively=natively)
     launched.report.findings += binding.findings(launched.memory)
     launched.report.memories = launched.memory.lds_map()
     return launched, binding

@@ -20,7 +20,11 @@ def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Librar
             fix = f"add {wait} before the kernel ends, or drop a set."
             if len(flag.tokens) > 1:
                 fix = f"run {wait} once for each set. A set in a loop needs its wait in that loop."
-            places = (Where.KERNEL_END, Where.AFTER_LOOP, Where.AFTER) if len(flag.tokens) == 1 else (Where.AFTER, Where.EARLIER)
+            places = (
+                (Where.KERNEL_END, Where.AFTER_LOOP, Where.AFTER)
+                if len(flag.tokens) == 1
+                else (Where.AFTER, Where.EARLIER)
+            )
             last = flag.tokens[-1].site
             edits = cures.counterpart("wait", flag.event, core, last, last, *places) if last else []
             races.left_set(core, flag, wait, report_left_set(log, flag.name, flag.tokens, fix, edits))

@@ -112,7 +112,7 @@ class Kernel:
             return outcome, results(outcome, on_device.storages)
 
         outcome, on_device = once(built, options)
-        verify(wanted if options.checked else Wanted(False, False), outcome, on_device.storages, again, VOCABULARY)
+        verify(wanted.if_(options.checked), outcome, on_device.storages, again, VOCABULARY)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
 
 

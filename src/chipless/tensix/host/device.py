@@ -15,7 +15,7 @@ from chipless.report.errors import choice, entry_point
 from chipless.report.report import Check, validate_check
 from chipless.runtime import device
 from chipless.runtime.host_lines import HostCall
-from chipless.runtime.python_api import conclude
+from chipless.runtime.python_api import conclude, is_checked
 from chipless.tensix.chips import CHIPS, MEMORY_MAP, Chip, Coordinates
 from chipless.tensix.host import launch
 from chipless.tensix.host.buffers import Buffer
@@ -143,22 +143,24 @@ class Device:
         if not isinstance(program, Program):
             raise InputError(f"run takes a tensix.Program, not {type(program).__name__}")
         buffers, wanted = self._live(), Wanted.by_caller(fix, advise)
+        names = [kernel.source.path.stem for kernel in program._kernels] or ["a program with no kernel"]
+        names.append(" and ".join(dict.fromkeys(names)))
+        checked = is_checked(names)
         allocations = [buffer._allocation() for buffer in buffers]
 
         def once(watch: Iterable[str] | None = None) -> Outcome:
             planned, libraries = launch.prepare(lambda: plan(program, self._grid, buffers))
-            options = launcher.options(libraries, timeout, watch)._replace(lists_lines=wanted.advise)
+            options = launcher.options(libraries, timeout, watch, checked=checked)._replace(lists_lines=wanted.advise)
             return launcher.in_worker(
                 launch.run, launch.Job(planned, allocations, options), options, self._device.arena.file
             )
 
-        verify_with(wanted, outcome := once(watch), allocations, once)
-        names = [kernel.source.path.stem for kernel in program._kernels] or ["a program with no kernel"]
+        verify_with(wanted.if_(checked), outcome := once(watch), allocations, once)
         self._device.launch(HostCall("run"), None, names[0], outcome)
         for buffer in buffers:
             if footprint := outcome.footprints.get(buffer._memory.number):
                 buffer._writers = footprint.writers
-        return conclude(outcome.report, check, [*names, " and ".join(dict.fromkeys(names))], finished=outcome.finished)
+        return conclude(outcome.report, check, names, finished=outcome.finished)
 
     def _buffer(
         self,

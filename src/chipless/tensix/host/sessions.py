@@ -65,7 +65,7 @@ class HostSession(Session):
                 launch.run, job, options, file, while_waiting=lambda: require_waiting(self._connection)
             )
 
-        outcome, wanted = once(planned), Wanted(checked and ledger.fix, checked and ledger.advise)
+        outcome, wanted = once(planned), Wanted(ledger.fix, ledger.advise).if_(checked)
         verify_with(wanted, outcome, buffers, lambda: once(plan()[0]))
         found = ledger.add_launch(call, names, outcome.report, outcome.finished, verified=True)
         self.memory.commit(call, stream, names[0], outcome, checked=checked)
