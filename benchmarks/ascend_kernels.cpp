@@ -34,7 +34,8 @@ __global__ __aicore__ void add(__gm__ float* x, __gm__ float* y, __gm__ float* z
 }
 
 // The same on AscendC's queues, for any sizes.
-__global__ __aicore__ void add_on_queues(__gm__ float* x, __gm__ float* y, __gm__ float* z, int64_t size, int64_t tile) {
+__global__ __aicore__ void add_on_queues(__gm__ float* x, __gm__ float* y, __gm__ float* z, int64_t size,
+                                         int64_t tile) {
     using namespace AscendC;
     TPipe pipe;
     TQue<TPosition::VECIN, 2> xs, ys;
@@ -62,7 +63,8 @@ __global__ __aicore__ void add_on_queues(__gm__ float* x, __gm__ float* y, __gm_
 }
 
 // The same by the scalar unit alone. Each block has whole cache lines.
-__global__ __aicore__ void add_by_scalars(__gm__ float* x, __gm__ float* y, __gm__ float* z, int64_t size, int64_t tile) {
+__global__ __aicore__ void add_by_scalars(__gm__ float* x, __gm__ float* y, __gm__ float* z, int64_t size,
+                                          int64_t tile) {
     for (int64_t at = get_block_idx() * tile, stride = get_block_num() * tile; at < size; at += stride)
         for (int64_t index = at; index < min(at + tile, size); ++index) z[index] = x[index] + y[index];
 }
@@ -90,7 +92,8 @@ __global__ __aicore__ void gemm(__gm__ half* a, __gm__ half* b, __gm__ half* c, 
             __cb__ half* l0b = (__cb__ half*)0 + side * COLUMNS * DEPTH;
             wait_flag(PIPE_MTE1, PIPE_MTE2, side);
             copy_gm_to_cbuf_multi_nd2nz_b16(left, a + row * k + start, 0, 1, rows, depth, 0, k, ROWS, 1, 0);
-            copy_gm_to_cbuf_multi_nd2nz_b16(right, b + column * k + start, 0, 1, columns, depth, 0, k, fractals(columns) * SIDE, 1, 0);
+            copy_gm_to_cbuf_multi_nd2nz_b16(right, b + column * k + start, 0, 1, columns, depth, 0, k,
+                                            fractals(columns) * SIDE, 1, 0);
             set_flag(PIPE_MTE2, PIPE_MTE1, side);
             wait_flag(PIPE_MTE2, PIPE_MTE1, side);
             wait_flag(PIPE_M, PIPE_MTE1, side);
@@ -106,7 +109,8 @@ __global__ __aicore__ void gemm(__gm__ half* a, __gm__ half* b, __gm__ half* c, 
         }
         set_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
         wait_flag(PIPE_M, PIPE_FIX, EVENT_ID0);
-        copy_matrix_cc_to_gm(c + row * n + column, (__cc__ float*)0, 0, columns, rows, n, fractals(rows) * SIDE, 0, F322F16, 0, false, true);
+        copy_matrix_cc_to_gm(c + row * n + column, (__cc__ float*)0, 0, columns, rows, n, fractals(rows) * SIDE, 0,
+                             F322F16, 0, false, true);
         set_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
     }
     for (int side = 0; side < 2; ++side) {

@@ -198,7 +198,7 @@ class Draft:
         address: Any = pointer.address
         wrote, is_open = mode not in (READ, PEEK), isinstance(address, Address)
         access = native_state.PlannedAccess(space=pointer.space.number, low=layout.low, high=layout.high, mode=mode)
-        fields = (address.slot, address.added, address.alignment) if is_open else (-1, address, 1)
+        fields = (address.slot, address.added, 1) if is_open else (-1, address, 1)
         access.operand, access.offset, access.alignment = fields
         access.footprint = _address(layout.footprint)
         if pointer.space is GM:

@@ -11,20 +11,20 @@ from chipless.toolchain.values import Value
 class Address:
     """An operand plus a constant. An instruction that does anything else with it has no plan."""
 
-    def __init__(self, slot: int, example: int, added: int = 0) -> None:
-        self.slot, self.example, self.added = slot, example, added
-        self.alignment = 1
+    def __init__(self, slot: int, example: int, alignments: dict[int, int], added: int = 0) -> None:
+        """`alignments` gains, by slot, what the plan relies on."""
+        self.slot, self.example, self.added, self._alignments = slot, example, added, alignments
 
     def __add__(self, size: int) -> "Address":
         if type(size) is not int:
             raise Unplannable
-        return Address(self.slot, self.example, self.added + size)
+        return Address(self.slot, self.example, self._alignments, self.added + size)
 
     def __mod__(self, alignment: int) -> int:
         """The plan then holds only for aligned addresses."""
-        if alignment & alignment - 1:
+        if alignment & alignment - 1 or self.added % alignment:
             raise Unplannable
-        self.alignment = max(self.alignment, alignment)
+        self._alignments[self.slot] = max(self._alignments.get(self.slot, 1), alignment)
         return 0
 
     def __eq__(self, *_: object) -> NoReturn:

@@ -88,10 +88,12 @@ class Planner:
         processor, native, call, masks = self._processor, plan.native, plan.call, plan.masks
         native.number, native.site, native.move_slot = len(processor.plans), call.site.index, -1
         native.claims[0][0] = native.claims[1][0] = -1
+        native.tensors_used = 1
         program = Program(loops_of(processor.simulation.options.libraries.loops))
         draft = Draft(processor, core, plan, program)
+        alignments: dict[int, int] = {}
         arguments = [
-            each if mask == EXACT else self._opened(draft, index, each, mask)
+            each if mask == EXACT else self._opened(draft, index, each, mask, alignments)
             for index, (each, mask) in enumerate(zip(call.arguments, masks, strict=True))
         ]
         result = call.action(draft, *arguments)
@@ -99,12 +101,17 @@ class Planner:
             self._finish_on_scalar(draft, result)
         else:
             self._finish_on_pipe(draft, result)
+        for slot, alignment in alignments.items():
+            guards = [each for each in draft.accesses if each.operand == slot and not each.offset % alignment]
+            if not guards:
+                raise Unplannable
+            guards[0].alignment = max(guards[0].alignment, alignment)
         table = (native_state.PlannedAccess * len(draft.accesses))(*draft.accesses)
         native.access_count, native.accesses = len(table), ctypes.addressof(table)
         draft.plan.kept.append(table)
         return draft
 
-    def _opened(self, draft: Draft, index: int, argument: Any, mask: int) -> object:
+    def _opened(self, draft: Draft, index: int, argument: Any, mask: int, alignments: dict[int, int]) -> object:
         native, slot = draft.plan.native, draft.plan.native.operand_count
         if slot == MOST_OPERANDS:
             raise Unplannable
@@ -116,7 +123,7 @@ class Planner:
             array, offset = array_at(example)
             if offset < 0 or not self._processor.gm.window(array):
                 raise Unplannable
-        address: Any = Address(slot, example)
+        address: Any = Address(slot, example, alignments)
         return argument._replace(address=address) if isinstance(argument, Pointer) else address
 
     def _finish_on_pipe(self, draft: Draft, result: object) -> None:
@@ -134,7 +141,11 @@ class Planner:
         changes = result is not None or core.changed_modes or core.changed_tensors
         if not isinstance(result, int | None) or (changes and native.action != Action.ONLY_STATE):
             raise Unplannable
-        if len(draft.accesses) != (native.action in (Action.LOAD, Action.STORE)):
+        if (
+            native.settles
+            or native.takes_turns
+            or len(draft.accesses) != (native.action in (Action.LOAD, Action.STORE))
+        ):
             raise Unplannable
         native.replies, native.reply = result is not None, result or 0
         if modes := core.changed_modes:

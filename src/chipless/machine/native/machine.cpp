@@ -15,7 +15,9 @@ template <class Visitor> void scan(Memory& memory, Visitor visit) {
             const uint32_t id = memory.pages[page][index];
             count = alike(memory.pages[page] + index, PAGE_GRANULES - index);
             if (!(id & SPLIT)) visit(id, at, count * GRANULE);
-            else for (uint64_t byte = 0; byte < GRANULE; ++byte) visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
+            else
+                for (uint64_t byte = 0; byte < GRANULE; ++byte)
+                    visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
         }
 }
 
@@ -111,7 +113,9 @@ Run* shadow_runs(Memory* memory, uint64_t reads, uint64_t* count) {
     Run run = {};
     scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
         if (State& state = memory->shadow->states[id]; id != known) {
-            const auto is_own = [&](Access access) { return access.engine && !memory->shadow->engines[access.engine].foreign; };
+            const auto is_own = [&](Access access) {
+                return access.engine && !memory->shadow->engines[access.engine].foreign;
+            };
             Access by = is_own(state.write) ? state.write : Access{};
             for (Access other : state.others)
                 if (reads && !by.engine && is_own(other)) by = other;

@@ -127,10 +127,15 @@ inline uint64_t alike(const uint32_t* ids, uint64_t most) {
 class Visit {
    public:
     Visit(const Request& request, const Footprint& footprint)
-        : request(request), footprint(footprint), memory(*request.memory), shadow(*memory.shadow),
+        : request(request),
+          footprint(footprint),
+          memory(*request.memory),
+          shadow(*memory.shadow),
           origins(request.origins),
           access{uint32_t(request.engine), uint32_t(request.time), uint32_t(request.site),
-                 request.mode == READ ? READ_SINCE : request.mode == ATOMIC ? COMBINED : PLAIN} {}
+                 request.mode == READ     ? READ_SINCE
+                 : request.mode == ATOMIC ? COMBINED
+                                          : PLAIN} {}
 
     template <bool ONLY_LOOK> __attribute__((noinline)) Outcome run() {
         if (shadow.unchecked && (ONLY_LOOK || request.mode == READ || request.mode == PEEK || !memory.holds_results))
@@ -157,7 +162,9 @@ class Visit {
             const uint32_t* ids = page(at) + index;
             uint64_t next = at + 1;
             if (*ids & SPLIT) ids = shadow.splits[*ids ^ SPLIT].ids + at % GRANULE;
-            else next = (at / GRANULE + alike(ids, left < PAGE_GRANULES - index ? left : PAGE_GRANULES - index)) * GRANULE;
+            else
+                next =
+                    (at / GRANULE + alike(ids, left < PAGE_GRANULES - index ? left : PAGE_GRANULES - index)) * GRANULE;
             if (shadow.states[*ids].visit != shadow.visit) first_meeting(*ids, at);
             at = next;
         }
@@ -236,7 +243,8 @@ class Visit {
         if (shadow.states[id].visit != shadow.visit) first_meeting(id, at);
         const uint32_t next = request.mode == WRITE ? written_state(origin) : successor(id, origin);
         shadow.states[next].bytes += bytes;
-        if (request.mode == READ ? id < PERMANENT_STATES : !shadow.states[id].write.engine) shadow.first_touches += bytes;
+        if (request.mode == READ ? id < PERMANENT_STATES : !shadow.states[id].write.engine)
+            shadow.first_touches += bytes;
         if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.emptied.push(id);
         return next;
     }

@@ -49,7 +49,7 @@ inline uint64_t low_bytes(const void* at, uint32_t size) {
     if (size == 8) memcpy(&word, at, 8);
     else if (size == 4) memcpy(&word, at, 4);
     else
-        for (uint32_t byte = 0; byte < size; ++byte) word |= uint64_t(static_cast<const uint8_t*>(at)[byte]) << 8 * byte;
+        while (size--) word = word << 8 | static_cast<const uint8_t*>(at)[size];
     return word;
 }
 
@@ -62,7 +62,8 @@ inline bool is_zero(const char* bytes, size_t size) {
 inline void check(const void* address, size_t size) {
     if (!tracked(address, size)) return;
     const char* zones = red_zones(address);
-    const void* hit = size > 8 ? (is_zero(zones, size) ? nullptr : memchr(zones, 1, size)) : size && zones[size - 1] ? zones + size - 1 : nullptr;
+    if (size > 8 && is_zero(zones, size)) return;
+    const void* hit = size > 8 ? memchr(zones, 1, size) : size && zones[size - 1] ? zones + size - 1 : nullptr;
     if (hit) overrun(*locate(static_cast<const char*>(hit) - 3 * STACK_BYTES, 1, clean).origin, 0, 0);
 }
 

@@ -5,7 +5,8 @@
 // A line's entry is 0, or twice the number of the one core that has used it, plus 1 if that has stored to it.
 constexpr uint32_t STORED = 1, LOADED_BY_SEVERAL = ~1u;
 
-inline bool copy_contests(const Executor& executor, Area& area, Word address, const Footprint& footprint, bool writing) {
+inline bool copy_contests(const Executor& executor, Area& area, Word address, const Footprint& footprint,
+                          bool writing) {
     Allocation& allocation = *area.allocation;
     allocation.copied_to |= writing;
     if (!(writing ? allocation.lines != nullptr : allocation.stored_to)) return false;

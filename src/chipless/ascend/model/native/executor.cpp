@@ -87,7 +87,9 @@ void enter_calls(Core& core, const Record& request) {
 
 // Accesses
 
-Area& area_of(Core& core, const PlannedAccess& access) { return access.area ? *access.area : core.memories[access.space]; }
+Area& area_of(Core& core, const PlannedAccess& access) {
+    return access.area ? *access.area : core.memories[access.space];
+}
 
 Word address_of(const PlannedAccess& access, const uint64_t* operands) {
     return (access.operand < 0 ? 0 : operands[access.operand]) + access.offset;
@@ -119,7 +121,8 @@ bool only_counts(Pipe* pipe, const Plan& plan, const Shadow& shadow, uint32_t co
     if (!pipe || pipe->tolerates_itself != plan.tensors_used) return false;
     Engine& engine = *pipe->engine;
     for (uint32_t index = 0; index < conflicts; ++index)
-        if (const Conflict& other = shadow.conflicts[index]; other.engine != engine.id && !engine.follows(other.engine, other.time))
+        if (const Conflict& other = shadow.conflicts[index];
+            other.engine != engine.id && !engine.follows(other.engine, other.time))
             return false;
     engine.clock->advance(engine.id, engine.time - 1), ++pipe->races_with_itself;
     return true;
@@ -159,7 +162,9 @@ class Attempt {
     char* first_bytes() const { return bases[Program::FIRST_ACCESS]; }
 
    private:
-    Word position(const PlannedAccess& access) const { return area_of(core, access).start + address_of(access, operands); }
+    Word position(const PlannedAccess& access) const {
+        return area_of(core, access).start + address_of(access, operands);
+    }
 
     // The verdict on two vector cores' stores depends on their values.
     bool is_writable(Word index) const {
@@ -174,13 +179,14 @@ class Attempt {
         Area& area = area_of(core, access);
         const Word at = position(access);
         const bool marks = access.ordered && is_write(access);
-        const Outcome outcome =
-            access.mode == PEEK ? foresee(area.memory, READ, at, access.footprint, engine)
-            : marks ? visit(area.memory, access.mode, at, access.ordered, engine, plan.site, for_each_byte(access, origins))
-                    : visit(area.memory, access.mode, at, access.footprint, engine, plan.site);
+        const Outcome outcome = access.mode == PEEK ? foresee(area.memory, READ, at, access.footprint, engine)
+                                : marks ? visit(area.memory, access.mode, at, access.ordered, engine, plan.site,
+                                                for_each_byte(access, origins))
+                                        : visit(area.memory, access.mode, at, access.footprint, engine, plan.site);
         if (outcome.undefined && !is_write(access) && !access.ordered) return met_undefined = true, false;
         if (outcome.unordered && access.mode == SHARED) return false;
-        if (outcome.unordered && access.mode != PEEK && !only_counts(pipe, plan, *area.memory->shadow, outcome.conflicts))
+        if (outcome.unordered && access.mode != PEEK &&
+            !only_counts(pipe, plan, *area.memory->shadow, outcome.conflicts))
             ask(JUDGE, core, pipe ? pipe->number : SCALAR_PIPE, plan.number * MOST_ACCESSES + index, outcome.conflicts);
         if (core.executor->failed) return false;
         if (!access.ordered || marks) return true;
@@ -204,7 +210,8 @@ bool compute(Pipe& pipe, Work& work) {
     for (Word setting = 0; setting < SETTINGS; ++setting) {
         const Claim claim = plan.claims[setting];
         const Standing found = work.settings[setting];
-        if (claim.shared >= 0 && outlives(core, setting, found.stamp, claim.shared) && found.running_calls < claim.excused)
+        if (claim.shared >= 0 && outlives(core, setting, found.stamp, claim.shared) &&
+            found.running_calls < claim.excused)
             return false;
     }
     if (Attempt first(core, &pipe, *pipe.engine, plan, work.operands); !first.run()) {
@@ -282,7 +289,8 @@ void set_flag(Core& core, Word source, Flag& flag) {
     if (flag.last_set != NO_SITE && flag.sets_issued > flag.waits_issued && flag.first_of_two == NO_SITE)
         flag.first_of_two = flag.last_set, flag.second_of_two = core.site;
     ++flag.sets_issued, flag.last_set = core.site;
-    if (source != SCALAR_PIPE) return submit(*core.pipes[source], {.action = SET_FLAG, .site = core.site, .flag = &flag});
+    if (source != SCALAR_PIPE)
+        return submit(*core.pipes[source], {.action = SET_FLAG, .site = core.site, .flag = &flag});
     Clock* proof = core.scalar->release();  // A flag from the scalar unit also announces its stores.
     proof->advance(core.stores->id, core.stores->time);
     post(core, flag, {proof, core.site, core.stores->id});
@@ -295,7 +303,9 @@ void wait_flag(Core& core, Word target, Flag& flag) {
     if (target != SCALAR_PIPE) submit(*core.pipes[target], {.action = WAIT_FLAG, .site = core.site, .flag = &flag});
 }
 
-void ask_for_end(Pipe& pipe, Word site) { submit(pipe, {.action = SET_FLAG, .site = site, .flag = &pipe.core->finished}); }
+void ask_for_end(Pipe& pipe, Word site) {
+    submit(pipe, {.action = SET_FLAG, .site = site, .flag = &pipe.core->finished});
+}
 
 bool is_idle(const Core& core) {
     for (Word index = 0; index < core.pipe_count; ++index)
@@ -340,7 +350,8 @@ Pipe* pipe_of(Core& core, Word number) {
 bool issue(Core& core, const Plan& plan, const Record& request) {
     begin(core, plan.site);
     Work work = {.action = plan.action, .site = plan.site, .plan = &plan};
-    for (Word index = 0; index < plan.operand_count; ++index) work.operands[index] = request.value(plan.operands[index]);
+    for (Word index = 0; index < plan.operand_count; ++index)
+        work.operands[index] = request.value(plan.operands[index]);
     Pipe* pipe = pipe_of(core, plan.action == WAIT_FLAG ? plan.target : plan.pipe);
     switch (plan.action) {
         case COMPUTE: return pipe && (submit_with_modes(*pipe, work), true);
@@ -360,7 +371,8 @@ bool issue(Core& core, const Plan& plan, const Record& request) {
             if (core.unfenced || !is_idle(core)) return false;
             core.stores->settle(), forget_proof(core);
             for (Word index = 0; index < core.pipe_count; ++index) ask_for_end(*core.in_order[index], plan.site);
-            while (take_on_scalar(core, core.finished)) {}
+            while (take_on_scalar(core, core.finished)) {
+            }
             return true;
         case LOAD:
         case STORE: return scalar_access(core, plan, work.operands);
@@ -413,7 +425,8 @@ Pipe* executor_add_pipe(Core* core, Word number, Engine* engine) {
 Flag* executor_flag(Core* core, Word source, Word target, Word event) { return &flag_of(*core, source, target, event); }
 
 void executor_remove_core(Core* core) {
-    for (Word index = 0; index < core->pipe_count; ++index) free(core->in_order[index]->pending.items), free(core->in_order[index]);
+    for (Word index = 0; index < core->pipe_count; ++index)
+        free(core->in_order[index]->pending.items), free(core->in_order[index]);
     for (Flag* flag : core->own_flags) discard_tokens(*flag), free(flag);
     discard_tokens(core->finished), forget_proof(*core);
     free(core->own_flags.items), free(core->moves.items), free(core);
@@ -430,7 +443,9 @@ void executor_wait_flag(Core* core, Word target, Flag* flag) { wait_flag(*core, 
 Word executor_take(Core* core, Flag* flag) { return take_on_scalar(*core, *flag); }
 void executor_wake(Pipe* pipe) { pipe->core->executor->ready.push(pipe); }
 void executor_drain_ready(Executor* executor) { drain_ready(*executor); }
-Word executor_outlives(Core* core, Word setting, Word stamp, Word shared) { return outlives(*core, setting, stamp, shared); }
+Word executor_outlives(Core* core, Word setting, Word stamp, Word shared) {
+    return outlives(*core, setting, stamp, shared);
+}
 
 Word executor_contests(Core* core, Area* area, Word address, const Footprint* footprint, Word scalar, Word writing) {
     return scalar ? scalar_contests(*core, *area, address, footprint->run, writing)

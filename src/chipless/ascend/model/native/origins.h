@@ -7,7 +7,8 @@ inline uint32_t* room_for_origins(List<uint32_t>& room, Word count) { return roo
 inline List<uint32_t> byte_origins;
 
 // Returns false if Python must see them: an element's bytes differ, or one is the first that is found never written.
-inline bool read_origins(const Area& area, Word at, const PlannedAccess& access, const Engine& engine, uint32_t* origins) {
+inline bool read_origins(const Area& area, Word at, const PlannedAccess& access, const Engine& engine,
+                         uint32_t* origins) {
     const Word size = access.element_size;
     uint32_t* by_byte = room_for_origins(byte_origins, access.elements * size);
     visit(area.memory, PEEK, at, access.ordered, engine, 0, by_byte);

@@ -14,7 +14,19 @@ constexpr Word ROLES = 16, RESUME = 0, END = 14, ISSUE = 15;
 constexpr Word MOST_OPERANDS = 3, MOST_ACCESSES = 1024, MOVES_KEPT = 8;
 
 enum StateSlot { MODES, TENSORS, IDENTITY };
-enum Action : Word { ONLY_STATE, PYTHON, COMPUTE, SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, LOAD, STORE, SIGNAL_CORES, WAIT_FOR_CORES };
+enum Action : Word {
+    ONLY_STATE,
+    PYTHON,
+    COMPUTE,
+    SET_FLAG,
+    WAIT_FLAG,
+    BARRIER,
+    DRAIN,
+    LOAD,
+    STORE,
+    SIGNAL_CORES,
+    WAIT_FOR_CORES
+};
 
 // An allocation in GM, and who has used each of its cache lines from a scalar unit.
 struct Allocation {
@@ -63,7 +75,7 @@ struct Plan {
     Word access_count;
     const PlannedAccess* accesses;
     const Program* program;
-    Word origin_count;    // The elements of all the accesses that carry origins. Its writes then follow all its reads.
+    Word origin_count;  // The elements of all the accesses that carry origins. Its writes then follow all its reads.
     const Plan* if_undefined;  // The same instruction, with origins for all its reads.
 };
 
@@ -129,7 +141,7 @@ struct Core {
     Area memories[SPACES];
     List<Moves> moves;  // By the slot of each buffer.
     List<Flag*> own_flags;
-    Flag finished;      // What each pipe sets at the end of its work, when the scalar unit waits for that.
+    Flag finished;  // What each pipe sets at the end of its work, when the scalar unit waits for that.
     Executor* executor;
     Plans* plans;
     Engine *scalar, *stores;
