@@ -141,3 +141,26 @@ for name, last in ("racy", "*out = sums[0]"), ("spare", "out[t] = t"), ("spare",
     assert total(tmp_path / "racy.hip")[0].findings == []
     assert main(["run", "--fix", "racy.hip", "--", "true"]) == 2
     assert "is no patch" in capfd.readouterr().err
+
+
+def test_a_hip_program_is_built_again_with_its_variables_as_they_were(tmp_path, capfd):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/total.h").write_text(without(REDUCTION, "step"))
+    (tmp_path / "src/main.hip").write_text("""
+#include <hip/hip_runtime.h>
+__device__ int where = 99;
+#define LAST out[where] = sums[0]
+#include "total.h"
+int main() {
+    int *x, *out, first = 0;
+    hipMalloc(&x, 1024), hipMalloc(&out, 4), hipMemset(x, 1, 1024), hipMemcpyToSymbol(where, &first, 4);
+    for (int turn = 0; turn < 3; ++turn) total<<<1, 256>>>(x, out);
+    return hipDeviceSynchronize();
+}
+""")
+    build = ["amd", "cc", "src/main.hip", "-o", "program"]
+    assert main(build) == 0
+    assert main(["run", "--fix", "fix.patch", "--", "./program"]) == 1
+    assert "+++ b/src/total.h" in (tmp_path / "fix.patch").read_text()
+    subprocess.run(["git", "apply", "fix.patch"], check=True)
+    assert (main(build), main(["run", "--", "./program"])) == (0, 0)

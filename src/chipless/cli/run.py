@@ -116,8 +116,8 @@ def _verdicts(ledger: Ledger, report: Report, fix: Path | None) -> list[str]:
     lines = []
     if ledger.unverified and (fix or ledger.advise):
         lines.append(
-            f"--fix and --advise passed over {ledger.unverified} of {ledger.launches} launches, since chipless did not "
-            "build their kernels from source in this run"
+            f"--fix and --advise passed over {ledger.unverified} of {ledger.launches} launches, whose kernels "
+            "chipless cannot build again"
         )
     if fix and report.findings:
         proven = sum(finding.proven for finding in report.findings)

@@ -55,6 +55,8 @@ class Report:
     reached: set[tuple[Path, int]] = field(default_factory=set, repr=False, compare=False)
     needed: set[tuple[Path, int]] = field(default_factory=set, repr=False, compare=False)
     """For advise=True: the author's lines that ran, and those that must stay. They are not saved."""
+    lacks_source: bool = field(default=False, repr=False, compare=False)
+    """The launch could not be built again for fix= or advise=. It is not saved."""
 
     @property
     def ok(self) -> bool:

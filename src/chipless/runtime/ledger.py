@@ -48,9 +48,7 @@ class Ledger:
         spellings = {*names, *(name.partition("<")[0] for name in names)}
         return not self._only or any(fnmatch.fnmatchcase(name, glob) for name in spellings for glob in self._only)
 
-    def add_launch(
-        self, call: HostCall, names: Sequence[str], report: Report, finished: bool = True, *, verified: bool = False
-    ) -> list[Finding]:
+    def add_launch(self, call: HostCall, names: Sequence[str], report: Report, finished: bool = True) -> list[Finding]:
         """Returns the findings that count, each with its waiver if it has one.
 
         What stops an unchecked kernel still counts, since its results are then wrong.
@@ -63,7 +61,7 @@ class Ledger:
         with self._lock:
             self.launches, self.unchecked = self.launches + 1, self.unchecked + (not checked)
             self._approximate |= dict.fromkeys(report.approximate)
-            self.unverified += checked and not verified
+            self.unverified += checked and report.lacks_source
             self._needed |= report.needed
             heading, findings = f"launch {self.launches}, {names[-1]}", self._in_one_patch(findings)
             entered = self._enter(
@@ -71,6 +69,10 @@ class Ledger:
             )
             self._advise(report.advice if checked else [], heading)
         return [replace(each, waiver=found.waiver) for each, found in zip(findings, entered, strict=True)]
+
+    def knows(self, finding: Finding) -> bool:
+        with self._lock:
+            return ((_cause(finding), with_waiver(finding, self._waivers).waiver), 1) in self._findings
 
     def add(self, findings: Iterable[Finding]) -> list[Finding]:
         """Findings that name the host's line already. Returns each with its waiver if it has one."""

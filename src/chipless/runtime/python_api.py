@@ -29,13 +29,12 @@ class PythonService(Service, Session):
     def answer(self, request: Request) -> Reply:
         if request.code == _CHECKS:
             return Reply(values=(self.run.ledger.checks(*json.loads(request.data)), 0))
-        names, finished, approximate, findings, advice, needed = json.loads(request.data)
+        names, finished, approximate, findings, advice, needed, lacks_source = json.loads(request.data)
         findings, advice = (list(map(decode_finding, each)) for each in (findings, advice))
         report, ledger = Report(findings=findings, approximate=approximate, advice=advice), self.run.ledger
+        report.lacks_source = lacks_source
         report.needed = {(Path(file), line) for file, line in needed}
-        counting = (
-            ledger.add_launch(request.call, names, report, finished, verified=True) if names else ledger.add(findings)
-        )
+        counting = ledger.add_launch(request.call, names, report, finished) if names else ledger.add(findings)
         return Reply(data=json.dumps(list(map(encode_finding, counting))).encode())
 
 
@@ -58,7 +57,9 @@ def conclude(report: Report, check: Check, names: Sequence[str] = (), *, finishe
         advice, needed = list(map(encode_finding, report.advice)), [(str(file), line) for file, line in report.needed]
         # A process that only inherited the variable, and is no part of the run, is turned away.
         with connection, contextlib.suppress(ConnectionError):
-            data = json.dumps([names, finished, report.approximate, findings, advice, needed]).encode()
+            data = json.dumps(
+                [names, finished, report.approximate, findings, advice, needed, report.lacks_source]
+            ).encode()
             reply = protocol.ask(connection, _CONCLUDE, HostCall.here("launch"), data=data)
             report.findings = list(map(decode_finding, json.loads(reply.data)))
     return checked(report, check)

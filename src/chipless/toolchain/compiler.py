@@ -103,11 +103,14 @@ def _target() -> list[str]:
     return ["-target", f"{platform.machine()}-linux-gnu"]
 
 
-def run(arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None) -> str:
+def run(
+    arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None, folder: Path | None = None
+) -> str:
     """Run one of zig's tools, such as "clang" or "ld.lld", with `text` as its input, and return what it prints."""
     result = subprocess.run(
         [home() / "zig", *arguments],
         input=text.encode("latin-1"),
+        cwd=folder,
         capture_output=True,
         env={**os.environ, **(environment or {})},
         check=False,

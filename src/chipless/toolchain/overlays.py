@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chipless.report.patches import bytes_of
 from chipless.toolchain import cache
-from chipless.toolchain.recipes import Source
+from chipless.toolchain.recipes import Source, overlay_flags
 
 _INDEX = "overlay.json"
 _current: ContextVar[Path | None] = ContextVar("overlay", default=None)
@@ -36,3 +36,8 @@ def using(texts: Mapping[Path, str]) -> Iterator[None]:
 
 def overlaid(source: Source) -> Source:
     return replace(source, overlay=overlay) if (overlay := _current.get()) else source
+
+
+def flags() -> list[str]:
+    """For a build that has no `Source`."""
+    return overlay_flags(_current.get())

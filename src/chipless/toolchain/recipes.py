@@ -23,7 +23,7 @@ class Source:
 
     @property
     def overlay_flags(self) -> list[str]:
-        return ["-ivfsoverlay", str(self.overlay)] if self.overlay else []
+        return overlay_flags(self.overlay)
 
     @staticmethod
     def checked(path: PathLike, include: Folders, defines: Mapping[str, object] | None) -> "Source":
@@ -33,6 +33,10 @@ class Source:
             tuple(_existing(folder, "include folder", folder=True) for folder in folders if folder is not None),
             _definitions(defines or {}),
         )
+
+
+def overlay_flags(overlay: Path | None) -> list[str]:
+    return ["-ivfsoverlay", str(overlay)] if overlay else []
 
 
 def _existing(path: PathLike, role: str, *, folder: bool) -> Path:

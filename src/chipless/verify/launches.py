@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from chipless.machine.storage import Outcome, Storage
-from chipless.report import InputError
+from chipless.report import InputError, Report
 from chipless.report.rules import Severity
 from chipless.runtime import protocol
+from chipless.runtime.ledger import Ledger
 from chipless.verify import advice, proofs
 from chipless.verify.advice import Vocabulary
 from chipless.verify.drafts import Draft
@@ -27,6 +28,11 @@ class Wanted(NamedTuple):
         by_run = os.environ.get(protocol.WANTED_VARIABLE, "").split()
         return Wanted(bool(fix) or "fix" in by_run, bool(advise) or "advise" in by_run)
 
+    @staticmethod
+    def by_run(ledger: Ledger, report: Report) -> "Wanted":
+        """A loop of launches has its findings cured only once."""
+        return Wanted(ledger.fix and not all(map(ledger.knows, report.findings)), ledger.advise)
+
     def if_(self, checked: bool) -> "Wanted":
         return self if checked else Wanted(fix=False, advise=False)
 
@@ -36,6 +42,7 @@ def verify(
 ) -> None:
     """Add to the report of a launch that is not yet committed. With no `run`, its source is not known."""
     report = outcome.report
+    report.lacks_source = any(wanted) and not run
     if wanted.fix and not run:
         report.findings = list(map(proofs.unproven, report.findings))
     if not (run and (wanted.advise or (wanted.fix and report.findings))):

@@ -1,25 +1,22 @@
 """Loading, building, launching and transpiling: the caller's side."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from chipless.amd import rules
 from chipless.amd.binary import build, elf, files
 from chipless.amd.binary.contents import Binary
 from chipless.amd.binary.names import find_kernel, plain_name
 from chipless.amd.chips import GFX942, GFX1250
 from chipless.amd.host.arguments import IMAGE_ADDRESS, Binding
 from chipless.amd.host.launch import Launched, launch
+from chipless.amd.host.verification import Rebuild, verify_with
 from chipless.amd.linter.checks import lint_binary
 from chipless.amd.model.addresses import loaded
 from chipless.amd.model.geometry import Geometry, Sizes
 from chipless.amd.transpiler.translation import translate
 from chipless.machine.layouts import Array
-from chipless.machine.storage import Outcome
 from chipless.machine.watchdog import Timeout
 from chipless.report import InputError, Report
 from chipless.report.errors import choice, entry_point
@@ -27,35 +24,19 @@ from chipless.report.files import write_whole
 from chipless.report.report import Check, checked, validate_check
 from chipless.runtime.python_api import conclude, is_checked
 from chipless.toolchain.recipes import Folders, PathLike, Source
-from chipless.verify.advice import Vocabulary
-from chipless.verify.launches import Wanted, verify
-from chipless.verify.trials import results
-
-_VOCABULARY = Vocabulary(
-    rules.SPARE_SYNC,
-    r"__(?:syncthreads|threadfence(?:_block|_system)?)\(\);|s_barrier|s_wait(?:cnt|_(?:load|store|ds|km)cnt).*",
-    caution="In HIP, lanes of one wave that exchange data there still need __syncwarp(), and wave sizes differ.",
-)
+from chipless.verify.launches import Wanted
 
 
 class CodeObject:
     """The kernels of one chip. `load`, `compile` and `transpile` make one."""
 
-    def __init__(self, binary: Binary, rebuild: Callable[[], "CodeObject"] | None = None) -> None:
+    def __init__(self, binary: Binary, rebuild: Rebuild | None = None) -> None:
         self._binary, self._rebuild = binary, rebuild
 
     @functools.cached_property
     def _image(self) -> Array:
         """With the variables as the last launch left them."""
         return loaded(self._binary, IMAGE_ADDRESS)
-
-    def _variables_in(self, rebuilt: "CodeObject") -> Array:
-        """Its image, with the values that earlier launches have given this one's variables."""
-        image, first = rebuilt._image, loaded(self._binary, IMAGE_ADDRESS)
-        for ours, theirs in zip(self._binary.writable, rebuilt._binary.writable, strict=False):
-            changed = ours.start + np.flatnonzero((self._image != first)[ours.start : ours.stop])
-            image[changed - ours.start + theirs.start] = self._image[changed]
-        return image
 
     def __repr__(self) -> str:
         return f"<{self.chip} code object: {', '.join(self.kernels)}>"
@@ -96,29 +77,10 @@ class CodeObject:
         Both need code from `compile`.
         """
         validate_check(check)
-        wanted, rebuild = Wanted.by_caller(fix, advise), self._rebuild
+        wanted = Wanted.by_caller(fix, advise)
         launched, binding = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch, self._image)
-
-        def again() -> tuple[Outcome, bytes | None]:
-            assert rebuild
-            code = rebuild()
-            other, bound = run(
-                code, kernel, arguments, grid, block, shared_bytes, timeout, None, self._variables_in(code)
-            )
-            return (outcome := other.outcome(with_reads=False)), results(
-                outcome, (each.storage for each in bound.placements)
-            )
-
         outcome = launched.outcome(with_reads=False)
-        if wanted.advise:
-            outcome.report.reached = set(filter(None, map(self._binary.lines.at, launched.addresses)))
-        verify(
-            wanted.if_(launched.memory.setup.checked),
-            outcome,
-            (each.storage for each in binding.placements),
-            rebuild and again,
-            _VOCABULARY,
-        )
+        verify_with(wanted.if_(launched.memory.setup.checked), launched, outcome, self._rebuild, timeout)
         report = binding.on_device.finish(outcome)
         return conclude(report, check, [plain_name(launched.memory.setup.kernel.name)], finished=launched.finished)
 
@@ -141,11 +103,11 @@ def compile(
     """Build the device code of a HIP or assembly file, or take it from the cache."""
     given = Source.checked(source, include, defines)
 
-    def built() -> CodeObject:
+    def built() -> Binary:
         file = build.code_object(given.path, chip, defines=dict(given.defines), include=given.include, opt=opt)
-        return CodeObject(elf.parse(file.read_bytes(), f"the code built from {given.path.name}"), built)
+        return elf.parse(file.read_bytes(), f"the code built from {given.path.name}")
 
-    return built()
+    return CodeObject(built(), built)
 
 
 @entry_point
@@ -161,8 +123,11 @@ def transpile(code: CodeObject, chip: str = GFX942.name) -> CodeObject:
     if binary_of(code).chip is not GFX1250:
         raise InputError(f"only {GFX1250.name} code can be transpiled, and this is for {code.chip}")
     rebuild = code._rebuild
-    transpiled = elf.parse(translate(binary_of(code)), "the transpiled code")
-    return CodeObject(transpiled, rebuild and (lambda: transpile(rebuild())))
+    return CodeObject(_transpiled(binary_of(code)), rebuild and (lambda: _transpiled(rebuild())))
+
+
+def _transpiled(binary: Binary) -> Binary:
+    return elf.parse(translate(binary), "the transpiled code")
 
 
 def binary_of(code: CodeObject) -> Binary:
@@ -187,9 +152,9 @@ def run(
     binary = binary_of(code)
     kernel = find_kernel(binary, name)
     geometry = Geometry.checked(binary.chip, kernel, grid, block, shared_bytes)
-    wanted = is_checked([plain_name(kernel.name)])
     binding = Binding(kernel, arguments, loaded(binary, IMAGE_ADDRESS) if image is None else image)
-    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch, checked=wanted, natively=natively)
+    options = {"checked": is_checked([plain_name(kernel.name)]), "natively": natively}
+    launched = launch(binary, kernel, geometry, binding.arguments, timeout, watch, lambda: None, **options)
     launched.report.findings += binding.findings(launched.memory)
     launched.report.memories = launched.memory.lds_map()
     return launched, binding

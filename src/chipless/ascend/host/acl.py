@@ -148,6 +148,7 @@ class AclSession(DeviceSession):
                     file=sys.stderr,
                     flush=True,
                 )
+            outcome.report.lacks_source = True
             return outcome
 
         return self.launch(call, stream, names, in_worker)

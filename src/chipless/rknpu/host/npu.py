@@ -81,7 +81,7 @@ class Npu:
             self.caches.end_submit()
         self._on_submit(self._submits, [state.task for share in shares.values() for state in share.states])
         approximate = dict.fromkeys(each for core in self.cores for each in core.approximate)
-        report = Report(findings=self._take(), approximate=list(approximate))
+        report = Report(findings=self._take(), approximate=list(approximate), lacks_source=True)
         self._ledger.add_launch(job.call, [name], report, finished)
         outcome = Outcome(report, observer.footprints(), finished)
         self.device.launch(job.call, job.stream, name, outcome, self._ledger.checks(name))

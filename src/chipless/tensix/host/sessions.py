@@ -65,9 +65,10 @@ class HostSession(Session):
                 launch.run, job, options, file, while_waiting=lambda: require_waiting(self._connection)
             )
 
-        outcome, wanted = once(planned), Wanted(ledger.fix, ledger.advise).if_(checked)
+        outcome = once(planned)
+        wanted = Wanted.by_run(ledger, outcome.report).if_(checked)
         verify_with(wanted, outcome, buffers, lambda: once(plan()[0]))
-        found = ledger.add_launch(call, names, outcome.report, outcome.finished, verified=True)
+        found = ledger.add_launch(call, names, outcome.report, outcome.finished)
         self.memory.commit(call, stream, names[0], outcome, checked=checked)
         printed = "".join(f"{printable(line)}\n" for line in outcome.report.printed)
         if not outcome.finished:

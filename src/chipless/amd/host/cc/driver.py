@@ -12,7 +12,7 @@ from chipless.amd.binary import build, bundles
 from chipless.amd.chips import Chip
 from chipless.amd.host.cc import relocatable, rocm
 from chipless.amd.host.cc.command import Command, Goal, SourceFile
-from chipless.amd.host.hip import toolkit
+from chipless.amd.host.hip import recipes, toolkit
 from chipless.report.errors import CompileError, Error, InputError
 from chipless.report.files import write_whole
 from chipless.toolchain import compiler
@@ -92,7 +92,8 @@ class _Driver:
             if self._command.is_relocatable:
                 return compiler.run([*words, "-g", "-c", "-emit-llvm", "-o", "-"]).encode("latin-1"), ""
             ir = compiler.run([*words, *build.TO_IR])
-            return build.code_from_ir(ir, chip, self._level), ir
+            recipes.remember(code := build.code_from_ir(ir, chip, self._level), words, chip, self._level)
+            return code, ir
         except CompileError as error:
             raise CompileError(f"cannot compile {source.path} for {chip.name}:\n{error}") from None
 

@@ -9,6 +9,7 @@ from chipless.amd.binary import elf, files
 from chipless.amd.binary.contents import Argument, Binary, Kernel
 from chipless.amd.chips import CHIPS, GFX942, GFX1250, Chip
 from chipless.amd.host import rules
+from chipless.amd.host.hip import recipes
 from chipless.amd.host.hip.requests import Failed, Status, bad_call
 from chipless.amd.model.addresses import Buffer, loaded
 from chipless.amd.transpiler.loading import transpiled
@@ -78,6 +79,11 @@ class Module:
             image[symbol.address : symbol.address + 8] = list(self.managed[symbol.name].to_bytes(8, "little"))
         allocation.arena.write(allocation.offset, image)
         return self.loaded
+
+    def rebuilder(self, call: HostCall, chip: Chip) -> Callable[[], Binary] | None:
+        """For code that `chipless amd cc` has built from sources that are still there."""
+        build = recipes.builder_of(self.code.get(chip.name) or self.code[GFX1250.name])
+        return build and (lambda: Module(build())._binary(call, chip)[0])
 
     def _binary(self, call: HostCall, chip: Chip) -> tuple[Binary, Mapping[str, str]]:
         if chip.name in self.code:

@@ -18,6 +18,7 @@ from chipless.amd.host.hip.memory import MemorySession
 from chipless.amd.host.hip.modules import Function, Loaded, Module, chips_for
 from chipless.amd.host.hip.requests import Failed, HipCode, Status, bad_call, unsupported
 from chipless.amd.host.launch import Launched, launch
+from chipless.amd.host.verification import verify_with
 from chipless.amd.model.addresses import Arguments, Buffer
 from chipless.amd.model.geometry import MOST_WORK_ITEMS, Geometry
 from chipless.amd.semantics.wave import NotModelled
@@ -29,6 +30,7 @@ from chipless.report.rules import Severity
 from chipless.runtime.host_lines import HostCall
 from chipless.runtime.protocol import Reply, Request
 from chipless.runtime.services import Run, require_waiting
+from chipless.verify.launches import Wanted
 
 _SHAPE, _EFFECT = struct.Struct("=6I2Q"), struct.Struct("=3Q")
 _GRID_SYNC = struct.Struct("<Q2I2Q2II4x")
@@ -147,6 +149,8 @@ class HipSession(MemorySession):
         ]
         launched.report.findings = [reworded(finding, strays) for finding in launched.report.findings]
         outcome = launched.outcome()
+        if any(wanted := Wanted.by_run(self.run.ledger, outcome.report).if_(checked)):
+            verify_with(wanted, launched, outcome, self._modules[function.module].rebuilder(call, code.binary.chip))
         self.launch(call, stream, [plain_name(kernel.name)], lambda: outcome)
         self.has_failed |= not launched.finished
         return Reply(

@@ -165,6 +165,7 @@ class _Process(Session):
         launched = launch(binary, kernel, geometry, arguments, on_reprieve=reprieve, checked=checked)
         outcome, report = launched.outcome(), launched.report
         report.findings = [advice.for_a_kernel(each, parameters, order["test"]) for each in report.findings]
+        report.lacks_source = True
         self._ledger.add_launch(call, [kernel.name], report, outcome.finished)
         for buffer in buffers:
             self._memory[buffer.address].name = buffer.name
