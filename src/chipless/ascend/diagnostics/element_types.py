@@ -93,4 +93,4 @@ def _is_raw(element: np.dtype[Any], held: np.dtype[Any]) -> bool:
 def _has_data(window: Window) -> bool:
     """Most arrays show it at once, and looking at the rest would map every page."""
     data = window.data[window.start :][: window.size]
-    return bool(data[:256].any() or data.any())
+    return bool(data[:256].any() or data.max(initial=0))

@@ -40,7 +40,8 @@ template <class T> struct Type<T*> {
 };
 
 // This code is unoptimised and instrumented, so it only says where the arguments are. The runtime reads them.
-template <class T> using Plain = std::conditional_t<std::is_class_v<T> && std::is_convertible_v<T, int64_t>, int64_t, T>;
+template <class T>
+using Plain = std::conditional_t<std::is_class_v<T> && std::is_convertible_v<T, int64_t>, int64_t, T>;
 
 // Each entry is a type code with the size of its value above it. A 0 ends them.
 template <class... Arguments>
@@ -52,9 +53,9 @@ template <size_t COUNT> struct Places {
     const void* at[COUNT + !COUNT];
 };
 
-#define CHIPLESS_ARGUMENTS                             \
-    chipless::TYPES<chipless::Plain<Arguments>...>,    \
-        chipless::Places<sizeof...(Arguments)>{{__builtin_addressof(static_cast<const chipless::Plain<Arguments>&>(arguments))...}}.at
+#define CHIPLESS_PLACE __builtin_addressof(static_cast<const chipless::Plain<Arguments>&>(arguments))
+#define CHIPLESS_ARGUMENTS \
+    chipless::TYPES<chipless::Plain<Arguments>...>, chipless::Places<sizeof...(Arguments)>{{CHIPLESS_PLACE...}}.at
 
 template <class Result> Result request(uint64_t opcode, const uint32_t* types, const void* const* places) {
     uint64_t reply = 0;
