@@ -5,6 +5,7 @@ from chipless.machine.scheduler import Steps
 from chipless.report.cures import Cure, Like, Where, inserting
 from chipless.report.text import counted
 from chipless.tensix import rules
+from chipless.tensix.chips import Role
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.recording import larger
@@ -48,7 +49,9 @@ def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Offset) -> Non
         fix = f"call cb_reserve_back({index}, {pages}) before filling these pages."
         what = f"{thread.role} pushes {counted(pages, 'page')} to {ring.name} without reserving as many"
         cures = _counterpart("reserve_back", "push_back", thread.call.site, Where.EARLIER)
-        if not ring.pops.is_known(total - ring.pages):
+        # A compute kernel may work in place. DST then orders each pack after the read, and a race is found if not.
+        in_place = (thread.role, ring.pops.role) == (Role.PACK, Role.UNPACK) and ring.pops.total >= total - ring.pages
+        if not (in_place or ring.pops.is_known(total - ring.pages)):
             ring.misused = True
             thread.withdraw(rules.CB_UNRESERVED)
             thread.warn(
