@@ -89,6 +89,7 @@ void sender() {
         case POLLED_RING: while (!cb_pages_available_at_front(0, 1)) {} return;  // @poll
         case NULL_STORE: *word(0) = 1; return;  // @null
         case DIVIDE:  // As the M extension of RISC-V defines it.
+            ASSERT(std::min(me + 9, (me + 2) * sizeof(me)) == 8 && std::max(sizeof(me), me + 5) == 5);
             ASSERT(7 / me == UINT32_MAX && 7 % me == 7 && -7 / int32_t(me) == -1 && -7 % int32_t(me) == -7);
             return ASSERT(INT32_MIN / int32_t(me - 1) == INT32_MIN && INT32_MIN % int32_t(me - 1) == 0);
         case LOOP: while (true) {}  // @loop

@@ -32,3 +32,14 @@ CHIPLESS_HELPER void chipless_before_exchange(void* word) {
     constexpr uint32_t COMPARE_AND_EXCHANGE = 11;
     if (!(uint64_t(word) >> 32)) chipless::model::atomic_update(COMPARE_AND_EXCHANGE, word, 0u);
 }
+
+// On the chip, a uint32_t times a size_t has the type of the first. Here it has 64 bits.
+namespace chipless {
+template <class A, class B>
+concept WordAndSize = (std::is_same_v<A, uint32_t> && std::is_same_v<B, size_t>) ||
+                      (std::is_same_v<A, size_t> && std::is_same_v<B, uint32_t>);
+}
+namespace std {
+template <class A, chipless::WordAndSize<A> B> constexpr size_t min(A a, B b) { return b < a ? b : a; }
+template <class A, chipless::WordAndSize<A> B> constexpr size_t max(A a, B b) { return a < b ? b : a; }
+}  // namespace std
