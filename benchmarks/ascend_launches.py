@@ -19,7 +19,6 @@ from measure import fastest, peak_megabytes, print_ratio, seconds
 import numpy as np
 
 from chipless import ascend
-from chipless.machine import launcher
 
 SOURCE = Path(__file__).with_name("ascend_kernels.cpp")
 TILE, VALUES = 256, 1 << 23
@@ -106,7 +105,7 @@ def unchecked():
     """As a kernel runs that `--only` leaves out."""
 
     def run(launch):
-        with mock.patch.object(launcher, "options", partial(launcher.options, checked=False)):
+        with mock.patch("chipless.ascend.host.kernel.is_checked", return_value=False):
             launch()
 
     for what, launch in (("GEMM 1024^3", multiplying(1024)[1]), ("1 KB tiles", adding("add", VALUES // 2)[1])):
