@@ -47,8 +47,8 @@ def copy_out(
     if relu > 1:
         raise unsupported(f"{name} with a leaky ReLU")
     mode = checked_mode(step, quantization, dst, src)
-    if split_channels and (dst.dtype != F32 or dst.space is not GM or to_rows or unit_flag):
-        fix = "split only float32 on its way to GM as fractals, with no unit flag."
+    if split_channels and (dst.dtype != F32 or dst.space is not GM or to_rows):
+        fix = "split only float32 on its way to GM as fractals."
         raise Fault(rules.PARAMETER_RANGE, f"{name} cannot split channels here", fix)
     if not (m and n):
         return None

@@ -19,6 +19,8 @@ _ARCHITECTURES: dict[str, TaskType | None] = {
 }
 # A finding names the line of a host call from its return address.
 _FOR_HOST_LINES = ("-gline-tables-only", "-fno-optimize-sibling-calls")
+# The maker's 16-bit types round after each operation, and a program's expected values rely on that.
+_ROUND_EACH_STEP = ("-fexcess-precision=16",)
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
 _LANGUAGES = {"cce": "kernels", "asc": "kernels", "c++": "c++", "c": "c", "none": None}
 _SUFFIXES = {".cce": "kernels", ".asc": "kernels", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
@@ -65,7 +67,7 @@ class Command:
     preprocessor: list[str] = field(default_factory=list)
     """Macros and forced includes, which kernels and host code share."""
     standard: list[str] = field(default_factory=list)
-    host: list[str] = field(default_factory=lambda: list(_FOR_HOST_LINES))
+    host: list[str] = field(default_factory=lambda: [*_FOR_HOST_LINES, *_ROUND_EACH_STEP])
     dependencies: list[str] = field(default_factory=list)
     linker: list[str] = field(default_factory=list)
     """Objects, libraries and flags, in their order."""

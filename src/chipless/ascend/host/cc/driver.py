@@ -107,15 +107,15 @@ def _link(command: Command, objects: list[Path]) -> None:
 
 def _runtime_object(command: Command) -> Path:
     settings: dict[str, object] = {"chip": command.chip, "strict": command.strict, "timeout": command.timeout}
+    flags = [*_HOST, "-O1", "-g0", "-fno-exceptions", "-fno-threadsafe-statics", *toolkit.stand_in_flags(settings)]
+    flags += ["-include", str(toolkit.HALVES)]  # zig's own library cannot round a double to bfloat16.
 
     def build(folder: Path) -> list[Path]:
-        flags = [*_HOST, "-O1", "-g0", "-fno-exceptions", "-fno-threadsafe-statics", *toolkit.stand_in_flags(settings)]
-        flags += ["-include", str(toolkit.HALVES)]  # zig's own library cannot round a double to bfloat16.
         _zig(["c++", *flags, "-c", str(toolkit.STAND_IN), "-o", str(folder / "runtime.o")], folder / "zig")
         shutil.rmtree(folder / "zig")
         return [toolkit.HALVES, *toolkit.stand_in_sources()]
 
-    return cache.cached(("ascend runtime", toolkit.STAND_IN, sys.executable, settings), build) / "runtime.o"
+    return cache.cached(("ascend runtime", toolkit.STAND_IN, flags), build) / "runtime.o"
 
 
 def _zig(arguments: list[str], folder: Path) -> None:
