@@ -26,6 +26,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/amd_triton.py
 	$(BIN)/python benchmarks/fixes.py
 	$(BIN)/python benchmarks/rknpu_matmul.py
+	$(BIN)/python benchmarks/rknpu_sizes.py
 	$(BIN)/python benchmarks/rknpu_lint.py
 	$(BIN)/python benchmarks/svdquant_linear.py
 	$(BIN)/python benchmarks/svdquant_model.py
