@@ -232,3 +232,7 @@ def test_fp16_that_is_called_int16_is_divided_as_it_is():
     x, y = small((1, 4, 8), np.float16), small((1, 4, 8), np.float16, seed=1) + np.float16(0.5)
     task = elementwise(x.shape, ew_cfg=0x100303C0).replace(DPU_IN_PRECISION=1, DPU_RDMA_IN_PRECISION=1, OUT_PRECISION=1)
     assert (unpack_features(written(task, x, y), x.shape, np.float16) == x / y).all()
+
+
+def test_a_window_of_one_row_needs_no_feature_grains():
+    assert rules(rknpu.lint(rknpu.Stream([convolution((8, 1, 32), 16).replace(FEATURE_GRAINS=0)]))) == []

@@ -164,7 +164,8 @@ def _cbuf(state: State) -> Iterator[Fault]:
 
 def _grains(state: State) -> Iterator[Fault]:
     window = min(state["WEIGHT_HEIGHT"], state["DATAIN_HEIGHT"])
-    if state.has("FEATURE_GRAINS") and state["FEATURE_GRAINS"] < window:
+    # allbilly's gemm.py passes on a board with 0 for a window of one row.
+    if state.has("FEATURE_GRAINS") and max(state["FEATURE_GRAINS"], 1) < window:
         message = f"the convolution starts when {state['FEATURE_GRAINS']} rows are in CBUF, and its window has {window}"
         fix = f"set {setting(state, {'FEATURE_GRAINS': state['CONV_Y_STRIDE'] + state['WEIGHT_HEIGHT'] + 1})}."
         yield Fault.at(rules.FEATURE_GRAINS, message, [at(state, "FEATURE_GRAINS"), at(state, "WEIGHT_HEIGHT")], fix)
