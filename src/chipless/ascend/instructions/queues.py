@@ -283,4 +283,6 @@ def _made(step: Step, queue: TensorQueue) -> Location:
 
 
 def _latest(step: Step, buffer: Buffer, remark: str = "") -> Location:
+    if not buffer.moves:
+        return _at(step, buffer.site, "made here, and never allocated")
     return _at(step, buffer.moves[-1].site, f"{buffer.state.value} here{remark}")
