@@ -278,6 +278,11 @@ KERNEL(misaligned_atomic) {
     atomicAdd((int*)((char*)flag + x[FIXED ? 4 : 2]), x[T]);  // @update
 }
 
+KERNEL(scalar_load_across_the_end) {
+    const int2 pair = *(const int2*)(x + x[FIXED ? 510 : 511]);  // @read
+    out[T] = pair.x + pair.y;  // @use
+}
+
 KERNEL(misaligned_scalar_load) {
     out[T] = *(const int*)((const char*)x + x[FIXED ? 4 : 2]);  // @read
 }

@@ -54,6 +54,7 @@ BUGS = {
     "load_before_the_start": (1, "out-of-bounds read", "bytes -4 to -1 of x", [0, *T[:-1]]),
     "index_from_past_the_end": (1, "out-of-bounds read", "bytes 2048 to 2051 of x", T + 384),
     "tile_from_past_the_end": (1, "out-of-bounds read", "bytes 2048 to 2051 of x", 511 - T),
+    "scalar_load_across_the_end": (1, "out-of-bounds read use", "bytes 2048 to 2051 of x", [1021] * 128),
     "null_pointer": (1, "out-of-bounds write", "It may be null", T),
     "lds_overrun": (1, "out-of-bounds read", "bytes 512 to 515 of LDS, which has 512", np.roll(T, -1)),
     "lds_underrun": (1, "out-of-bounds write", "bytes -4 to -1 of LDS", T[:-1]),

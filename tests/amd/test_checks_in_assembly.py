@@ -42,6 +42,12 @@ WAITS = {
         f"wait_load 2 | wait_load 1; {STORE} // @use",
         T,
     ),
+    "gfx942 counts no more than 15 LDS reads": (
+        ["gfx942"],
+        f"ds_write_b32 v1, v0; ds_read_b32 v2, v1 // @load; {'ds_read_b32 v3, v1;' * 14} | ds_read_b32 v3, v1;"
+        f"wait_load 0; {STORE} // @use",
+        T,
+    ),
     "a flat load from LDS counts as a load too": (
         ["gfx1250"],
         "ds_write_b32 v1, v0; s_mov_b64 s[8:9], src_shared_base; global_load_dword v2, v1, s[4:5] // @load;"

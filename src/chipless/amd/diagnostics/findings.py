@@ -336,8 +336,9 @@ _BOUNDS_FIXES = {
     Owner.LANE: "check the index into the local array.",
 }
 _USE_AN_ATOMIC = (
-    "make the update one atomic, such as atomicAdd or tl.atomic_add, or a loop of atomicCAS. A barrier or volatile "
-    "does not help.\nIf the update is meant to happen only once, let one work-item do it."
+    "make the update one atomic, such as atomicAdd or tl.atomic_add, or a loop of atomicCAS. volatile does not help."
+    "\nIf the update is meant to happen only once, let one work-item do it. If the two are meant to take turns, as in "
+    "the rounds of a scan, a barrier must come between one's write and the other's read."
 )
 _PLACE_OF_ITS_OWN = "give each {} a place of its own, or combine their values with atomicAdd, atomicMax or the like."
 _BARRIER = "put __syncthreads() between the two. In a loop, the barrier may be missing after the read."

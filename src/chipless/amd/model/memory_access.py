@@ -11,7 +11,7 @@ from chipless.amd.model.context import Restart
 from chipless.amd.model.float_uses import Loaded, Use
 from chipless.amd.model.lanes import POISON, Lanes, Origin, constant
 from chipless.amd.model.memory import Clash, Outcome, Request
-from chipless.amd.model.misreads import Misread
+from chipless.amd.model.misreads import Misread, Overrun
 from chipless.amd.model.provenance import NONE, Trail
 from chipless.amd.model.races import Pair
 from chipless.amd.model.waves import Waves
@@ -162,6 +162,8 @@ def _origin(cohort: Waves, request: Request) -> Origin:
     marks = (request.undefined != 0) & request.enabled
     addresses = np.concatenate([request.addresses[each] + 4 * index for index, each in enumerate(marks)])
     region = cohort.context.dispatch.memory.region_at(int(request.addresses[marks.any(axis=0)][0]))
+    if region.owner == memory.Owner.LAUNCH and (last := int(addresses.max()) - region.start) >= region.size:
+        return Origin(cohort.address, region.name, False, Overrun("global memory", region.name, last, 4, region.size))
     return cohort.context.relays.origin(addresses) or Origin(cohort.address, region.name, is_register=False)
 
 

@@ -86,7 +86,8 @@ def send_message(step: Step) -> None:
 def wait_for_all_kinds(step: Step) -> None:
     counts = _immediate(step)
     for counter, name in (("load", "vmcnt"), ("ds", "lgkmcnt"), ("km", "lgkmcnt")):
-        if ~counts & WAIT_COUNTS[name].mask:  # The highest count stands for no wait.
+        # The highest count stands for no wait. But the counter holds no more, and LLVM relies on that for LDS.
+        if ~counts & WAIT_COUNTS[name].mask or counter == "ds":
             step.wave.wait(counter, WAIT_COUNTS[name].get(counts))
 
 
