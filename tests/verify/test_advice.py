@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from chipless import ascend, tensix
+from chipless import amd, ascend, tensix
 from chipless.report import patches
 
 ASCEND = """
@@ -80,3 +80,17 @@ def test_a_tensix_barrier_may_be_spare_and_another_needed_in_its_place(tmp_path)
     follow(source, report)
     assert "noc_async_writes_flushed();" in source.read_text()
     assert launch().findings == []
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1250"])
+@pytest.mark.parametrize(("other", "lines"), [("x[t]", [[4]]), ("((volatile int*)x)[127 - t]", [])])
+def test_a_barrier_between_volatile_accesses_is_not_called_spare(tmp_path, chip, other, lines):
+    (source := tmp_path / "k.hip").write_text(f"""extern "C" __global__ void k(int* x, int* out) {{
+        const int t = threadIdx.x;
+        ((volatile int*)x)[t] = 7 * t;
+        __syncthreads();
+        out[t] = {other};
+    }}""")
+    x, out = np.zeros((2, 128), np.int32).copy()
+    report = amd.compile(source, chip).launch("k", x, out, grid=1, block=128, advise=True)
+    assert [places for _, places in told(report)] == lines

@@ -31,6 +31,21 @@ extern "C" __global__ void total(const int* x, int* out) {
     if (t == 0) LAST;
 }
 """
+SCAN = """
+extern "C" __global__ void scan(const int* x, int* out, int width) {
+    __shared__ int sums[256];
+    const int t = threadIdx.x;
+    sums[t] = x[t];
+    __syncthreads();  // filled
+    for (int step = 1; step < width; step *= 2) {
+        const int earlier = t >= step ? sums[t - step] : 0;
+        __syncthreads();
+        sums[t] += earlier;
+        __syncthreads();
+    }
+    out[t] = sums[255 - t];
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +113,15 @@ def test_a_hip_barrier_is_put_back_outside_the_condition(tmp_path, barrier):
     apply(report)
     report, is_right = total(source)
     assert (report.findings, is_right) == ([], True)
+
+
+def test_a_barrier_goes_before_a_loop_that_holds_only_one_of_the_accesses(tmp_path):
+    (source := tmp_path / "scan.hip").write_text(without(SCAN, "filled"))
+    x, out = np.arange(256, dtype=np.int32), np.zeros(256, np.int32)
+    apply(amd.compile(source, "gfx942").launch("scan", x, out, 256, grid=1, block=256, check=False, fix=True))
+    for width, expected in ((256, x.cumsum()), (1, x)):
+        amd.compile(source, "gfx942").launch("scan", x, out, width, grid=1, block=256)
+        assert np.array_equal(out, expected[::-1])
 
 
 def test_a_fault_that_no_order_cures_gets_no_patch_and_says_so(tmp_path):

@@ -43,6 +43,8 @@ class Insertion(NamedTuple):
     where: Where
     at: Stack
     like: Like | None = None
+    apart_from: Stack = ()
+    """What it must separate `at` from. It is first tried outside every loop that does not hold that too."""
 
 
 class Move(NamedTuple):
@@ -57,6 +59,6 @@ ASSEMBLY = (".s", ".S", ".inc")
 Cure: TypeAlias = tuple[Insertion | Move, ...]
 
 
-def inserting(code: str, at: Stack, *wheres: Where, like: Like | None = None) -> list[Cure]:
+def inserting(code: str, at: Stack, *wheres: Where, like: Like | None = None, apart_from: Stack = ()) -> list[Cure]:
     """One cure for each place."""
-    return [(Insertion(code, where, at, like),) for where in wheres]
+    return [(Insertion(code, where, at, like, apart_from),) for where in wheres]

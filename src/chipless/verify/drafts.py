@@ -78,10 +78,11 @@ class Draft:
             yield from self._in_assembly(change)
             return
         frames = list(self.statements(change.at))
+        others = [each for _, _, each in self.statements(change.apart_from)] if isinstance(change, Insertion) else []
         for frame in frames[-1:] if change.where in (Where.KERNEL_START, Where.KERNEL_END) else frames:
             path, syntax, statement = frame
             code, removed = self._code(change, frame)
-            for place in places.places(syntax, statement, change.where) if code else ():
+            for place in places.places(syntax, statement, change.where, others) if code else ():
                 yield [*removed, *((path, each) for each in places.insertion(syntax, place, code))]
 
     def _code(self, change: Insertion | Move, here: tuple[Path, Syntax, Statement]) -> tuple[list[str], Splices]:

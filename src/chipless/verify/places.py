@@ -27,7 +27,7 @@ class Place(NamedTuple):
     """It is after a block's last statement, and after any #endif that follows that."""
 
 
-def places(syntax: Syntax, statement: Statement, where: Where) -> Iterator[Place]:
+def places(syntax: Syntax, statement: Statement, where: Where, apart_from: Sequence[Statement] = ()) -> Iterator[Place]:
     chain = [each for each in statement.outwards() if each.kind is not Kind.BLOCK]
     siblings = statement.parent.children if statement.parent and statement.is_in_braces else [statement]
     index = siblings.index(statement)
@@ -35,7 +35,10 @@ def places(syntax: Syntax, statement: Statement, where: Where) -> Iterator[Place
         case Where.BEFORE | Where.AFTER:
             yield from (Place(each, where is Where.AFTER) for each in chain[:2])
         case Where.BEFORE_FOR_ALL | Where.AFTER_FOR_ALL:
-            yield from (Place(each, where is Where.AFTER_FOR_ALL) for each in chain if not _is_conditional(each))
+            for_all = [each for each in chain if not _is_conditional(each)]
+            shared = {each for other in apart_from for each in other.outwards()}
+            own = [each for each in for_all if apart_from and each not in shared]
+            yield from (Place(each, where is Where.AFTER_FOR_ALL) for each in dict.fromkeys([*own[-1:], *for_all]))
         case Where.EARLIER:
             yield from map(Place, dict.fromkeys([siblings[0], *siblings[index::-1]]))
         case Where.LATER:

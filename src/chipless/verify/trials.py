@@ -1,7 +1,7 @@
 """Runs of one launch, each on a draft of its sources and on the same inputs."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from chipless.machine import ranges
@@ -56,8 +56,11 @@ def key_of(finding: Finding, draft: Draft) -> Hashable:
     return finding.rule, frozenset(places[:2]) or finding.message
 
 
-def results(outcome: Outcome, storages: Iterable[Storage]) -> bytes | None:
-    """A digest of all that a run wrote. None if it did not finish."""
+def results(outcome: Outcome, storages: Iterable[Storage], moved: Mapping[int, int] = {}) -> bytes | None:
+    """A digest of all that a run wrote. None if it did not finish.
+
+    `moved` says how much later a storage starts than in the original run, by its number.
+    """
     if not outcome.finished:
         return None
     digest = hashlib.sha256()
@@ -67,6 +70,6 @@ def results(outcome: Outcome, storages: Iterable[Storage]) -> bytes | None:
             data = storage.map()
             for start, patch in footprint.patches:
                 data[start : start + patch.size] = patch
-            digest.update(written.tobytes())
+            digest.update((written + moved.get(number, 0)).tobytes())
             digest.update(data[ranges.to_mask(written, data.size)].data)
     return digest.digest()

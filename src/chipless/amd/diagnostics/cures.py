@@ -24,5 +24,5 @@ def of_race(binary: Binary, race: Race, *, between_groups: bool) -> list[Cure]:
     barrier = "s_barrier" if binary.chip is GFX942 else "s_barrier_signal -1\ns_barrier_wait -1"
     cures = in_assembly(binary, place, wait, Where.AFTER) if unawaited else []
     cures += in_assembly(binary, at, f"{wait}\n{barrier}")
-    cures += in_hip(binary, at, "__syncthreads();", Where.BEFORE_FOR_ALL)
-    return cures + in_hip(binary, place, "__syncthreads();", Where.AFTER_FOR_ALL)
+    cures += in_hip(binary, at, "__syncthreads();", Where.BEFORE_FOR_ALL, apart_from=place)
+    return cures + in_hip(binary, place, "__syncthreads();", Where.AFTER_FOR_ALL, apart_from=at)

@@ -1,5 +1,6 @@
 """Runs a launch again on rebuilt code, for `fix=` and `advise=`."""
 
+import re
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -8,6 +9,8 @@ import numpy as np
 from chipless.amd import rules
 from chipless.amd.binary.contents import Binary
 from chipless.amd.host.launch import Launched, launch
+from chipless.amd.isa.decoder import decode
+from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.addresses import Buffer, loaded
 from chipless.machine import ranges
 from chipless.machine.storage import Outcome, Storage
@@ -37,11 +40,22 @@ def verify_with(
         binary = rebuild()
         given = arguments._replace(image=_image(binary, setup.binary, arguments.image))
         other = launch(binary, binary.kernels[setup.kernel.name], setup.geometry, given, timeout)
-        return (outcome := other.outcome(with_reads=False)), results(outcome, _storages(other))
+        moved = {given.image.storage.number: given.image.address - arguments.image.address}
+        return (outcome := other.outcome(with_reads=False)), results(outcome, _storages(other), moved)
 
     if wanted.advise:
         outcome.report.reached = set(filter(None, map(setup.binary.lines.at, launched.addresses)))
+        if sum(_may_race(decode(setup.binary.chip, setup.binary.image, each)) for each in launched.addresses) > 1:
+            wanted, outcome.report.needed = wanted._replace(advise=False), set(outcome.report.reached)
     verify(wanted, outcome, _storages(launched), rebuild and again, _VOCABULARY)
+
+
+def _may_race(instruction: Instruction) -> bool:
+    """Two such accesses never count as a race, so nothing would show that a barrier between them is needed."""
+    if instruction.encoding == "DS":
+        return "_rtn_" in instruction.name
+    is_coherent = any(map(instruction.modifiers.get, ("scope", "sc0", "sc1", "glc")))
+    return "atomic" in instruction.name or (is_coherent and bool(re.search("_load|_store", instruction.name)))
 
 
 def _storages(launched: Launched) -> list[Storage]:

@@ -22,9 +22,11 @@ def in_assembly(binary: Binary, address: int, instructions: str, *wheres: Where)
     return inserting(instructions, [line], *wheres or [Where.BEFORE]) if line and line.file.suffix in ASSEMBLY else []
 
 
-def in_hip(binary: Binary, address: int, statement: str, *wheres: Where) -> list[Cure]:
-    line = binary.lines.at(address)
-    return inserting(statement, [line], *wheres) if line and line.file.suffix not in (*ASSEMBLY, ".py") else []
+def in_hip(binary: Binary, address: int, statement: str, where: Where, apart_from: int | None = None) -> list[Cure]:
+    line, other = binary.lines.at(address), None if apart_from is None else binary.lines.at(apart_from)
+    if not line or line.file.suffix in (*ASSEMBLY, ".py"):
+        return []
+    return inserting(statement, [line], where, apart_from=[other] if other else [])
 
 
 def disassembled(binary: Binary, address: int) -> str:
