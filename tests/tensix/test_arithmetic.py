@@ -314,10 +314,12 @@ def test_a_long_sum_stops_growing_in_a_16_bit_dst(run):
     assert starts(run("long matmul", ONES, ONES), 32000)
 
 
-@pytest.mark.parametrize(("chip", "rules"), [("wormhole", ["accumulator-erratum"]), ("blackhole", [])])
-def test_a_sum_of_minus_one_in_its_last_bit_warns_on_wormhole_alone(run, chip, rules):
+@pytest.mark.parametrize(
+    ("chip", "rules", "total"), [("wormhole", ["accumulator-erratum"], -16), ("blackhole", [], -(2**-23))]
+)
+def test_a_sum_of_minus_one_in_its_last_bit_goes_wrong_on_wormhole_alone(run, chip, rules, total):
     kinds = ("direct", BF16, F32)
-    assert starts(run("add to a copy", row(-1 - 2**-23), row(1), kinds, chip=chip, rules=rules), -(2**-23))
+    assert starts(run("add to a copy", row(-1 - 2**-23), row(1), kinds, chip=chip, rules=rules), total)
     assert starts(run("add to a copy", row(-1 - 2**-22), row(1), kinds, chip=chip), -(2**-22))
 
 

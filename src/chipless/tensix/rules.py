@@ -357,7 +357,8 @@ ACCUMULATOR_ERRATUM = Rule(
     Kind.BAD_CONFIG,
     Observed("tt-metal issue 38306; the condition is that of Tenstorrent's simulator, ttsim"),
     why="With fp32_dest, Wormhole normalises a sum wrongly if its terms cancel to exactly minus one in its last bit. "
-    "That is rare, and most likely at HiFi4. The model goes on with the right sum.",
+    "That is rare, and most likely at HiFi4. An element-wise result is as wrong in the model. A matrix product or "
+    "a reduction goes on with the right sum.",
     on_silicon="One element is off by a negative power of two, about 16 times its largest term.",
     doubt="The fault is the chip's, and depends on the data.",
 )

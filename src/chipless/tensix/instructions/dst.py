@@ -150,7 +150,7 @@ def own_section(thread: Risc) -> Eventually[Section]:
 def _report_erratum(thread: Risc) -> None:
     wrong = thread.core.coprocessor.matrix_unit.take_misnormalized()
     if thread.core.chip.arithmetic.misnormalizes:
-        message = f"a sum cancels almost to zero, and Wormhole would make it {wrong:g}"
+        message = f"a sum cancels almost to zero, and Wormhole makes it {wrong:g}"
         fix = 'use fidelity="HiFi3", at which this is much rarer, or fp32_dest=False. Blackhole is free of it.'
         thread.warn(Fault(rules.ACCUMULATOR_ERRATUM, message, fix, cause=thread.call.site.place))
 

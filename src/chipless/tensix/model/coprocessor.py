@@ -270,9 +270,9 @@ class SyncSemaphore:
 class Coprocessor(Shared):
     math_holds_dst = Choice(False)
 
-    def __init__(self, block: Block, settings: ComputeSettings, library: bytes) -> None:
+    def __init__(self, block: Block, settings: ComputeSettings, matrix_unit: MatrixUnit) -> None:
         super().__init__(block)
-        self.settings, self.matrix_unit = settings, MatrixUnit(library, settings)
+        self.settings, self.matrix_unit = settings, matrix_unit
         sections = 1 if settings.full_sync else 2
         tiles = DST_TILES // sections // (2 if settings.fp32_dest else 1)
         self.sections = [Section(block, tiles) for _ in range(sections)]

@@ -16,6 +16,7 @@ from chipless.tensix.model.cells import Block, Numberings
 from chipless.tensix.model.circular_buffers import Counter, Ring
 from chipless.tensix.model.configuration import CorePlan, Plan
 from chipless.tensix.model.coprocessor import Coprocessor
+from chipless.tensix.model.matrix_unit import MatrixUnit
 from chipless.tensix.model.memories import L1, Allocation
 from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
@@ -58,7 +59,8 @@ class Core:
         self.l1 = L1(self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)), regions)
         self.signals = Signals(block, self, self.l1, simulation, flags)
         if math := plan.threads.get(Role.MATH):
-            self.coprocessor = Coprocessor(block, math.compute, program.matrix_unit)
+            unit = MatrixUnit(program.matrix_unit, math.compute, misnormalizes=self.chip.arithmetic.misnormalizes)
+            self.coprocessor = Coprocessor(block, math.compute, unit)
         self._load(plan)
 
     def ring(self, index: int) -> Ring:

@@ -29,7 +29,7 @@ constexpr bool HAS_VECTOR_FLOOR = false;
 #endif
 
 constexpr int BIAS = 127, MANTISSA = 23, TOP_EXPONENT = 255, SOURCE_MANTISSA = 10, BFLOAT16_MANTISSA = 7;
-constexpr int WIDENING = MANTISSA - SOURCE_MANTISSA;
+constexpr int WIDENING = MANTISSA - SOURCE_MANTISSA, MISNORMALIZED_BY = 4;
 constexpr int TILE = 32, FACE = 16, GROUP = 8, PHASES = 4, DST_TILES = 16;
 constexpr int PHASE_SHIFTS[PHASES] = {0, 5, 7, 12};  // How far each phase's product lies below the first one's.
 constexpr int NO_EXPONENT = -1024;                   // Of a zero, so that no product with it has a positive one.
@@ -78,6 +78,7 @@ template <int FORMATS> struct Accumulator {
     static constexpr int BEYOND = FORMATS == HALVES ? REBIAS + HALF_EXPONENTS : TOP_EXPONENT;
     static constexpr int SATURATED = (BEYOND << MANTISSA) - (FORMATS == HALVES ? 1 << WIDENING : 0);
 
+    bool misnormalizes = false;
     // The largest exponent under which a sum came to exactly minus one, which Wormhole normalises wrongly.
     Ints minus_one = {};
 
@@ -92,7 +93,9 @@ template <int FORMATS> struct Accumulator {
                          aligned(second.value << WIDENING, second.exponent);
         if (FORMATS & WIDE) minus_one = larger(minus_one, sum == -1 ? exponent : all(0));
 
-        const Ints bits = normalized<FORMATS>(__builtin_elementwise_abs(sum));
+        Ints magnitude = __builtin_elementwise_abs(sum);
+        if (FORMATS & WIDE && misnormalizes) magnitude = sum == -1 ? all(1 << MANTISSA + MISNORMALIZED_BY) : magnitude;
+        const Ints bits = normalized<FORMATS>(magnitude);
         const Ints scale = exponent - BIAS - MANTISSA, result = (bits >> MANTISSA) + scale;
         const Ints normal = result < BEYOND ? bits + (scale << MANTISSA) : all(SATURATED);
         return (result > LEAST) & (sum != 0) ? normal | (sum & INT32_MIN) : all(0);
@@ -112,8 +115,7 @@ template <bool SRC_A> INLINE Factor factor(Ints bits) {
             signed_as(bits, SRC_A ? kept >> 1 & 31 : (kept & 15) << 3)};
 }
 
-template <int FORMATS> int add(Ints* dst, const Ints* a, const Ints* b, int count) {
-    Accumulator<FORMATS> accumulator;
+template <int FORMATS> int add(Accumulator<FORMATS> accumulator, Ints* dst, const Ints* a, const Ints* b, int count) {
     for (int i = 0; i < count / LANES; ++i) {
         const Ints exponent = larger(exponent_of(a[i]), exponent_of(b[i]));
         const auto aligned = [&](Ints bits) {
@@ -124,8 +126,8 @@ template <int FORMATS> int add(Ints* dst, const Ints* a, const Ints* b, int coun
     return accumulator.worst();
 }
 
-template <int FORMATS> int multiply(Ints* dst, const Ints* a, const Ints* b, int count, int phases) {
-    Accumulator<FORMATS> accumulator;
+template <int FORMATS>
+int multiply(Accumulator<FORMATS> accumulator, Ints* dst, const Ints* a, const Ints* b, int count, int phases) {
     for (int phase = 0; phase < phases; ++phase) {
         for (int i = 0; i < count / LANES; ++i) {
             const Factor x = factor<true>(a[i]), y = factor<false>(b[i]);
@@ -313,7 +315,7 @@ bool is_moderate_sum(const Ints* dst) {
 // As in matrix_unit.py. An element-wise operation has no shape.
 struct Operation {
     enum : int64_t { ADD, MULTIPLY, MATMUL } kind;
-    int64_t formats, phases, count;
+    int64_t formats, misnormalizes, phases, count;
     Shape shape;
 };
 
@@ -346,7 +348,7 @@ template <int FORMATS> void multiply_tiles(const void* job, int number) {
 ThreadPool pool;
 
 template <int FORMATS> int apply(const Operation& operation, const Arrays& arrays) {
-    const auto [kind, formats, phases, count, shape] = operation;
+    const auto [kind, formats, misnormalizes, phases, count, shape] = operation;
     const int tiles = count / (TILE * TILE);
     if (kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE &&
         tiles <= DST_TILES) {
@@ -361,7 +363,8 @@ template <int FORMATS> int apply(const Operation& operation, const Arrays& array
     memcpy(arrays.result, arrays.held, count * sizeof(float));
     if (kind == Operation::MATMUL) return matmul<FORMATS>(arrays.result, arrays.first, arrays.second, shape, phases);
     Ints *dst = (Ints*)arrays.result, *a = (Ints*)arrays.first, *b = (Ints*)arrays.second;
-    return kind == Operation::ADD ? add<FORMATS>(dst, a, b, count) : multiply<FORMATS>(dst, a, b, count, phases);
+    const Accumulator<FORMATS> sums{bool(misnormalizes)};
+    return kind == Operation::ADD ? add(sums, dst, a, b, count) : multiply(sums, dst, a, b, count, phases);
 }
 
 }  // namespace

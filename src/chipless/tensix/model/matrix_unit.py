@@ -58,10 +58,11 @@ def start(library: bytes, cores: int) -> None:
 
 
 class MatrixUnit:
-    def __init__(self, library: bytes, settings: ComputeSettings) -> None:
+    def __init__(self, library: bytes, settings: ComputeSettings, *, misnormalizes: bool = False) -> None:
+        """With `misnormalizes`, element-wise results have Wormhole's erratum. Matrix products never do."""
         loaded, self.erratum = _loaded(library)
         """It is not zero once a sum has come to minus one in its last bit."""
-        self._apply = loaded.matrix_unit_apply
+        self._apply, self._misnormalizes = loaded.matrix_unit_apply, int(misnormalizes)
         self._phases, self._formats = settings.phases, settings.fp32_dest + 2 * settings.float16
 
     def take_misnormalized(self) -> float:
@@ -103,7 +104,7 @@ class MatrixUnit:
         return Data(values, _latest(dst.origins, None if terms is None else terms.max(axis=0)))
 
     def _run(self, kind: int, dst: Data, first: Data, second: Data, *shape: int, phases: int = 0) -> Array:
-        operation = (kind, self._formats, phases or self._phases, dst.values.size, *shape)
+        operation = (kind, self._formats, self._misnormalizes, phases or self._phases, dst.values.size, *shape)
         if recorder := now.recorder:
             loop = Loop(ctypes.cast(self._apply, ctypes.c_void_p).value or 0)
             return recorder.call(loop, [dst.values, first.values, second.values], operation)
