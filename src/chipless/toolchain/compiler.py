@@ -77,7 +77,9 @@ def preprocess_alone(source: Path, flags: Iterable[str]) -> str:
 def standard_folders(source: Path, scratch: Path) -> list[str]:
     """Where zig has clang look for the standard headers of a C++ file."""
     command = [str(home() / "zig"), "c++", *_target(), "-v", "-E", str(source)]
-    said = subprocess.run(command, capture_output=True, env=os.environ | _caches(scratch), check=False).stderr
+    # zig would give relative paths if it lay below the current folder, as it does in a project's own environment.
+    variables = os.environ | _caches(scratch)
+    said = subprocess.run(command, cwd=scratch, capture_output=True, env=variables, check=False).stderr
     return [line[1:] for line in os.fsdecode(said).splitlines() if line.startswith(f" {home()}/lib/")]
 
 
