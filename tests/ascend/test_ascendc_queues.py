@@ -5,6 +5,7 @@ import pytest
 from findings import labels, summary
 
 import chipless
+from chipless import ascend
 
 SOURCE = r"""
 #include "kernel_operator.h"
@@ -250,3 +251,31 @@ def test_advice_fails_no_strict_launch_and_is_saved(build, tmp_path):
     report = build(SOURCE).launch(22, False, X, np.zeros(128, np.float32), check="strict")
     report.save(tmp_path / "report.json")
     assert chipless.Report.load(tmp_path / "report.json").advice == report.advice != []
+
+
+def test_queues_that_one_line_makes_in_the_same_memory_are_told_apart(tmp_path, monkeypatch, headers):
+    monkeypatch.undo()  # The last round must go from plans back to Python, as it does by default.
+    (source := tmp_path / "twins.cpp").write_text("""
+        #include "kernel_operator.h"
+        using namespace AscendC;
+        __global__ __aicore__ void kernel(int count, __gm__ float* out) {
+            GlobalTensor<float> output;
+            output.SetGlobalBuffer(out);
+            TPipe pipe;
+            TBufPool<TPosition::VECCALC> pools[2];
+            TQue<TPosition::VECOUT, 1> queues[2];
+            pipe.InitBufPool(pools[0], 32);
+            pipe.InitBufPool(pools[1], 32, pools[0]);
+            for (int each = 0; each < count; ++each) pools[each].InitBuffer(queues[each], 1, 32);
+            for (int round = 0; round < 2000; ++round) {
+                if (TBuf<> spare; round == 1999) pipe.InitBuffer(spare, 32);
+                auto tile = queues[0].AllocTensor<float>();
+                Duplicate(tile, float(round), 8);
+                queues[0].EnQue(tile);
+                DataCopy(output[8 * round], queues[0].DeQue<float>(), 8);
+                queues[0].FreeTensor(tile);
+            }
+        }""")
+    out = chipless.empty(8 * 2000, np.float32)
+    assert ascend.load(source, include=headers).launch(2, out).findings == []
+    assert out.tolist() == np.repeat(range(2000), 8).tolist()

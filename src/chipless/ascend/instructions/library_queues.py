@@ -50,7 +50,7 @@ def ascendc_saw_buffer(step: Step, pool: u64, queue: u64, handle: u64, space: u8
     tensors = step.core.tensors
     buffer = tensors.handles[handle] = Buffer(pool, SPACES[space], address, size, step.call.site)
     if own := tensors.queue_handles.get(queue):
-        buffer.queue = own
+        buffer.queue, buffer.number = own, len(own.buffers)
         own.buffers.append(buffer)
     queues.add_buffer(step, buffer)
 

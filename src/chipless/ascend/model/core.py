@@ -155,12 +155,14 @@ class Core:
     def _restore_tensors(self) -> None:
         """Each buffer's moves are those that Python last saw, and then those that the executor has kept."""
         numbers, native = self._executor.moves, self.native
-        earlier = {numbers.slot(buffer): buffer.moves for buffer in self._tensors.queued_buffers()}
+        earlier = self._tensors.queued_buffers()
         self._tensors = self._executor.tensors.copy(self._states[TENSORS])
-        for buffer in (each for each in self._tensors.queued_buffers() if each.moves):
+        for key, buffer in self._tensors.queued_buffers().items():
+            if not buffer.moves:
+                continue
             buffer.moves.clear()
-            buffer.moves.extend(earlier.get(slot := numbers.slot(buffer), ()))
-            if slot < native.move_slots:
+            buffer.moves.extend(earlier[key].moves if key in earlier else ())
+            if (slot := numbers.slot(key)) < native.move_slots:
                 kept = native_state.Moves.from_address(native.moves + slot * ctypes.sizeof(native_state.Moves))
                 for number, time in (kept.moves[each % MOVES_KEPT] for each in range(kept.count)[-MOVES_KEPT:]):
                     operation, site, is_first = numbers.moves[number]

@@ -11,7 +11,7 @@ from enum import Enum
 from typing import Any, Generic, TypeVar
 
 from chipless.ascend.chips import Space
-from chipless.ascend.model.tensors import Buffer, Move, Operation
+from chipless.ascend.model.tensors import Move, Operation
 from chipless.machine.plans import REFUSED
 from chipless.toolchain.lines import Site
 
@@ -68,10 +68,9 @@ class MoveNumbers:
     """The executor keeps each buffer's latest moves, by the buffer's slot, as a number and a time."""
 
     def __init__(self) -> None:
-        self._slots: dict[tuple[int, ...], int] = {}
+        self._slots: dict[tuple[int, int], int] = {}
         self.moves: list[tuple[Operation, Site, bool]] = []
         """With whether it is the buffer's first."""
 
-    def slot(self, buffer: Buffer) -> int:
-        key = buffer.space.number, buffer.address, buffer.size, buffer.site.index, buffer.number
+    def slot(self, key: tuple[int, int]) -> int:
         return self._slots.setdefault(key, len(self._slots))

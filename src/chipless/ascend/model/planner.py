@@ -152,9 +152,10 @@ class Planner:
             native.new_modes, native.renews = executor.modes.number(modes), modes.renewals(draft.modes)
         if tensors := core.changed_tensors:
             native.new_tensors = executor.tensors.number(tensors)
-            for buffer in (each for each in tensors.queued_buffers() if each.moves and each.moves[-1].time == NOW):
-                native.move_slot, native.move = executor.moves.slot(buffer), len(executor.moves.moves)
-                executor.moves.moves.append((*buffer.moves[-1][:2], len(buffer.moves) == 1))
+            for key, buffer in tensors.queued_buffers().items():
+                if buffer.moves and buffer.moves[-1].time == NOW:
+                    native.move_slot, native.move = executor.moves.slot(key), len(executor.moves.moves)
+                    executor.moves.moves.append((*buffer.moves[-1][:2], len(buffer.moves) == 1))
         takes_time = next(draft.unit.times, None) is None
         if REFUSED in (native.new_modes, native.new_tensors) or takes_time != (native.move_slot >= 0):
             raise Unplannable

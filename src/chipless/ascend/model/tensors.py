@@ -110,8 +110,10 @@ class Tensors:
         self.used = True
         self.live[buffer.space.number, buffer.address, buffer.size] = buffer
 
-    def queued_buffers(self) -> list[Buffer]:
-        return [each for queue in (*self.queues, *self.queue_handles.values()) if queue for each in queue.buffers]
+    def queued_buffers(self) -> dict[tuple[int, int], Buffer]:
+        """By a key that is the same in every copy of this state. A place is none, since pools can share memory."""
+        queues = (*enumerate(self.queues), *self.queue_handles.items())
+        return {(key, each.number): each for key, queue in queues if queue for each in queue.buffers}
 
     def forget(self, pool: int) -> None:
         kept = {flag for buffer in self.live.values() if buffer.pool == pool for flag in buffer.kept or ()}
