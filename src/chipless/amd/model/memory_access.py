@@ -114,7 +114,7 @@ def access_memory(cohort: Waves, access: Access, action: str, words: Sequence[La
         return Result(loaded, in_lds, elsewhere)
     if overrun:
         undefined[:count] |= -overrun.words.astype(U32)
-    origin = Origin(cohort.address, "an array", False, misread) if misread else _origin(cohort, request)
+    origin = Origin(cohort.address, "an array", False, misread) if misread else _origin(cohort, request, outcome)
     if action not in ("load", "xchg"):
         old = Lanes(data[0], np.bitwise_or.reduce(undefined[:count]), origin)
         cohort.require_defined(old, "an output", enabled & ~on_chip, halt=False)
@@ -157,12 +157,13 @@ def _store_undefined(
                 context.relays.stored(word.origin, addresses[kept[index] != 0] + 4 * index)
 
 
-def _origin(cohort: Waves, request: Request) -> Origin:
+def _origin(cohort: Waves, request: Request, outcome: Outcome) -> Origin:
     """Of the undefined bits that a load has met."""
     marks = (request.undefined != 0) & request.enabled
     addresses = np.concatenate([request.addresses[each] + 4 * index for index, each in enumerate(marks)])
     region = cohort.context.dispatch.memory.region_at(int(request.addresses[marks.any(axis=0)][0]))
-    if region.owner == memory.Owner.LAUNCH and (last := int(addresses.max()) - region.start) >= region.size:
+    last = int(addresses.max()) - region.start
+    if region.owner == memory.Owner.LAUNCH and last >= region.size and not outcome.outside:  # A wide scalar load.
         return Origin(cohort.address, region.name, False, Overrun("global memory", region.name, last, 4, region.size))
     return cohort.context.relays.origin(addresses) or Origin(cohort.address, region.name, is_register=False)
 
