@@ -35,6 +35,8 @@ def test_writes_through_placed_slices_match_writes_through_the_slices_themselves
     whole, expected = np.arange(64, dtype=np.uint8), np.arange(64, dtype=np.uint8)
     arena = Arena() if copied else None
     launch = ArrayLaunch([("slice", whole[start : start + size]) for start, size in spans], arena)
+    if copied:
+        launch.fill_arena()
     mapped = {place.storage.number: place.storage.map() for place in launch.placements}
     for (start, size), place in zip(spans, launch.placements, strict=True):
         expected[start : start + size] += 1

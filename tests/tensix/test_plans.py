@@ -1,10 +1,8 @@
 """What makes a launch fast. conftest.py compares plans with Python on every launch of these tests."""
 
-from collections import Counter
-from unittest import mock
-
 import numpy as np
 import pytest
+from tensix.counting import counting
 
 from chipless import tensix
 from chipless.machine.data import Data
@@ -12,15 +10,6 @@ from chipless.tensix import block_matmul
 from chipless.tensix.host import launch
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
-from chipless.tensix.model.risc import Risc
-
-
-def counting(job):
-    """Runs in the worker, and smuggles out how often each instruction ran as Python."""
-    with mock.patch.object(Risc, "run", autospec=True, side_effect=Risc.run) as run:
-        outcome = launch.Launch(job).run()
-    outcome.report.approximate = Counter(each.args[1].name for each in run.call_args_list)
-    return outcome
 
 
 def test_of_a_matmul_only_the_handshakes_and_the_first_transfers_run_in_python(monkeypatch):

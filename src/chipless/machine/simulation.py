@@ -40,7 +40,7 @@ class Simulation(ABC):
     def __init__(self, options: Options, log: FindingLog, on_race: Callable[[Race], bool]) -> None:
         self.options = options
         self._watchdog = Watchdog(options.limit, self._set_alarm)
-        self.runtime = Runtime(options.libraries.runtime)
+        self.runtime = Runtime(options.libraries.runtime, afresh=options.lists_lines)
         self._set_alarm()
         self.log = log
         self.scheduler = Scheduler(options.shuffler)
@@ -139,7 +139,7 @@ class Simulation(ABC):
         """The last step, after which no thread can run."""
         watched, printed = self.memory.watcher.writes if self.memory.watcher else {}, self.transcript.finish()
         findings, advice = self.log.findings(), self.log.advice()
-        reached = {site.own_lines[0] for site in self.runtime.sites if self.options.lists_lines and site.own_lines}
+        sites = self.runtime.new_sites() if self.options.lists_lines else []
         self.runtime.close()
         if self.cut_short:
             isolation.spoilt.set()
@@ -149,7 +149,7 @@ class Simulation(ABC):
             watched=watched,
             printed=printed,
             memories=self.memories,
-            reached=set(reached),
+            reached={site.own_lines[0] for site in sites if site.own_lines},
         )
 
     def tell_progress(self) -> None:

@@ -96,11 +96,17 @@ _code_of = functools.cache(_Code)
 class Runtime:
     """The native runtime, and the sites of every program that it runs."""
 
-    def __init__(self, library: bytes) -> None:
-        self.sites = _sites
+    def __init__(self, library: bytes, *, afresh: bool) -> None:
+        """`afresh` forgets the sites of earlier launches, so that `new_sites` has all that this one reaches."""
+        if afresh:
+            _code_of.cache_clear()
+        self.sites, self._first_new = _sites, len(_sites)
         self.native = _loaded_runtime(library)
         self.threads: dict[Thread, None] = {}
         """Those that have not been discarded."""
+
+    def new_sites(self) -> list[Site]:
+        return self.sites[self._first_new :]
 
     def set_alarm(self, seconds: float, *, of_cpu: bool) -> None:
         """Stop whichever thread runs after this long."""
