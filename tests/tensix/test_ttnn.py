@@ -46,6 +46,11 @@ def test_a_finding_names_the_kernels_line_and_the_scripts():
     assert all(text in result.stderr for text in ("read-not-awaited", "values[i] *= 2", f"ttnn_calls.py:{line}"))
 
 
+@needs_ttnn
+def test_an_overrun_of_a_tensor_is_not_taken_for_a_wrong_core():
+    assert "dram-out-of-bounds" in run(PYTHON, SCRIPT, "past_the_end").stderr
+
+
 @pytest.mark.parametrize(
     ("version", "chip", "message"),
     [

@@ -15,7 +15,7 @@ void kernel_main() {
     noc_async_read_page(0, from, get_write_ptr(0));
     if (get_common_arg_val<uint32_t>(2)) noc_async_read_barrier();
     for (int i = 0; i < 1024; ++i) values[i] *= 2;
-    noc_async_write_page(0, to, get_write_ptr(0));
+    noc_async_write_page(get_common_arg_val<uint32_t>(3), to, get_write_ptr(0));
     noc_async_full_barrier();
 }
 """
@@ -54,7 +54,7 @@ def nonzero():
     return indices, np.argwhere(x).ravel()
 
 
-def own_kernel(awaits=1):
+def own_kernel(awaits=1, page=0):
     x, core = numbers(32, 32), ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord(0, 0))])
     tensors = [upload(x, ttnn.float32), upload(0 * x, ttnn.float32)]
     kernel = ttnn.KernelDescriptor(
@@ -62,7 +62,7 @@ def own_kernel(awaits=1):
         source_type=ttnn.KernelDescriptor.SourceType.SOURCE_CODE,
         core_ranges=core,
         compile_time_args=ttnn.TensorAccessorArgs(tensors[0]).get_compile_time_args(),
-        common_runtime_args=[*(each.buffer_address() for each in tensors), awaits],
+        common_runtime_args=[*(each.buffer_address() for each in tensors), awaits, page],
         config=ttnn.ReaderConfigDescriptor(),
     )
     ring = ttnn.CBDescriptor(4096, core, [ttnn.CBFormatDescriptor(0, ttnn.float32, 4096)])
@@ -71,6 +71,11 @@ def own_kernel(awaits=1):
 
 def no_barrier():
     return own_kernel(awaits=0)
+
+
+def past_the_end():
+    """That page's bank has the coordinates of a logical core, and its address is one that L1 has too."""
+    return own_kernel(page=4)
 
 
 for name in sys.argv[1:]:

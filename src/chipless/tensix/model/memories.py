@@ -80,6 +80,9 @@ class Dram:
         self._freed = [(address, index) for address, index in in_dram if allocations[index].freed]
         self._starts, self._allocations = [address for address, _ in self._placed], allocations
 
+    def has_buffer_before(self, address: int) -> bool:
+        return bisect.bisect_right(self._starts, address) > 0
+
     def locate(self, bank: int, address: int, size: int, *, writing: bool) -> tuple[Window, int]:
         """The buffer that holds these bytes of a bank, and their place in its window."""
         position = bisect.bisect_right(self._starts, address) - 1

@@ -20,7 +20,9 @@ from chipless.tensix.model.recording import fixed
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.transfers import Transfers
 
-PHYSICAL_FIX = "pass the kernel device.physical(core), not the logical coordinates."
+PHYSICAL_FIX = (
+    "pass the kernel device.physical(core), not the logical coordinates. In ttnn that is worker_core_from_logical_core."
+)
 
 
 class Place(NamedTuple):
@@ -65,7 +67,9 @@ class Noc:
         try:
             return Place(*card.dram.locate(bank, address - offset, size, writing=writing), None)
         except Fault:
-            if address < grid.chip.l1_size and target in grid.physical:
+            # ttnn's buffers start at addresses that L1 has too.
+            is_l1 = self._core.l1.region_at(address) or not card.dram.has_buffer_before(address - offset)
+            if is_l1 and address < grid.chip.l1_size and target in grid.physical:
                 raise self._wrong_core(target, "which is DRAM, with an address in L1") from None
             raise
 
@@ -118,6 +122,8 @@ class Noc:
         grid, fix = self._card.grid, "check the coordinates against device.physical(), which allows for harvesting."
         if target in grid.physical:
             fix = f"{PHYSICAL_FIX} Logical {target} is physical {grid.physical[target]}."
+        if target == (0, 0):
+            fix += "\nA plain L1 address goes there too. So check the order of the arguments, and use get_noc_addr."
         return Fault(rules.WRONG_CORE, f"{self._thread.call.name} goes to physical {target}, {which}", fix)
 
 
