@@ -14,9 +14,15 @@ PYTHON = os.environ.get("CHIPLESS_TTNN_PYTHON")
 needs_ttnn = pytest.mark.skipif(not PYTHON, reason="needs the ttnn wheel")
 
 
-def run(*command, chip="wormhole", **options):
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    """ttnn writes its logs into the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*command, chip="wormhole"):
     words = [CHIPLESS, "run", "--chip", chip, "--", *command]
-    return subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    return subprocess.run(words, capture_output=True, text=True, check=False)
 
 
 @needs_ttnn
@@ -63,5 +69,5 @@ def test_a_wheel_that_is_not_understood_is_refused_as_it_is_imported(tmp_path, v
     (tmp_path / "ttnn").mkdir(), (tmp_path / f"ttnn-{version}.dist-info").mkdir()
     (tmp_path / "ttnn" / "__init__.py").write_text("import ttnn._ttnn")
     (tmp_path / f"ttnn-{version}.dist-info" / "METADATA").write_text(f"Name: ttnn\nVersion: {version}\n")
-    result = run(sys.executable, "-c", "import ttnn", chip=chip, cwd=tmp_path)
+    result = run(sys.executable, "-c", "import ttnn", chip=chip)
     assert result.returncode == 1 and message in result.stderr.partition("ImportError")[2], result.stderr
