@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import itertools
-import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +21,7 @@ from chipless.amd.model.setup import Setup
 from chipless.amd.semantics.values import U8, U32
 from chipless.amd.semantics.wave import NotModelled
 from chipless.machine.layouts import Array
+from chipless.machine.parts import sharing
 from chipless.machine.progress import Progress
 from chipless.machine.watchdog import Watchdog
 
@@ -132,7 +132,7 @@ class _Attempt:
     def _lead(self) -> Overdue | None:
         """The caller's thread is the first worker. Only it looks at the clock, and it takes the interrupts."""
         launch, own, helping = self._launch, self._new_worker(), []
-        helpers = len(os.sched_getaffinity(0)) - 1
+        helpers = sharing().cores - 1
         with ThreadPoolExecutor(max(helpers, 1)) as pool, Progress() as progress:
             try:
                 for _ in self._slices(own):
