@@ -37,10 +37,14 @@ def library(*files: Path, flags: Sequence[str] = (), link: Sequence[str] = ()) -
     return cache.cached(("native", files, tuple(flags), tuple(link)), build) / _LIBRARY
 
 
+def cpu_features() -> set[str]:
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
 @functools.cache
 def vector_flags() -> tuple[str, ...]:
     """For this processor's vector instructions. Every aarch64 has those that matter."""
-    features = set(Path("/proc/cpuinfo").read_text().split())
+    features = cpu_features()
     wanted = ("avx2", "f16c", "fma", "bmi2")
     return (*(f"-m{each}" for each in wanted if features.issuperset(wanted)), "-ffp-contract=off")
 

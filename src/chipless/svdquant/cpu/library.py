@@ -24,7 +24,7 @@ _NO_MEMORY = 1
 
 def instruction_sets() -> list[str]:
     """Those that this machine can run, best first."""
-    features = set(Path("/proc/cpuinfo").read_text().split())
+    features = native.cpu_features()
     return [name for name, needed in _INSTRUCTION_SETS.items() if features.issuperset(needed)]
 
 

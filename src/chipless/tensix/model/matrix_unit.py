@@ -41,7 +41,7 @@ _LEFT_OUT = -(1 << 40)
 @functools.cache
 def library() -> bytes:
     """Built for this machine's vector instructions. The results are the same with any."""
-    present = Path("/proc/cpuinfo").read_text().split()
+    present = native.cpu_features()
     flags = ["-O3", "-fno-strict-aliasing", *(f"-m{feature}" for feature in _VECTOR_FEATURES if feature in present)]
     return native.library(Path(__file__).with_suffix(".cpp"), flags=flags).read_bytes()
 
