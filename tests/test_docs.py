@@ -56,11 +56,26 @@ def test_the_architecture_quotes_the_code_as_it_is():
     assert quoted and [block for block in quoted if block not in code] == []
 
 
-def test_every_link_leads_to_a_file():
-    prose = {page: re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8")) for page in PAGES}
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^:)#]+)[#)]", prose[page])]
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^:)]+)\)", prose(page))]
     assert links
-    assert [(name_of(page), link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(name_of(page), link) for page, link in links if not leads_somewhere(page, link)] == []
 
 
 def test_the_finding_in_the_readme_is_real():
