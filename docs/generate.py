@@ -22,11 +22,12 @@ def rules():
     lines = [
         "# Rules",
         "",
-        "Every finding names its rule, and `chipless explain RULE` prints that rule's entry. Evidence is *documented*",
-        "by the maker, *observed* on silicon by someone else, or *assumed*. A rule that is assumed or in doubt warns.",
+        "Every finding names its rule, and `chipless explain RULE` prints the entry below. A rule's evidence is",
+        "*documented* by the vendor, *observed* on silicon by someone else, or *assumed*. A rule gives only a warning",
+        "if it is assumed, or if it has a *doubt*: a reason why the code may be correct anyway.",
     ]
     for name, rule in all_rules().items():
-        lines += ["", f"## {name}", "", f"{rule.severity.capitalize()}, of the kind `{rule.kind}`.", ""]
+        lines += ["", f"## {name}", "", f"{rule.severity.capitalize()}. Kind: `{rule.kind}`.", ""]
         lines += [wrapped(f"- **{label}:** {text}") for label, text in rule.facts().items()]
     return lines
 
@@ -43,7 +44,7 @@ def ascend_intrinsics():
     lines = [
         "# Ascend intrinsics",
         "",
-        "A kernel gets these with no include. An element type or a mode that the model lacks is reported as",
+        "A kernel can use these with no include. An element type or a mode that is not modelled is reported as",
         "`ascend/unsupported` when it runs. [Ascend](ascend.md#limits) lists those modes.",
     ]
     for family, rows in sorted(families.items()):
@@ -61,7 +62,7 @@ def ascend_intrinsics():
         "",
         "## Not modelled",
         "",
-        "These compile, and are `unsupported` if they run.",
+        "These compile, but are `ascend/unsupported` if they run.",
         "",
         wrapped(in_code(missing)),
     ]
@@ -81,12 +82,12 @@ TENSIX_FAMILIES = {
 }
 TENSIX_REFUSED_MODES = [
     "An increment or an inline write to DRAM, and an inline write of part of a word",
-    "Integers in the matrix unit's arithmetic, and `reduce_tile` with `PoolType::MIN`",
-    "Integers other than `uint16` without `fp32_dest=True`",
+    "Integers wider than 8 bits in the matrix unit's arithmetic, and `reduce_tile` with `PoolType::MIN`",
+    "Without `fp32_dest=True`: 8-bit integers, and anything but copying and packing of 32-bit integers",
     "Accumulation into L1 in any format but `bfloat16` and `float32`",
     "Row-major data in a block format, and the packer's ReLU on integers",
     "`pack_untilize_dest` of diagonals or dense tiles, and `transpose_dest` within faces alone",
-    "`float16`, `int8` and the other formats that [Tensix](tensix.md#buffers) does not list, in a compute kernel",
+    "In a compute kernel: formats that [Tensix](tensix.md#buffers) does not list, and `float16` mixed with `bfloat16`",
     "An atomic read-modify-write of L1, except on Blackhole, and a compare-and-exchange there too",
     "`SFPLOADMACRO`, tables of 16-bit coefficients (`lut2`), and Blackhole's `approx_exp`",
     "`sfpu_reduce` of several tiles",
@@ -100,8 +101,8 @@ def tensix_api():
     lines = [
         "# Tensix API",
         "",
-        "The device calls that a [Tensix](tensix.md) kernel can make, under today's names and those of 2024. It also",
-        "has the macros `DPRINT`, `TSLICE`, `ASSERT`, `UNPACK`, `MATH`, `PACK` and `get_compile_time_arg_val`, and",
+        "A [Tensix](tensix.md) kernel can make these calls, which include those of tt-metal's 2024 API. It can also",
+        "use the macros `DPRINT`, `TSLICE`, `ASSERT`, `UNPACK`, `MATH`, `PACK` and `get_compile_time_arg_val`, and",
         "`get_vararg` and `get_common_vararg`.",
     ]
     for family, files in TENSIX_FAMILIES.items():
@@ -117,11 +118,11 @@ def tensix_api():
         "",
         "## SFPU functions",
         "",
-        "Each has its init. [Tensix](tensix.md#arithmetic) says how close each result is to the chip's.",
+        "Each has an init. [Tensix](tensix.md#sfpu-functions) says how close each result is to the chip's.",
     ]
     for inputs, title in enumerate(["one tile", "two tiles", "three tiles"], start=1):
         names = sorted(name for name, function in sfpu_functions.FUNCTIONS.items() if function.inputs == inputs)
-        lines += ["", wrapped(f"**Of {title}:** {in_code(names)}")]
+        lines += ["", wrapped(f"**With {title} as input:** {in_code(names)}")]
     lines += [
         "",
         wrapped(f"**Across a tile, or on the pack thread:** {in_code(sorted(irregular))}"),
@@ -141,13 +142,13 @@ def tensix_api():
         "",
         "## Not modelled",
         "",
-        "Each header under tt-metal's `api/` resolves. What follows compiles, and is `tensix/unsupported` if it runs:",
+        "You can include any header under tt-metal's `api/`. These compile, but are `tensix/unsupported` if they run:",
         "",
         *(f"- {mode}." for mode in TENSIX_REFUSED_MODES),
         f"- {in_code(sfpu_functions.NOT_MODELLED)}.",
         wrapped(f"- The functions of {in_code(name for name, each in other_headers.NOT_MODELLED.items() if each)}."),
         "",
-        "Anything else that is not on this page fails to compile, as do the fabric and Ethernet.",
+        "Anything else that is not on this page fails to compile, including the fabric and Ethernet.",
     ]
     return lines
 
@@ -156,14 +157,15 @@ def amd_instructions():
     lines = [
         "# AMD instructions",
         "",
-        "The [emulator](amd.md) runs every instruction that is decoded, except these. They are `amd/unsupported`",
-        "if they run, and the transpiler refuses them. A `*` stands for every name that begins that way.",
+        "[chipless](amd.md) runs every instruction that it can decode, except those below. They are `amd/unsupported`",
+        "if they run, and the transpiler refuses them. A `*` matches the rest of a name.",
     ]
     for chip in CHIPS:
         names = opcodes.mnemonics(chip)
         modelled = {name for name in names if semantics.meaning_of(name)}
         missing = sorted({shortest_pattern(name, names, modelled) for name in names - modelled})
-        lines += ["", f"## {chip}", "", f"{len(modelled)} of {len(names)} are modelled.", "", wrapped(in_code(missing))]
+        lines += ["", f"## {chip}", "", f"{len(modelled)} of {len(names)} are modelled.", ""]
+        lines.append(wrapped(f"Not modelled: {in_code(missing)}"))
     return lines
 
 
@@ -184,11 +186,12 @@ def limits():
         return importlib.import_module(f"chipless.{module}")
 
     lanes_together, bytes_together = of("amd.model.setup").LARGE_BATCH
+    intrinsics = of("machine.timeline_recording").MOST_OPERATIONS // 2  # Each is issued, and then runs.
     refused = {
         "A kernel's source file": size(of("report.files").LARGEST_SOURCE),
         "A saved report": size(of("report.storage").LARGEST_FILE),
         "The arrays of one Ascend or AMD launch": size(of("runtime.arrays").MOST_BYTES),
-        "What `watch=` keeps": size(of("machine.watchpoints").MOST_BYTES),
+        "The values that `watch=` records": size(of("machine.watchpoints").MOST_BYTES),
         "Ascend: blocks": f"{of('ascend.host.kernel').MOST_BLOCKS:,}",
         "One allocation of a host program": size(of("runtime.sessions").LARGEST_ALLOCATION),
         "Tensix: a buffer": size(of("tensix.host.device").MOST_BYTES),
@@ -201,29 +204,28 @@ def limits():
         "RK3588: any other stream": size(of("rknpu.host.readers").LARGEST_STREAM),
         "RK3588: a chain": f"{of('rknpu.chips').MOST_TASKS:,} tasks, and {size(of('rknpu.host.chain').MOST_BYTES)}",
         "RK3588: columns of a chain's matrix": f"{of('rknpu.host.chain').MOST_COLUMNS:,}",
-        "RK3588: elements that a task moves in one cube": f"{of('rknpu.model.memory').MOST_ELEMENTS:,}",
+        "RK3588: elements in one input or output of a task": f"{of('rknpu.model.memory').MOST_ELEMENTS:,}",
     }
     kept = {
-        "Findings of a launch or a run, besides one of every rule": of("machine.log").MOST_FINDINGS,
+        "Findings, not counting the first of each rule": of("machine.log").MOST_FINDINGS,
         "Printed lines": of("machine.transcript").MOST_LINES,
         "Spans of a timeline": of("machine.timeline_summary").MOST_SPANS,
     }
     return [
         *("# Limits", ""),
-        "**An Ascend or Tensix kernel is native code that runs with your rights.** Its own process keeps a crash from",
-        "you, but is no sandbox. Nor is `chipless run`. Run only what you would build and run anyway. AMD code",
-        "objects and RK3588 streams are interpreted, and reports and checkpoints are only data.",
-        *("", "A launch that makes no progress [is stopped](reports.md#timeouts). More than this is refused:", ""),
-        *("| Input | Most |", "|---|---|", *(f"| {what} | {most} |" for what, most in refused.items())),
-        *("", "A report keeps only so much, and says if there was more:", ""),
-        *("| Kept | Most |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
+        "**An Ascend or Tensix kernel is native code that runs with your permissions.** It has its own process, so a",
+        "crash does not affect your program. But neither that process nor `chipless run` is a sandbox: run only code",
+        "that you trust. AMD code objects and RK3588 streams are interpreted. Reports and checkpoints are only data.",
+        *("", "A launch that makes no progress [is stopped](reports.md#timeouts). Larger inputs are refused:", ""),
+        *("| Input | Limit |", "|---|---|", *(f"| {what} | {most} |" for what, most in refused.items())),
+        *("", "A report is cut off at these sizes, and says so:", ""),
+        *("| Content | Limit |", "|---|---|", *(f"| {what} | {most:,} |" for what, most in kept.items())),
         "",
-        f"A launch of more than {of('machine.timeline_recording').MOST_OPERATIONS:,} instructions gets no "
-        "timing estimate.",
+        f"An Ascend launch gets no timing estimate beyond about {intrinsics / 1e6:.0f} million intrinsics.",
         "",
-        "`launch()` works on copies of its arrays. Where an AMD launch runs on [the NumPy model](amd.md#speed), its",
-        "checks take about nine times an array's size again, or more if that is accessed by halves or bytes. A",
-        "checkpoint has no limit but memory.",
+        "`launch()` works on copies of its arrays. On [AMD's slow path](amd.md#speed), the",
+        "checks need about nine times an array's size, or more if it is accessed in units of one or two bytes. A",
+        "checkpoint is limited only by memory.",
     ]
 
 

@@ -21,8 +21,8 @@ TIMEOUT = Rule(
     "kernel/timeout",
     Kind.TIMEOUT,
     Documented("the launch's own timeout= argument"),
-    why="The launch ran for longer than timeout= allows. By default that is a minute of CPU time in which no program "
-    "ends, and no byte of memory is read or written for the first time. It is ten minutes while arrays keep changing.",
+    why="The launch ran for longer than timeout= allows. The default is a minute of CPU time without progress, which "
+    "means that no core or wave finishes and no new byte is accessed. It is ten minutes if the arrays keep changing.",
     on_silicon="A loop that never ends holds the core until the driver's watchdog resets it.",
 )
 

@@ -15,18 +15,18 @@ CHAIN_PRECISION = Rule(
     "rknpu/chain-precision",
     Kind.BAD_CONFIG,
     Observed("ork-driver, whose int16 matmul result stalled an fp16 element-wise task"),
-    why="A task reads a convolution's integers as floating-point numbers, or reads its result at another width.",
+    why="A task reads a convolution's integer result as floats, or reads its result at another width.",
     on_silicon=f"{_HANG} Otherwise the bits are misread.",
 )
 REINTERPRETED = Rule(
     "rknpu/reinterpreted",
     Kind.BAD_CONFIG,
     CHAIN_PRECISION.evidence,
-    why="A task reads, as one type, what an earlier task of its chain computed as another. Plain copies are left "
-    "alone, and so is a floating-point result that is stored as int16 to be read back as fp16. So is bf16 that "
-    "is worked on as int16, and one pixel of int32 and int16.",
+    why="A task reads an earlier task's result as a different type. These are not reported: plain copies, a float "
+    "result that is stored as int16 and read back as fp16, bf16 that is processed as int16, and a single pixel of "
+    "int32 and int16.",
     on_silicon="The bits are misread.",
-    doubt="The vendor's compiler does such things on purpose.",
+    doubt="Rockchip's compiler does such things on purpose.",
 )
 PRECISION = Rule(
     "rknpu/precision",
@@ -40,15 +40,15 @@ OUTPUT_SIZE = Rule(
     "rknpu/output-size",
     Kind.BAD_CONFIG,
     Observed("ork-driver, whose fp16 and int16 outputs hung until these fields matched"),
-    why="The SIZE_E fields tell the write DMA how many surfaces each group of channels fills, so they change with "
-    "OUT_PRECISION. The step between groups and the gap after each line change with it.",
+    why="The output's size fields do not match OUT_PRECISION. SIZE_E gives the number of surfaces that each group of "
+    "channels fills. It, the step between groups and the gap after each line all depend on the output's type.",
     on_silicon=_HANG,
 )
 OUTPUT_OVERLAP = Rule(
     "rknpu/output-overlap",
     Kind.BAD_CONFIG,
     Observed("the layouts that mtx512/rk3588-npu, allbilly/rk3588 and ork-driver read back"),
-    why="The output's strides are too small for its shape and type, so parts of it land on one another.",
+    why="The output's strides are too small for its shape and type, so parts of it overlap.",
     on_silicon="Some results are overwritten, with no error.",
 )
 OPERAND_DMA = Rule(
@@ -62,7 +62,7 @@ UNFED_MRDMA = Rule(
     "rknpu/unfed-mrdma",
     Kind.BAD_CONFIG,
     Observed(_NOTES),
-    why="A convolution enables DPU_RDMA and leaves MRDMA on, though no stage takes its data. The vendor and Mesa "
+    why="A convolution enables DPU_RDMA and leaves MRDMA on, though no stage takes its data. Rockchip and Mesa "
     "both turn it off.",
     on_silicon=_HANG,
     doubt=_ONE_SOURCE,
@@ -71,10 +71,10 @@ ERDMA_ALONE = Rule(
     "rknpu/erdma-alone",
     Kind.BAD_CONFIG,
     Observed(f"{_NOTES}, on its fp16 accumulation"),
-    why="A convolution has an operand for each element, as in a residual add, and ERDMA fetches it without MRDMA. "
-    "The vendor and Mesa always join the two, with COMB_USE 5. The model reads the operand all the same.",
+    why="A convolution has a per-element operand, as in a residual add, and fetches it with ERDMA alone. Rockchip "
+    "and Mesa always combine ERDMA with MRDMA, by COMB_USE 5. chipless reads the operand anyway.",
     on_silicon="The sum is wrong, or the submit times out.",
-    doubt="The manual does not say that the two must be joined.",
+    doubt="The manual does not say that the two must be combined.",
 )
 FP16_CONVERTER = Rule(
     "rknpu/fp16-converter",
@@ -87,7 +87,7 @@ INTEGER_TO_FP16 = Rule(
     "rknpu/integer-to-fp16",
     Kind.BAD_CONFIG,
     Observed("ork-driver, with fp16 output from its int8 matmul"),
-    why="A convolution of integers writes fp16. The vendor's compiler converts in a second task instead. The model "
+    why="An integer convolution writes fp16. Rockchip's compiler uses a second task for that conversion. chipless "
     "writes the converted sums.",
     on_silicon="Zeros, or values in the wrong places.",
     doubt=f"{_NOTES} gets right results for small shapes.",
@@ -103,32 +103,32 @@ GEOMETRY = Rule(
     "rknpu/geometry",
     Kind.BAD_CONFIG,
     Documented(f"{_MANUAL}, on each unit's size fields"),
-    why="Each unit counts the data for itself. If two counts differ, one unit waits for data that never comes, or "
-    "stops early.",
+    why="Two units disagree on the size of the data. Each has its own size fields, so one waits for data that never "
+    "comes, or stops early.",
     on_silicon=f"{_HANG} Otherwise part of the output is wrong.",
 )
 KERNEL_BYTES = Rule(
     "rknpu/kernel-bytes",
     Kind.BAD_CONFIG,
     Documented(f"{_MANUAL}, on CNA_WEIGHT_SIZE1"),
-    why="WEIGHT_BYTES_PER_KERNEL is less than the kernel's window and channels take. The model goes by WEIGHT_BYTES.",
+    why="WEIGHT_BYTES_PER_KERNEL is too small for the kernel's window and channels. chipless uses WEIGHT_BYTES "
+    "instead.",
     doubt="One convolution of allbilly/rk3588 passes on a board with a sixteenth of the size.",
 )
 CBUF_OVERFLOW = Rule(
     "rknpu/cbuf-overflow",
     Kind.OUT_OF_BOUNDS,
     Observed("mtx512/rk3588-npu's limits, and ork-driver's wrong rows beyond its data banks"),
-    why="Features and weights share 12 banks of 32 KB. A bank holds one or the other. All the rows of the input must "
-    "fit in theirs, unless the weights fit in theirs, and one pass is enough.",
+    why="The input does not fit in its CBUF banks. CBUF has 12 banks of 32 KB, each for either features or weights. "
+    "The input may exceed its banks only if all the weights fit in theirs, so that one pass is enough.",
     on_silicon="The last rows are wrong, or the submit times out.",
 )
 BANK_SLACK = Rule(
     "rknpu/bank-slack",
     Kind.OUT_OF_BOUNDS,
     Observed(f"{_NOTES}, whose int8 matmuls fail at just the shapes that this predicts"),
-    why="Each row of the input takes whole entries of 64 bytes in CBUF. The input's bytes fit its banks, but its "
-    "entries do not.",
-    on_silicon="The last rows of the result are garbage, with no error. The model computes them rightly.",
+    why="The input's bytes fit in its CBUF banks, but not once each row is rounded up to whole entries of 64 bytes.",
+    on_silicon="The last rows of the result are garbage, with no error. chipless computes them correctly.",
     doubt=_ONE_SOURCE,
 )
 SKIPPING_BANK = Rule(
@@ -136,23 +136,23 @@ SKIPPING_BANK = Rule(
     Kind.BAD_CONFIG,
     Documented(f"{_MANUAL}, on CNA_CBUF_CON0, and {_NOTES}, which tried each value on a board"),
     why="FC_DATA_BANK is only for zero skipping, and must be 0 in any other convolution.",
-    on_silicon="The job ends on time, and most of its result is wrong. No source says how, so the model runs the task "
-    "as if the field were 0.",
+    on_silicon="The job finishes, but most of its result is wrong. No source says how, so chipless treats the field "
+    "as 0.",
 )
 FEATURE_GRAINS = Rule(
     "rknpu/feature-grains",
     Kind.BAD_CONFIG,
     Assumed(f"{_MANUAL} suggests the window's height plus the stride plus 1, and gives no least value"),
-    why="FEATURE_GRAINS is how many rows CBUF holds before the convolution starts. Here that is fewer than one "
-    "window has. The vendor's compiler always gives more.",
+    why="FEATURE_GRAINS, the number of rows that CBUF loads before the convolution starts, is less than the window's "
+    "height. Rockchip's compiler always gives more.",
 )
 DEPTHWISE_PADDING = Rule(
     "rknpu/depthwise-padding",
     Kind.BAD_CONFIG,
-    Observed("a capture from a board in gregordinary/rocket-userspace, which the model matches only in this way"),
-    why="A depthwise convolution in int8 pads some of its channels with the second byte of PAD_VALUE. The vendor's "
-    "compiler always writes the value in both.",
-    on_silicon="The result is wrong along its edges, with no error. The model writes the same.",
+    Observed("a capture from a board in gregordinary/rocket-userspace, which chipless matches only with this rule"),
+    why="The two bytes of PAD_VALUE differ in an int8 depthwise convolution, which pads some channels with the "
+    "second byte. Rockchip's compiler always writes the value in both.",
+    on_silicon="The result is wrong along its edges, with no error. chipless writes the same.",
     doubt=_ONE_SOURCE,
 )
 WEIGHT_BANKS = Rule(
@@ -165,9 +165,11 @@ WEIGHT_PADDING = Rule(
     "rknpu/weight-padding",
     Kind.BAD_CONFIG,
     Observed("the vendor's compiler, which pads, and Mesa's driver, which does not for 17 to 31 channels"),
-    why="Each tap of a kernel takes DATAIN_CHANNEL weights, the padding channels included. Here the padding holds "
-    "varying values, and the weights are all 0 from where they would end with no padding.",
-    on_silicon="All but the first tap of the first kernel are misread, with no error. The model reads them so too.",
+    why="The weights seem to be packed without their padding channels. Each position in a kernel's window needs "
+    "DATAIN_CHANNEL weights, including padding. Here the padding holds varying values, and the end of the weights is "
+    "all zeros.",
+    on_silicon="Everything after the first position of the first kernel is misread, with no error. chipless reads "
+    "the same.",
     doubt="It is inferred from the weights' values.",
 )
 MISALIGNED = Rule(
@@ -181,8 +183,8 @@ CHAIN_LINK = Rule(
     "rknpu/chain-link",
     Kind.BAD_CONFIG,
     Documented(f"{_MANUAL}, on the PC's registers, and {_DRIVER}"),
-    why="The PC fetches the next task from PC_BASE_ADDRESS, and PC_DATA_AMOUNT + 1 pairs of commands from there. The "
-    "link leads to no task, or the size stops short of that task's enable command. A larger size works.",
+    why="A task's link leads to no task, or its size ends before the next task's enable command. The NPU fetches "
+    "PC_DATA_AMOUNT + 1 pairs of commands from PC_BASE_ADDRESS. A size that is too large works.",
     on_silicon=_HANG,
 )
 CHAIN_LOOP = Rule(
@@ -204,7 +206,8 @@ NO_INTERRUPT = Rule(
     "rknpu/no-interrupt",
     Kind.BAD_CONFIG,
     Documented(_ROCKET),
-    why="rocket takes only the DPU's interrupt as a task's end, and a pooling task does not use the DPU.",
+    why="A pooling task does not use the DPU, and the rocket driver detects the end of a task only by the DPU's "
+    "interrupt.",
     on_silicon="The result is written, but the job ends only when it times out, after 500 ms.",
     doubt="rocket-userspace's pooling tests pass on a board, whose driver is patched.",
 )
@@ -212,24 +215,25 @@ SUBMIT = Rule(
     "rknpu/submit",
     Kind.BAD_CONFIG,
     Documented(f"{_DRIVER}, and {_ROCKET}"),
-    why="The driver refuses the job, or cannot see it end. rknpu takes each core's tasks from subcore_task, reads "
-    "their descriptors through a kernel mapping, and waits for exactly the interrupt in the last one's int_mask, for "
-    "as long as the timeout says. rocket drops a job whose buffers it cannot look up and lock.",
+    why="The driver refuses the job, or cannot detect its end. rknpu takes each core's tasks from subcore_task, and "
+    "reads their descriptors through a kernel mapping. It then waits, until the timeout, for exactly the interrupt "
+    "in the last task's int_mask. rocket drops a job whose buffers it cannot look up and lock.",
     on_silicon=f"{_HANG} A bad descriptor can crash the kernel.",
 )
 BAD_COMMAND = Rule(
     "rknpu/bad-command",
     Kind.BAD_CONFIG,
     Assumed("no source says what the PC does with such a command"),
-    why="A command's target is unknown or is not its register's unit, or no source has its register. The model "
-    "ignores it.",
+    why="A command has an unknown target or register, or its register belongs to another unit. chipless ignores the "
+    "command.",
 )
 OTHER_GROUP = Rule(
     "rknpu/other-group",
     Kind.STALE_STATE,
     Assumed(f"{_MANUAL} describes the two groups, and the vendor's short tasks fit only this reading of them"),
-    why="With ping-pong on, a unit's tasks use its two groups of registers in turn, so a task inherits from the one "
-    "before last. This task needs a register that only the other group was given. The model lends it.",
+    why="The task needs a register that was set only in the other register group. With ping-pong on, a unit "
+    "alternates between two groups, so a task inherits from the task before last. chipless uses the other group's "
+    "value.",
     on_silicon="The task runs with whatever an earlier submit left there.",
 )
 NOT_LOADED = Rule(
@@ -243,43 +247,42 @@ CORE_RACE = Rule(
     "rknpu/core-race",
     Kind.RACE,
     Documented(f"{_DRIVER}, which starts each core on a chain of its own"),
-    why="Two cores of one submit use the same memory, one of them writes it, and they do not meet in between. We "
-    "take them to meet at each link that has the number of cores less one in bits 17:16 of its size, and also before "
-    "such a task if it is a convolution with bits 30:28 of CNA_CONV_CON2 set. No manual says "
-    "so, but the vendor's streams for several cores have these marks, and are wrong without that order.",
+    why="Two cores of one submit access the same memory, at least one writes, and they do not synchronise in "
+    "between. chipless assumes that they synchronise at links that Rockchip's compiler marks in bits 17:16 of the "
+    "size, as docs/rknpu.md describes. No manual says so, but Rockchip's multi-core streams are wrong otherwise.",
     on_silicon="The result depends on which core is faster, with no error.",
 )
 ZERO_CODE = Rule(
     "rknpu/zero-code",
     Kind.BAD_CONFIG,
     Observed("gregordinary/rockchip-npu-notes, and the wiki of happyme531/rknpu2_matmul_open"),
-    why="A lookup gives a whole number, to which OUT_CVT_OFFSET is added. The output converter cannot take a sum of "
-    "exactly 0 through MINUS_EXP to fp16. Output in fp32 keeps its zeros.",
-    on_silicon="Each such 0 comes out as 2^(17 - MINUS_EXP), with no error. The model writes the same.",
+    why="A lookup's result plus OUT_CVT_OFFSET is exactly 0, which the output converter cannot scale by MINUS_EXP to "
+    "fp16. Output in fp32 is not affected.",
+    on_silicon="Each such 0 becomes 2^(17 - MINUS_EXP), with no error. chipless writes the same.",
 )
 SATURATED = Rule(
     "rknpu/saturated",
     Kind.BAD_CONFIG,
     Documented("the meaning of a Chain's operations"),
-    why="An integer result of a Chain does not fit its type, and no scale or narrower type asked for it to be "
-    "requantized.",
-    on_silicon="The result is the type's largest or smallest value. The model writes the same.",
+    why="An integer result of a Chain does not fit its type, and the operation has no scale or narrower type that "
+    "asks for requantization.",
+    on_silicon="The result is the type's largest or smallest value. chipless writes the same.",
     doubt="A quantized network may mean to saturate.",
 )
 ELEMENT_TYPE = Rule(
     "rknpu/element-type",
     Kind.BAD_CONFIG,
     Documented("the meaning of an array's dtype"),
-    why="A task computes on the host's array as another type than the array has. Arrays of unsigned integers count "
-    "as plain storage, and so does what an earlier task has written.",
+    why="A task computes on an array as a type that the array does not have. Arrays of unsigned integers count as "
+    "raw bytes, and so does anything that an earlier task wrote.",
     on_silicon="The bits are misread.",
 )
 UNINITIALIZED = Rule(
     "rknpu/uninitialized",
     Kind.UNINITIALIZED,
     Documented("the meaning of chipless.empty, and of a result of a Chain"),
-    why="A task reads bytes that nothing has written, and its output changes with them. Padding that does not reach "
-    "a real channel of the output passes.",
+    why="A task's output depends on uninitialized bytes. Padding is allowed if it does not reach a real channel of "
+    "the output.",
     on_silicon="The result depends on what the memory held before.",
 )
 OUT_OF_BOUNDS = Rule(
@@ -293,8 +296,8 @@ PAST_SIZE = Rule(
     "rknpu/past-size",
     Kind.OUT_OF_BOUNDS,
     Documented("Rockchip's rknpu driver and Linux's rocket, which round each buffer up to whole pages"),
-    why="A task writes results past the size that its buffer was created with, into the rest of the last page. So "
-    "the task's strides and the program disagree on the layout.",
+    why="A task writes past its buffer's requested size, into the rest of the last page. This suggests that the "
+    "task's strides and the program disagree on the layout.",
     on_silicon="No fault. A program that reads only its own size gets a wrong result.",
     doubt="A program may count on the rest of the page.",
 )
@@ -302,7 +305,7 @@ OUTSIDE_TENSOR = Rule(
     "rknpu/outside-tensor",
     Kind.OUT_OF_BOUNDS,
     Observed("rknn-toolkit2 2.5.0, whose attention with one head can step through its keys as if they were a batch"),
-    why="A .rknn file gives each address as an offset into a tensor. This one is past that tensor's end.",
+    why="An address in a .rknn file, which is an offset into a tensor, is past that tensor's end.",
     on_silicon="The layer uses other tensors' bytes, with no error.",
     doubt="The file's format is not published.",
 )
@@ -310,8 +313,8 @@ OVERFLOW = Rule(
     "rknpu/overflow",
     Kind.BAD_CONFIG,
     Documented("IEEE 754, whose largest fp16 is 65,504"),
-    why="In a model that `infer` runs, the inputs are finite and a layer's fp16 result is not. Only the first such "
-    "layer is named.",
+    why="Under `infer`, a layer's fp16 result has an infinity or a NaN, although the inputs are finite. Only the "
+    "first such layer is reported.",
     on_silicon="The value is lost. Later layers may turn it into NaN or 0.",
     doubt="A mask before a softmax may be meant to reach minus infinity.",
 )
@@ -319,31 +322,32 @@ MISCOMPILED = Rule(
     "rknpu/miscompiled",
     Kind.BAD_CONFIG,
     Observed("the weights, biases and tasks that rknn-toolkit2 2.2.0 to 2.5.0 give such a layer"),
-    why="A GRU's hidden size is not a multiple of 16, and the compiler pads its gates in one place and not in another. "
-    "Toolkit 2.5.0 pads the biases and not the weights: ONNX Runtime gives the same result with the biases so moved.",
+    why="A GRU's hidden size is not a multiple of 16, so Rockchip's compiler pads its gates inconsistently. Toolkit "
+    "2.5.0 pads the biases but not the weights. ONNX Runtime gives the same wrong result if the biases are moved in "
+    "that way.",
     on_silicon="The layer's result is wrong, with no error.",
 )
 OLD_RUNTIME = Rule(
     "rknpu/old-runtime",
     Kind.BAD_CONFIG,
     Observed("Rockchip's runtime 1.6.0, run on models from toolkits 2.2.0 to 2.5.0 and compared with ONNX Runtime"),
-    why="A model from a 2.x toolkit has a layer whose share of work on the CPU a 1.x runtime gets wrong. It does not "
-    "repack the rows of a GRU or LSTM for the NPU, and it takes a LogSoftmax over all the axes from the given one on. "
-    "It also gives its own mean and deviation only to the first four channels of an image.",
+    why="A model from a 2.x toolkit has a layer whose CPU part a 1.x runtime gets wrong. That runtime does not "
+    "repack the rows of a GRU or LSTM for the NPU. It computes LogSoftmax over the given axis and all later ones. It "
+    "applies a per-channel mean and deviation only to the first four channels of an image.",
     on_silicon="The layer's result is wrong with no error, or the runtime crashes.",
 )
 UNSUPPORTED = Rule(
     "rknpu/unsupported",
     Kind.UNSUPPORTED,
     Documented("the limits in docs/rknpu.md"),
-    why="The task or the call uses a mode that the model lacks. It may well be correct on the chip.",
+    why="The task or the call uses a mode that chipless does not model. It may be correct on the chip.",
 )
 CACHE_SYNC = Rule(
     "rknpu/cache-sync",
     Kind.STALE_STATE,
     Documented("Rockchip's rknpu_ioctl.h, on RKNPU_MEM_CACHEABLE and MEM_SYNC, and Linux's dma-buf and rocket"),
-    why="The NPU does not see the CPU's cache. A cacheable buffer needs a sync to the device between the CPU's writes "
-    "and a submit, and a sync from the device between the submit and the CPU's reads.",
+    why="A cache sync is missing. The NPU does not see the CPU's cache, so a cacheable buffer needs a sync after the "
+    "CPU writes it, and another before the CPU reads the NPU's results.",
     on_silicon="Old values in some cache lines, which come and go with the size of the data and the load.",
 )
 HOST_RACE = host.HOST_RACE.declare(

@@ -20,8 +20,7 @@ COPY_DIRECTION = Rule(
     "amd/copy-direction",
     Kind.BAD_CONFIG,
     Documented(f"{_REFERENCE}, on hipMemcpy: pointers that do not match the kind give undefined behaviour"),
-    why="A copy's hipMemcpyKind says host where the pointer is the device's, or the reverse. Often the two pointers "
-    "have changed places.",
-    on_silicon="The copy goes the way that its pointers say.",
-    doubt="ROCm goes by the pointers, so a copy whose kind alone is wrong works there.",
+    why="A copy's hipMemcpyKind does not match its pointers. Often the source and the destination are swapped.",
+    on_silicon="The pointers decide the direction.",
+    doubt="ROCm ignores the kind, so the copy works if only the kind is wrong.",
 )

@@ -14,16 +14,16 @@ REGISTER_COUNT = Rule(
     "amd/register-count",
     Kind.OUT_OF_BOUNDS,
     _DESCRIPTOR,
-    why="A wave has only the registers that its descriptor counts. On gfx942 the count of SGPRs includes six for VCC, "
-    "FLAT_SCRATCH and XNACK_MASK, and the count of VGPRs includes the AGPRs, which lie from ACCUM_OFFSET on.",
+    why="The code uses more registers than its descriptor allocates. On gfx942, the SGPR count includes six for VCC, "
+    "FLAT_SCRATCH and XNACK_MASK. The VGPR count includes the AGPRs, which start at ACCUM_OFFSET.",
     on_silicon="The register does not keep what is written to it.",
 )
 ACCUM_OFFSET = Rule(
     "amd/accum-offset",
     Kind.OUT_OF_BOUNDS,
     _DESCRIPTOR,
-    why="gfx942 splits a wave's vector registers in two. The first (ACCUM_OFFSET + 1) * 4 are its VGPRs, and the rest "
-    "are its AGPRs. So by its descriptor a VGPR past the split is not the wave's to use.",
+    why="The code uses a VGPR beyond ACCUM_OFFSET. On gfx942, a wave's first (ACCUM_OFFSET + 1) * 4 vector registers "
+    "are VGPRs, and the rest are AGPRs.",
     on_silicon="The register may not keep what is written to it.",
     doubt="AMD's own kernels in ROCm/aiter use such VGPRs, within the total and where no AGPR is live in their place.",
 )
@@ -31,8 +31,8 @@ METADATA_MISMATCH = Rule(
     "amd/metadata-mismatch",
     Kind.BAD_CONFIG,
     _METADATA,
-    why="The sizes of LDS, scratch, arguments and waves are each stated twice, in the descriptor and in the metadata. "
-    "Runtimes read some from one and some from the other.",
+    why="The descriptor and the metadata disagree on the size of LDS, scratch, the arguments or a wave. Runtimes "
+    "read some sizes from one and some from the other.",
     on_silicon="The kernel gets too little memory, or wrong arguments.",
 )
 METADATA_REGISTERS = Rule(
@@ -40,7 +40,7 @@ METADATA_REGISTERS = Rule(
     Kind.BAD_CONFIG,
     _METADATA,
     why="The metadata's register counts must cover what the code uses, and fit in what the descriptor allocates.",
-    doubt="The chip reads only the descriptor. These counts may mislead no more than a profiler or an occupancy query.",
+    doubt="The chip reads only the descriptor. These counts may affect only a profiler or an occupancy query.",
 )
 USER_SGPRS = Rule(
     "amd/user-sgprs",
@@ -67,8 +67,8 @@ UNDECODABLE = Rule(
     "amd/undecodable",
     Kind.UNSUPPORTED,
     Documented("chipless refuses what it does not model"),
-    why="The kernel can reach bytes that are no instruction of its chip, or one that chipless cannot decode, such as "
-    "an image or typed-buffer instruction. What follows them is not checked.",
+    why="The kernel can reach bytes that are not a valid instruction, or that chipless cannot decode, such as an "
+    "image or typed-buffer instruction. The code after them is not checked.",
 )
 SCALAR_HAZARD = Rule(
     "amd/scalar-hazard",
@@ -83,49 +83,50 @@ FORWARDING_HAZARD = Rule(
     "amd/forwarding-hazard",
     Kind.STALE_STATE,
     _WAIT_STATES,
-    why="gfx942 cannot forward every vector result to the next instruction. That of a transcendental, or one that "
-    "dst_sel or op_sel moves within its register, needs 1 wait state. So does any result before v_readlane or "
-    "v_readfirstlane. DPP needs 2, and a dot product's result 3.",
+    why="A vector result is used too soon on gfx942. It needs 1 wait state if it comes from a transcendental, is "
+    "placed by dst_sel or op_sel, or is read by v_readlane or v_readfirstlane. It needs 2 before DPP, and 3 if it "
+    "comes from a dot product.",
     on_silicon=_OLD_VALUE,
 )
 MODE_HAZARD = Rule(
     "amd/mode-hazard",
     Kind.STALE_STATE,
     _WAIT_STATES,
-    why="On gfx942, s_setreg takes 2 wait states to change a hardware register. M0 takes 1 to reach an instruction "
-    "that uses it without naming it.",
+    why="On gfx942, a hardware register needs 2 wait states after s_setreg. M0 needs 1 before an instruction that "
+    "uses it implicitly.",
     on_silicon=_OLD_VALUE,
 )
 STORE_DATA_HAZARD = Rule(
     "amd/store-data-hazard",
     Kind.STALE_STATE,
     _WAIT_STATES,
-    why="On gfx942 a store of more than 64 bits is still reading its data 2 wait states after it is issued.",
+    why="A store's data registers are overwritten too soon. On gfx942, a store of more than 64 bits needs 2 wait "
+    "states to read them.",
     on_silicon="The new value is stored.",
 )
 MFMA_HAZARD = Rule(
     "amd/mfma-hazard",
     Kind.STALE_STATE,
     _MATRIX_WAIT_STATES,
-    why="An MFMA runs for 2 to 16 passes beside the instructions after it, and nothing stalls those that touch its "
-    "registers. Only the next MFMA may take its whole result as the accumulator at once. Its inputs, too, must be "
-    "2 wait states old.",
+    why="An instruction uses an MFMA's registers too soon. An MFMA takes 2 to 16 passes, and later instructions do "
+    "not stall for it. Only another MFMA may use the whole result at once, as its accumulator. An MFMA's inputs also "
+    "need 2 wait states after they are written.",
     on_silicon="Partial sums, or the old value.",
 )
 COEXECUTION_HAZARD = Rule(
     "amd/coexecution-hazard",
     Kind.STALE_STATE,
     Documented(_RECOGNIZER),
-    why="On gfx1250 a WMMA runs beside the next 1 to 8 vector instructions. Nothing stalls those that use its "
-    "result or overwrite its inputs. Only vector instructions, such as v_nop, fill the gap.",
+    why="An instruction uses a WMMA's result, or overwrites its inputs, too soon. On gfx1250 the next 1 to 8 vector "
+    "instructions do not stall for it. Only vector instructions, such as v_nop, fill the gap.",
     on_silicon=_OLD_VALUE,
 )
 REPLAY_HAZARD = Rule(
     "amd/replay-hazard",
     Kind.STALE_STATE,
     Documented(_RECOGNIZER),
-    why="With XNACK on, a page fault repeats a whole run of adjacent memory instructions. So none of them may "
-    "overwrite what one of them reads. Code built for xnack- is exempt.",
+    why="In a run of adjacent memory instructions, one overwrites a register that the run reads. With XNACK on, a "
+    "page fault repeats the whole run. Code built for xnack- is exempt.",
     on_silicon="After a page fault, a load uses its own result as its address.",
     doubt="It matters only where XNACK is switched on, as for managed memory.",
 )
@@ -134,18 +135,15 @@ DISPUTED_HAZARD = Rule(
     Kind.STALE_STATE,
     _WAIT_STATES,
     why="LLVM or AMD's ISA guide asks for wait states here. If the chip needs them, the old value is used.",
-    doubt="The other one does not, or AMD's own kernels in ROCm/aiter leave them out. Those kernels read a scalar that "
-    "a vector instruction has just written, and use M0 for a load to LDS, at once. They leave 1 wait state before DPP "
-    "(none after v_mov_b32), 2 before a memory instruction, and 2 before a vector instruction that takes the result of "
-    "an MFMA of narrow types. They count the time that an MFMA waits for the one before it. The guide asks for none "
-    "before a carry-in, or after a wide buffer store whose offset is in an SGPR. On gfx1250 they leave 3 after a "
-    "WMMA's result, and overwrite a WMMA's inputs early.",
+    doubt="LLVM and the guide disagree, or AMD's own kernels in ROCm/aiter leave a gap this short. "
+    "docs/amd-assembly.md lists those gaps. The guide asks for no wait state before a carry-in, or after a wide "
+    "buffer store whose offset is in an SGPR.",
 )
 SGPR_COUNT = Rule(
     "amd/sgpr-count",
     Kind.OUT_OF_BOUNDS,
     _DESCRIPTOR,
-    why="The code names an SGPR that its descriptor does not count, once six are taken off for VCC, FLAT_SCRATCH and "
+    why="The code uses an SGPR beyond its descriptor's count, after six are subtracted for VCC, FLAT_SCRATCH and "
     "XNACK_MASK.",
     doubt="gfx942 hands out SGPRs in blocks of 16, and this one lies in the last block. AMD's own kernels use those.",
 )
@@ -153,8 +151,8 @@ MISSING_XCNT = Rule(
     "amd/missing-xcnt",
     Kind.STALE_STATE,
     Documented(_INSERT_WAITS),
-    why="In the replay mode that LLVM sets, gfx1250 repeats a memory instruction after a page fault, and reads its "
-    "registers again. They must keep their values until s_wait_xcnt, or until the access has finished.",
+    why="A memory instruction's registers are overwritten before s_wait_xcnt, while the access may be unfinished. In "
+    "the replay mode that LLVM sets, gfx1250 reads them again after a page fault.",
     on_silicon="After a page fault, the access has a wrong address or wrong data.",
     doubt="It matters only where a page can fault, as in managed memory.",
 )
@@ -162,8 +160,8 @@ MISSING_ALU_WAIT = Rule(
     "amd/missing-alu-wait",
     Kind.STALE_STATE,
     Documented(_INSERT_WAITS),
-    why="In expert scheduling mode, gfx1250 does not stall a memory instruction for a VGPR that a vector instruction "
-    "is still writing, nor the other way round. s_wait_alu must come between them.",
+    why="A vector instruction and a memory instruction use the same VGPR, with no s_wait_alu between them. In expert "
+    "scheduling mode, gfx1250 does not stall either one for the other.",
     on_silicon=_OLD_VALUE,
     doubt="AMD's own kernels in ROCm/aiter leave out many of these waits.",
 )
