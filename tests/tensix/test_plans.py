@@ -12,15 +12,20 @@ from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
 
 
-def test_of_a_matmul_only_the_handshakes_and_the_first_transfers_run_in_python(monkeypatch):
+def test_of_a_matmul_only_each_thread_s_first_transfers_run_in_python(monkeypatch):
+    """A transfer that makes a queue has no plan. There are three steps along K."""
     monkeypatch.setattr(launch, "run", counting)
-    device, a, b = tensix.Device(), np.ones((97, 64)), np.ones((64, 161))
+    device, a, b = tensix.Device(), np.ones((97, 1100)), np.eye(1100, 161)
     buffers = device.to_tiles(a), device.to_tiles(b), device.empty_tiles((97, 161))
     in_python = device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate
     assert np.array_equal(buffers[-1].numpy(), a @ b)
-    assert in_python.pop("noc_async_read") == 5  # One for each thread that reads, as it makes its queue.
-    assert in_python.pop("noc_async_write") == 6
-    assert set(in_python) == {"noc_semaphore_wait", "noc_semaphore_inc", "noc_async_write_multicast"}
+    senders, receivers, cores = 2 + 3, 4 + 3, 6
+    assert in_python == {
+        "noc_async_read": senders,
+        "noc_async_write_multicast": senders,
+        "noc_semaphore_inc": receivers,
+        "noc_async_write": cores,
+    }
 
 
 def numbers(random, tiles, bits, spreads=(0, 2, 3, 12)):

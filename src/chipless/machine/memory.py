@@ -162,7 +162,7 @@ class MemorySystem:
     def last_writes(self, window: Window, address: int, size: int) -> list[Access]:
         """Each engine's latest write to these bytes, which must lie in the window's memory."""
         writes = self._shadow.last_writes(window.history, window.start + address, contiguous(BYTE, size))
-        return [self._access(*each[:4]) for each in writes]
+        return [self.access(*each[:4]) for each in writes]
 
     def never_written(
         self, engine: Engine, site: Site, window: Window, address: int, neighbour: Access | None = None
@@ -206,11 +206,15 @@ class MemorySystem:
     def bytes_written(self, window: Window) -> int:
         return ranges.total(self._runs(window))
 
+    def access(self, engine: int, time: int, site: int, wrote: int) -> Access:
+        """From the numbers that native code has for them."""
+        return Access(self.engines[engine - 1], self._sites[site], time, bool(wrote))
+
     def writer_of(self, written: Written) -> Access:
-        return self._access(written.writer, written.time, written.site, True)
+        return self.access(written.writer, written.time, written.site, True)
 
     def reader_of(self, written: Written) -> Access | None:
-        return self._access(written.reader, 0, written.read_site, False) if written.reader else None
+        return self.access(written.reader, 0, written.read_site, False) if written.reader else None
 
     def origins(self, window: Window) -> Iterator[tuple[int, Origins]]:
         """The origin of each byte, a part at a time, with the address of that part."""
@@ -238,7 +242,7 @@ class MemorySystem:
         origins = self._shadow.origins(window.history, window.start + address, layout)
         if (never := origins == NEVER_WRITTEN).any():
             latest = max(writes, key=_time, default=None)
-            neighbour = self._access(*latest[:4]) if latest else None
+            neighbour = self.access(*latest[:4]) if latest else None
             first = address + layout.offset_of(int(never.argmax()))
             origins[never] = self.never_written(engine, site, window, first, neighbour)
         return origins
@@ -248,7 +252,7 @@ class MemorySystem:
         for other, time, other_site, other_wrote, at in sorted(earlier, key=_time, reverse=True):
             if other == itself or clock[other] >= time:
                 continue
-            first = self._access(other, time, other_site, other_wrote)
+            first = self.access(other, time, other_site, other_wrote)
             readers = frozenset(self.engines[each[0] - 1].core for each in earlier if not each[3])
             if self._on_race(Race(first, Access(engine, site, engine.time, wrote), window, at - window.start, readers)):
                 continue
@@ -257,9 +261,6 @@ class MemorySystem:
                 clock.advance(other, engine.time - 1)
             else:
                 engine.acquire(first.engine.release())
-
-    def _access(self, engine: int, time: int, site: int, wrote: int) -> Access:
-        return Access(self.engines[engine - 1], self._sites[site], time, bool(wrote))
 
 
 def _inside(window: Window, address: int, layout: Layout, *, writing: bool) -> int:

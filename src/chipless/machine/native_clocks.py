@@ -30,6 +30,11 @@ class NativeClock(Clock):
         """A new clock, or one that native code hands over."""
         self.address = address or functions.clock_make()
 
+    @classmethod
+    def copy_of(cls, address: int) -> Self:
+        """Of a clock that native code keeps."""
+        return cls(functions.clock_including(address, 0, 0))
+
     def __del__(self) -> None:
         functions.clock_discard(self.address)
 
@@ -64,6 +69,11 @@ class NativeEngine(Engine):
         self.id, self.core, self.name, self.in_order = number, core, name, in_order
         self.address, self._fields = address, _Fields.from_address(address)
         self.clock = NativeClock()
+
+    @staticmethod
+    def number_at(address: int) -> int:
+        number: int = _Fields.from_address(address).id
+        return number
 
     @property
     def time(self) -> int:
@@ -100,30 +110,16 @@ def address_of(clock: Clock) -> int:
     return cast(NativeClock, clock).address
 
 
-def take_marks(clock: Clock, other: Clock) -> None:
-    """In a timeline, the clock then stands for the same operations as the other."""
-    functions.clock_take_marks(address_of(clock), address_of(other))
-
-
-def limited(clock: Clock, most: NDArray[np.uint32]) -> Clock:
-    """No later than these times, by engine."""
-    times = _spread(copy := clock.copy())
-    times[: most.size] = np.minimum(times[: most.size], most[: times.size])
-    times[most.size :] = 0
-    return copy
-
-
-def table(clocks: Sequence[Clock]) -> NDArray[np.uint32]:
-    """A row for each clock, and a column for each engine."""
-    spread = [_spread(copy).copy() for copy in (clock.copy() for clock in clocks)]
-    rows = np.zeros((len(clocks), max(1, *map(len, spread))), np.uint32)
+def table(addresses: Sequence[int]) -> NDArray[np.uint32]:
+    """A row for each of the clocks that native code keeps there, and a column for each engine."""
+    spread = [_spread(NativeClock.copy_of(address)) for address in addresses]
+    rows = np.zeros((len(addresses), max(1, *map(len, spread))), np.uint32)
     for row, times in zip(rows, spread, strict=True):
         row[: times.size] = times
     return rows
 
 
-def _spread(clock: Clock) -> NDArray[np.uint32]:
-    """A view of the clock's own times, which lasts as long as the clock."""
+def _spread(clock: NativeClock) -> NDArray[np.uint32]:
     width = ctypes.c_uint64()
-    times = functions.clock_spread(address_of(clock), ctypes.addressof(width))
-    return np.frombuffer(memoryview((ctypes.c_char * (4 * width.value)).from_address(times)), np.uint32)
+    times = functions.clock_spread(clock.address, ctypes.addressof(width))
+    return np.frombuffer(ctypes.string_at(times, 4 * width.value), np.uint32)

@@ -41,9 +41,9 @@ class Simulation(ABC):
         self._set_alarm()
         self.log = log
         self.scheduler = Scheduler(options.shuffler)
-        self.audit, self.flags = Audit(options.hindsight.proofs), set(options.hindsight.flags)
         self.times = Times()
         self._shadow = Shadow(options.libraries.machine, checked=options.checked)
+        self.audit, self.flags = Audit(options.hindsight.proofs), set(options.hindsight.flags)
         self.memory = MemorySystem(self._shadow, self.runtime.sites, on_race)
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []

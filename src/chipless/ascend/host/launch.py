@@ -85,7 +85,7 @@ class Launch(Simulation):
     def __init__(self, job: Job) -> None:
         self.job = job
         super().__init__(job.options, FindingLog(), self._judge)
-        clues, polled_words = Clues(), PolledWords(self.audit)
+        clues, polled_words = Clues(), PolledWords(self.audit, self.memory)
         self.races: Races = Races(self.log, clues, polled_words, auto_sync=job.auto_sync)
         given = dict(enumerate(job.arrays or ()))
         placements = {index: each.placement for index, each in given.items()}

@@ -19,8 +19,8 @@ from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
 from chipless.machine.events import Event
 from chipless.machine.layouts import Layout
-from chipless.machine.memory import Access
-from chipless.machine.polling import Arrival, SignalWord
+from chipless.machine.memory import Access, MemorySystem
+from chipless.machine.polling import OwnedWord
 from chipless.machine.tallies import Audit
 from chipless.toolchain.lines import Site
 
@@ -92,7 +92,7 @@ class _Line:
     writes: list[_Write] = field(default_factory=list)
     """Most lines are never polled, so only a poll takes these into the histories of their words."""
     latest: dict[Engine, int] = field(default_factory=dict)
-    words: dict[int, SignalWord] = field(default_factory=dict)
+    words: dict[int, OwnedWord] = field(default_factory=dict)
     began_undefined: set[int] = field(default_factory=set)
 
 
@@ -109,8 +109,8 @@ class _Watch:
 
 
 class PolledWords:
-    def __init__(self, audit: Audit) -> None:
-        self._audit = audit
+    def __init__(self, audit: Audit, memory: MemorySystem) -> None:
+        self._audit, self._memory = audit, memory
         self._lines: dict[int, dict[int, _Line]] = {}
         self._watches: dict[Core, dict[tuple[Site, int, int], _Watch]] = {}
         self._awaited: dict[tuple[Core, int], set[range]] = {}
@@ -191,10 +191,9 @@ class PolledWords:
                 undefined = bool(line.writes) and line.writes[0].was_undefined and _changes(line.writes[0], index)
                 if word := line.words.get(index):
                     view = word.view(read.engine)
-                    if view.is_behind and (spun or watch.looks > _LOOKS_WHILE_BUSY):
-                        view.step()
+                    if (spun or watch.looks > _LOOKS_WHILE_BUSY) and view.step():
                         news = word.latest
-                        list(view.learn())
+                        view.learn()
                     value, undefined = view.value, view.is_at_start and index in line.began_undefined
                 if undefined or value != _WORDS.unpack(line.held)[index]:
                     older[(first + index) * _WORD] = None if undefined else value
@@ -246,11 +245,9 @@ class PolledWords:
                 if old == new:
                     continue
                 if index not in line.words:
-                    line.words[index] = SignalWord()
-                    line.words[index].hold(old, self._audit)
+                    line.words[index] = OwnedWord(old, self._audit, self._memory)
                     line.began_undefined |= {index} if write.was_undefined else set()
-                added = Arrival(event, added=(new - old) % (1 << 32), adder=event.engine)
-                line.words[index].change(added if write.adds else Arrival(event), new, self._audit)
+                line.words[index].change(event, new, (new - old) % (1 << 32) if write.adds else None)
 
 
 def _in_cache_of(line: _Line, stores: Engine) -> _Write | None:

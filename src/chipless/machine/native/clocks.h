@@ -34,7 +34,7 @@ struct Clock {
         if (!time) return;
         uint32_t index = 0;
         while (index < near.size && near[index].engine < engine) ++index;
-        if (index == near.size || near[index].engine != engine) insert(index, engine);
+        if (index == near.size || near[index].engine != engine) near.insert(index, {engine, 0});
         if (near[index].time < time) near[index].time = time;
     }
 
@@ -49,7 +49,7 @@ struct Clock {
         uint32_t index = 0;
         for (Entry entry : proof.near) {
             while (index < near.size && near[index].engine < entry.engine) ++index;
-            if (index == near.size || near[index].engine != entry.engine) insert(index, entry.engine);
+            if (index == near.size || near[index].engine != entry.engine) near.insert(index, {entry.engine, 0});
             if (near[index].time < entry.time) near[index].time = entry.time;
         }
         if (proof.far && proof.far != far) merge_far(proof.far);
@@ -84,12 +84,6 @@ struct Clock {
 
    private:
     static inline List<Clock*> spare;
-
-    void insert(uint32_t index, uint32_t engine) {
-        near.push({});
-        memmove(near.items + index + 1, near.items + index, (near.size - 1 - index) * sizeof(Entry));
-        near[index] = {engine, 0};
-    }
 
     void share(Far* other) {
         if (other) ++other->users;

@@ -1,6 +1,7 @@
 // Containers for plain structs, since the native libraries have no libc++. All zeros is an empty one.
 #pragma once
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,19 @@ template <class T> struct List {
         for (; size < wanted; ++size) items[size] = T{};
     }
     void push(T item) { reserve(size + 1), items[size++] = item; }
+    void insert(uint32_t index, T item) {
+        push(item);
+        memmove(items + index + 1, items + index, (size - 1 - index) * sizeof(T));
+        items[index] = item;
+    }
+    // The test must hold for all the items after any that it holds for.
+    template <class Test> uint32_t first_that(Test holds) const {
+        uint32_t low = 0;
+        for (uint32_t high = size; low < high;)
+            if (const uint32_t middle = low + (high - low) / 2; holds(items[middle])) high = middle;
+            else low = middle + 1;
+        return low;
+    }
     void append(const List& other) {
         reserve(size + other.size);
 #pragma clang loop vectorize(disable) unroll(disable)
@@ -78,4 +92,59 @@ template <class T> struct Ring {
         free(items);
         items = moved, capacity = wanted, first = 0;
     }
+};
+
+// Entries by keys of words. An entry starts as zeros, and stays where it is.
+template <class Entry> class Table {
+   public:
+    Entry* find(const uint64_t* key, uint32_t words, bool create) {
+        uint64_t hash = 0;
+        for (uint32_t index = 0; index < words; ++index) hash = __builtin_rotateleft64(hash, 23) + key[index] * MIXER;
+        hash = (hash ^ hash >> 32) * MIXER >> 32;
+        if (2 * count >= capacity) enlarge();
+        Node** slot = slots + (hash & (capacity - 1));
+        for (; *slot; slot = slots + ((slot - slots + 1) & (capacity - 1)))
+            if (Node* node = *slot; node->hash == hash && node->words == words && same(node->key, key, words))
+                return &node->entry;
+        if (!create) return nullptr;
+        Node* node = *slot = granted<Node>(calloc(1, sizeof(Node) + words * 8));
+        node->hash = hash, node->words = words, ++count;
+        memcpy(node->key, key, words * 8);
+        return &node->entry;
+    }
+
+    static const uint64_t* key_of(const Entry* entry) {
+        return reinterpret_cast<const Node*>(reinterpret_cast<const char*>(entry) - offsetof(Node, entry))->key;
+    }
+
+   private:
+    static constexpr uint64_t MIXER = 0x9E3779B97F4A7C15;
+
+    struct Node {
+        uint32_t hash, words;
+        Entry entry;
+        uint64_t key[];
+    };
+
+    static bool same(const uint64_t* first, const uint64_t* second, uint32_t words) {
+        uint64_t difference = 0;
+        for (uint32_t index = 0; index < words; ++index) difference |= first[index] ^ second[index];
+        return !difference;
+    }
+
+    __attribute__((noinline)) void enlarge() {
+        const uint32_t wanted = capacity ? 2 * capacity : 256;
+        Node** moved = zeroed<Node*>(wanted);
+        for (uint32_t index = 0; index < capacity; ++index)
+            if (Node* node = slots[index]) {
+                uint32_t at = node->hash & (wanted - 1);
+                while (moved[at]) at = (at + 1) & (wanted - 1);
+                moved[at] = node;
+            }
+        free(slots);
+        slots = moved, capacity = wanted;
+    }
+
+    Node** slots;
+    uint32_t count, capacity;
 };

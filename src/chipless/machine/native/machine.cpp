@@ -1,5 +1,6 @@
-// What Python calls of the shadow memory, the clocks, the timeline's record and the table of plans.
+// What Python calls of the shadow memory, the clocks, signals, the timeline's record and the table of plans.
 #include "plans.h"
+#include "polling.h"
 #include "shadow.h"
 #include "timeline.h"
 
@@ -142,7 +143,6 @@ void clock_clear(Clock* clock) { clock->clear(); }
 uint64_t clock_at(const Clock* clock, uint32_t engine) { return clock->at(engine); }
 void clock_advance(Clock* clock, uint32_t engine, uint32_t time) { clock->advance(engine, time); }
 void clock_merge(Clock* clock, const Clock* proof) { clock->merge(*proof); }
-void clock_take_marks(Clock* clock, const Clock* other) { clock->marks.size = 0, clock->marks.append(other->marks); }
 
 Clock* clock_including(const Clock* clock, uint32_t engine, uint32_t time) {
     Clock* copy = clock->copy();
@@ -159,6 +159,41 @@ uint32_t* clock_spread(Clock* clock, uint64_t* width) {
 
 void engine_settle(Engine* engine) { engine->settle(); }
 Clock* engine_release(const Engine* engine) { return engine->release(); }
+
+Audit* audit_create() { return zeroed<Audit>(); }
+
+void audit_know(Audit* audit, const uint64_t* wait, uint32_t* times, uint32_t count) {
+    audit->proof_of(wait[0], wait[1], wait[2], true)->append({times, count});
+}
+
+Tally* tally_make(Audit* audit) { return Tally::make(*audit); }
+void tally_discard(Tally* tally) { tally->discard(); }
+void tally_add(Tally* tally, uint64_t sender, uint64_t time, const Clock* proof, uint64_t amount) {
+    tally->add(sender, time, *proof, amount);
+}
+Clock* tally_proof_of(Tally* tally, uint64_t count) { return tally->proof_of(count); }
+
+SignalWord* word_make(Audit* audit, uint32_t value) {
+    SignalWord* word = SignalWord::make(audit);
+    return word->hold(value), word;
+}
+
+void word_change(SignalWord* word, const Arrival* given, uint32_t value) {
+    Arrival arrival = *given;
+    arrival.proof = arrival.proof->copy();
+    word->change(arrival, value, false);
+}
+
+void word_discard(SignalWord* word) { word->discard(); }
+View* word_view(SignalWord* word, Engine* engine) { return &word->view(engine); }
+View* word_find_view(const SignalWord* word, const Engine* engine) { return word->find_view(engine); }
+uint64_t view_is_at_start(const View* view) { return view->is_at_start(); }
+uint64_t view_has_waited(const View* view) { return view->has_waited(); }
+uint64_t view_look(View* view, uint32_t site, uint64_t spinning) { return view->look(site, spinning); }
+uint64_t view_step(View* view) { return view->step(); }
+void view_learn(View* view) {
+    view->learn(0, false, [](const Arrival&) {});
+}
 
 Timeline* timeline_create(uint32_t most) {
     Timeline* timeline = zeroed<Timeline>();

@@ -34,61 +34,6 @@ struct Reader {
     void consume() { cursor += record->size(), ++calls, shape_before = shape, shape = nullptr; }
 };
 
-// Entries by keys of words. An entry starts as zeros, and stays where it is.
-template <class Entry> class Table {
-   public:
-    Entry* find(const uint64_t* key, uint32_t words, bool create) {
-        uint64_t hash = 0;
-        for (uint32_t index = 0; index < words; ++index) hash = __builtin_rotateleft64(hash, 23) + key[index] * MIXER;
-        hash = (hash ^ hash >> 32) * MIXER >> 32;
-        if (2 * count >= capacity) enlarge();
-        Node** slot = slots + (hash & (capacity - 1));
-        for (; *slot; slot = slots + ((slot - slots + 1) & (capacity - 1)))
-            if (Node* node = *slot; node->hash == hash && node->words == words && same(node->key, key, words))
-                return &node->entry;
-        if (!create) return nullptr;
-        Node* node = *slot = granted<Node>(calloc(1, sizeof(Node) + words * 8));
-        node->hash = hash, node->words = words, ++count;
-        memcpy(node->key, key, words * 8);
-        return &node->entry;
-    }
-
-    static const uint64_t* key_of(const Entry* entry) {
-        return reinterpret_cast<const Node*>(reinterpret_cast<const char*>(entry) - offsetof(Node, entry))->key;
-    }
-
-   private:
-    static constexpr uint64_t MIXER = 0x9E3779B97F4A7C15;
-
-    struct Node {
-        uint32_t hash, words;
-        Entry entry;
-        uint64_t key[];
-    };
-
-    static bool same(const uint64_t* first, const uint64_t* second, uint32_t words) {
-        uint64_t difference = 0;
-        for (uint32_t index = 0; index < words; ++index) difference |= first[index] ^ second[index];
-        return !difference;
-    }
-
-    __attribute__((noinline)) void enlarge() {
-        const uint32_t wanted = capacity ? 2 * capacity : 256;
-        Node** moved = zeroed<Node*>(wanted);
-        for (uint32_t index = 0; index < capacity; ++index)
-            if (Node* node = slots[index]) {
-                uint32_t at = node->hash & (wanted - 1);
-                while (moved[at]) at = (at + 1) & (wanted - 1);
-                moved[at] = node;
-            }
-        free(slots);
-        slots = moved, capacity = wanted;
-    }
-
-    Node** slots;
-    uint32_t count, capacity;
-};
-
 // The requests that come from one call stack, with the same types.
 struct Form {
     uint64_t* masks;  // For each argument, the bits that a plan is specific to. The others are its operands.

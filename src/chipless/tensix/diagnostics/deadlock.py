@@ -79,7 +79,7 @@ def _word_need(card: Card, thread: Thread, address: int, condition: str) -> Need
         return Need(what, None, fix, [word.lost.locate("a signal from here was overwritten unseen")], rank=-1)
     for other in () if word.received else reversed(card.cores.values()):
         elsewhere = other.signals.word(address)
-        if elsewhere.received and not elsewhere.views:
+        if elsewhere.received and not elsewhere.is_watched:
             stray = elsewhere.received.locate(f"this signal went to physical {other.physical}, where nothing waits")
             fix = f"send it to physical {core.physical}, which is this core. Take coordinates from device.physical()."
             return Need(what, None, fix, [stray], rank=-2)

@@ -8,6 +8,7 @@ from chipless.report.cures import Cure, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
 from chipless.tensix.model.risc import Risc
+from chipless.tensix.model.signals import has_landed
 from chipless.tensix.model.transfers import UNTAGGED, Stage, TransferQueue
 
 _NOUNS = {Stage.READ: "a read", Stage.FETCH: "a write", Stage.INCREMENT: "an increment"}
@@ -65,7 +66,7 @@ def _at_the_end(queue: TransferQueue, stage: Stage) -> list[Cure]:
 
 
 def _answered(queue: TransferQueue) -> bool:
-    engine, signals = queue.engine, queue.destination
-    return signals is not None and any(
-        signals.has_landed(engine.id, engine.time, engine.clock, promised=promised) for promised in (True, False)
+    engine, place = queue.engine, queue.destination
+    return bool(place) and any(
+        has_landed(place, engine.id, engine.time, engine, promised=promised) for promised in (True, False)
     )

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from chipless.machine.clocks import Engine
-from chipless.machine.events import Event
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Race
-from chipless.machine.polling import PassedWait
+from chipless.machine.polling import UndoneWait
 from chipless.report.cures import Cure, Move, Quote, Where, inserting
 from chipless.report.findings import Location
 from chipless.report.rules import Rule
@@ -16,6 +15,7 @@ from chipless.tensix.chips import COMPUTE_ROLES, MEMORY_MAP, UNICAST_CHANNEL, WO
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.core import Core
+from chipless.tensix.model.signals import has_landed, wanted
 from chipless.tensix.model.threads import name_of
 from chipless.tensix.model.transfers import Stage, TransferQueue
 from chipless.toolchain.lines import Site
@@ -70,7 +70,7 @@ class Races:
         queue, other_queue = self._queue(first), self._queue(second)
         core, clock = self._card.cores_by_memory.get(window.history), second.engine.clock
         landing = queue is not None and queue.route.stage is Stage.LAND
-        if landing and core and core.signals.has_landed(first.engine.id, first.time, clock):
+        if landing and core and has_landed(core.signals.place, first.engine.id, first.time, second.engine):
             return True
         if core and self._is_signal(race, core):
             return True
@@ -81,7 +81,11 @@ class Races:
             return True
         if landing and queue and other_queue and _follows(queue, other_queue, second):
             return self._assume(race)
-        if landing and core and core.signals.has_landed(first.engine.id, first.time, clock, promised=False):
+        if (
+            landing
+            and core
+            and has_landed(core.signals.place, first.engine.id, first.time, second.engine, promised=False)
+        ):
             return self._assume(race)
         self.places.update((first.site.place, second.site.place))
         # Whoever knows that a transfer was issued lacks only its barrier.
@@ -95,7 +99,7 @@ class Races:
     def report_signals(self) -> None:
         """Only at the end is it known whether a load was part of a spin, and whether a wait's value lasted."""
         for (core, address, engine), race in self._early_polls.items():
-            view = core.signals.word(address).views.get(engine)
+            view = core.signals.word(address).last_view(engine)
             if view and view.has_waited:
                 continue
             # One look at a count or at a semaphore may be meant. Any other word is data unless the thread spins on it.
@@ -109,9 +113,9 @@ class Races:
                 self._log(rules.UNORDERED_LOOK, race, _EARLY_POLL_FIX)
         for core in self._card.cores.values():
             for address, word in core.signals.words.items():
-                for wait in word.passed:
-                    if wait.undone_by and wait.undone_by.site.place not in self.places:
-                        self._report_missed(wait, wait.undone_by, MEMORY_MAP.word_name(address))
+                for wait in word.undone_waits:
+                    if wait.undone_by.site.place not in self.places:
+                        self._report_missed(wait, MEMORY_MAP.word_name(address))
 
     def withdraw_symptoms(self) -> None:
         """Cores run the same mistake at different paces, so it may be plain on only some of them."""
@@ -135,9 +139,9 @@ class Races:
             return True
         return False
 
-    def _report_missed(self, wait: PassedWait, change: Event, name: str) -> None:
-        thread = name_of(wait.event.engine)
-        message = f"{thread} waits for {name} {wait.wanted}, which it may be for too short a time to be seen"
+    def _report_missed(self, wait: UndoneWait, name: str) -> None:
+        thread, change, awaited = name_of(wait.event.engine), wait.undone_by, wanted(wait.value, or_more=wait.or_more)
+        message = f"{thread} waits for {name} {awaited}, which it may be for too short a time to be seen"
         locations = [
             wait.event.locate(f"{thread} waits here"),
             change.locate(f"{name_of(change.engine)} moves it on here"),

@@ -1,13 +1,13 @@
 """Reads, writes and increments over the NoC, and the barriers for them."""
 
-import numpy as np
+import contextlib
+from collections.abc import Iterator
 
+from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
-from chipless.machine.events import Event
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
 from chipless.machine.log import locate
-from chipless.machine.polling import Arrival
 from chipless.machine.scalars import BYTE
 from chipless.tensix import rules
 from chipless.tensix.chips import DRAM_WRITE_ALIGNMENT, L1_ALIGNMENT, WORD
@@ -15,8 +15,10 @@ from chipless.tensix.instructions import over_reads, semaphores
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Place, in_l1, local_address
+from chipless.tensix.model.recording import word_of
 from chipless.tensix.model.risc import Risc
-from chipless.tensix.model.transfers import UNTAGGED, Route, Stage, Tag
+from chipless.tensix.model.signals import Signal
+from chipless.tensix.model.transfers import UNTAGGED, Stage, Tag
 
 # A write of no more than this may be a flag.
 _LONGEST_FLAG = L1_ALIGNMENT
@@ -32,14 +34,11 @@ def noc_async_read(thread: Risc, noc: Word, source: Offset, address: Offset, siz
     _check_alignment(thread, address, source, L1_ALIGNMENT if far.core else thread.core.chip.dram_alignment)
     layout = contiguous(BYTE, size)
     _check_link(thread, noc)
-    engine = thread.noc.transfers.issue(Stage.READ, noc, transaction, Tag(transaction=transaction)).engine
+    queue = thread.noc.transfers.issue(Stage.READ, noc, transaction, Tag(transaction=transaction))
     words = thread.core.signals.expect(address, size, signalling=False)
-    data = thread.noc.read(engine, far, contiguous(BYTE, inside))
-    thread.noc.write(engine, near, layout, over_reads.padded(thread, data, size))
-    if words:
-        event = thread.event()
-        event.proof.advance(engine.id, engine.time)
-        thread.core.signals.arrive(words, Arrival(event))
+    data = thread.noc.read(queue.engine, far, contiguous(BYTE, inside))
+    thread.noc.write(queue.engine, near, layout, over_reads.padded(thread, data, size))
+    thread.core.signals.arrive(thread, words, Signal(covered=queue.engine_address))
     thread.core.signals.wake()
 
 
@@ -54,20 +53,27 @@ def noc_async_write(
     _check_alignment(thread, address, target, L1_ALIGNMENT if far.core else DRAM_WRITE_ALIGNMENT)
     _check_link(thread, noc)
     tag = Tag(bool(posted), transaction)
-    _deliver(thread, noc, channel, _fetch(thread, noc, channel, address, size, tag), [far], tag=tag)
+    _write(thread, noc, channel, _fetch(thread, noc, channel, address, size, tag), far, tag)
 
 
 @instruction(None)
+@planned
 def noc_async_write_multicast(
-    thread: Risc, noc: Word, channel: Word, address: Word, target: Word, size: Word,
+    thread: Risc, noc: Word, channel: Word, address: Offset, target: Offset, size: Word,
     receivers: Word, loopback: Word, linked: Word,
 ) -> None:  # fmt: skip
     if _is_empty(thread, size):
         return
     cores = thread.noc.multicast(noc, target, receivers, loopback=bool(loopback))
     _check_alignment(thread, address, target, L1_ALIGNMENT)
-    places = [in_l1(core, local_address(target), size, writing=True) for core in cores]
-    _deliver(thread, noc, channel, _fetch(thread, noc, channel, address, size), places, address)
+    there = local_address(target)
+    for core in cores:
+        core.l1.require_inside(there, size, writing=True)
+    data = _fetch(thread, noc, channel, address, size)
+    with _landing(thread, noc, channel, cores, there, size, UNTAGGED) as engine:
+        # A loopback onto its own source changes nothing there.
+        changed = [core for core in cores if core is not thread.core or there != address]
+        thread.accesses.multicast(engine, changed, there, data)
     thread.sites.multicasts.add(thread.call.site)
     thread.noc.transfers.links.pop(noc, None)
     if linked:
@@ -75,17 +81,18 @@ def noc_async_write_multicast(
 
 
 @instruction(None)
-def noc_inline_dw_write(thread: Risc, noc: Word, channel: Word, target: Word, value: Word, posted: Word) -> None:
+@planned
+def noc_inline_dw_write(thread: Risc, noc: Word, channel: Word, target: Offset, value: Offset, posted: Word) -> None:
     core, address = _word_in_l1(thread, target)
     semaphores.require_word(core, address, writing=True)
     _check_link(thread, noc)
     thread.noc.transfers.issue(Stage.FETCH, noc, channel, tag := Tag(bool(posted)))
-    data = Data(np.array([value], np.uint32).view(BYTE))
-    _deliver(thread, noc, channel, data, [Place(core.l1.window, address, core)], tag=tag)
+    _write(thread, noc, channel, Data(word_of(value).view(BYTE)), Place(core.l1.window, address, core), tag)
 
 
 @instruction(None)
-def noc_semaphore_inc(thread: Risc, noc: Word, channel: Word, target: Word, amount: Word, posted: Word) -> None:
+@planned
+def noc_semaphore_inc(thread: Risc, noc: Word, channel: Word, target: Offset, amount: Offset, posted: Word) -> None:
     core, address = _word_in_l1(thread, target)
     _check_link(thread, noc)
     _increment(thread, noc, channel, [core], address, amount, Tag(bool(posted)))
@@ -153,35 +160,30 @@ def noc_async_atomic_barrier(thread: Risc, noc: Word) -> None:
 def _fetch(thread: Risc, noc: int, channel: int, address: int, size: int, tag: Tag = UNTAGGED) -> Data:
     near = in_l1(thread.core, address, size, writing=False)
     engine = thread.noc.transfers.issue(Stage.FETCH, noc, channel, tag).engine
-    data = thread.noc.read(engine, near, contiguous(BYTE, size))
-    return data._replace(values=data.values.copy())  # With loopback, the source may be a destination too.
+    return thread.noc.read(engine, near, contiguous(BYTE, size))
 
 
-def _deliver(
-    thread: Risc,
-    noc: int,
-    channel: int,
-    data: Data,
-    places: list[Place],
-    source: int | None = None,
-    tag: Tag = UNTAGGED,
-) -> None:
+def _write(thread: Risc, noc: int, channel: int, data: Data, place: Place, tag: Tag) -> None:
     size = data.values.size
+    with _landing(thread, noc, channel, [place.core] if place.core else [], place.address, size, tag) as engine:
+        thread.noc.write(engine, place, contiguous(BYTE, size), data)
+
+
+@contextlib.contextmanager
+def _landing(
+    thread: Risc, noc: int, channel: int, cores: list[Core], address: int, size: int, tag: Tag
+) -> Iterator[Engine]:
+    """Around a write to these cores, or with none to DRAM. It gives the engine that makes the write."""
     queue = thread.noc.transfers.issue(Stage.LAND, noc, channel, tag)
-    queue.destination = last.signals if (last := places[-1].core) else None
-    if is_flag := WORD <= size <= _LONGEST_FLAG and queue.destination is not None:
+    queue.destination = cores[-1].signals.place if cores else 0
+    if is_flag := WORD <= size <= _LONGEST_FLAG and bool(cores):
         thread.sites.signals.add(thread.call.site)
-    arrival = None
-    for place in places:
-        _, address, core = place
-        words = core.signals.expect(address, size, signalling=is_flag) if core else ()
-        # A loopback onto its own source changes nothing there.
-        if core is not thread.core or address != source:
-            thread.noc.write(queue.engine, place, contiguous(BYTE, size), data)
-        if core and words:
-            arrival = arrival or Arrival(_departure(thread, noc, channel), (queue.engine.id, queue.engine.time))
-            core.signals.arrive(words, arrival)
-        if core and len(words) * WORD < size:
+    expected = [core.signals.expect(address, size, signalling=is_flag) for core in cores]
+    yield queue.engine
+    for core, words in zip(cores, expected, strict=True):
+        if words:
+            core.signals.arrive(thread, words, _behind_writes(thread, noc, channel))
+        if len(words) * WORD < size:
             core.signals.wake()
 
 
@@ -189,20 +191,16 @@ def _increment(
     thread: Risc, noc: int, channel: int, cores: list[Core], address: int, amount: int, tag: Tag = UNTAGGED
 ) -> None:
     engine = thread.noc.transfers.issue(Stage.INCREMENT, noc, channel, tag).engine
-    event = _departure(thread, noc, channel)
-    event.proof.advance(engine.id, engine.time)
-    writes = thread.noc.transfers.queues.get(Route(Stage.LAND, noc, channel))
-    behind = (writes.engine.id, writes.engine.time) if writes else None
     for core in cores:
-        semaphores.count(thread, core, address, Arrival(event, behind, amount, engine))
+        semaphores.count(thread, core, address, engine, _behind_writes(thread, noc, channel, amount))
 
 
-def _departure(thread: Risc, noc: int, channel: int) -> Event:
+def _behind_writes(thread: Risc, noc: int, channel: int, added: int = 0) -> Signal:
     """Requests on one channel leave in order, so this one shows that the writes before it have read their sources."""
-    event = thread.event()
-    if fetches := thread.noc.transfers.queues.get(Route(Stage.FETCH, noc, channel)):
-        event.proof.advance(fetches.engine.id, fetches.engine.time)
-    return event
+    transfers = thread.noc.transfers
+    return Signal(
+        transfers.engine_of(Stage.FETCH, noc, channel), transfers.engine_of(Stage.LAND, noc, channel), 0, added
+    )
 
 
 def _word_in_l1(thread: Risc, target: int) -> tuple[Core, int]:

@@ -6,7 +6,6 @@ from chipless.machine.calls import Scalar
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
-from chipless.machine.polling import Arrival
 from chipless.machine.scalars import BYTE, answer_load, stored_data
 from chipless.machine.scheduler import Steps
 from chipless.report.text import counted
@@ -16,8 +15,9 @@ from chipless.tensix.instructions.dprint import take_spelt
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, runtime_request, unsupported
 from chipless.tensix.model.configuration import Table
 from chipless.tensix.model.memories import L1
-from chipless.tensix.model.recording import now
+from chipless.tensix.model.recording import now, only_in_python
 from chipless.tensix.model.risc import POLLS, STORE, Risc
+from chipless.tensix.model.signals import Signal
 from chipless.tensix.model.threads import AwaitedWord, Need
 from chipless.tensix.model.waits import Eventually
 from chipless.toolchain.values import VOLATILE_LOW_SPACE, Opcode
@@ -44,7 +44,9 @@ def store(
     thread: Risc, space: Word, address: Offset, size: Word, alignment: Word, element: Word, value: Scalar
 ) -> None:
     _check_alignment(thread, address, alignment)
-    data = Data(now.recorder.bytes_of(value, size)) if now.recorder else stored_data(size, element, value)
+    if value.unset_bytes:
+        only_in_python()
+    data = Data(now.recorder.bytes_of(value.bits, size)) if now.recorder else stored_data(size, element, value)
     layout, signals = contiguous(data.values.dtype, data.values.size), thread.core.signals
     if space == VOLATILE_LOW_SPACE and size == WORD:
         thread.sites.signals.add(thread.call.site)
@@ -54,8 +56,7 @@ def store(
     else:
         words = signals.expect(address, size, signalling=False)
         thread.write(address, layout, data)
-        if words:
-            signals.arrive(words, Arrival(thread.event()))
+        signals.arrive(thread, words, Signal())
         signals.wake()
 
 
@@ -79,7 +80,7 @@ def invalidate_l1_cache(thread: Risc) -> None:
 
 @instruction(POLLS)
 @planned
-def argument(thread: Risc, table: Word, index: Word) -> int:
+def argument(thread: Risc, table: Word, index: Offset) -> int:
     words = thread.arguments[table]
     if index >= len(words):
         option = "common_args" if table == Table.COMMON else "args"
@@ -90,7 +91,7 @@ def argument(thread: Risc, table: Word, index: Word) -> int:
 
 @instruction(POLLS)
 @planned
-def argument_address(thread: Risc, table: Word, index: Word) -> int:
+def argument_address(thread: Risc, table: Word, index: Offset) -> int:
     return thread.table_address(Table(table)) + index * WORD
 
 

@@ -6,19 +6,20 @@ from functools import partial
 
 import numpy as np
 
+from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import contiguous
-from chipless.machine.polling import Arrival
 from chipless.machine.scheduler import Steps
 from chipless.machine.shadow import Writing
 from chipless.tensix import rules
 from chipless.tensix.chips import WORD
-from chipless.tensix.instructions.registry import Word, instruction, unsupported
+from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Place
+from chipless.tensix.model.recording import word_of
 from chipless.tensix.model.risc import Risc
-from chipless.tensix.model.threads import AwaitedWord
+from chipless.tensix.model.signals import Signal
 
 ONE_WORD = contiguous(np.dtype(np.uint32), 1)
 _WORDS = 1 << 32
@@ -45,35 +46,22 @@ ATOMIC_OPERATIONS = (*_UPDATES, "nand", "compare and exchange")
 
 
 @instruction(None)
-def noc_semaphore_wait(thread: Risc, address: Word, value: Word, or_more: Word) -> Steps:
-    core = thread.core
-    require_word(core, address, writing=False)
-
-    def holds(now: int) -> bool:
-        return now == value or (bool(or_more) and value < now != core.l1.POISON)
-
-    def reached() -> bool:
-        view = core.signals.view(thread.engine, address)
-        while not holds(view.value) and view.is_behind:
-            view.step()
-        return holds(view.value)
-
-    wanted = f"to reach {value}" if or_more else f"to be {value}"
-    yield from core.signals.hold(thread, AwaitedWord(address, wanted), reached)
-    thread.tick()
-    view = (word := core.signals.word(address)).views[thread.engine]
-    view.has_spun = True
-    core.signals.learn(view, view.value - value)
-    word.pass_wait(thread.event(), wanted, holds)
+@planned
+def noc_semaphore_wait(thread: Risc, address: Offset, value: Offset, or_more: Word) -> Steps:
+    signals = thread.core.signals
+    require_word(thread.core, address, writing=False)
+    yield from signals.await_value(thread, address, value, or_more=bool(or_more))
     thread.sites.waits.add(thread.call.site)
     thread.read(address, ONE_WORD)
+    signals.pass_wait(thread, address, value, or_more=bool(or_more))
 
 
 @instruction(None)
-def semaphore_add(thread: Risc, address: Word, amount: Word) -> None:
+@planned
+def semaphore_add(thread: Risc, address: Offset, amount: Offset) -> None:
     """Documented in tt-metal's semaphore_dm_impl.h: on these chips it is a plain `+=`."""
     thread.sites.local_counts.add(thread.call.site)
-    count(thread, thread.core, address, Arrival(thread.event(), None, amount, thread.engine), Writing.ALONE)
+    count(thread, thread.core, address, thread.engine, Signal(added=amount), Writing.ALONE)
 
 
 @instruction(None)
@@ -83,31 +71,28 @@ def atomic_update(thread: Risc, operation: Word, address: Word, operand: Word) -
     if name not in _UPDATES or not core.chip.has_atomics:
         raise unsupported(f"an atomic {name}, for which a {core.chip.name}'s threads have no instruction,")
     require_word(core, address, writing=True)
-    view = core.signals.view(thread.engine, address)
-    while view.is_behind:
-        view.step()
+    view = core.signals.view(address)
+    while view.step():
+        pass
     core.signals.learn(view)
     old = core.l1.word(address)
     added = (_UPDATES[name](old, operand) - old) % _WORDS
-    count(thread, core, address, Arrival(thread.event(), None, added, thread.engine))
+    count(thread, core, address, thread.engine, Signal(added=added))
     return old
 
 
-def count(thread: Risc, core: Core, address: int, arrival: Arrival, how: Writing = Writing.ATOMIC) -> None:
+def count(thread: Risc, core: Core, address: int, adder: Engine, signal: Signal, how: Writing = Writing.ATOMIC) -> None:
     """Atomic additions commute with each other, but not with a store."""
-    engine = arrival.adder
-    assert engine
     require_word(core, address, writing=True)
     thread.sites.counts.add(thread.call.site)
-    core.signals.expect(address)
-    total = Data(np.array([(core.l1.word(address) + arrival.added) % _WORDS], np.uint32))
-    place = Place(core.l1.window, address, core)
-    if not thread.noc.is_defined(engine, place, ONE_WORD):
+    words = core.signals.expect(address)
+    if not core.signals.is_defined(address):
         message = f"{thread.call.name} counts in L1 {address:#x} of {core.name}, which nothing has set"
         fix = "create the semaphore on that core too, and pass its address: get_semaphore(id), not the id."
         raise Fault(rules.SEMAPHORE_UNDECLARED, message, fix, address=address)
-    thread.noc.write(engine, place, ONE_WORD, total, how)
-    core.signals.arrive([address], arrival)
+    total = Data(word_of((core.signals.value(address) + signal.added) % _WORDS))
+    thread.noc.write(adder, Place(core.l1.window, address, core), ONE_WORD, total, how)
+    core.signals.arrive(thread, words, signal._replace(adder=thread.accesses.address_of(adder)))
 
 
 def require_word(core: Core, address: int, *, writing: bool) -> None:

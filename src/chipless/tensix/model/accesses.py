@@ -1,15 +1,18 @@
 """A thread's checked reads and writes of memory, made at once or put into a plan."""
 
 from array import array
+from collections.abc import Sequence
 
 from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
-from chipless.machine.layouts import Layout
+from chipless.machine.layouts import Layout, contiguous
 from chipless.machine.memory import Window
 from chipless.machine.plans import Unplannable
+from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import Writing
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.cells import Count, Shared
+from chipless.tensix.model.core import Core
 from chipless.tensix.model.recording import Recorder, ask, do, now
 from chipless.tensix.model.signals import PLACE_WORDS
 from chipless.tensix.model.threads import Thread
@@ -39,11 +42,40 @@ class Accesses(Shared):
         if not (recorder := now.recorder):
             self._card.memory.write(engine, site, window, address, layout, data, how)
             return
-        access = self._described(recorder, engine, window, address, layout)
-        if how is not Writing.ALONE or data.origins is not None or not (found := ask("may_write", *access)):
-            raise Unplannable
+        access, found = self._writable(recorder, engine, window, address, layout, data, how)
         recorder.write("memory", found, layout, data.values)
-        do("write", *access, site.index)
+        do("write", *access, site.index << 8 | how)
+
+    def multicast(self, engine: Engine, cores: Sequence[Core], address: int, data: Data) -> None:
+        """Write the same bytes to each core's L1."""
+        layout, outgoing = contiguous(BYTE, size := data.values.size), self._card.outgoing
+        if recorder := now.recorder:
+            accesses = [self._writable(recorder, engine, core.l1.window, address, layout, data)[0] for core in cores]
+            recorder.write("a multicast", outgoing.ctypes.data, layout, data.values)
+        else:
+            outgoing[:size] = data.values
+        do("multicast", outgoing.ctypes.data, address, size)
+        for index, core in enumerate(cores):
+            do("land", core.signals.place)
+            if recorder:
+                do("write", *accesses[index], self._thread.call.site.index << 8 | Writing.ALONE)
+            else:  # NumPy does not copy an array onto itself.
+                window = core.l1.window
+                self.write(engine, window, address, layout, Data(layout.load(window.data, address), data.origins))
+
+    def address_of(self, engine: Engine) -> int:
+        """Of the thread's own engine, or of one of its queues'."""
+        return self._engine if engine is self._thread.engine else self._card.queues[engine.id].engine_address
+
+    def _writable(
+        self, recorder: Recorder, engine: Engine, window: Window, address: int, layout: Layout, data: Data,
+        how: Writing = Writing.ALONE,
+    ) -> tuple[tuple[int, ...], int]:  # fmt: skip
+        """The access, and the host's address of its bytes."""
+        access = self._described(recorder, engine, window, address, layout)
+        if data.origins is not None or not (found := ask("may_write", *access, how)):
+            raise Unplannable
+        return access, found
 
     def _described(
         self, recorder: Recorder, engine: Engine, window: Window, address: int, layout: Layout
@@ -52,5 +84,4 @@ class Accesses(Shared):
             place = core.signals.place
         else:
             place = recorder.keep(array("q", [window.history, window.data.ctypes.data, *[0] * PLACE_WORDS]))
-        by = self._engine if engine is self._thread.engine else self._card.queues[engine.id].engine_address
-        return place, window.start + address, recorder.keep(array("q", layout.footprint)), by
+        return place, window.start + address, recorder.keep(array("q", layout.footprint)), self.address_of(engine)

@@ -1,15 +1,21 @@
 """What the cores of one run share. Instructions never see it."""
 
+import functools
+from array import array
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
+
+from chipless.machine.layouts import Array
 from chipless.machine.simulation import Simulation
-from chipless.tensix.chips import Coordinates
+from chipless.tensix.chips import NOC_COORDINATE_BITS, Coordinates
 from chipless.tensix.model.cells import Numberings
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.core import Core
+from chipless.tensix.model.grid import packed
 from chipless.tensix.model.memories import Allocation, Dram
-from chipless.tensix.model.recording import only_in_python
+from chipless.tensix.model.recording import WORD_BYTES, look_up, now, only_in_python
 from chipless.tensix.model.signals import SignalSites
 from chipless.tensix.model.transfers import TransferQueue
 
@@ -18,9 +24,11 @@ class Card:
     def __init__(self, simulation: Simulation, plan: Plan, allocations: list[Allocation]) -> None:
         self.simulation, self.memory, self.log = simulation, simulation.memory, simulation.log
         self.grid, self.allocations = plan.grid, allocations
-        self.dram = Dram(self.memory, self.grid.chip, allocations)
+        self.dram = Dram(self.memory, self.grid, allocations)
         self.cores: dict[Coordinates, Core] = {}
         self.cores_by_memory: dict[int, Core] = {}
+        self._cores_by_cells: dict[int, Core] = {}
+        self._cells_at = array("q", bytes(WORD_BYTES << 2 * NOC_COORDINATE_BITS))
         self.queues: dict[int, TransferQueue] = {}
         """By engine."""
         self.sites, self.numberings = SignalSites(), Numberings()
@@ -39,5 +47,23 @@ class Card:
             core = self.cores[logical] = Core(
                 self.simulation, self.numberings, self._plan, self.allocations, logical, flags
             )
-            self.cores_by_memory[core.l1.window.history] = core
+            self.cores_by_memory[core.l1.window.history] = self._cores_by_cells[core.block.addresses.start] = core
+            for coordinates in self.grid.names[logical]:
+                self._cells_at[packed(coordinates)] = core.block.addresses.start
         return self.cores[logical]
+
+    def core_at(self, coordinates: int) -> Core | None:
+        """By packed coordinates, if it has come into being."""
+        cells = look_up(self._cells_at.buffer_info()[0], coordinates)
+        return self.core_with(cells) if cells else None
+
+    def core_with(self, cells: int) -> Core:
+        """By the address of its cells. A plan serves for any core like it."""
+        if now.recorder:
+            return now.recorder.reach(cells, self._cores_by_cells, lambda core: core.block.addresses)
+        return self._cores_by_cells[cells]
+
+    @functools.cached_property
+    def outgoing(self) -> Array:
+        """Room for the bytes of a multicast."""
+        return np.empty(self.grid.chip.l1_size, np.uint8)

@@ -13,7 +13,7 @@ import numpy as np
 from chipless.machine.floats import F32
 from chipless.machine.layouts import Array, Layout, strided
 from chipless.tensix.chips import TILE, TILE_ELEMENTS
-from chipless.tensix.model.recording import WORD_BYTES, do, fixed, now, only_in_python
+from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now, only_in_python
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -126,7 +126,7 @@ class Opaque(_Cell):
 
 
 class Numbers(Shared):
-    """Constants that differ between the owners of one kind of block."""
+    """Constants that differ between the owners of one kind of block. A plan does not check an index."""
 
     def __init__(self, block: Block, values: Sequence[int]) -> None:
         super().__init__(block, len(values))
@@ -136,8 +136,7 @@ class Numbers(Shared):
         return len(self._values)
 
     def __getitem__(self, index: int) -> int:
-        value = self._values[index]
-        return now.recorder.load(self.start + fixed(index) * WORD_BYTES, value) if now.recorder else value
+        return look_up(now.recorder.address(self.start), index) if now.recorder else self._values[index]
 
 
 class SharedList(Shared, Generic[Value]):

@@ -57,7 +57,7 @@ class Core:
         self.block = block = Block(numberings, _CELLS + _CELLS_OF_A_RING * len(plan.rings), constants)
         self.rings = {index: Ring(block, placed, self.threads) for index, placed in plan.rings.items()}
         self.l1 = L1(self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)), regions)
-        self.signals = Signals(block, self, self.l1, simulation, flags)
+        self.signals = Signals(block, self, self.l1, self._memory, flags)
         if math := plan.threads.get(Role.MATH):
             unit = MatrixUnit(program.matrix_unit, math.compute, misnormalizes=self.chip.arithmetic.misnormalizes)
             self.coprocessor = Coprocessor(block, math.compute, unit)

@@ -1,12 +1,9 @@
 // Gives the threads their turns, and runs each request that has a plan. executor.py runs the rest.
 // It knows no instruction. A plan is what recording.py saw a Python function do: guards, and then effects.
-#include "../../machine/native/plans.h"
 #include "../../machine/native/programs.h"
-#include "../../machine/native/shadow.h"
+#include "signals.h"
 
 namespace {
-
-using Word = int64_t;
 
 // Shared with recording.py, like Plan. The operands are registers, apart from an argument's index and an offset.
 enum Code : Word {
@@ -43,65 +40,10 @@ struct Variants {
     Word misses, due;
 };
 
-// A thread's clock for as long as only its own time moves on.
-struct Knowledge {
-    Clock* clock;
-    uint32_t engine, users;
-
-    void release() {
-        if (!--users) clock->discard(), free(this);
-    }
-
-    bool is_still(const Clock& now) const {
-        bool same = now.far == clock->far && now.near.size == clock->near.size;
-        for (uint32_t at = 0; same && at < now.near.size; ++at) {
-            const Clock::Entry was = clock->near[at], is = now.near[at];
-            same = was.engine == is.engine && (was.time == is.time || is.engine == engine);
-        }
-        return same;
-    }
-};
-
-// The volatile stores of one word, which may turn out to be signals.
-struct Stores {
-    static constexpr uint32_t MOST = 4096;  // As many changes as polling.py keeps for a word that nobody has looked at.
-    struct Store {
-        uint32_t before, after, site, time;
-        Knowledge* knowledge;
-    };
-    Ring<Store> kept;
-    bool has_history;
-};
-
-struct Risc {
-    Reader reader;
-    Plans* plans;
-    Engine* engine;
-    const Word *core, *own;  // Each begins with its kind.
-    Risc* next_at_gate;
-    const char* awaited;  // The word of L1 that it is parked for, if any, and what that held then.
-    uint32_t awaited_value;
-    Knowledge* knowledge;  // As of its last volatile store.
-    uint32_t number;
-    bool begun, in_python, careful, moved;
-};
-
-// Shared with executor.py, like the first fields of Card.
+// Shared with executor.py.
 enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
-constexpr Word CALLS_PER_PULSE = 256, MOST_BASES = 32;
-
-struct Card {
-    const Record* record;
-    Word record_bytes, subject, calls;
-    uint64_t random, restlessness;  // Without a seed, the order is fixed.
-    uint32_t* times;
-    Ring<Risc*> ready;
-    Risc* running;
-    bool moved, parks;
-    char* bases[MOST_BASES];
-    Table<Stores> stores;  // By the host's address of the word.
-} card;
+constexpr Word CALLS_PER_PULSE = 256;
 
 uint64_t next_random() { return (card.random = card.random * 6364136223846793005 + 1442695040888963407) >> 32; }
 
@@ -146,13 +88,6 @@ bool follow(const Plan& plan, const Risc& thread) {
 
 void give_turn() { card.ready.push(card.running), card.running = nullptr; }
 
-// It goes first, while the data that it waited for is still in the host's cache.
-void wake(Risc* thread) {
-    card.ready.push(nullptr);
-    --card.ready.first;
-    card.ready[0] = thread;
-}
-
 void finish_request() {
     card.running->reader.consume();
     card.running->begun = false;
@@ -191,8 +126,8 @@ Event run() {
                 give_turn();
                 continue;
             }
-            thread.begun = true, thread.engine->time = ++*card.times, thread.engine->settle();
-            ++card.calls;
+            thread.begun = true, ++card.calls;
+            executor_tick();
         }
         look_at(thread.reader.record);
         if (card.calls >= CALLS_PER_PULSE) return PULSE;
@@ -217,52 +152,13 @@ const Milestone* reaching(const Milestones& milestones, Word total) {
     return nullptr;
 }
 
-// That a thread saw a signal, which came behind a queue's writes up to a time.
-struct Sighting {
-    uint32_t queue_time, observer, time;
-};
-struct Sightings {
-    Word key;
-    List<Sighting> in_order;
-};
-
-// An L1, or a buffer in DRAM.
-struct Place {
-    Memory* history;
-    char* data;
-    List<Sightings> sightings;
-};
-
-bool has_landed(const Place& place, Word key, uint32_t time, const Clock& clock) {
-    for (const Sightings& each : place.sightings)
-        for (uint32_t at = each.key == key ? each.in_order.size : 0; at-- && each.in_order[at].queue_time >= time;)
-            if (clock.at(each.in_order[at].observer) >= each.in_order[at].time) return true;
-    return false;
-}
-
-Stores& stores_at(const Place& place, Word address) {
-    const uint64_t key = uint64_t(place.data + address);
-    return *card.stores.find(&key, 1, true);
-}
-
-// Whether races.py would have nothing to say of the access.
-bool is_in_order(const Place& place, Outcome outcome, const Engine& engine) {
-    for (uint32_t index = 0; outcome.unordered && index < outcome.conflicts; ++index) {
-        const Conflict& earlier = place.history->shadow->conflicts[index];
-        if (!engine.follows(earlier.engine, earlier.time) &&
-            !has_landed(place, 2 * earlier.engine + 1, earlier.time, *engine.clock))
-            return false;
-    }
-    return true;
-}
-
 }  // namespace
 
 extern "C" {
 
-Card* executor_start(uint32_t* times, uint64_t seed, uint64_t restlessness) {
+Card* executor_start(uint32_t* times, uint64_t seed, uint64_t restlessness, Audit* audit, uint32_t never_written) {
     free(card.ready.items);
-    card = {};
+    card = {}, signals = {audit, never_written};
     card.times = times, card.random = seed, card.restlessness = restlessness;
     return &card;
 }
@@ -305,27 +201,16 @@ void executor_reply(Word bits) {
 
 void executor_refer(const Word* word, Word callback) { card.subject = *word ? callback : 0; }
 
-void executor_park(Risc** gate) {
-    card.running->next_at_gate = *gate;
-    *gate = card.running, card.parks = true;
+// Python's answer for this thread to a question that takes it long. It is 0 until it has been given.
+Word executor_recall(uint64_t first, uint64_t second) {
+    const uint64_t key[] = {card.running->number, first, second};
+    const Word* answer = card.remembered.find(key, 3, false);
+    return answer ? *answer : 0;
 }
 
-void executor_open(Risc** gate) {
-    for (; *gate; *gate = (*gate)->next_at_gate) wake(*gate);
-}
-
-void executor_park_for_word(Risc** gate, const Place* place, Word address) {
-    memcpy(&card.running->awaited_value, card.running->awaited = place->data + address, sizeof(uint32_t));
-    executor_park(gate);
-}
-
-// For those whose words have changed, and those that wait for the word which has got a signal.
-void executor_open_for_word(Risc** gate, const Place* place, Word signalled) {
-    while (Risc* thread = *gate) {
-        const bool has_changed = memcmp(thread->awaited, &thread->awaited_value, sizeof(uint32_t));
-        if (has_changed || thread->awaited - place->data == signalled) *gate = thread->next_at_gate, wake(thread);
-        else gate = &thread->next_at_gate;
-    }
+void executor_remember(uint64_t first, uint64_t second, Word answer) {
+    const uint64_t key[] = {card.running->number, first, second};
+    *card.remembered.find(key, 3, true) = answer;
 }
 
 void executor_reach(Milestones* milestones, Word total) {
@@ -350,76 +235,6 @@ Word executor_knows(const Milestones* milestones, Word total) {
 Word executor_now() { return card.running->engine->time; }
 Word executor_issue(Engine* queue) { return queue->time = card.running->engine->time; }
 void executor_await(Engine* queue, Word time) { queue->clock->advance(queue->id, time); }
-
-// The key is twice the queue's engine, plus 1 if the NoC promises that the signal stays behind its writes.
-void executor_sight(Place* place, Word key, Word queue_time) {
-    Sightings* found = place->sightings.begin();
-    while (found != place->sightings.end() && found->key != key) ++found;
-    if (found == place->sightings.end()) place->sightings.push({key, {}}), found = place->sightings.end() - 1;
-    List<Sighting>& sightings = found->in_order;
-    sightings.push({});
-    uint32_t at = sightings.size - 1;
-    for (; at && sightings[at - 1].queue_time > queue_time; --at) sightings[at] = sightings[at - 1];
-    sightings[at] = {uint32_t(queue_time), card.running->engine->id, card.running->engine->time};
-}
-
-Word executor_has_landed(const Place* place, Word key, Word time, const Clock* clock) {
-    return has_landed(*place, key, time, *clock);
-}
-
-Word executor_word(const Place* place, Word address) {
-    uint32_t word;
-    memcpy(&word, place->data + address, sizeof word);
-    return word;
-}
-
-void executor_keep_store(const Place* place, Word address, uint32_t before, uint32_t site) {
-    const Engine& engine = *card.running->engine;
-    Knowledge*& knowledge = card.running->knowledge;
-    if (!knowledge || !knowledge->is_still(*engine.clock)) {
-        if (knowledge) knowledge->release();
-        *(knowledge = zeroed<Knowledge>()) = {engine.clock->copy(), engine.id, 1};
-    }
-    auto& kept = stores_at(*place, address).kept;
-    if (kept.size == Stores::MOST) kept.pop().knowledge->release();
-    kept.push({before, uint32_t(executor_word(place, address)), site, engine.time, knowledge});
-    ++knowledge->users;
-}
-
-// Whether the word's history must take its stores now, or miss one.
-Word executor_is_overdue(const Place* place, Word address) {
-    const Stores& stores = stores_at(*place, address);
-    return stores.has_history && stores.kept.size == Stores::MOST;
-}
-
-// The oldest as signals.py reads it, until the next call. Its proof is the caller's.
-const Word* executor_take_store(const Place* place, Word address) {
-    static Word taken[6];
-    Stores& stores = stores_at(*place, address);
-    stores.has_history = true;
-    if (!stores.kept.size) return nullptr;
-    const auto [before, after, site, time, knowledge] = stores.kept.pop();
-    Clock* proof = knowledge->clock->copy();
-    proof->advance(knowledge->engine, time);
-    const Word fields[] = {before, after, knowledge->engine, site, time, Word(proof)};
-    knowledge->release();
-    return static_cast<Word*>(memcpy(taken, fields, sizeof taken));
-}
-
-// The next two give the host's address of the bytes, or none if Python must look at the access.
-char* executor_read(const Place* place, Word address, const Footprint* footprint, const Engine* engine, Word site) {
-    const Outcome outcome = visit(place->history, READ, address, footprint, *engine, site);
-    return !outcome.undefined && is_in_order(*place, outcome, *engine) ? place->data + address : nullptr;
-}
-
-char* executor_may_write(const Place* place, Word address, const Footprint* footprint, const Engine* engine) {
-    const Outcome outcome = foresee(place->history, WRITE, address, footprint, *engine);
-    return is_in_order(*place, outcome, *engine) ? place->data + address : nullptr;
-}
-
-void executor_write(const Place* place, Word address, const Footprint* footprint, const Engine* engine, Word site) {
-    visit(place->history, WRITE, address, footprint, *engine, site);
-}
 
 void executor_compute(const Program* program) { program->run(card.bases); }
 

@@ -12,6 +12,7 @@ from chipless.machine.programs import loops_of
 from chipless.machine.scheduler import Steps
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.library import functions
+from chipless.tensix.model.memories import L1
 from chipless.tensix.model.recording import Recorder, now
 from chipless.tensix.model.risc import PLANNED, POLLS, Risc, Sequel
 
@@ -74,7 +75,9 @@ class Executor:
             if shuffler
             else (0, 0)
         )
-        self._shared = _Card.from_address(functions["start"](card.simulation.times.address, *order))
+        self._shared = _Card.from_address(
+            functions["start"](card.simulation.times.address, *order, card.simulation.audit.address, L1.POISON)
+        )
         card.simulation.scheduler.start(self._run())
 
     def add(self, thread: Risc, decoder: Decoder) -> None:

@@ -2,12 +2,13 @@
 
 import functools
 import operator
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from chipless.report import InputError
-from chipless.tensix.chips import CHIPS, Chip, Coordinates
+from chipless.tensix.chips import CHIPS, NOC_COORDINATE_BITS, Chip, Coordinates
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,22 @@ class Grid:
             cores |= {(origin[0] + x, origin[1] + y): (x, y) for x, y in self.physical}
         return cores
 
+    @functools.cached_property
+    def names(self) -> dict[Coordinates, list[Coordinates]]:
+        """For each logical core, the coordinates that reach it."""
+        names: dict[Coordinates, list[Coordinates]] = {}
+        for name, logical in self.logical.items():
+            names.setdefault(logical, []).append(name)
+        return names
+
+    @functools.cached_property
+    def banks_at(self) -> "array[int]":
+        """By packed coordinates, one more than the number of the bank of DRAM there, or 0."""
+        table = array("q", [0]) * (1 << 2 * NOC_COORDINATE_BITS)
+        for number, bank in enumerate(self.chip.dram_banks):
+            table[packed(bank.endpoint)] = (number + 1) * (bank.endpoint not in self.logical)
+        return table
+
     @property
     def l1_banks(self) -> tuple[Coordinates, ...]:
         return self.shuffled_banks or tuple(self.physical)
@@ -52,6 +69,11 @@ class Grid:
                     f"{user} names core {core}, which is off the grid: logical cores on this {self.chip.name} run "
                     f"from (0, 0) to {last}"
                 )
+
+
+def packed(coordinates: Coordinates) -> int:
+    """As a NoC address holds them."""
+    return coordinates[0] | coordinates[1] << NOC_COORDINATE_BITS
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Each core's L1 and the DRAM banks, with what lies where, and the bounds that an access must keep."""
 
 import bisect
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from chipless.machine.windows import Windows
 from chipless.report.memory_use import MemoryMap, Span
 from chipless.report.text import counted
 from chipless.tensix import rules
-from chipless.tensix.chips import MEMORY_MAP, WORD, Chip
+from chipless.tensix.chips import MEMORY_MAP, WORD
+from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.pages import Banks
+from chipless.tensix.model.recording import look_up
 
 
 class Allocation(NamedTuple):
@@ -72,13 +75,20 @@ class L1:
 
 
 class Dram:
-    def __init__(self, memory: MemorySystem, chip: Chip, allocations: list[Allocation]) -> None:
-        self.banks = {bank.endpoint: (number, bank.offset) for number, bank in enumerate(chip.dram_banks)}
+    def __init__(self, memory: MemorySystem, grid: Grid, allocations: list[Allocation]) -> None:
+        self._banks_at, self._offsets = grid.banks_at, array("q", [bank.offset for bank in grid.chip.dram_banks])
+        self._extents: dict[int, array[int]] = {}
         self.reached = Windows(memory, self._placement)
         in_dram = sorted((each.address, index) for index, each in enumerate(allocations) if each.paging.in_dram)
         self._placed = [(address, index) for address, index in in_dram if not allocations[index].freed]
         self._freed = [(address, index) for address, index in in_dram if allocations[index].freed]
         self._starts, self._allocations = [address for address, _ in self._placed], allocations
+
+    def bank_at(self, coordinates: int) -> tuple[int, int] | None:
+        """By packed coordinates: its number, and the address at which it begins."""
+        if not (number := look_up(self._banks_at.buffer_info()[0], coordinates)):
+            return None
+        return (bank := number - 1), look_up(self._offsets.buffer_info()[0], bank)
 
     def has_buffer_before(self, address: int) -> bool:
         return bisect.bisect_right(self._starts, address) > 0
@@ -98,14 +108,22 @@ class Dram:
             fix = "check that the kernel is given the buffer's .address, and reads its arguments in the right order."
             raise outside("in no buffer", fix)
         start, index = found
-        name, _, paging, *_ = self._allocations[index]
-        slot = paging.banks.index((bank, 0)) if (bank, 0) in paging.banks else None
-        if slot is None or address - start + size > paging.used_bytes[slot]:
+        extents = self._extents_of(index).buffer_info()[0]
+        if address - start + size > look_up(extents, 2 * bank + 1):
             fix = "check the page number against the buffer's pages, and the page size against its format."
-            raise outside(f"past the end of {name}", fix)
+            raise outside(f"past the end of {self._allocations[index].name}", fix)
         window = self.reached.window(index)
         assert window
-        return window, slot * paging.bank_bytes + address - start
+        return window, look_up(extents, 2 * bank) + address - start
+
+    def _extents_of(self, index: int) -> "array[int]":
+        """For each bank, where its part of a buffer begins in the buffer's window, and its size."""
+        if index not in self._extents:
+            paging, extents = self._allocations[index].paging, array("q", [0, 0]) * len(self._offsets)
+            for slot, (bank, _) in reversed([*enumerate(paging.banks)]):
+                extents[2 * bank], extents[2 * bank + 1] = slot * paging.bank_bytes, paging.used_bytes[slot]
+            self._extents[index] = extents
+        return self._extents[index]
 
     def _placement(self, index: int) -> Placement:
         name, _, _, storage, _ = self._allocations[index]

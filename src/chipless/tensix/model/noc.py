@@ -1,5 +1,6 @@
 """A thread's way out of its core: where a NoC address leads, and checked access to what lies there."""
 
+from array import array
 from typing import NamedTuple
 
 from chipless.machine.clocks import Engine
@@ -13,16 +14,17 @@ from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, NOC_ADDRESS_BITS, NOC_COORDINATE_BITS, Coordinates
 from chipless.tensix.model.accesses import Accesses
 from chipless.tensix.model.card import Card
-from chipless.tensix.model.cells import Numbers
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.grid import Grid
-from chipless.tensix.model.recording import fixed
+from chipless.tensix.model.recording import ask, do, fixed, look_up, only_in_python
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.transfers import Transfers
 
 PHYSICAL_FIX = (
     "pass the kernel device.physical(core), not the logical coordinates. In ttnn that is worker_core_from_logical_core."
 )
+
+_PAIR = (1 << 2 * NOC_COORDINATE_BITS) - 1
 
 
 class Place(NamedTuple):
@@ -36,7 +38,8 @@ class Place(NamedTuple):
 class Noc:
     def __init__(self, card: Card, core: Core, thread: Thread, accesses: Accesses) -> None:
         self._card, self._core, self._thread, self._accesses = card, core, thread, accesses
-        self._physical = Numbers(thread.block, core.physical)
+        self._receivers: list[array[int]] = []
+        """The cells of the cores that each faultless multicast has reached."""
         self.transfers = Transfers(thread, card.memory, card.queues)
 
     def read(self, engine: Engine, place: Place, layout: Layout) -> Data:
@@ -45,38 +48,43 @@ class Noc:
     def write(self, engine: Engine, place: Place, layout: Layout, data: Data, how: Writing = Writing.ALONE) -> None:
         self._accesses.write(engine, place.window, place.address, layout, data, how)
 
-    def is_defined(self, engine: Engine, place: Place, layout: Layout) -> bool:
-        return (
-            self._card.memory.peek(engine, self._thread.call.site, place.window, place.address, layout).origins is None
-        )
-
     def unicast(self, noc_address: int, size: int, *, writing: bool) -> Place:
         card, grid = self._card, self._card.grid
-        target, address = _coordinates(noc_address, 0), local_address(noc_address)
-        if target in grid.logical:
-            core = card.core(grid.logical[target])
-            if core is self._core:  # A plan takes it for the running thread's own, and so must hold for no other.
-                fixed(self._physical[0]), fixed(self._physical[1])
-            region = core.l1.region_at(address)
-            if not core.threads and (not region or address < MEMORY_MAP.first_free):
-                raise self._wrong_core(target, f"which is logical {core.logical}, where the program has nothing")
-            return in_l1(core, address, size, writing=writing)
-        if target not in card.dram.banks:
-            raise self._wrong_core(target, "where there is no Tensix core or DRAM")
-        bank, offset = card.dram.banks[target]
-        try:
-            return Place(*card.dram.locate(bank, address - offset, size, writing=writing), None)
-        except Fault:
-            # ttnn's buffers start at addresses that L1 has too.
-            is_l1 = self._core.l1.region_at(address) or not card.dram.has_buffer_before(address - offset)
-            if is_l1 and address < grid.chip.l1_size and target in grid.physical:
-                raise self._wrong_core(target, "which is DRAM, with an address in L1") from None
-            raise
+        target, address = noc_address >> NOC_ADDRESS_BITS & _PAIR, local_address(noc_address)
+        if in_dram := card.dram.bank_at(target):
+            bank, offset = in_dram
+            try:
+                return Place(*card.dram.locate(bank, address - offset, size, writing=writing), None)
+            except Fault:
+                # ttnn's buffers start at addresses that L1 has too.
+                is_l1 = self._core.l1.region_at(address) or not card.dram.has_buffer_before(address - offset)
+                if is_l1 and address < grid.chip.l1_size and _unpacked(target) in grid.physical:
+                    raise self._wrong_core(target, "which is DRAM, with an address in L1") from None
+                raise
+        if not (core := card.core_at(target)):
+            if _unpacked(target) not in grid.logical:
+                raise self._wrong_core(target, "where there is no Tensix core or DRAM")
+            core = card.core(grid.logical[_unpacked(target)])
+        if not core.threads and (not core.l1.region_at(address) or address < MEMORY_MAP.first_free):
+            raise self._wrong_core(target, f"which is logical {core.logical}, where the program has nothing")
+        return in_l1(core, address, size, writing=writing)
 
     def multicast(self, noc: int, noc_address: int, count: int, *, loopback: bool) -> list[Core]:
         """The cores that receive it. After a wrong direction or count, those that its author meant."""
+        question = noc_address >> NOC_ADDRESS_BITS, (count << 1 | bool(noc)) << 1 | loopback
+        if cells := ask("recall", *question):
+            return [self._card.core_with(look_up(cells, index)) for index in range(count)]
+        only_in_python()
+        cores = self._rectangle(noc, question[0], count, loopback=loopback)
+        if not self._thread.has_warned:
+            listed = array("q", [core.block.addresses.start for core in cores])
+            self._receivers.append(listed)
+            do("remember", *question, listed.buffer_info()[0])
+        return cores
+
+    def _rectangle(self, noc: int, corners: int, count: int, *, loopback: bool) -> list[Core]:
         grid = self._card.grid
-        start, end = _coordinates(noc_address, 1), _coordinates(noc_address, 0)
+        start, end = _unpacked(corners >> 2 * NOC_COORDINATE_BITS), _unpacked(corners)
         rectangle = f"the multicast from physical {start} to {end}"
         for corner in (start, end):
             if corner not in grid.logical:
@@ -118,7 +126,8 @@ class Noc:
             )
         return [self._card.core(grid.logical[core]) for core in reached]
 
-    def _wrong_core(self, target: Coordinates, which: str) -> Fault:
+    def _wrong_core(self, packed: int, which: str) -> Fault:
+        target = _unpacked(packed)
         grid, fix = self._card.grid, "check the coordinates against device.physical(), which allows for harvesting."
         if target in grid.physical:
             fix = f"{PHYSICAL_FIX} Logical {target} is physical {grid.physical[target]}."
@@ -145,6 +154,6 @@ def _between(grid: Grid, low: Coordinates, high: Coordinates) -> list[Coordinate
     return [(x, y) for y in rows for x in columns]
 
 
-def _coordinates(noc_address: int, pair: int) -> Coordinates:
-    bits, mask = fixed(noc_address >> NOC_ADDRESS_BITS + 2 * NOC_COORDINATE_BITS * pair), (1 << NOC_COORDINATE_BITS) - 1
+def _unpacked(coordinates: int) -> Coordinates:
+    bits, mask = fixed(coordinates), (1 << NOC_COORDINATE_BITS) - 1
     return bits & mask, bits >> NOC_COORDINATE_BITS & mask

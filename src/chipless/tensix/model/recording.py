@@ -7,9 +7,9 @@ a guard. The plan checks all its guards first, and only then has the effects tha
 import ctypes
 import operator
 from array import array
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,8 +21,11 @@ from chipless.machine.symbols import Symbol
 from chipless.tensix.model.library import functions
 from chipless.toolchain.values import Value
 
+Owner = TypeVar("Owner")
+
 WORD_BYTES = 8
 _MOST_BASES = 32
+_WORD_AT = ctypes.c_int64.from_address
 
 
 class _Code(IntEnum):
@@ -106,6 +109,13 @@ def larger(first: int, second: int) -> int:
     return cast(int, recorder.compute(_Code.LARGER, first, second, max(_value(first), _value(second))))
 
 
+def look_up(table: int, index: int) -> int:
+    """One of the words at this address, which never changes once it is not 0. The index must be one of theirs."""
+    if not (recorder := now.recorder):
+        return _WORD_AT(table + index * WORD_BYTES).value
+    return recorder.look_up(table + index * WORD_BYTES)
+
+
 def _value(number: Number | int) -> int:
     return number.value if isinstance(number, Number) else operator.index(number)
 
@@ -113,7 +123,7 @@ def _value(number: Number | int) -> int:
 class Recorder:
     def __init__(self, blocks: Sequence[range], loops: Loops) -> None:
         """`blocks` holds the addresses of the core's cells and of the thread's. Others like them share the plan."""
-        self._blocks, self._program = blocks, Program(loops)
+        self._blocks, self._program = dict(enumerate(blocks)), Program(loops)
         self._registers = [block.start for block in blocks]
         self._constants: dict[int, int] = {}
         self._guards: list[int] = []
@@ -157,6 +167,19 @@ class Recorder:
         self._cells[address] = value
         self._effects += (_Code.STORE, self._register(value), *self._located(address))
 
+    def look_up(self, address: Number | int) -> int:
+        number = self._new(_WORD_AT(_value(address)).value)
+        self._guards += (_Code.LOAD, number.register, self._register(address), 0)
+        return cast(int, number)
+
+    def reach(self, start: int, owners: Mapping[int, Owner], block_of: Callable[[Owner], range]) -> Owner:
+        """The owner of the cells that begin there. The plan then serves for all whose blocks are of that kind."""
+        number, owner = cast(Number, start), owners[_value(start)]
+        if number != Number(self, 0, self._registers[0]):
+            self._blocks[number.register] = block_of(owner)
+            self.load(number.value, _WORD_AT(number.value).value, fix=True)
+        return owner
+
     def address(self, address: int) -> int:
         base, offset = self._located(address)
         return cast(int, Number(self, base, self._registers[base]) + offset)
@@ -180,11 +203,9 @@ class Recorder:
         self._has_arrays = True
         Symbol.write(self._program, self._base(memory, address), layout, values)
 
-    def bytes_of(self, value: Value, size: int) -> Array:
-        if value.unset_bytes:
-            raise Unplannable
+    def bytes_of(self, bits: int, size: int) -> Array:
         address = self.keep(array("q", [0]))
-        self._guards += (_Code.STORE, self._register(value.bits), self._register(address), 0)
+        self._guards += (_Code.STORE, self._register(bits), self._register(address), 0)
         return self.read("a register", address, contiguous(BYTE, size))
 
     def call(self, loop: Loop, inputs: Sequence[Array], sizes: tuple[int, ...]) -> Array:
@@ -230,7 +251,7 @@ class Recorder:
 
     def _located(self, address: int) -> tuple[int, int]:
         """A register, and an offset from it."""
-        for register, block in enumerate(self._blocks):
+        for register, block in self._blocks.items():
             if address in block:
                 return register, address - block.start
         return self._register(address), 0
@@ -266,6 +287,11 @@ def do(name: str, *arguments: int) -> None:
         now.recorder.do(name, arguments)
     else:
         functions[name](*arguments)
+
+
+def word_of(bits: int) -> Array:
+    """As an array of one uint32."""
+    return now.recorder.bytes_of(bits, 4).view(np.uint32) if now.recorder else np.array([bits], np.uint32)
 
 
 def any_set(words: Array) -> bool:

@@ -127,7 +127,7 @@ class Risc(Thread):
     def look(self, address: int, *, spinning: bool) -> View:
         """A volatile load of a word, which tells the thread what a semaphore would."""
         self.sites.polls.add(self.call.site)
-        view = self.core.signals.view(self.engine, address)
+        view = self.core.signals.view(address)
         if view.look(self.call.site, spinning=spinning):
             self._card.spins = 0
             if address in self.cached:
@@ -162,7 +162,7 @@ class Risc(Thread):
         """Start a request, whose time has begun."""
         if self.undecided and not (call.name == STORE and call.arguments[1] == self.last_load):
             return self.end()
-        self.call, self.undecided, self._has_warned = call, None, False
+        self.call, self.undecided, self.has_warned = call, None, False
         if call.unit is not POLLS:
             self.forget_polls()
             self._card.spins = 0
@@ -186,7 +186,7 @@ class Risc(Thread):
             return self._fail(fault)
         if not wait:
             return Sequel.TURN_WITHIN
-        if self._has_warned or self.call.action not in PLANNED:
+        if self.has_warned or self.call.action not in PLANNED:
             return Sequel.PARKED_WITHIN
         self.waits_for = None  # It starts again, as it would from a plan.
         return Sequel.PARKED

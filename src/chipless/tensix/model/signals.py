@@ -1,17 +1,15 @@
 """The words of one L1 that threads signal through, and the writes that a thread has seen a signal behind."""
 
 import contextlib
-import ctypes
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from chipless.machine.clocks import Clock, Engine, Owner
-from chipless.machine.events import Event
-from chipless.machine.native_clocks import NativeClock, address_of
-from chipless.machine.polling import Arrival, SignalWord, View
+from chipless.machine.clocks import Engine, Owner
+from chipless.machine.memory import MemorySystem
+from chipless.machine.native_clocks import address_of
+from chipless.machine.polling import SignalWord, View
 from chipless.machine.scheduler import Steps
-from chipless.machine.simulation import Simulation
 from chipless.tensix.chips import WORD
 from chipless.tensix.model.cells import Block, Opaque, Shared
 from chipless.tensix.model.memories import L1
@@ -36,88 +34,102 @@ class SignalSites:
     multicasts: set[Site] = field(default_factory=set)
 
 
+class Signal(NamedTuple):
+    """A thread's change of a word. An engine is given by its address, and 0 is none."""
+
+    covered: int = 0
+    """A queue whose transfers so far it proves to be over."""
+    behind: int = 0
+    """A queue whose writes so far it follows."""
+    adder: int = 0
+    """With none, it replaces the word."""
+    added: int = 0
+
+
 _NO_WORD = -1
-PLACE_WORDS = 4
-"""Of a Place of executor.cpp's: a memory's history, its bytes, and its sightings."""
+PLACE_WORDS = 7
+"""Of a Place of places.h, which begins with a memory's history and its bytes."""
 
 
 class Signals(Shared):
     place = Opaque(PLACE_WORDS)
-    _waiting = Opaque(1)
 
-    def __init__(self, block: Block, core: Owner, l1: L1, simulation: Simulation, flags: list[int]) -> None:
+    def __init__(self, block: Block, core: Owner, l1: L1, memory: MemorySystem, flags: list[int]) -> None:
         super().__init__(block)
         self.cells[self.first], self.cells[self.first + 1] = l1.window.history, l1.window.data.ctypes.data
-        self._words: dict[int, SignalWord] = defaultdict(SignalWord)
         self.flags = flags
         """The words that a thread waits on though they come inside a larger write, or by a plain store."""
-        self._core, self._l1, self._simulation, self._audit = core, l1, simulation, simulation.audit
+        self._core, self._memory = core, memory
 
     def word(self, address: int) -> SignalWord:
         only_in_python()
-        word = self._words[address]
-        while store := ask("take_store", self.place, address):
-            before, after, engine, site, time, proof = (ctypes.c_int64 * 6).from_address(store)
-            engines, sites = self._simulation.memory.engines, self._simulation.runtime.sites
-            word.hold(before, self._audit)
-            word.change(Arrival(Event(engines[engine - 1], sites[site], time, NativeClock(proof))), after, self._audit)
-        return word
+        return SignalWord(ask("history", self.place, address), self._memory)
 
     @property
     def words(self) -> dict[int, SignalWord]:
         """Those that something other than a store has touched."""
-        return {address: self.word(address) for address in self._words}
+        words: dict[int, SignalWord] = {}
+        while (address := ask("signal_word", self.place, len(words))) != _NO_WORD:
+            words[address] = self.word(address)
+        return words
+
+    def value(self, address: int) -> int:
+        """A look that counts as no access."""
+        return ask("word", self.place, address)
+
+    def is_defined(self, address: int) -> bool:
+        return bool(ask("is_defined", self.place, address, WORD))
 
     @contextlib.contextmanager
     def storing(self, address: int, site: Site) -> Iterator[None]:
-        """Around a volatile store of a word. Most only fill a tile, so each joins the history when that is needed."""
-        if ask("is_overdue", self.place, address):
-            self.word(address)
-        before = ask("word", self.place, address)
+        """Around a volatile store of a word."""
+        before = self.value(address)
         yield
         do("keep_store", self.place, address, before, site.index)
-        self.wake(address)
 
     def expect(self, address: int, size: int = WORD, *, signalling: bool = True) -> Sequence[int]:
         """Call this before a write. Returns the words that it signals through, for `arrive`."""
-        if not signalling and not self.flags:
-            return ()
-        only_in_python()
-        span = range(address, address + size, WORD)
-        words = span if signalling else [flag for flag in self.flags if span.start <= flag < span.stop]
+        if signalling:
+            words = [address + offset for offset in range(0, size, WORD)]
+        else:
+            words = [flag for flag in self.flags if address <= flag < address + size]
         for each in words:
-            self.word(each).hold(self._l1.word(each), self._audit)
+            ask("expect", self.place, each)
         return words
 
-    def arrive(self, addresses: Sequence[int], arrival: Arrival) -> None:
+    def arrive(self, thread: Thread, addresses: Sequence[int], signal: Signal) -> None:
         for address in addresses:
-            word = self.word(address)
-            word.change(arrival, self._l1.word(address), self._audit)
-            if arrival.event.engine.core is not self._core:
-                word.received = arrival.event
-            self.wake(address)
+            do("send", thread.call.site.index, *signal)
+            do("arrive", self.place, address, thread.engine.core is not self._core)
 
-    def hold(self, thread: Thread, awaited: AwaitedWord, until: Callable[[], bool]) -> Steps:
-        """`until` may depend only on the word and its history."""
-        while not until():
-            do("park_for_word", self._waiting, self.place, awaited.address)
-            yield thread.park(lambda: awaited, self)
+    def await_value(self, thread: Thread, address: int, value: int, *, or_more: bool) -> Steps:
+        """It orders the thread after what that value proves. `pass_wait` must follow."""
+        while not ask("reaches", self.place, address, value, or_more):
+            do("park_for_word", self.place, address)
+            yield thread.park(lambda: AwaitedWord(address, wanted(value, or_more=or_more)), self)
+        thread.tick()
+        ask("learn_from_wait", self.place, address, value)
 
-    def wake(self, signalled: int = _NO_WORD) -> None:
-        """After a write. A signal is news to a wait even if it leaves the word as it was."""
-        do("open_for_word", self._waiting, self.place, signalled)
+    def pass_wait(self, thread: Thread, address: int, value: int, *, or_more: bool) -> None:
+        do("pass_wait", self.place, address, value, or_more, thread.call.site.index)
 
-    def view(self, thread: Engine, address: int) -> View:
-        (word := self.word(address)).hold(self._l1.word(address), self._audit)
-        return word.view(thread)
+    def wake(self) -> None:
+        """After a write that is no signal."""
+        do("open_for_word", self.place, _NO_WORD)
 
-    def learn(self, view: View, surplus: int = 0, *, by_field: bool = False) -> None:
-        for arrival in view.learn(surplus, by_field=by_field):
-            if arrival.behind:
-                queue, queue_time = arrival.behind
-                # The NoC's documentation promises that a write stays behind another, but not that an addition does.
-                do("sight", self.place, 2 * queue + (arrival.adder is None), queue_time)
+    def view(self, address: int) -> View:
+        """The running thread's."""
+        only_in_python()
+        return View(ask("view", self.place, address))
 
-    def has_landed(self, queue: int, time: int, clock: Clock, *, promised: bool = True) -> bool:
-        """Whether the clock is after a sight of some signal that came to this L1 behind that write."""
-        return bool(ask("has_landed", self.place, 2 * queue + promised, time, address_of(clock)))
+    def learn(self, view: View, *, by_field: bool = False) -> None:
+        do("learn_from", self.place, view.address, 0, by_field)
+
+
+def wanted(value: int, *, or_more: bool) -> str:
+    return f"to reach {value}" if or_more else f"to be {value}"
+
+
+def has_landed(place: int, queue: int, time: int, observer: Engine, *, promised: bool = True) -> bool:
+    """Whether the observer is after a sight of some signal that came to an L1 behind that write."""
+    return bool(ask("has_landed", place, 2 * queue + promised, time, address_of(observer.clock)))

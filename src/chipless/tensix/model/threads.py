@@ -16,7 +16,7 @@ from chipless.report.findings import Location
 from chipless.tensix.chips import Role
 from chipless.tensix.model.cells import Block
 from chipless.tensix.model.configuration import ThreadPlan
-from chipless.tensix.model.recording import now, only_in_python
+from chipless.tensix.model.recording import ask, now, only_in_python
 from chipless.toolchain.lines import Site
 
 
@@ -65,7 +65,8 @@ class Thread:
         self.ended = False
         self.waits_for: Explain | None = None
         self.gate: object = None
-        self._has_warned = False
+        self.has_warned = False
+        """In its current request."""
         self._simulation = simulation
         self._asleep = Signal(simulation.scheduler, self.name)
 
@@ -83,14 +84,12 @@ class Thread:
 
     def tick(self) -> None:
         """Start a new moment, which is after all that the thread has waited for. So does each request."""
-        only_in_python()
-        self.engine.time = next(self._simulation.times)
-        self.engine.settle()
+        ask("tick")
 
     def warn(self, fault: Fault, site: Site | None = None) -> None:
         """Report a fault that does not stop the thread. To stop it, raise the fault."""
         only_in_python()
-        self._has_warned = True
+        self.has_warned = True
         fault.report(self._simulation.log, self.engine, site or self.call.site)
 
     def origin(self, memory: str, address: int, *, wrote: bool) -> int:

@@ -10,7 +10,6 @@ from typing import NamedTuple, cast
 from chipless.machine.memory import MemorySystem
 from chipless.tensix.model.cells import Choice, Count, Shared, SharedDict
 from chipless.tensix.model.recording import ask, do, larger
-from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Mark, Thread
 
 
@@ -48,8 +47,8 @@ class _Time(Shared):
 class TransferQueue(Shared):
     call: Choice[Mark] = Choice(cast(Mark, None))
     """The latest transfer."""
-    destination: Choice[Signals | None] = Choice(None)
-    """Those of the core that the latest write went to, if it went to one."""
+    destination = Count()
+    """The place of the L1 that the latest write went to, or 0."""
     tag = Choice(UNTAGGED)
     awaited = Count()
     """The time that the thread's own barriers have reached. Its clock may know of a later one."""
@@ -104,6 +103,10 @@ class Transfers(Shared):
         queue.issue(tag)
         self.barrier_since_transfer = None
         return queue
+
+    def engine_of(self, stage: Stage, noc: int, channel: int) -> int:
+        """The address of a queue's, or 0 if there is no such queue yet."""
+        return queue.engine_address if (queue := self.queues.get(Route(stage, noc, channel))) else 0
 
     def wait(self, noc: int, *stages: Stage, posted: bool = False, transaction: int | None = None) -> None:
         """A queue keeps its order, so this also covers transfers with other tags that went before."""
