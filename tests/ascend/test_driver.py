@@ -2,9 +2,13 @@
 
 import re
 import subprocess
+from unittest import mock
 
 import pytest
 
+from chipless import InputError
+from chipless.ascend.host.cc import bundles
+from chipless.ascend.host.cc.bundles import Bundle
 from chipless.ascend.host.front_end import TOOLKIT
 from chipless.cli.main import main
 
@@ -179,3 +183,10 @@ def test_bad_input_is_named(folder, monkeypatch, capsys, arguments, told):
     monkeypatch.chdir(folder)
     assert main(["ascend", "cc", *arguments.split()]) == 2
     assert told in capsys.readouterr().err
+
+
+def test_kernels_that_another_release_compiled_are_refused(folder):
+    built = (folder / "kernels.o").read_bytes()
+    assert [bundle.kernels for bundle in Bundle.within(built)]
+    with mock.patch.object(bundles, "_CALLS_VERSION", b""), pytest.raises(InputError, match="Compile them again"):
+        next(Bundle.within(built))

@@ -53,3 +53,27 @@ def test_an_accessor_takes_its_shapes_at_run_time(saved, late):
     program.reader(saved(GATHER), compile_args=[flags | late, pitch, fixed], common_args=common, args=[source.address])
     device.run(program)
     assert np.array_equal(out.numpy(), x)
+
+
+DIVIDE = r"""
+#include "debug/dprint.h"
+#include "offset.h"
+void kernel_main() {
+    uint32_t a = get_compile_time_arg_val(0) + OFFSET, b = get_named_compile_time_arg_val("divisor");
+    DPRINT("{} {} {} {} {}\n", a / b, a % b, int32_t(a) / int32_t(b), int32_t(a) % int32_t(b), uint64_t(a) / b);
+}
+"""
+
+
+def test_each_build_of_a_kernel_has_its_own_arguments_and_headers_and_divides_as_risc_v_does(tmp_path):
+    def printed(a, b):
+        program = tensix.Program()
+        program.reader(tmp_path / "kernel.cpp", compile_args=[a, {"divisor": b}])
+        return [int(word) for word in tensix.Device().run(program).printed[0].partition(": ")[2].split()]
+
+    (tmp_path / "kernel.cpp").write_text(DIVIDE)
+    (tmp_path / "offset.h").write_text("#define OFFSET 0\n")
+    assert printed(7, 0) == [2**32 - 1, 7, -1, 7, 2**64 - 1]
+    assert printed(2**31, 2**32 - 1) == [0, 2**31, -(2**31), 0, 0]
+    (tmp_path / "offset.h").write_text("#define OFFSET 10\n")
+    assert printed(7, 3) == [5, 2, 5, 2, 5]

@@ -4,6 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import chipless
+from chipless.machine.poison import unwritten_bytes
+
 SOURCE = """
 #include <math.h>
 template <class From, class To> __global__ void convert(__gm__ From* in, __gm__ To* out, int count) {
@@ -22,6 +25,19 @@ __global__ void shapes(__gm__ uint8_t* bytes, __gm__ float* floats) {
     floats[5] = record->low + record->high + record->weight + record->link[2];
     __builtin_memcpy(floats + 6, (__ubuf__ float*)64, 4);
 }
+__global__ void passes_on(__gm__ float* in, __gm__ float* out, __gm__ uint8_t* bytes) {
+    const float value = in[0];
+    const bool is_first = !get_block_idx();
+    __gm__ float* own = out + 8 * 1500 * get_block_idx();
+    __ubuf__ float* tile = 0;
+    for (int turn = 0; turn < 1500; ++turn) {  // Several batches, with other blocks' turns between them.
+        vector_dup(tile, is_first ? value : 1.f, 1, 1, 1, 8, 8);
+        pipe_barrier(PIPE_ALL);
+        copy_ubuf_to_gm(own + 8 * turn, tile, 0, 1, 1, 0, 0);
+        pipe_barrier(PIPE_ALL);
+    }
+    if (is_first) __builtin_memset(bytes, *(__gm__ uint8_t*)in, 11);
+}
 """
 TYPES = {"half": np.float16, "bfloat16_t": ml_dtypes.bfloat16, "float": np.float32}
 
@@ -31,6 +47,14 @@ def test_block_copies_vectors_bit_fields_and_stored_pointers_reach_device_memory
     assert build(SOURCE, "shapes").launch(data, floats).findings == []
     assert data.tolist() == [0, *range(20), *[0xAB] * 11]
     assert floats.tolist() == [2, 4, 16, 6, 4, 306.25, 4]
+
+
+def test_a_never_written_argument_keeps_its_mark_and_no_other_takes_it(build):
+    out, filled = chipless.empty((2, 1500 * 8)), chipless.empty(11, np.uint8)
+    report = build(SOURCE, "passes_on").launch(chipless.empty(1), out, filled, blocks=2, check=False)
+    assert {finding.rule for finding in report.findings} == {"ascend/uninitialized-output"}
+    assert unwritten_bytes(out[0]).all() and not unwritten_bytes(out[1]).any()
+    assert unwritten_bytes(filled).all()
 
 
 @pytest.mark.parametrize(("source", "target"), [("float", "half"), ("float", "bfloat16_t"), ("half", "float")])

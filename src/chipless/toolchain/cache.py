@@ -33,7 +33,7 @@ _turns: dict[tuple[int, Path], threading.Lock] = defaultdict(threading.Lock)
 """So that two threads of one process do not build the same thing."""
 _digests: dict[tuple[int, ...], str] = {}
 
-Build = Callable[[Path], Iterable[Path]]
+Build = Callable[[Path], Iterable[Path | str]]
 """Fills a folder, and returns every path whose contents, or absence, decided the result."""
 
 
@@ -109,11 +109,11 @@ def _build_entry(shelf: Path, build: Build) -> Path:
     draft = shelf / f"draft-{token}"
     draft.mkdir(parents=True)
     try:
-        paths = set(build(draft))
-        inputs = {str(path): digest(path) for path in paths - {UNNAMED}}
-        files = (Path(path) for path, found in inputs.items() if found not in (None, _FOLDER))
+        paths = set(map(str, build(draft)))
+        inputs = {path: digest(path) for path in paths - {UNNAMED}}
+        saved = (os.path.getmtime(path) for path, found in inputs.items() if found not in (None, _FOLDER))  # noqa: PTH204
         # A file saved during the build may not be the file that was compiled. Such an entry serves only this once.
-        if UNNAMED not in paths and not any(started <= file.stat().st_mtime <= time.time() for file in files):
+        if UNNAMED not in paths and not any(started <= moment <= time.time() for moment in saved):
             (draft / _MANIFEST).write_text(json.dumps({"inputs": inputs, "outputs": digests(draft, "**/*")}))
         return draft.rename(shelf / f"entry-{token}")
     finally:

@@ -30,7 +30,7 @@ _LINKING = [
     # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
     *("-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"),
     # The linker can run passes that clang cannot. With locals in registers, the sanitizer adds a third as much code.
-    "--lto-newpm-passes=function(mem2reg),msan<kernel>",
+    "--lto-newpm-passes=globaldce,function(mem2reg),msan<kernel>",
     # A local that nothing has set or marked stays clean, as it is in memory. An origin needs no history.
     *("-mllvm", "-msan-poison-undef=0", "-mllvm", "-msan-track-origins=1"),
     *("--lto-O0", "--lto-CGO0", "--disable-verify", "--threads=1"),
@@ -131,9 +131,9 @@ def signature(ir: str, variable: str) -> list[int]:
 def _inspect(elf: Any) -> tuple[dict[str, Any], list[str]]:
     """Where a library's parts lie, and the names that it imports."""
     symbols = {symbol.name: symbol for symbol in elf.get_section_by_name(".dynsym").iter_symbols()}
-    segments = list(elf.iter_segments("PT_LOAD"))
-    (code,) = (segment for segment in segments if segment["p_flags"] & _EXECUTABLE)
-    (data,) = (segment for segment in segments if segment["p_flags"] & _WRITABLE)
+    # They are in this order, and what follows them is slow to read.
+    segments = elf.iter_segments("PT_LOAD")
+    code, data = (next(each for each in segments if each["p_flags"] & flag) for flag in (_EXECUTABLE, _WRITABLE))
     facts = {
         "entry": symbols[ENTRY]["st_value"],
         "code_end": code["p_vaddr"] + code["p_memsz"],

@@ -1,7 +1,7 @@
 """Rewrites LLVM IR so that a kernel's own accesses to device memory go to the model.
 
 An access is to device memory when its pointer has an address space or, on a target with plain pointers, a low value.
-Each becomes a call of a small helper, one per type, which hands over to the functions in include/chipless/device.h.
+Each becomes a call of a small helper, one per type, which hands over to the functions in runtime/threads.cpp.
 """
 
 import functools
@@ -16,37 +16,39 @@ _STORE = re.compile(r"\s*store (?:volatile )?(.*)")
 _ATOMIC = re.compile(r"\s*(?:%\S+ = )?(?:atomicrmw|cmpxchg|load atomic|store atomic) ")
 _BLOCK = re.compile(r"\s*(?:tail )?call void @llvm\.(memcpy|memmove|memset)(?:\.inline)?((?:\.p\d+)+)\.i64\((.*)\)(.*)")
 _TYPE = re.compile(r"ptr addrspace\(\d+\)|<\{.*?\}>|<[^>]*>|\{[^}]*\}|\[[^]]*\]|%\"[^\"]*\"|\S+")
-_DERIVED_POINTER = re.compile(r"\s*(%\S+) = (?:alloca |getelementptr (.*))")
-_OUR_FUNCTION = re.compile(r"@(?:chipless_|_ZN8chipless(?:7request|4call))")
+_LOCAL = re.compile(r"\n  (%\S+) = alloca ")
+_DERIVED_POINTER = re.compile(r"\s*(%\S+) = getelementptr (.*)")
+# clang gives a parameter's own copy a name that ends in .addr, and most accesses are to those.
+_WITH_POINTER = re.compile(
+    r"\n(  (?:(?:store|%\S+ = load) (?!.*, ptr %[\w.]+\.addr\d*, align)"
+    r"|%\S+ = getelementptr |.{0,5}call void @llvm\.mem).*)"
+)
+_OUR_FUNCTION = re.compile(r"[^@]*@(?:chipless_|_ZN8chipless4Bits)")
 _DEBUG = re.compile(r", !dbg !\d+")
 _CONSTRUCTORS = re.compile(r"\n@llvm\.global_ctors = .*")
 _KEPT_FOR_REWRITES = re.compile(r"\n@llvm\.(?:compiler\.)?used = .*")
-_GLOBAL_NAME = re.compile(r'@(?:"[^"\n]*"|[\w.$]+)')
-_INLINE_FUNCTION = re.compile(rf"(\ndefine linkonce_odr [^@\n]*({_GLOBAL_NAME.pattern})(?:.*\n)+?}}(?=\n))")
 # The IR does not say whether an integer is signed. The type serves only to show a watched store.
 _ELEMENTS = {"half": "float16", "bfloat": "bfloat16", "float": "float32", "double": "float64"} | {
     f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)
 }
-_HELPER_ATTRIBUTES = 'nounwind sanitize_memory "frame-pointer"="all"'
+HELPER_ATTRIBUTES = 'nounwind sanitize_memory "frame-pointer"="all"'
+_DECLARATIONS = """
+declare void @chipless_move(i64, i64, i64, i64, i64, i64, i64)
+declare void @chipless_fill(i64, i64, i8, i64)
+declare void @chipless_move_by_value(ptr, ptr, i64)
+declare void @chipless_fill_by_value(ptr, i8, i64)
+declare void @chipless_atomic()
+"""
 
 
 def route(ir: str, *, by_value: bool) -> str:
     """With `by_value`, any address that fits in 32 bits is device memory. The host's own are all higher."""
     router = _RouterByValue() if by_value else _Router()
-    lines = [router.rewrite(line) for line in ir.split("\n")]
+    head, *functions = ir.split("\ndefine ")
+    routed = "\ndefine ".join([_KEPT_FOR_REWRITES.sub("", head), *map(router.function, functions)])
     # Real frames give each library call the user's line, with no need for inlining records.
-    routed = re.sub(r"(\nattributes #.*) alwaysinline", r"\1", "\n".join(lines))
-    return _without_unused(_defer_constructors(routed) + "".join(router.definitions))
-
-
-def _without_unused(ir: str) -> str:
-    """Our helpers are emitted in case a rewrite calls them. Most go unused, and would slow the back end."""
-    pieces = _INLINE_FUNCTION.split(_KEPT_FOR_REWRITES.sub("", ir))
-    rest, unused = "".join(pieces[::3]), dict(zip(pieces[2::3], pieces[1::3], strict=True))
-    kept = [rest]
-    for text in kept:
-        kept += [unused.pop(name) for name in _GLOBAL_NAME.findall(text) if name in unused]
-    return "".join(kept)
+    routed = re.sub(r"(\nattributes #.*) alwaysinline", r"\1", routed)
+    return "".join([_defer_constructors(routed), _DECLARATIONS, *router.definitions])
 
 
 def _defer_constructors(ir: str) -> str:
@@ -55,7 +57,7 @@ def _defer_constructors(ir: str) -> str:
     names = re.findall(r'i32 \d+, ptr (@"[^"]*"|@[^\s,]+)', table[0]) if table else []
     calls = "".join(f"  call void {name}()\n" for name in names)
     ir = re.sub(r"\ndeclare .*@chipless_construct\(.*", "", _CONSTRUCTORS.sub("", ir))
-    return ir + f"\ndefine hidden void @chipless_construct() {_HELPER_ATTRIBUTES} {{\n{calls}  ret void\n}}\n"
+    return ir + f"\ndefine hidden void @chipless_construct() {HELPER_ATTRIBUTES} {{\n{calls}  ret void\n}}\n"
 
 
 class _Router:
@@ -63,9 +65,12 @@ class _Router:
         self.definitions: list[str] = []
         self._names: dict[tuple[str, str, str], str] = {}
 
-    def rewrite(self, line: str) -> str:
-        if "addrspace(" not in line:
-            return line
+    def function(self, text: str) -> str:
+        if "addrspace(" not in text:
+            return text
+        return "\n".join([self._rewrite(line) if "addrspace(" in line else line for line in text.split("\n")])
+
+    def _rewrite(self, line: str) -> str:
         debug = _debug(line)
         if _ATOMIC.match(line):
             return f"  call void @chipless_atomic(){debug}\n{line}"
@@ -96,8 +101,7 @@ class _Router:
         body = f"  %target = ptrtoint {to} to i64\n"
         if operation == "memset":
             source = "i8 %byte"
-            body += "  %wide = zext i8 %byte to i64\n"
-            body += f"  call void @chipless_fill(i64 {spaces[0]}, i64 %target, i64 %wide, i64 %size)\n"
+            body += f"  call void @chipless_fill(i64 {spaces[0]}, i64 %target, i8 %byte, i64 %size)\n"
         else:
             source = f"ptr addrspace({spaces[1]}) %from"
             body += f"  %source = ptrtoint {source} to i64\n"
@@ -110,25 +114,28 @@ class _Router:
         key = (result, parameters, body)
         if key not in self._names:
             name = self._names[key] = f"@chipless.access.{len(self._names)}"
-            self.definitions.append(
-                f"define internal {result} {name}({parameters}) {_HELPER_ATTRIBUTES} {{\n{body}}}\n"
-            )
+            self.definitions.append(f"define internal {result} {name}({parameters}) {HELPER_ATTRIBUTES} {{\n{body}}}\n")
         return self._names[key]
 
 
 class _RouterByValue(_Router):
     def __init__(self) -> None:
         super().__init__()
-        self._ours = False
         self._locals: set[str] = set()
 
-    def rewrite(self, line: str) -> str:
-        if line.startswith("define "):
-            self._ours, self._locals = bool(_OUR_FUNCTION.search(line)), set()
-        if self._ours or not line.startswith("  ") or self._is_plain(line):
+    def function(self, text: str) -> str:
+        if _OUR_FUNCTION.match(text):
+            return text
+        self._locals = set(_LOCAL.findall(text))
+        pieces = _WITH_POINTER.split(text)
+        pieces[1::2] = ["\n" + self._rewrite(line) for line in pieces[1::2]]
+        return "".join(pieces)
+
+    def _rewrite(self, line: str) -> str:
+        if self._is_plain(line):
             return line
         if match := _DERIVED_POINTER.match(line):
-            if not match[2] or self._is_host(split_arguments(match[2])[1]):
+            if self._is_host(split_arguments(match[2])[1]):
                 self._locals.add(match[1])
         elif match := _BLOCK.fullmatch(line):
             arguments = split_arguments(match[3])[:3]
@@ -154,10 +161,9 @@ class _RouterByValue(_Router):
         return line
 
     def _is_plain(self, line: str) -> bool:
-        """A quick answer for most lines: they have no pointer, or load or store a local."""
+        """A quick answer for most lines, which load or store a local."""
         before, _, after = line.rpartition(", ptr ")
-        is_access = before.startswith("  store ") or " = load " in before
-        return after.partition(",")[0] in self._locals if is_access else "ptr " not in line and " alloca " not in line
+        return after.partition(",")[0] in self._locals and (before.startswith("  store ") or " = load " in before)
 
     def _is_host(self, pointer: str) -> bool:
         """Whether a pointer is plainly to a local or a global. Most are, and they need no test as they run."""

@@ -23,7 +23,7 @@ def files_of(program: Any, home: bytes) -> dict[int, Path]:
     old = program["version"] < 5
     folders = [home] * old + list(program["include_directory"])
     return {
-        index: Path(os.path.normpath(Path(*map(os.fsdecode, (home, folders[entry.dir_index], entry.name)))))
+        index: Path(os.fsdecode(os.path.normpath(os.path.join(home, folders[entry.dir_index], entry.name))))  # noqa: PTH118
         for index, entry in enumerate(program["file_entry"], start=int(old))
     }
 

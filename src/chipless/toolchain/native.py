@@ -22,10 +22,10 @@ Loaded = TypeVar("Loaded", bound=ctypes.CDLL)
 def library(*files: Path, flags: Sequence[str] = (), link: Sequence[str] = ()) -> Path:
     """A shared library of these sources, which may use libc but not libc++. `flags` override the compiler's."""
 
-    def build(folder: Path) -> set[Path]:
+    def build(folder: Path) -> set[str]:
         scratch = folder / "scratch"
         scratch.mkdir()
-        inputs: set[Path] = set()
+        inputs: set[str] = set()
         for file in files:
             text = compiler.preprocess(file, scratch, language=flags)
             inputs |= sources.inputs(text, [])

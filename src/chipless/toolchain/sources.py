@@ -15,16 +15,16 @@ LITERAL = r""""(?:[^"\\\n]|\\.)*"|(?<![0-9A-Fa-f])'(?:[^'\\\n]|\\.)*'"""
 """Matches a string or character literal, so that a scan can step over it. A digit separator is neither."""
 
 _LINE_MARKER = re.compile(r'\n# \d+ "([^<].*)"')
-_HEADER_NAME = re.compile(rb'(?:#\s*(?:include|embed)|__has_(?:include|embed))(?:_next)?\s*\(?\s*[<"]([^>"\n\0]+)[>"]')
+_HEADER_NAME = rb'(?:include|embed)(?:_next)?\s*\(?\s*[<"]([^>"\n\0]+)[>"]'
+_INCLUDED_NAME, _TESTED_NAME = re.compile(rb"#\s*" + _HEADER_NAME), re.compile(b"__has_" + _HEADER_NAME)
 _COMPUTED_INCLUDE = re.compile(rb'#\s*(?:include|import)(?:_next)?\b\s*[^<"\s]')
-_COMPUTED_TEST = re.compile(rb'(?<!define )__has_include(?:_next)?\s*\(\s*[^<"\s]')
+_COMPUTED_TEST = re.compile(rb'__has_include(?<!define __has_include)(?:_next)?\s*\(\s*[^<"\s]')
 _STANDARD_FOLDER = re.compile(r".*?/lib/(?:libc/include/[^/]+|(?:libcxx/|libcxxabi/|libunwind/)?include)/")
 _BRACKET = re.compile(LITERAL + r"|[(){}\[\]]")
 _NESTING = re.compile(r"""["'(){}\[\]<>]""")
 _TEXTS_REMEMBERED = 1024
-_path = functools.lru_cache(1 << 14)(Path)
 
-UNNAMED = Path("/<unnamed>")
+UNNAMED = "/<unnamed>"
 """Among a build's inputs, this says that they cannot all be named."""
 
 
@@ -33,10 +33,10 @@ def files(preprocessed: str) -> set[Path]:
     return set(map(Path, _files(_marked(preprocessed))))
 
 
-def inputs(preprocessed: str, include: Iterable[Path]) -> set[Path]:
+def inputs(preprocessed: str, include: Iterable[Path]) -> set[str]:
     """The files behind this text, and every place where a new file would shadow one of them.
 
-    There are thousands of such places, so they are strings until the end.
+    There are thousands of such places, which is too many to make a Path of each.
     """
     marked, folders = _marked(preprocessed), list(map(str, (*include, *compiler.search_path())))
     includes = {file: _includes(Path(file).read_bytes()) for file in _files(marked)}
@@ -49,9 +49,9 @@ def inputs(preprocessed: str, include: Iterable[Path]) -> set[Path]:
         folders += computing
         names = {file[len(each) + 1 :] for file in includes for each in folders if file.startswith(f"{each}/")}
         candidates |= set(itertools.product(folders, names))
-    exists = functools.cache(os.path.exists)
+    exists = functools.cache(functools.partial(os.access, mode=os.F_OK))
     found = {_first_missing(folder, name, exists) for folder, name in candidates} | includes.keys()
-    return set(map(_path, found)) | ({UNNAMED} if any(each.computes_a_test for each in includes.values()) else set())
+    return found | ({UNNAMED} if any(each.computes_a_test for each in includes.values()) else set())
 
 
 class _Includes(NamedTuple):
@@ -62,7 +62,7 @@ class _Includes(NamedTuple):
 
 @functools.lru_cache(_TEXTS_REMEMBERED)
 def _includes(text: bytes) -> _Includes:
-    names = tuple(map(os.fsdecode, _HEADER_NAME.findall(text)))
+    names = tuple(map(os.fsdecode, _INCLUDED_NAME.findall(text) + _TESTED_NAME.findall(text)))
     return _Includes(names, bool(_COMPUTED_INCLUDE.search(text)), bool(_COMPUTED_TEST.search(text)))
 
 
@@ -72,7 +72,7 @@ def _files(marked: Iterable[str]) -> list[str]:
 
 
 def _marked(preprocessed: str) -> set[str]:
-    return {str(_unescape(name)) for name in set(_LINE_MARKER.findall(f"\n{preprocessed}"))}
+    return set(map(unescaped, set(_LINE_MARKER.findall(f"\n{preprocessed}"))))
 
 
 def _first_missing(folder: str, name: str, exists: Callable[[str], bool]) -> str:
@@ -108,5 +108,8 @@ def split_arguments(text: str) -> list[str]:
     return [*parts, text[start:].strip()]
 
 
-def _unescape(name: str) -> Path:
-    return Path(os.fsdecode(codecs.decode(name.encode("latin-1"), "unicode_escape").encode("latin-1"))).absolute()
+def unescaped(name: str) -> str:
+    """The absolute path that a line marker names."""
+    if name.isascii() and name.startswith("/") and "\\" not in name:
+        return name
+    return str(Path(os.fsdecode(codecs.decode(name.encode("latin-1"), "unicode_escape").encode("latin-1"))).absolute())

@@ -126,7 +126,7 @@ def _level(opt: object) -> int:
     return int(match[1])
 
 
-def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Path]:
+def _build_into(folder: Path, source: Source, chip: Chip, level: int) -> set[Path | str]:
     is_hip = _LANGUAGES[source.path.suffix] == "hip"
     search = (INCLUDE, *source.include) if is_hip else (source.path.parent, *source.include)
     command = _hip_compiler(chip, level) if is_hip else [*clang_for(chip), "-x", "assembler-with-cpp"]

@@ -86,12 +86,12 @@ def build(recipe: Recipe) -> tuple[Build, Interface]:
     return built, Interface((folder / _TEXT).read_bytes(), facts["live_tilings"], facts["untold_keys"])
 
 
-def _build_into(folder: Path, recipe: Recipe) -> set[Path]:
+def _build_into(folder: Path, recipe: Recipe) -> set[str]:
     source, scratch = recipe.source, folder / "scratch"
     front_end = FrontEnd(source.path, source.include, dict(source.defines), scratch, source.overlay_flags)
     live: dict[CoreKind, list[str]] = {}
 
-    def build_for(kind: CoreKind) -> set[Path]:
+    def build_for(kind: CoreKind) -> set[str]:
         is_first = kind is first_kind and task_type is not TaskType.MIX_1_1
         unit = first if is_first else front_end.preprocess(kind, task_type)
         cpp = dialect.to_cpp(unit.own)

@@ -17,21 +17,23 @@ _MARKER = re.compile(
 )
 _LAUNCH = re.compile(rf"{LITERAL}|(<<<[^;]*?>>>\s*)\(")
 _ASSEMBLY = re.compile(rf"""(?=["'a_])(?:{LITERAL}|\b(?:asm|__asm__)(\s*(?:volatile|__volatile__)?\s*)\()""")
+_ASSEMBLY_KEYWORD = re.compile(r"asm(?:__)?\b")
 _NO_OPERATION = re.compile(r'"(nop|NOP)?"\s*(:[\s:]*("memory")?)?')
 # As in the C library's `int f() asm("" "g");`. Ascend's mnemonics are in capitals.
 _SYMBOL_LABEL = re.compile(r'(?:""\s*)*"[a-z_]\w*"')
 _REGISTER_READ = re.compile(r'"\s*MOV\s+%0\s*,\s*(\w+)\s*(?:\\n)?"\s*:\s*"[+=]l"\s*(\([^:]*\))\s*')
 _REGISTER_READERS = {"SYS_CNT": "get_sys_cnt", "PC": "get_pc"}
 # PTO declares this builtin again, which would hide ours.
-_REDECLARED = re.compile(r"(?m)^u?int\d+_t get_block_idx\(\);")
+_REDECLARED = re.compile(r"\nu?int\d+_t get_block_idx\(\);")
 _CALLEE = re.compile(r"[\w:]+$")
 _GM = re.escape(ATTRIBUTES[GM.number])
 _CONST_CAST = re.compile(rf'const_cast<((?:const\s+{_GM}|{_GM}(?:\s+const)?)\s+char\s*\*)>(?=\(\s*")')
 _ON_CHIP = {attribute: number for number, attribute in ATTRIBUTES.items() if number != GM.number}
 # As in `__ubuf__ float tile[256];`.
-_ON_CHIP_ARRAY = re.compile(
-    rf"(?:\bstatic +)?({'|'.join(map(re.escape, _ON_CHIP))})( +[\w:<> ]+?) +(\w+) *((?:\[[^];\n]+\] *)+);"
+_PLAIN_ON_CHIP_ARRAY = re.compile(
+    rf"({'|'.join(map(re.escape, _ON_CHIP))})( +[\w:<> ]+?) +(\w+) *((?:\[[^];\n]+\] *)+);"
 )
+_ON_CHIP_ARRAY = re.compile(rf"(?:\bstatic +)?{_PLAIN_ON_CHIP_ARRAY.pattern}")
 # As in `template <class T, T... values> struct List`.
 _VALUE_LIST = re.compile(
     r"template\s*<\s*(?:class|typename)\s+(\w+)\s*,\s*\1\s*\.\.\.\s*\w*\s*>\s*(?:struct|class)\s+(\w+)"
@@ -93,7 +95,10 @@ def to_cpp(preprocessed: str) -> str:
     for launch in _launches_last_first(text):
         start, end = _callee_start(text, launch.start()), end_of_brackets(text, launch.end() - 1)
         text = f"{text[:start]}(void)0{blank(text[start:end])}{text[end:]}"
-    return _retype_packs(_ON_CHIP_ARRAY.sub(_placed, _REDECLARED.sub("", headers_to_cpp(text))))
+    text = _REDECLARED.sub("\n", headers_to_cpp(text))
+    if _PLAIN_ON_CHIP_ARRAY.search(text):  # A pattern that starts with fixed text is much the quicker search.
+        text = _ON_CHIP_ARRAY.sub(_placed, text)
+    return _retype_packs(text)
 
 
 def headers_to_cpp(preprocessed: str) -> str:
@@ -131,6 +136,8 @@ def _launches_last_first(text: str) -> list[re.Match[str]]:
 
 def _replace_assembly(text: str) -> str:
     """The host must not assemble Ascend's instructions: some, such as `MOV x, PC`, mean something else there."""
+    if not _ASSEMBLY_KEYWORD.search(text):
+        return text
     for statement in reversed([match for match in _ASSEMBLY.finditer(text) if match[1] is not None]):
         end = end_of_brackets(text, statement.end() - 1)
         body = _LINE_MARKER.sub("", text[statement.end() : end - 1]).strip()

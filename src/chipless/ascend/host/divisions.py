@@ -5,9 +5,11 @@ Observed: catlass divides by zero when a core has no next tile, drops the result
 
 import re
 
-_DIVISION = re.compile(r"(?m)^(  %\S+ = )([su](?:div|rem)) (i32|i64) (\S+), (%[^\s,]+|0)(, !dbg !\d+)?$")
+from chipless.toolchain.instrumentation import HELPER_ATTRIBUTES
+
+_DIVISION = re.compile(r"(?m)(\n  %\S+ = )([su](?:div|rem)) (i32|i64) (\S+), (%[^\s,]+|0)(, !dbg !\d+)?$")
 _HELPER = """
-define internal {kind} @chipless.{operation}.{kind}({kind} %a, {kind} %b) nounwind sanitize_memory "frame-pointer"="all" {{
+define internal {kind} @chipless.{operation}.{kind}({kind} %a, {kind} %b) {attributes} {{
   %is_zero = icmp eq {kind} %b, 0
   br i1 %is_zero, label %zero, label %other
 zero:
@@ -18,7 +20,7 @@ other:
   %result = {operation} {kind} %a, %b
   ret {kind} %result
 }}
-"""  # noqa: E501
+"""
 
 
 def guard(ir: str) -> str:
@@ -30,6 +32,8 @@ def guard(ir: str) -> str:
         return f"{result}call {kind} @chipless.{operation}.{kind}({kind} {a}, {kind} {b}){debug}"
 
     return _DIVISION.sub(call, ir) + "".join(
-        _HELPER.format(operation=operation, kind=kind, narrow="trunc" if kind == "i32" else "bitcast")
+        _HELPER.format(
+            attributes=HELPER_ATTRIBUTES, operation=operation, kind=kind, narrow="trunc" if kind == "i32" else "bitcast"
+        )
         for operation, kind in sorted(used)
     )

@@ -113,15 +113,15 @@ class FrontEnd:
         own = operators.with_tiling_structs(unit.own, unit.runs, self.source, self.host_structs, self.defines)
         return replace(unit, own=operators.with_workspaces(own))
 
-    def inputs(self, unit: Unit) -> set[Path]:
+    def inputs(self, unit: Unit) -> set[str]:
         """What decided the text. To try each of the library's includes in each folder would take many seconds."""
         files = {os.path.normpath(file) if file.startswith(self._library_folders) else file for file in unit.files}
         theirs = {file for file in files if file.startswith(self._library_folders)}
         ours = sources.inputs("".join(f'# 1 "{file}"\n' for file in files - theirs), self._search)
         names = {"impl", "include", "utils", *(file.rpartition("/")[2] for file in theirs)} if theirs else ()
-        shadows = {folder / name for folder in self.include for name in names}
-        found = ours | shadows | sources.files("".join(f'# 1 "{file}"\n' for file in theirs))
-        return {path for path in found if not str(path).startswith((f"{self.scratch}/", f"{self.added}/"))}
+        shadows = {f"{folder}/{name}" for folder in self.include for name in names}
+        found = ours | shadows | set(map(sources.unescaped, theirs))
+        return {path for path in found if not path.startswith((f"{self.scratch}/", f"{self.added}/"))}
 
     def usual_task_type(self, unit: Unit) -> TaskType:
         """For a kernel that states none. On a vector core, Huawei's headers would skip the cube's work in silence."""

@@ -27,7 +27,7 @@ _KEY_TEST = re.compile(rf"{NO_KEY} == \(\(*([^()]*)\)")
 _AUTO_SYNC = re.compile(r"--cce-auto-sync(?:=(\w+))?")
 _COMPILE_OPTIONS = re.compile(r"add_ops_compile_options\s*\(([^)]*)")
 _MACRO = re.compile(r"\s-D(\w+)(=\w+)?(?!\S)")
-_USES_WORKSPACE = re.compile(r"\b(?:GetUserWorkspace|GetSysWorkSpacePtr)\b")
+_USES_WORKSPACE = re.compile(r"Get(?<!\wGet)(?:UserWorkspace|SysWorkSpacePtr)\b")
 _DATA_TYPES = {
     **{
         "float": "FLOAT",
@@ -101,7 +101,7 @@ def with_tiling_structs(
     default = next((name for name, condition in registered if not condition), None) or _registered(
         source, host, defines
     )
-    named = set(re.findall(r"\w+", text)) | ({default} if _DEFAULT_STRUCT in text else set())
+    named = set(re.findall(r"\w+", text) if host.structs else ()) | ({default} if _DEFAULT_STRUCT in text else set())
     defined = {name for each in (text, *headers) for name in _DEFINED.findall(each)} if host.structs else set()
     missing = {name: fields for name, fields in host.structs.items() if name not in defined}
     text = text.replace(STRUCTS_GO_HERE, tiling_definitions.to_cpp(missing, filter(named.__contains__, missing)), 1)

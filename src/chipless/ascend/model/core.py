@@ -28,8 +28,8 @@ from chipless.toolchain.lines import Site
 from chipless.toolchain.threads import Program
 from chipless.toolchain.values import Value
 
-INTRINSIC_FRAMES = 2
-"""The innermost frames of a site are the intrinsic's declaration and chipless::request, which have no line."""
+INTRINSIC_FRAMES = 1
+"""The innermost frame of a site is the intrinsic's declaration, which has no line."""
 
 
 class Core:

@@ -42,7 +42,12 @@ _ORDERING_ASSEMBLY = re.compile(
 _EARLY_ATTRIBUTE = re.compile(r"\[\] __attribute__\(\(always_inline\)\)(?= \()")
 """gcc takes one before a lambda's parameters."""
 _IMAGE = "kernel"
-_MOST_RECENT = 256
+_MOST_RECENT, _MOST_TEXTS = 256, 64
+# With more builds than cores under way, a launch's last builds end together, and no core idles meanwhile.
+_BUILDS_PER_CORE = 3
+_CONSTANT = re.compile(r"(?m)^constexpr [^(\n]*$")
+_NUMBERS = re.compile(r"(?<=[{< ])\d+(?:u|ull)?(?:, \d+u?)*(?=[,}>])")
+_PLACE_OF_NUMBERS = re.compile(r"chipless_numbers_(\d+)")
 
 
 class Recipe(NamedTuple):
@@ -52,6 +57,17 @@ class Recipe(NamedTuple):
     descriptors: str
 
 
+class _Text(NamedTuple):
+    """A kernel, preprocessed with placeholders for the numbers in its descriptors."""
+
+    shared: str
+    own: str
+    whole: str
+    inputs: set[str]
+
+
+_texts: dict[Hashable, tuple[_Text, dict[str, str | None]]] = {}
+"""Each with the digests of its inputs. A kernel is often built again with only other compile-time arguments."""
 _recent: dict[Hashable, tuple[Build, dict[str, str | None]]] = {}
 """The builds that this process has read, each with the digests of its inputs apart from our own headers."""
 
@@ -79,7 +95,7 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
         if len(_recent) > _MOST_RECENT:
             _recent.clear()
         build = functools.partial(_build, headers.folders())
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(_BUILDS_PER_CORE * len(os.sched_getaffinity(0))) as pool:
             pool.submit(matrix_unit.library)
             for key, (built, inputs) in zip(missing, pool.map(build, missing.values()), strict=True):
                 known[key] = built
@@ -97,35 +113,17 @@ def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str
     ]
     key = ("tensix", source, role, chip.name, descriptors, ours, digests, headers.STANDARD)
 
-    def build_into(folder: Path) -> set[Path]:
-        scratch = folder / "scratch"
-        scratch.mkdir()
-        search, library = (*ours, *source.include, *wheel), _standard_library()
-        (prelude := scratch / "descriptors.h").write_text(descriptors)
+    template, numbers = _without_numbers(descriptors)
+    text_key, texts = (source, role, chip.name, template, ours, repr(compiler.environment())), list[_Text]()
 
-        def preprocess(added: extras.Extras) -> str:
-            (scratch / headers.EXTRAS).write_text(added.after_compute)
-            defines = _predefined(role, chip) | added.defines | dict(source.defines)
-            flags = [
-                headers.STANDARD,
-                *source.overlay_flags,
-                "-include",
-                str(prelude),
-                *(f"-I{each}" for each in (scratch, *search)),
-            ]
-            return library.preprocess(source.path, [*flags, *(f"-D{name}={text}" for name, text in defines.items())])
-
-        text = preprocess(extras.Extras({}, ""))
-        if any(added := extras.wanted(text, (*ours, compiler.home()), wheel, role)):
-            text = preprocess(added)
-        portable = _EARLY_ATTRIBUTE.sub("[]", text)
-        if _ORDERING_INSTRUCTION.search(portable):  # It is much the quicker search.
-            portable = _ORDERING_ASSEMBLY.sub(_without_assembly, portable)
-        _compile(portable, (*ours, compiler.home()), library, folder / _IMAGE)
-        ignored = (str(scratch), str(library.macros))
-        inputs = {path for path in sources.inputs(text, search) if not str(path).startswith(ignored)}
-        shutil.rmtree(scratch)
-        return inputs
+    def build_into(folder: Path) -> set[str]:
+        known = _texts.get(text_key)
+        if known and all(cache.digest(path) == expected for path, expected in known[1].items()):
+            texts.append(known[0])
+        else:
+            texts.append(_preprocessed(recipe._replace(descriptors=template), ours, wheel, folder / "scratch"))
+        _compile(texts[0], numbers, folder / _IMAGE)
+        return texts[0].inputs
 
     try:
         folder = cache.cached(key, build_into)
@@ -136,8 +134,50 @@ def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str
     image = Image.open(folder / _IMAGE)
     ownership = Ownership.of(source.path, (*source.include, *wheel), (*ours, compiler.home()))
     inputs, fixed = cache.inputs_of(folder), tuple(f"{each}/" for each in ours)
+    if texts and inputs:
+        if len(_texts) > _MOST_TEXTS:
+            _texts.clear()
+        _texts[text_key] = texts[0], inputs
     built = Build(image, ownership, vector_unit.library() if vector_unit.ENTRY_POINTS in image.library else b"")
     return built, inputs and {path: digest for path, digest in inputs.items() if not path.startswith(fixed)}
+
+
+def _without_numbers(descriptors: str) -> tuple[str, list[str]]:
+    """Only on lines that call no macro, so that the preprocessor could do nothing with them."""
+    numbers: list[str] = []
+
+    def set_aside(run: re.Match[str]) -> str:
+        numbers.append(run[0])
+        return f"chipless_numbers_{len(numbers) - 1}"
+
+    return _CONSTANT.sub(lambda line: _NUMBERS.sub(set_aside, line[0]), descriptors), numbers
+
+
+def _preprocessed(recipe: Recipe, ours: tuple[Path, ...], wheel: list[Path], scratch: Path) -> _Text:
+    source, role, chip, descriptors = recipe
+    scratch.mkdir()
+    search, library = (*ours, *source.include, *wheel), _standard_library()
+    (prelude := scratch / "descriptors.h").write_text(descriptors)
+
+    def preprocess(added: extras.Extras) -> str:
+        (scratch / headers.EXTRAS).write_text(added.after_compute)
+        defines = _predefined(role, chip) | added.defines | dict(source.defines)
+        flags = [headers.STANDARD, *source.overlay_flags, "-include", str(prelude)]
+        flags += [f"-I{each}" for each in (scratch, *search)]
+        return library.preprocess(source.path, [*flags, *(f"-D{name}={text}" for name, text in defines.items())])
+
+    text = preprocess(extras.Extras({}, ""))
+    if any(added := extras.wanted(text, (*ours, compiler.home()), wheel, role)):
+        text = preprocess(added)
+    ignored = (str(scratch), str(library.macros))
+    inputs = {path for path in sources.inputs(text, search) if not path.startswith(ignored)}
+    shutil.rmtree(scratch)
+    text = _EARLY_ATTRIBUTE.sub("[]", text)
+    if _ORDERING_INSTRUCTION.search(text):  # It is much the quicker search.
+        text = _ORDERING_ASSEMBLY.sub(_without_assembly, text)
+    text += riscv.helpers_for(text)
+    folders = tuple(f"{folder}/" for folder in (*ours, compiler.home()))
+    return _Text(*precompiled.hoist(text, lambda file: file.startswith(folders)), text, inputs)
 
 
 def shared_parts() -> None:
@@ -151,16 +191,16 @@ def _standard_library() -> precompiled.Standard:
     return precompiled.standard(_STANDARD_HEADERS, _STANDARD_MACROS, _FRONT_END)
 
 
-def _compile(text: str, shared: Iterable[Path], library: precompiled.Standard, stem: Path) -> None:
-    def compile_with(text: str, header: Iterable[str]) -> None:
-        images.build(text, "kernel_main", stem, language=[*_FRONT_END, *header], by_value=True, lower=riscv.lower)
+def _compile(text: _Text, numbers: list[str], stem: Path) -> None:
+    def compile_with(template: str, header: Iterable[str]) -> None:
+        filled = _PLACE_OF_NUMBERS.sub(lambda place: numbers[int(place[1])], template)
+        images.build(filled, "kernel_main", stem, language=[*_FRONT_END, *header], by_value=True, lower=riscv.lower)
 
-    folders = tuple(f"{folder}/" for folder in shared)
-    ours, rest = precompiled.hoist(text, lambda file: file.startswith(folders))
+    library = _standard_library()
     try:
-        compile_with(rest, precompiled.header(ours, [*_FRONT_END, *library.flags]))
+        compile_with(text.own, precompiled.header(text.shared, [*_FRONT_END, *library.flags]))
     except CompileError:  # A macro may have put the kernel's own names into our headers. An error reads better too.
-        compile_with(text, library.flags)
+        compile_with(text.whole, library.flags)
 
 
 def saved(text: str, name: str) -> Path:

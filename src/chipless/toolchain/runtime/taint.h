@@ -21,13 +21,38 @@ struct Metadata {
 
 inline char* stack;
 alignas(64) inline char clean[WIDEST_ACCESS], discarded[WIDEST_ACCESS];
-// The sanitizer passes the metadata of arguments and results through this. Nothing in it outlives a call's start.
-alignas(64) inline char call_state[1 << 13];
 
-inline void enter(char* thread_stack) {
-    stack = thread_stack;
-    memset(call_state, 0, sizeof call_state);
-}
+// The sanitizer passes the metadata of arguments and results through this. Nothing in it outlives a call's start.
+struct CallState {
+    static constexpr size_t WORDS = 100;
+
+    uint64_t arguments[WORDS], result[WORDS], variadic[2 * WORDS + 1];
+    uint32_t argument_origins[2 * WORDS], result_origin, spare;
+};
+alignas(64) inline CallState call_state;
+
+// Which bytes of a value are uninitialised, and where they came from.
+struct Unset {
+    uint8_t bytes;
+    uint32_t origin;
+
+    // A byte goes by its lowest bit: bit-fields fill from there, and leave the spare high bits as they were.
+    static Unset of(uint64_t shadow, uint32_t origin) {
+        const uint8_t bytes = (shadow & 0x0101010101010101) * 0x0102040810204080 >> 56;
+        return {bytes, bytes ? origin : 0};
+    }
+    static Unset of_argument(size_t index, uint64_t bits = ~0ull) {
+        return of(call_state.arguments[index] & bits, call_state.argument_origins[2 * index]);
+    }
+
+    // The bits that a request's type word gains.
+    uint64_t type_bits() const { return uint64_t(bytes) << 16 | uint64_t(origin) << 32; }
+    uint64_t shadow() const {
+        uint64_t all = 0;
+        for (int byte = 0; bytes >> byte; ++byte) all |= (bytes >> byte & 1) * 0xFFull << 8 * byte;
+        return all;
+    }
+};
 
 inline bool tracked(const void* address, size_t size) {
     return size <= STACK_BYTES && uint64_t(address) - uint64_t(stack) <= STACK_BYTES - size;
@@ -72,19 +97,17 @@ inline Metadata access(const void* address, size_t size, char* otherwise) {
     return locate(address, size, otherwise);
 }
 
-// The bits that a request's type word gains: which bytes of the value are uninitialised, and where they came from.
-inline uint64_t describe(const void* value, uint32_t size) {
-    // A byte goes by its lowest bit: bit-fields fill from there, and leave the spare high bits as they were.
-    const uint64_t unset = low_bytes(locate(value, size, clean).shadow, size) & 0x0101010101010101;
-    if (!unset) return 0;
-    const uint64_t origin = *locate(static_cast<const char*>(value) + __builtin_ctzll(unset) / 8, 1, clean).origin;
-    return unset * 0x0102040810204080 >> 56 << 16 | origin << 32;
+inline Unset describe(const uint64_t* word) {
+    const uint64_t shadow = low_bytes(locate(word, 8, clean).shadow, 8) & 0x0101010101010101;
+    if (!shadow) return {};
+    return Unset::of(shadow, *locate(reinterpret_cast<const char*>(word) + __builtin_ctzll(shadow) / 8, 1, clean).origin);
 }
 
-inline void mark(uint64_t* word, uint64_t mask, uint32_t origin) {
+inline void mark(uint64_t* word, Unset unset) {
     const Metadata metadata = locate(word, 8, discarded);
-    for (int byte = 0; byte < 8; ++byte) metadata.shadow[byte] = mask >> byte & 1 ? -1 : 0;
-    metadata.origin[0] = metadata.origin[1] = origin;
+    const uint64_t shadow = unset.shadow();
+    memcpy(metadata.shadow, &shadow, 8);
+    metadata.origin[0] = metadata.origin[1] = unset.origin;
 }
 
 // Most variables are a few words, for which a call of the C library costs more than the work.
@@ -125,7 +148,7 @@ ACCESS_OF(1) ACCESS_OF(2) ACCESS_OF(4) ACCESS_OF(8)
 
 taint::Metadata __msan_metadata_ptr_for_load_n(void* at, size_t n) { return taint::access(at, n, taint::clean); }
 taint::Metadata __msan_metadata_ptr_for_store_n(void* at, size_t n) { return taint::access(at, n, taint::discarded); }
-void* __msan_get_context_state() { return taint::call_state; }
+void* __msan_get_context_state() { return &taint::call_state; }
 uint32_t __msan_chain_origin(uint32_t origin) { return origin; }
 void __msan_poison_alloca(void* at, size_t size, char*) { taint::clear(at, size); }
 void __msan_unpoison_alloca(void* at, size_t size) { taint::clear(at, size); }

@@ -1,5 +1,6 @@
 // Runs each kernel program on a stack of its own, and stops it at a fault or at the deadline. threads.py drives it.
 #include <signal.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,10 +18,10 @@ constexpr size_t GUARD_BYTES = 1 << 16, MOST_ARGUMENTS = 64, LAST_FRAME = taint:
 constexpr int TICKS_TO_FIND_KERNEL_CODE = 500;
 
 // Opcodes of the records that the runtime itself writes.
-constexpr uint64_t STOPPED = 0xFFFF, TAINTED_DECISION = 0xFFFE, ARRAY_OVERRUN = 0xFFFD;
-// As in threads.py and device.h.
+constexpr uint64_t LOAD = 0, STORE = 1, ATOMIC = 2, STOPPED = 0xFFFF, TAINTED_DECISION = 0xFFFE, ARRAY_OVERRUN = 0xFFFD;
+// As in threads.py, values.py and device.h.
 constexpr uint32_t UNSET_LOCAL = 1u << 31;
-constexpr uint64_t I64 = 10, HOST_SPACE = 255;
+constexpr uint64_t I64 = 10, U64 = 11, HOST_SPACE = 255, LOW_SPACE = 1;
 // No process has memory here.
 constexpr uint64_t ANY_STACK = 1ull << 62;
 
@@ -64,18 +65,98 @@ void suspend(Thread& thread, Status status) {
     if (!_setjmp(thread.context)) _longjmp(model, 1);
 }
 
+// Other threads run meanwhile, and the caller has yet to read the metadata of its arguments.
+__attribute__((noinline)) void await_room(Thread& thread) {
+    const taint::CallState saved = taint::call_state;
+    suspend(thread, BATCH_FULL);
+    taint::call_state = saved;
+}
+
 // There is always room left for the record that says where a thread stopped.
 uint64_t* begin_request(Thread& thread) {
-    if (thread.used + 1 + 2 * MOST_ARGUMENTS + 2 * (DEEPEST + 4) > thread.batch_words) suspend(thread, BATCH_FULL);
+    if (thread.used + 1 + 2 * MOST_ARGUMENTS + 2 * (DEEPEST + 4) > thread.batch_words) await_room(thread);
     return next_words(thread);
 }
 
-void issue(Thread& thread, size_t count, uint64_t* reply, void* frame) {
-    record(thread, count, 0, uint64_t(frame));
-    if (!reply) return;
+struct Word {
+    uint64_t bits;
+    taint::Unset unset;
+
+    Word operator+(uint64_t offset) const { return {bits + offset, unset}; }
+};
+
+Word await_reply(Thread& thread) {
     suspend(thread, AWAITING_REPLY);
-    *reply = thread.reply;
-    taint::mark(reply, thread.reply_mask, thread.reply_origin);
+    return {thread.reply, {uint8_t(thread.reply_mask), uint32_t(thread.reply_origin)}};
+}
+
+// A request of the runtime's own. One with no reply only joins the batch: the kernel cannot tell when the model runs it.
+template <class... Words> void send(uint64_t opcode, uint64_t type, Words... arguments) {
+    uint64_t* next = begin_request(*running);
+    *next++ = opcode;
+    ((*next++ = type | arguments.unset.type_bits(), *next++ = arguments.bits), ...);
+    record(*running, 1 + 2 * sizeof...(Words), 0, uint64_t(__builtin_frame_address(0)));
+}
+
+// A request of the kernel's. `values` has one word for each type, of which a small type fills only the low bytes.
+__attribute__((always_inline)) inline void send(uint64_t opcode, const uint32_t* types, va_list values) {
+    Thread& thread = *running;
+    uint64_t *words = begin_request(thread), count = 1;
+    for (words[0] = opcode; *types && count < 1 + 2 * MOST_ARGUMENTS; ++types, count += 2) {
+        const uint32_t size = *types >> 16 & 0xF;
+        const uint64_t bits = size < 8 ? (1ull << 8 * size) - 1 : ~0ull;
+        words[count] = (*types & 0xFFFF) | taint::Unset::of_argument(2 + count / 2, bits).type_bits();
+        words[count + 1] = va_arg(values, uint64_t) & bits;
+        if (thread.hides_stack && (*types >> 8 & 0xFF) == HOST_SPACE && on_stack(thread, words[count + 1]))
+            words[count + 1] += ANY_STACK - uint64_t(thread.stack);
+    }
+    record(thread, count, 0, uint64_t(__builtin_frame_address(0)));
+}
+
+Word argument(size_t index, uint64_t bits) { return {bits, taint::Unset::of_argument(index)}; }
+
+void decide_on(uint32_t origin) { send(TAINTED_DECISION, 0, Word{0, {0, origin}}); }
+
+// Space 0 is the kernel's own memory.
+void move(uint64_t to_space, Word to, uint64_t from_space, Word from, Word size, uint64_t alignment, uint64_t element) {
+    if (size.unset.bytes) decide_on(size.unset.origin);
+    const bool backwards = to_space && to_space == from_space && to.bits > from.bits;
+    for (uint64_t done = 0; done < size.bits; done += 8) {
+        const uint64_t bytes = size.bits - done < 8 ? size.bits - done : 8;
+        const uint64_t at = backwards ? size.bits - done - bytes : done;
+        const Word count{bytes}, needed{at ? 1 : alignment}, type{element};
+        Word value = {};
+        if (from_space) {
+            send(LOAD, U64, Word{from_space}, from + at, count, needed, type);
+            value = await_reply(*running);
+        } else {
+            taint::clear(&value.bits, 8);
+            taint::move(&value.bits, reinterpret_cast<void*>(from.bits + at), bytes);
+            value.unset = taint::describe(&value.bits);
+        }
+        if (to_space) {
+            send(STORE, U64, Word{to_space}, to + at, count, needed, type, value);
+        } else {
+            taint::mark(&value.bits, value.unset);
+            taint::move(reinterpret_cast<void*>(to.bits + at), &value.bits, bytes);
+        }
+    }
+}
+
+void fill(uint64_t space, Word to, Word byte, Word size) {
+    if (size.unset.bytes) decide_on(size.unset.origin);
+    for (uint64_t done = 0; done < size.bits; done += 8) {
+        const uint64_t bytes = size.bits - done < 8 ? size.bits - done : 8;
+        const uint64_t used = 0x0101010101010101ull >> 8 * (8 - bytes);
+        const Word value{used * uint8_t(byte.bits), taint::Unset::of(used * (byte.unset.bytes & 1), byte.unset.origin)};
+        send(STORE, U64, Word{space}, to + done, Word{bytes}, Word{1}, Word{0}, value);
+    }
+}
+
+// For a target whose pointers carry no address space.
+uint64_t space_of(Word pointer) {
+    if (pointer.unset.bytes >> 4) decide_on(pointer.unset.origin);
+    return pointer.bits >> 32 ? 0 : LOW_SPACE;
 }
 
 void begin() {
@@ -167,7 +248,8 @@ Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size
 void chipless_resume(Thread* thread) {
     thread->used = 0;
     if (thread->globals->holder != thread) bring_globals(*thread);
-    if (taint::stack != thread->stack || !thread->started) taint::enter(thread->stack);
+    taint::stack = thread->stack;
+    if (!thread->started) taint::call_state = {};
     running = thread;
     if (!_setjmp(model)) {
         if (thread->started) _longjmp(thread->context, 1);
@@ -182,19 +264,44 @@ void chipless_discard(Thread* thread) {
     free(thread);
 }
 
-// A request with no reply only joins the batch: the kernel cannot tell when the model runs it.
-void chipless_send(uint64_t opcode, const uint32_t* types, const void* const* places, uint64_t* reply) {
-    Thread& thread = *running;
-    uint64_t *words = begin_request(thread), count = 1;
-    for (words[0] = opcode; *types && count < 1 + 2 * MOST_ARGUMENTS; ++types, ++places, count += 2) {
-        const uint32_t size = *types >> 16 & 0xF;
-        words[count] = (*types & 0xFFFF) | taint::describe(*places, size);
-        words[count + 1] = taint::low_bytes(*places, size);
-        if (thread.hides_stack && (*types >> 8 & 0xFF) == HOST_SPACE && on_stack(thread, words[count + 1]))
-            words[count + 1] += ANY_STACK - uint64_t(thread.stack);
-    }
-    issue(thread, count, reply, __builtin_frame_address(0));
+void chipless_send(uint64_t opcode, const uint32_t* types, ...) {
+    va_list values;
+    va_start(values, types), send(opcode, types, values), va_end(values);
 }
+
+uint64_t chipless_ask(uint64_t opcode, const uint32_t* types, ...) {
+    va_list values;
+    va_start(values, types), send(opcode, types, values), va_end(values);
+    const Word reply = await_reply(*running);
+    taint::call_state.result[0] = reply.unset.shadow(), taint::call_state.result_origin = reply.unset.origin;
+    return reply.bits;
+}
+
+// instrumentation.py turns the kernel's loads, stores, copies and atomics into these calls.
+void chipless_move(uint64_t to_space, uint64_t to, uint64_t from_space, uint64_t from, uint64_t size, uint64_t alignment,
+                   uint64_t element) {
+    move(to_space, argument(1, to), from_space, argument(3, from), argument(4, size), alignment, element);
+}
+
+// Only the lowest byte of `byte` counts.
+void chipless_fill(uint64_t space, uint64_t to, uint64_t byte, uint64_t size) {
+    fill(space, argument(1, to), argument(2, byte), argument(3, size));
+}
+
+void chipless_move_by_value(void* to, const void* from, uint64_t size) {
+    const Word target = argument(0, uint64_t(to)), source = argument(1, uint64_t(from)), bytes = argument(2, size);
+    const uint64_t to_space = space_of(target), from_space = space_of(source);
+    if (to_space || from_space) move(to_space, target, from_space, source, bytes, 1, 0);
+    else taint::move(to, from, size);
+}
+
+void chipless_fill_by_value(void* to, uint64_t byte, uint64_t size) {
+    const Word target = argument(0, uint64_t(to)), value = argument(1, byte), bytes = argument(2, size);
+    if (space_of(target)) fill(LOW_SPACE, target, value, bytes);
+    else __msan_memset(to, uint8_t(byte), size);
+}
+
+void chipless_atomic() { send(ATOMIC, 0), await_reply(*running); }
 
 // An image that is built to tell its calls apart calls this at the start of each function.
 void __cyg_profile_func_enter_bare() {
@@ -216,11 +323,7 @@ void __wrap___assert_fail(const char* condition, const char* file, unsigned line
 }
 
 // The instrumented kernel calls this when an uninitialised value decides a branch, an address or a divisor.
-void __msan_warning(uint32_t origin) {
-    uint64_t words[] = {TAINTED_DECISION, uint64_t(origin) << 32, 0};
-    memcpy(begin_request(*running), words, sizeof words);
-    issue(*running, 3, nullptr, __builtin_frame_address(0));
-}
+void __msan_warning(uint32_t origin) { decide_on(origin); }
 
 // The red zone has the variable's origin too, so that an overrun can name it.
 void chipless_begin_local(char* at, size_t size, size_t red_zone) {
@@ -255,8 +358,9 @@ void __ubsan_handle_out_of_bounds_abort(const CheckedIndex* types, int64_t index
 }  // extern "C"
 
 void taint::overrun(uint32_t origin, int64_t index, int64_t length) {
-    uint64_t words[] = {ARRAY_OVERRUN, uint64_t(origin) << 32, 0, I64, uint64_t(index), I64, uint64_t(length)}, reply;
+    const uint64_t words[] = {ARRAY_OVERRUN, uint64_t(origin) << 32, 0, I64, uint64_t(index), I64, uint64_t(length)};
     memcpy(begin_request(*running), words, sizeof words);
-    issue(*running, 7, &reply, __builtin_frame_address(0));
+    record(*running, 7, 0, uint64_t(__builtin_frame_address(0)));
+    await_reply(*running);
     __builtin_trap();
 }

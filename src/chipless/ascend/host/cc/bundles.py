@@ -14,11 +14,14 @@ from typing import Any
 
 from chipless.ascend.host.build import lowered
 from chipless.ascend.host.cc import dead_code
+from chipless.report.errors import InputError
 from chipless.toolchain import images
 
 _MANIFEST = "manifest.json"
 _MARK = b"\0chipless bundle\0"
 _SIZE_BYTES = 8
+_CALLS_VERSION = b"2"
+"""Of the way that a kernel calls toolchain/runtime. It is the zip file's comment."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Bundle:
     @staticmethod
     def unpack(data: bytes) -> "Bundle":
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if archive.comment != _CALLS_VERSION:
+                raise InputError("these kernels were compiled by another release of chipless. Compile them again")
             manifest = json.loads(archive.read(_MANIFEST))
             return Bundle(manifest, {kind: archive.read(f"{kind}.so") for kind in manifest["images"]})
 
@@ -41,6 +46,7 @@ class Bundle:
 
     def marked(self) -> bytes:
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            archive.comment = _CALLS_VERSION
             archive.writestr(_MANIFEST, json.dumps(self.manifest))
             for kind, code in self.code.items():
                 archive.writestr(f"{kind}.so", code)

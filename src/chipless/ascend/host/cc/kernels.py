@@ -33,8 +33,10 @@ _NO_PARAMETERS = re.compile(r"\(\s*(?:void\s*)?\)\s*$")
 _ESCAPE = re.compile(r"\\([0-9A-F]{2}|\\)")
 # The device's globals are constructed on the host too, where nothing reads them.
 _NO_DEVICE_CALLS = """
-extern "C" __attribute__((weak, visibility("hidden")))
-void chipless_send(uint64_t, const uint32_t*, const void* const*, uint64_t*) {}
+extern "C" {
+__attribute__((weak, visibility("hidden"))) uint64_t chipless_no_answer() { return 0; }
+__attribute__((weak, visibility("hidden"), alias("chipless_no_answer"))) void chipless_send(), chipless_ask();
+}
 """
 _BUNDLE = """
 extern "C" __attribute__((visibility("hidden"))) const char NAME[], NAME_end[];

@@ -9,7 +9,7 @@ using Word = int64_t;
 
 // As in chips.py, modes.py and timing/recorder.py.
 constexpr Word PIPES = 11, EVENT_IDS = 8, SPACES = 16, CACHE_LINE = 64, SCALAR_PIPE = 0;
-constexpr Word SETTINGS = 2, INTRINSIC_FRAMES = 2, NO_SITE = -1;
+constexpr Word SETTINGS = 2, INTRINSIC_FRAMES = 1, NO_SITE = -1;
 constexpr Word ROLES = 16, RESUME = 0, END = 14, ISSUE = 15;
 constexpr Word MOST_OPERANDS = 3, MOST_ACCESSES = 1024, MOVES_KEPT = 8;
 

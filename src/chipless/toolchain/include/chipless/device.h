@@ -6,17 +6,17 @@
 #include <type_traits>
 
 extern "C" {
-// In runtime/threads.cpp. With `reply`, the kernel waits for the model to run the request and answer.
-void chipless_send(uint64_t opcode, const uint32_t* types, const void* const* places, uint64_t* reply);
+// In runtime/threads.cpp. Each is called as a chipless::Sender. With the second, the kernel waits for the model's answer.
+void chipless_send();
+void chipless_ask();
 // Written by instrumentation.py.
 void chipless_construct();
 }
 
 namespace chipless {
 
-enum Opcode : uint64_t { LOAD, STORE, ATOMIC };
 enum Element : uint64_t { OTHER, VOID, CHAR, BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
-constexpr uint64_t HOST_SPACE = 255, LOW_SPACE = 1;
+constexpr uint64_t HOST_SPACE = 255;
 
 template <class T> constexpr uint64_t element() {
     if constexpr (std::is_void_v<T>) return VOID;
@@ -39,7 +39,6 @@ template <class T> struct Type<T*> {
     static constexpr uint64_t code = HOST_SPACE << 8 | element<std::remove_cv_t<T>>();
 };
 
-// This code is unoptimised and instrumented, so it only says where the arguments are. The runtime reads them.
 template <class T>
 using Plain = std::conditional_t<std::is_class_v<T> && std::is_convertible_v<T, int64_t>, int64_t, T>;
 
@@ -49,29 +48,25 @@ constexpr uint32_t TYPES[] = {
     1u << 31 | (std::is_null_pointer_v<Arguments> ? 0 : sizeof(Arguments) < 8 ? sizeof(Arguments) : 8) << 16 |
     Type<Arguments>::code..., 0};
 
-template <size_t COUNT> struct Places {
-    const void* at[COUNT + !COUNT];
+// What would not travel in an integer register by itself.
+template <class T> struct Bits {
+    uint64_t word = 0;
+    Bits(const T& value) { __builtin_memcpy(&word, __builtin_addressof(value), sizeof(T) < 8 ? sizeof(T) : 8); }
 };
 
-#define CHIPLESS_PLACE __builtin_addressof(static_cast<const chipless::Plain<Arguments>&>(arguments))
-#define CHIPLESS_ARGUMENTS \
-    chipless::TYPES<chipless::Plain<Arguments>...>, chipless::Places<sizeof...(Arguments)>{{CHIPLESS_PLACE...}}.at
+template <class T>
+using InRegister = std::conditional_t<__is_scalar(T) && !__is_floating_point(T) && sizeof(T) <= 8, T, Bits<T>>;
 
-template <class Result> Result request(uint64_t opcode, const uint32_t* types, const void* const* places) {
-    uint64_t reply = 0;
-    chipless_send(opcode, types, places, std::is_void_v<Result> ? nullptr : &reply);
-    if constexpr (!std::is_void_v<Result>) return Result(reply);
-}
+// This code is unoptimised and instrumented, and each kernel compiles it anew. So it only passes the arguments on.
+template <class Result, class... Arguments>
+using Sender =
+    std::conditional_t<__is_void(Result), void, uint64_t> (*)(uint64_t, const uint32_t*, InRegister<Arguments>...);
 
-template <class Result, class... Arguments> Result call(uint64_t opcode, Arguments... arguments) {
-    uint64_t reply = 0;
-    chipless_send(opcode, CHIPLESS_ARGUMENTS, std::is_void_v<Result> ? nullptr : &reply);
-    if constexpr (!std::is_void_v<Result>) return Result(reply);
-}
-
-#define CHIPLESS_INSTRUCTION(Result, name, opcode)                         \
-    template <class... Arguments> Result name(Arguments... arguments) {    \
-        return chipless::request<Result>(opcode, CHIPLESS_ARGUMENTS);      \
+#define CHIPLESS_INSTRUCTION(Result, name, opcode)                                               \
+    template <class... Arguments> Result name(Arguments... arguments) {                          \
+        return Result(reinterpret_cast<chipless::Sender<Result, chipless::Plain<Arguments>...>>( \
+            __is_void(Result) ? chipless_send : chipless_ask)(                                   \
+            opcode, chipless::TYPES<chipless::Plain<Arguments>...>, arguments...));              \
     }
 
 template <class Function> struct Kernel;
@@ -92,39 +87,3 @@ template <class Result, class... Parameters> struct Kernel<Result (*const)(Param
 };
 
 }  // namespace chipless
-
-// instrumentation.py turns the kernel's loads, stores and copies into these calls. Space 0 is the kernel's own stack.
-extern "C" __attribute__((used)) inline void chipless_move(uint64_t to_space, uint64_t to, uint64_t from_space,
-                                                           uint64_t from, uint64_t size, uint64_t alignment,
-                                                           uint64_t element) {
-    const bool backwards = to_space && to_space == from_space && to > from;
-    for (uint64_t done = 0; done < size; done += 8) {
-        uint64_t bytes = size - done < 8 ? size - done : 8, at = backwards ? size - done - bytes : done, word = 0;
-        const uint64_t needed = at ? 1 : alignment;
-        if (from_space) word = chipless::call<uint64_t>(chipless::LOAD, from_space, from + at, bytes, needed, element);
-        else __builtin_memcpy(&word, reinterpret_cast<void*>(from + at), bytes);
-        if (to_space) chipless::call<void>(chipless::STORE, to_space, to + at, bytes, needed, element, word);
-        else __builtin_memcpy(reinterpret_cast<void*>(to + at), &word, bytes);
-    }
-}
-
-extern "C" __attribute__((used)) inline void chipless_fill(uint64_t space, uint64_t to, uint64_t byte, uint64_t size) {
-    uint64_t word = byte * 0x0101010101010101;
-    for (uint64_t done = 0; done < size; done += 8)
-        chipless_move(space, to + done, 0, reinterpret_cast<uint64_t>(&word), size - done < 8 ? size - done : 8, 1, 0);
-}
-
-// The same two for a target whose pointers carry no address space.
-extern "C" __attribute__((used)) inline void chipless_move_by_value(void* to, const void* from, uint64_t size) {
-    const uint64_t to_space = uint64_t(to) >> 32 ? 0 : chipless::LOW_SPACE;
-    const uint64_t from_space = uint64_t(from) >> 32 ? 0 : chipless::LOW_SPACE;
-    if (to_space || from_space) chipless_move(to_space, uint64_t(to), from_space, uint64_t(from), size, 1, 0);
-    else __builtin_memmove(to, from, size);
-}
-
-extern "C" __attribute__((used)) inline void chipless_fill_by_value(void* to, uint8_t byte, uint64_t size) {
-    if (uint64_t(to) >> 32) __builtin_memset(to, byte, size);
-    else chipless_fill(chipless::LOW_SPACE, uint64_t(to), byte, size);
-}
-
-extern "C" __attribute__((used)) inline void chipless_atomic() { chipless::call<uint64_t>(chipless::ATOMIC); }

@@ -1,16 +1,7 @@
 // Where the chip's threads differ from the host's processor. riscv.py turns a kernel's instructions into these calls.
 #pragma once
 
-#define CHIPLESS_HELPER extern "C" __attribute__((used)) inline
-
-// RISC-V does not trap. A quotient by zero has every bit set, and the one that overflows is the dividend.
-#define CHIPLESS_DIVISIONS(bits, U, S)                                                              \
-    CHIPLESS_HELPER U chipless_udiv_i##bits(U a, U b) { return b ? a / b : ~U(0); }                 \
-    CHIPLESS_HELPER U chipless_urem_i##bits(U a, U b) { return b ? a % b : a; }                     \
-    CHIPLESS_HELPER S chipless_sdiv_i##bits(S a, S b) { return !b ? -1 : b == -1 ? -U(a) : a / b; } \
-    CHIPLESS_HELPER S chipless_srem_i##bits(S a, S b) { return !b ? a : b == -1 ? 0 : a % b; }
-CHIPLESS_DIVISIONS(32, uint32_t, int32_t)
-CHIPLESS_DIVISIONS(64, uint64_t, int64_t)
+#define CHIPLESS_HELPER extern "C" inline
 
 CHIPLESS_HELPER void chipless_fence() {
 #ifdef ARCH_BLACKHOLE
