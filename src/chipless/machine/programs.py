@@ -23,6 +23,7 @@ ABSOLUTE, SCRATCH, ARGUMENTS, FIRST_ACCESS = range(4)
 _LINE = 64
 # A call of NumPy's costs as much as this many elements, so shorter runs are gathered first.
 _SHORT_RUN = 32
+_FEW_RUNS = 4
 _COPY_SIZES = (1, 2, 4, 8, 16, 32, 64)
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -159,7 +160,8 @@ class Program:
     def assign(self, target: View, source: View) -> None:
         if target.meets_itself():
             raise Unplannable
-        source = self.copied(source) if self._may_meet(source, target) else source
+        is_one_move = source.shape == target.shape and source.is_contiguous() and target.is_contiguous()
+        source = self.copied(source) if not is_one_move and self._may_meet(source, target) else source
         self._operations.append(_Operation(None, (source.broadcast(target.shape), target)))
 
     def cast(self, loop: Loop, source: View, dtype: np.dtype[Any]) -> View:
@@ -247,6 +249,8 @@ class Program:
             return loop, dimensions, (count,), steps
         contiguous = dimensions and dimensions[-1][1] == tuple(each.dtype.itemsize for each in operands)
         run = dimensions.pop()[0] if contiguous else 1
+        if len(dimensions) > 1 and dimensions[-1][0] < min(dimensions[-2][0], _FEW_RUNS):
+            dimensions[-2:] = dimensions[-1], dimensions[-2]
         count, steps = dimensions.pop() if dimensions else once
         if not loop:
             run *= operands[0].dtype.itemsize
@@ -262,9 +266,25 @@ class Program:
             passed_on = kept and not operation.loop and source.base < 0 and uses.count(source.base) == 2
             if passed_on and (joined := self._redirected(kept[-1], source, target)):
                 kept[-1] = joined
-            else:
+            elif not (passed_on and self._move_temporary(kept, source, target)):
                 kept.append(operation)
         self._operations = kept
+
+    def _move_temporary(self, operations: list[_Operation], whole: View, target: View) -> bool:
+        """Put it in the target's place, if it is copied there as it lies and nothing else is there meanwhile."""
+        if not (whole.is_contiguous() and target.is_contiguous() and len(whole.span) == self._temporaries[~whole.base]):
+            return False
+        first = next(at for at, each in enumerate(operations) if each.operands[-1].base == whole.base)
+        if any(self._may_touch(operation, target) for operation in operations[first:]):
+            return False
+        *inputs, made = operations[first].operands
+        moved = made._replace(base=target.base, offset=target.offset + made.offset)
+        operations[first] = operations[first]._replace(operands=(*inputs, moved))
+        return True
+
+    def _may_touch(self, operation: _Operation, view: View) -> bool:
+        """A gather or a scatter reaches further than its operands say, so spans do not count."""
+        return any(self._distance(each, view) != math.inf for each in operation.operands)
 
     def _redirected(self, operation: _Operation, result: View, target: View) -> _Operation | None:
         *inputs, made = operation.operands

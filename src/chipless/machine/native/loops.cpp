@@ -91,10 +91,23 @@ template <class From, class To> LOOP(cast) {
     return 0;
 }
 
+// The result may be the same bytes as a choice, but does not overlap it otherwise.
 template <class T> LOOP(choose) {
-    for (int64_t index = 0; index < sizes[0]; ++index) {
-        const T first = load<T>(data[1] + index * steps[1]), second = load<T>(data[2] + index * steps[2]);
-        store(data[3] + index * steps[3], data[0][index * steps[0]] ? first : second);
+    constexpr int64_t SIZE = sizeof(T);
+    const char *conditions = data[0], *firsts = data[1], *seconds = data[2];
+    char* to = data[3];
+    const int64_t count = sizes[0];
+    if (steps[0] == 1 && steps[1] == SIZE && steps[2] == SIZE && steps[3] == SIZE) {
+#pragma clang loop vectorize(assume_safety) interleave(disable) unroll(disable)
+        for (int64_t index = 0; index < count; ++index) {
+            const T first = load<T>(firsts + index * SIZE), second = load<T>(seconds + index * SIZE);
+            store(to + index * SIZE, conditions[index] ? first : second);
+        }
+        return 0;
+    }
+    for (int64_t index = 0; index < count; ++index) {
+        const T first = load<T>(firsts + index * steps[1]), second = load<T>(seconds + index * steps[2]);
+        store(to + index * steps[3], conditions[index * steps[0]] ? first : second);
     }
     return 0;
 }

@@ -46,13 +46,15 @@ def identifier(role: str, name: Any) -> str:
 
 def _flattened(items: Iterable[Any]) -> Iterator[Any]:
     for item in as_array("a list of arguments", items):
-        if isinstance(item, list | tuple | range) or np.ndim(item):
+        if isinstance(item, list | tuple | range) or (not isinstance(item, int | dict) and np.ndim(item)):
             yield from _flattened(item)
         else:
             yield item
 
 
 def _word(role: str, value: Any) -> int:
+    if type(value) is int and 0 <= value < 1 << 32:
+        return value
     if isinstance(value, np.float32):
         return int(value.view(np.uint32))
     if not isinstance(value, numbers.Integral | np.bool_) or not -(1 << 31) <= int(value) < 1 << 32:

@@ -43,7 +43,7 @@ struct Variants {
 // Shared with executor.py.
 enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
-constexpr Word CALLS_PER_PULSE = 256;
+constexpr Word CALLS_PER_PULSE = 2048;
 
 uint64_t next_random() { return (card.random = card.random * 6364136223846793005 + 1442695040888963407) >> 32; }
 
