@@ -1,5 +1,7 @@
 """float16 and integers in the matrix unit, and pooling. One kernel takes a tile from each of two operands."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -62,10 +64,10 @@ def test_float16_beside_bfloat16_is_refused(run):
     assert run("add", np.ones(SHAPE), np.ones(SHAPE), ["float16", "bfloat16", "float16"]) == ["unsupported"]
 
 
-@pytest.mark.parametrize("case", FUNCTIONS)
-def test_arithmetic_on_int8_is_exact_and_gives_a_sign_and_a_magnitude(run, case):
+@pytest.mark.parametrize(("case", "wide"), [("copy", True), *product(["add", "mul", "matmul"], [True, False])])
+def test_arithmetic_on_int8_is_exact_and_gives_a_sign_and_a_magnitude(run, case, wide):
     a, b = RANDOM.integers(-127, 128, (2, *SHAPE))
-    words = run(case, a, b, ["int8", "int8", "int32"], wide=True)
+    words = run(case, a, b, ["int8", "int8", "int32"], wide=wide)
     assert np.array_equal(np.where(words < 0, -(words & 0x7FFFFFFF), words), FUNCTIONS[case](a, b))
 
 

@@ -28,6 +28,43 @@ def test_of_a_matmul_only_each_thread_s_first_transfers_run_in_python(monkeypatc
     }
 
 
+SPREADS = """
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    const uint32_t own = get_arg_val<uint32_t>(0), base = get_write_ptr(0), flag = get_semaphore(0);
+    const auto everyone = [](uint32_t address) {
+        return get_noc_multicast_addr(get_arg_val<uint32_t>(1), get_arg_val<uint32_t>(2), get_arg_val<uint32_t>(3),
+                                      get_arg_val<uint32_t>(2), address);
+    };
+    for (uint32_t turn = 0; !own && turn < 3; ++turn) {
+        noc_async_write_multicast(base + 48 * turn, everyone(base + OFFSETS[turn]), SIZE, 2);
+        noc_async_write_barrier();
+    }
+    auto* arrived = reinterpret_cast<volatile uint32_t*>(flag);
+    if (own) noc_semaphore_wait(arrived, 1);
+    else noc_semaphore_set(arrived, 1), noc_semaphore_set_multicast(flag, everyone(flag), 2), noc_async_write_barrier();
+    reinterpret_cast<uint32_t*>(base)[5000 + 1000 * own] = own;
+}
+"""
+
+
+def test_long_multicasts_at_any_offset_leave_each_core_a_copy_of_its_own(saved):
+    """The receivers share the host's pages until they write to them."""
+    offsets, size, cores = (4080, 16, 9008), 50_000, [(0, 0), (1, 0), (2, 0)]
+    device, program = tensix.Device(), tensix.Program(cores)
+    expected = np.random.default_rng(0).integers(0, 1 << 32, (3, 16_000), np.uint32)
+    program.circular_buffer(0, backed_by=(buffer := device.to_pages(expected, shard=cores)))
+    program.semaphore()
+    corners = *device.physical((1, 0)), device.physical((2, 0))[0]
+    defines = {"OFFSETS": "((const uint32_t[]){{{}, {}, {}}})".format(*offsets), "SIZE": size}
+    program.reader(saved(SPREADS), noc=0, args=lambda core: [core[0], *corners], defines=defines)
+    assert device.run(program).findings == []
+    for turn, offset in enumerate(offsets):
+        expected[1:, offset // 4 :][:, : size // 4] = expected[0, 12 * turn :][: size // 4]
+    expected[range(3), [5000, 6000, 7000]] = range(3)
+    assert np.array_equal(buffer.numpy(), expected)
+
+
 def numbers(random, tiles, bits, spreads=(0, 2, 3, 12)):
     shape, spread, signs = (tiles, 32, 32), random.choice(spreads), [[-1, 0, 1], [-1, 1], [1]][random.integers(3)]
     magnitudes = (1 + random.integers(0, 1 << bits, shape) / (1 << bits)) * 2.0 ** random.integers(-spread, 1, shape)

@@ -27,6 +27,7 @@ from chipless.tensix.instructions.unpacker import (
     in_source,
     is_byte,
     is_word,
+    require_movable,
     tile_of_rows,
     tiles,
 )
@@ -127,7 +128,7 @@ def _combined(
     math: Risc, section: Section, first: int, setup: Setup, reported: bool, index_a: int, index_b: int, a: Data, b: Data
 ) -> Data:
     into_dst = not reported and require_setup(math, setup)
-    combine = _binary_function(_arithmetic(math, index_a, index_b)[1], setup.function)
+    combine = _binary_function(_unit_for(math, section, range(first, first + 1), index_a, index_b), setup.function)
     return combine(section.read(first) if into_dst or setup.function == Binary.MUL else _ZEROS, a, b)
 
 
@@ -183,7 +184,17 @@ def _multiplied(
     math: Risc, section: Section, first: int, phases: int, index_0: int, index_1: int, left: Data, right: Data
 ) -> Data:
     held = section.read(first, len(left.values) * len(right.values))
-    return _arithmetic(math, index_0, index_1)[1].matmul(held, left, right, phases)
+    unit = _unit_for(math, section, range(first, first + len(held.values)), index_0, index_1)
+    return unit.matmul(held, left, right, phases)
+
+
+def _unit_for(math: Risc, section: Section, results: range, *indices: int) -> MatrixUnit | IntegerUnit:
+    """Arithmetic on bytes gives 32 bits whatever DST's mode. Documented in ELWADD.md and MVMUL.md."""
+    unit = _arithmetic(math, *indices)[1]
+    if isinstance(unit, IntegerUnit) and not math.core.coprocessor.settings.fp32_dest:
+        for tile in results:
+            _note_words(math.call.site, section, tile)
+    return unit
 
 
 def _arithmetic(thread: Risc, *indices: int) -> tuple[Callable[..., Data], MatrixUnit | IntegerUnit]:
@@ -199,6 +210,7 @@ def _move(
 ) -> Steps:
     """A float reaches a 32-bit DST by having zero added to it, unless it bypasses the source registers."""
     stored, wide = thread.core.ring(index).format, thread.core.coprocessor.settings.fp32_dest
+    require_movable(thread, stored)
     if not stored.is_integer and not (wide and can_bypass and bypasses_sources(thread, index)):
         data = in_source(thread, index, data)
         if wide or adds:

@@ -18,7 +18,7 @@ from chipless.tensix.chips import FACE, TILE, Role
 from chipless.tensix.instructions.dst import packs_section
 from chipless.tensix.instructions.inits import call_first, wrong_format
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
-from chipless.tensix.instructions.unpacker import in_rows, is_word, require_format
+from chipless.tensix.instructions.unpacker import in_rows, is_word, require_format, require_movable
 from chipless.tensix.model import conversions, float16
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.conversions import Relu
@@ -152,6 +152,7 @@ def _pack(
         cures += inserting(f"pack_reconfig_data_format({ring.index});", at, Where.BEFORE)
         thread.warn(wrong_format(thread, "the packer", packer.format, packer.configured, ring, fix, cures))
     require_format(thread, stored)
+    require_movable(thread, stored)
     wide = unit.settings.fp32_dest
     halves = unit.settings.float16 and not wide
     if not wide and not is_word(stored):

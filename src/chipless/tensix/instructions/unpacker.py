@@ -130,13 +130,15 @@ def in_rows(ring: Ring, columns: int, first: int, count: int, across: int, rows:
 
 
 def require_format(thread: Risc, stored: Format) -> None:
-    """The matrix unit widens a byte to 32 bits. Other integers are moved as they are."""
-    settings = thread.core.coprocessor.settings
     if isinstance(stored, Unmodelled):
         raise unsupported(f"DataFormat::{stored.enumerator} in a compute kernel")
-    if stored is FLOAT16 and not settings.float16:
+    if stored is FLOAT16 and not thread.core.coprocessor.settings.float16:
         raise unsupported("float16 beside bfloat16 or block floats in one compute kernel, which tt-metal refuses too,")
-    if is_byte(stored) and not settings.fp32_dest:
+
+
+def require_movable(thread: Risc, stored: Format) -> None:
+    """A byte takes 32 bits in DST. Other integers are moved as they are."""
+    if is_byte(stored) and not thread.core.coprocessor.settings.fp32_dest:
         raise unsupported(f"{stored.name} in a 16-bit DST (fp32_dest=False)")
 
 
