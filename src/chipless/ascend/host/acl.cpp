@@ -144,12 +144,19 @@ aclFloat16 aclFloatToFloat16(float value) { return __builtin_bit_cast(aclFloat16
 
 aclError aclrtSetDevice(int32_t device) { return default_stream = 0, device_zero(HERE, device); }
 aclError aclrtResetDevice(int32_t device) { return device_zero(HERE, device) ?: call(HERE, {SYNCHRONIZE_DEVICE}); }
+aclError aclrtResetDeviceForce(int32_t device) { return device_zero(HERE, device) ?: call(HERE, {SYNCHRONIZE_DEVICE}); }
 aclError aclrtGetDevice(int32_t* device) { return give(HERE, device, 0); }
 aclError aclrtGetDeviceCount(uint32_t* count) { return give(HERE, count, 1); }
 aclError aclrtGetRunMode(aclrtRunMode* mode) { return give(HERE, mode, ACL_HOST); }
 aclError aclrtSynchronizeDevice() { return call(HERE, {SYNCHRONIZE_DEVICE}); }
 aclError aclrtGetDeviceInfo(uint32_t device, aclrtDevAttr what, int64_t* value) {
     return device_zero(HERE, device) ?: fetch(HERE, value, {CORES, {what == ACL_DEV_ATTR_VECTOR_CORE_NUM}});
+}
+const char* aclrtGetSocName() {
+    static char name[32];
+    Reply reply;
+    if (call(HERE, {CORES}, reply) || reply.size >= sizeof name) return nullptr;
+    return static_cast<char*>(memcpy(name, reply.data, reply.size));
 }
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t device) {
@@ -187,6 +194,10 @@ aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t) {
 aclError aclrtDestroyStream(aclrtStream stream) {
     return stream ? destroy_stream(HERE, uint64_t(stream)) : ACL_ERROR_INVALID_PARAM;
 }
+// It does not wait for the stream's work.
+aclError aclrtDestroyStreamForce(aclrtStream stream) {
+    return stream ? call(HERE, {DESTROY_STREAM, {uint64_t(stream)}}) : ACL_ERROR_INVALID_PARAM;
+}
 
 aclError aclrtCreateEvent(aclrtEvent* event) { return fetch(HERE, event, {CREATE_EVENT}); }
 aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t) { return fetch(HERE, event, {CREATE_EVENT}); }
@@ -198,6 +209,9 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
     return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), handle_of(stream)}});
 }
 aclError aclrtSynchronizeEvent(aclrtEvent event) { return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), THE_HOST}}); }
+aclError aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t) {
+    return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), THE_HOST}});
+}
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
     return call(HERE, {WAIT_FOR_EVENT, {uint64_t(event), THE_HOST}})
         ?: give(HERE, status, ACL_EVENT_RECORDED_STATUS_COMPLETE);
@@ -273,4 +287,5 @@ rtError_t rtGetAiCoreCount(uint32_t* count) { return fetch(HERE, count, {CORES})
 }  // extern "C"
 
 #include "acl_compilation.h"
+#include "acl_arguments.h"
 #include "acl_graphs.h"

@@ -41,6 +41,8 @@ TIMING = "CHIPLESS_TIMING"
 
 _DEFAULTS = {"chip": "910B3", "strict": False, "timeout": "auto"}
 """For a program that another compiler has linked."""
+_SOC_NAMES = {"910B3": b"Ascend910B3", "910B2": b"Ascend910B2", "A3": b"Ascend910_9391"}
+"""CANN has six names for an A3. That ours is this one is assumed."""
 
 
 class AclService(Service):
@@ -85,7 +87,7 @@ class AclSession(DeviceSession):
                 return self._launch(request.call, first, key.decode("latin-1"), second, third, words)
             case AclCode.CORES:
                 chip = CHIPS[self._settings["chip"]]
-                return Reply(values=(chip.vector_cores if first else chip.cube_cores, 0))
+                return Reply(values=(chip.vector_cores if first else chip.cube_cores, 0), data=_SOC_NAMES[chip.name])
             case Code.RECORD_EVENT:
                 self._recorded_at[first] = self._microseconds
             case Code.DESTROY_EVENT:

@@ -115,20 +115,5 @@ aclError aclrtBinaryUnLoad(aclrtBinHandle binary) { return call(HERE, {UNLOAD, {
 aclError aclrtBinaryGetFunction(aclrtBinHandle binary, const char* name, aclrtFuncHandle* function) {
     return fetch(HERE, function, {FIND_FUNCTION, {uint64_t(binary)}, name, strlen(name ?: "")});
 }
-aclError aclrtLaunchKernelWithArgsArray(aclrtFuncHandle function, uint32_t blocks, aclrtStream stream,
-                                        aclrtLaunchKernelCfg* settings, void** arguments) {
-    if (settings && settings->numAttrs) return refuse(HERE, "the attributes of a launch are not modelled");
-    Reply kernel;  // The size of each parameter, and then its key.
-    if (call(HERE, {DESCRIBE_FUNCTION, {uint64_t(function)}}, kernel)) return last_error;
-    const auto [binary, count] = kernel.values;
-    const auto* sizes = reinterpret_cast<const uint64_t*>(kernel.data);
-    Fields fields;
-    fields.add(sizes + count, kernel.size - count * sizeof *sizes);
-    for (uint64_t i = 0; i < count; ++i) {
-        if (!arguments || !arguments[i]) return refuse(HERE, "the address of an argument is null");
-        fields.add(arguments[i], sizes[i]);
-    }
-    return run(HERE, {LAUNCH, {binary, blocks, handle_of(stream)}, fields.data, fields.size});
-}
 
 }  // extern "C"

@@ -138,7 +138,8 @@ class FrontEnd:
         if not self.library and _BEYOND_SUBSET.search(text):
             return (
                 f"{text}\nIf that is a part of AscendC, it lies beyond chipless's own subset. Clone "
-                "https://gitcode.com/cann/asc-devkit, and pass its folder with include= or -I."
+                "https://gitcode.com/cann/asc-devkit, and set ASCEND_HOME_PATH to its folder, or pass it with "
+                "include= or -I."
             )
         return text
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import sys
 from collections.abc import MutableMapping
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from chipless.ascend.host import library
 from chipless.ascend.host.cc.command import VENDOR_LIBRARIES
-from chipless.ascend.host.front_end import INCLUDE
+from chipless.ascend.host.front_end import INCLUDE, TOOLKIT
 from chipless.runtime import protocol
 from chipless.toolchain import cache, command_lines, compiler, native
 
@@ -19,7 +20,12 @@ LIBRARY = Path("lib64", "libascendcl.so")
 _HEADERS = ("acl", "runtime")
 _COMPILERS = ("bisheng", "ccec")
 _CMAKE = Path(__file__).with_name("cmake")
-_PARTS = ("acl_compilation.h", "acl_graphs.h")
+_PARTS = ("acl_compilation.h", "acl_arguments.h", "acl_graphs.h")
+_KERNEL_CMAKE = Path("tikcpp", "ascendc_kernel_cmake")
+_KERNEL_CMAKE_PARENTS = ("", "tools", "compiler", f"{platform.machine()}-linux")
+"""Releases of CANN differ, and projects look in one or another."""
+_SET_UP_SCRIPTS = ("set_env.sh", "bin/setenv.bash")
+_OTHER_NAMES_OF_HOME = ("ASCEND_TOOLKIT_HOME", "ASCEND_INSTALL_PATH")
 HALVES = compiler.INCLUDE.with_name("runtime") / "halves.cpp"
 
 
@@ -50,9 +56,17 @@ def folder(checkout: Path | None = None) -> Path:
             command_lines.write_compiler(script, "ascend")
         # CMake looks here, beside each bin folder on the PATH, and before it would find the checkout's own files.
         shutil.copytree(_CMAKE, draft / "cmake", copy_function=shutil.copyfile)
+        for parent in _KERNEL_CMAKE_PARENTS:
+            (place := draft / parent / _KERNEL_CMAKE).mkdir(parents=True)
+            ours = os.path.relpath(draft / "cmake" / "ascendc.cmake", place)
+            (place / "ascendc.cmake").write_text(f'include("${{CMAKE_CURRENT_LIST_DIR}}/{ours}")\n')
+        # Not in include, where they would come before a checkout's own.
+        shutil.copytree(TOOLKIT, draft / "host_include", copy_function=shutil.copyfile)
+        for name in _SET_UP_SCRIPTS:
+            (draft / name).write_text("# Projects source this. `chipless run` has set the variables already.\n")
         if checkout:
             (draft / "asc").symlink_to(checkout)
-        return [Path(__file__), HALVES, *stand_in_sources(), *_CMAKE.iterdir()]
+        return [Path(__file__), HALVES, *stand_in_sources(), *_CMAKE.iterdir(), *TOOLKIT.rglob("*.h")]
 
     return cache.cached(("ascend toolkit", STAND_IN, sys.executable, checkout), build)
 
@@ -65,5 +79,9 @@ def offer(environment: MutableMapping[str, str]) -> None:
     )
     home = folder(checkout)
     environment["ASCEND_HOME_PATH"] = theirs if theirs and not checkout else str(home)
+    if checkout or not theirs:
+        for variable in _OTHER_NAMES_OF_HOME:
+            environment.setdefault(variable, str(home))
+        environment.setdefault("ASCENDC_CMAKE_DIR", str(home / _KERNEL_CMAKE))
     for variable, default, ours in (("PATH", os.defpath, home / "bin"), ("LIBRARY_PATH", "", home / LIBRARY.parent)):
         environment[variable] = os.pathsep.join(filter(None, [environment.get(variable, default), str(ours)]))

@@ -1,9 +1,7 @@
 """Carries out a command line: compiles each source, and links the objects with our runtime."""
 
-import platform
 import shlex
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,14 +9,17 @@ from chipless.ascend.host import library, toolkit
 from chipless.ascend.host.cc import device_link, system_linker, tiling_library
 from chipless.ascend.host.cc.command import Command, SourceFile
 from chipless.ascend.host.cc.kernels import compile_kernels
-from chipless.ascend.host.cc.system_libraries import has_built, system_libraries
 from chipless.ascend.host.front_end import INCLUDE, TOOLKIT, added_headers
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler
-
-# Left alone, zig turns on a sanitizer without -O, and turns off assert with it.
-_HOST = ["-target", f"{platform.machine()}-linux-gnu", "-fno-sanitize=undefined", "-UNDEBUG", "-fPIC"]
-_FIRST_LINK_OF_CPP = "first link of C++: building its standard library, once. This takes a minute or two"
+from chipless.toolchain.system_libraries import (
+    FIRST_LINK_OF_CPP,
+    HOST_FLAGS,
+    announce,
+    caching_in,
+    has_built,
+    system_libraries,
+)
 
 
 def build(command: Command) -> None:
@@ -62,7 +63,7 @@ def _compile_host(command: Command, source: SourceFile, output: Path, scratch: P
     if source.language != "c" and (root := library.find(command.include)):
         search = [added_headers(root), *search, *library.search_path(root)]
         forced = ["-include", str(TOOLKIT / "tiling_log.h")]
-    flags = [*_HOST, *(f"-I{folder}" for folder in search), *forced, *command.preprocessor]
+    flags = [*HOST_FLAGS, *(f"-I{folder}" for folder in search), *forced, *command.preprocessor]
     tool, standard = ("cc", []) if source.language == "c" else ("c++", command.standard)
     flags += [*standard, *command.host, *command.dependencies, "-Wno-nullability-completeness"]
     _zig([tool, *flags, "-c", "-x", source.language, str(source.path), "-o", str(output)], scratch / "zig")
@@ -81,7 +82,7 @@ def _link_with_tiling(command: Command, objects: list[Path]) -> None:
 
 def _tiling_object(root: Path, source: Path) -> Path:
     def build(folder: Path) -> list[Path]:
-        _say(f"building Huawei's {source.name}, once")
+        announce(f"building Huawei's {source.name}, once")
         command = Command(include=[root, source.parent], standard=["-std=c++17"], host=["-w", "-O0", "-g0"])
         command.dependencies = ["-MMD", "-MF", str(listing := folder / "read.d")]
         _compile_host(command, SourceFile(source, "c++"), folder / "tiling.o", folder / "scratch", folder)
@@ -95,21 +96,21 @@ def _link(command: Command, objects: list[Path]) -> None:
     """zig builds each system library from source on first use, so libc++ is linked only if it is needed."""
     shared = "-shared" in command.linker
     inputs = [*map(str, objects), *command.linker, *([] if shared else [str(_runtime_object(command))])]
-    flags = [*_HOST, *inputs, "-o", output := str(command.output or "a.out")]
+    flags = [*HOST_FLAGS, *inputs, "-o", output := str(command.output or "a.out")]
     with system_libraries() as folder:
         if system_linker.is_needed(_static_inputs(command)):
             return _link_beside_gcc([*inputs, "-o", output], folder)
         with_cpp = has_built(folder, "libc++.a")
         if not (with_cpp or shared):
             if not has_built(folder, "*.o"):
-                _say("first link: building the C start-up code, once. This takes a few seconds")
+                announce("first link: building the C start-up code, once. This takes a few seconds")
             try:
                 return _zig(["cc", *flags], folder)
             except CompileError as error:
                 if "undefined symbol" not in str(error):
                     raise
         if not with_cpp:
-            _say(_FIRST_LINK_OF_CPP)
+            announce(FIRST_LINK_OF_CPP)
         try:
             return _zig(["c++", *flags], folder)
         except CompileError as error:
@@ -122,16 +123,16 @@ def _link_beside_gcc(flags: list[str], folder: Path) -> None:
     except CompileError as error:
         if has_built(folder, "libc++.a") or "std::__1::" not in str(error):
             raise
-    _say(_FIRST_LINK_OF_CPP)
+    announce(FIRST_LINK_OF_CPP)
     with tempfile.TemporaryDirectory(prefix="chipless-") as scratch:
         (source := Path(scratch, "empty.cpp")).write_text("int main() {}\n")
-        _zig(["c++", *_HOST, str(source), "-o", str(source.with_suffix(""))], folder)
+        _zig(["c++", *HOST_FLAGS, str(source), "-o", str(source.with_suffix(""))], folder)
     return system_linker.link(flags, folder)
 
 
 def _runtime_object(command: Command) -> Path:
     settings: dict[str, object] = {"chip": command.chip, "strict": command.strict, "timeout": command.timeout}
-    flags = [*_HOST, "-O1", "-g0", "-fno-exceptions", "-fno-threadsafe-statics", *toolkit.stand_in_flags(settings)]
+    flags = [*HOST_FLAGS, "-O1", "-g0", "-fno-exceptions", "-fno-threadsafe-statics", *toolkit.stand_in_flags(settings)]
     flags += ["-include", str(toolkit.HALVES)]  # zig's own library cannot round a double to bfloat16.
 
     def build(folder: Path) -> list[Path]:
@@ -143,8 +144,4 @@ def _runtime_object(command: Command) -> Path:
 
 
 def _zig(arguments: list[str], folder: Path) -> None:
-    compiler.run(arguments, environment=dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder)))
-
-
-def _say(message: str) -> None:
-    print("chipless:", message, file=sys.stderr, flush=True)
+    compiler.run(arguments, environment=caching_in(folder))

@@ -6,6 +6,7 @@
 typedef uint16_t aclFloat16;
 typedef int aclError;
 typedef void *aclrtStream, *aclrtContext, *aclrtEvent, *aclrtBinHandle, *aclrtFuncHandle, *aclmdlRI;
+typedef void *aclrtArgsHandle, *aclrtParamHandle;
 
 static const aclError ACL_SUCCESS = 0, ACL_ERROR_NONE = 0, ACL_ERROR_INVALID_PARAM = 100000;
 static const uint32_t ACL_STREAM_FAST_LAUNCH = 1, ACL_STREAM_FAST_SYNC = 2;
@@ -71,7 +72,9 @@ aclError aclrtGetDeviceCount(uint32_t*);
 aclError aclrtGetDeviceInfo(uint32_t, aclrtDevAttr, int64_t*);
 aclError aclrtGetHardwareSyncAddr(void**);
 aclError aclrtGetRunMode(aclrtRunMode*);
+const char* aclrtGetSocName();
 aclError aclrtResetDevice(int32_t);
+aclError aclrtResetDeviceForce(int32_t);
 aclError aclrtSynchronizeDevice();
 aclError aclrtCreateContext(aclrtContext*, int32_t);
 aclError aclrtGetCurrentContext(aclrtContext*);
@@ -85,6 +88,7 @@ aclError aclrtSynchronizeStreamWithTimeout(aclrtStream, int32_t);
 aclError aclrtStreamQuery(aclrtStream, aclrtStreamStatus*);
 aclError aclrtSetStreamFailureMode(aclrtStream, uint64_t);
 aclError aclrtDestroyStream(aclrtStream);
+aclError aclrtDestroyStreamForce(aclrtStream);
 
 aclError aclrtCreateEvent(aclrtEvent*);
 aclError aclrtCreateEventWithFlag(aclrtEvent*, uint32_t);
@@ -92,6 +96,7 @@ aclError aclrtCreateEventExWithFlag(aclrtEvent*, uint32_t);
 aclError aclrtRecordEvent(aclrtEvent, aclrtStream);
 aclError aclrtStreamWaitEvent(aclrtStream, aclrtEvent);
 aclError aclrtSynchronizeEvent(aclrtEvent);
+aclError aclrtSynchronizeEventWithTimeout(aclrtEvent, int32_t);
 aclError aclrtQueryEventStatus(aclrtEvent, aclrtEventRecordedStatus*);
 aclError aclrtEventElapsedTime(float*, aclrtEvent, aclrtEvent);
 aclError aclrtDestroyEvent(aclrtEvent);
@@ -112,6 +117,13 @@ aclError aclrtBinaryLoadFromFile(const char*, aclrtBinaryLoadOptions*, aclrtBinH
 aclError aclrtBinaryGetFunction(aclrtBinHandle, const char*, aclrtFuncHandle*);
 aclError aclrtBinaryUnLoad(aclrtBinHandle);
 aclError aclrtLaunchKernelWithArgsArray(aclrtFuncHandle, uint32_t, aclrtStream, aclrtLaunchKernelCfg*, void**);
+aclError aclrtKernelArgsInit(aclrtFuncHandle, aclrtArgsHandle*);
+aclError aclrtKernelArgsAppend(aclrtArgsHandle, void*, size_t, aclrtParamHandle*);
+aclError aclrtKernelArgsAppendPlaceHolder(aclrtArgsHandle, aclrtParamHandle*);
+aclError aclrtKernelArgsGetPlaceHolderBuffer(aclrtArgsHandle, aclrtParamHandle, size_t, void**);
+aclError aclrtKernelArgsParaUpdate(aclrtArgsHandle, aclrtParamHandle, void*, size_t);
+aclError aclrtKernelArgsFinalize(aclrtArgsHandle);
+aclError aclrtLaunchKernelWithConfig(aclrtFuncHandle, uint32_t, aclrtStream, aclrtLaunchKernelCfg*, aclrtArgsHandle, void*);
 
 aclError aclmdlRICaptureBegin(aclrtStream, aclmdlRICaptureMode);
 aclError aclmdlRICaptureGetInfo(aclrtStream, aclmdlRICaptureStatus*, aclmdlRI*);

@@ -4,11 +4,18 @@ import contextlib
 import fcntl
 import json
 import os
+import platform
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from chipless.toolchain import cache, compiler
+
+# Left alone, zig turns on a sanitizer without -O, and turns off assert with it.
+HOST_FLAGS = ("-target", f"{platform.machine()}-linux-gnu", "-fno-sanitize=undefined", "-UNDEBUG", "-fPIC")
+"""For host programs. A link with other flags for the CPU would build the libraries all over again."""
+FIRST_LINK_OF_CPP = "first link of C++: building its standard library, once. This takes a minute or two"
 
 _BUILT = "o/*/*"
 
@@ -32,6 +39,16 @@ def system_libraries() -> Iterator[Path]:
 
 def has_built(folder: Path, name: str) -> bool:
     return any(folder.glob(f"o/*/{name}"))
+
+
+def caching_in(folder: Path) -> dict[str, str]:
+    """The variables that make zig keep what it builds there."""
+    return dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder))
+
+
+def announce(message: str) -> None:
+    """Before a build that takes long."""
+    print("chipless:", message, file=sys.stderr, flush=True)
 
 
 def _intact(folder: Path) -> dict[str, str | None]:
