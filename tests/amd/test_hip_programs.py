@@ -136,6 +136,26 @@ libtwice.a: twice.o\n\t@ar rc $@ $<\n%.o: %.cu\n\t@hipcc --rocm-path=none -fgpu-
     assert (status, printed.out) == (0, "42 on 32") and "main.cu" in Path("main.d").read_text()
 
 
+def test_cmake_builds_its_language_hip_for_the_chip_of_the_run(run, tmp_path, monkeypatch):
+    if shutil.which("hipcc") or toolkit.USUAL_ROCM.exists() or not shutil.which("cmake"):
+        pytest.skip("needs CMake, and the user's own ROCm comes first")
+    monkeypatch.chdir(tmp_path)
+    Path("CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.21)
+        project(lanes LANGUAGES CXX HIP)
+        find_package(hip REQUIRED)
+        add_library(kernels STATIC count.hip)
+        add_executable(main main.cpp)
+        target_link_libraries(main PRIVATE kernels hip::host)""")
+    Path("count.hip").write_text("""#include <hip/hip_runtime.h>
+        __global__ void count() { printf("%d lanes", __builtin_amdgcn_wavefrontsize()); }
+        void launch() { count<<<1, 1>>>(); }""")
+    Path("main.cpp").write_text("""#include <hip/hip_runtime_api.h>
+        void launch();
+        int main() { return launch(), hipDeviceSynchronize(); }""")
+    status, _, printed = run("--chip", "gfx1250", "--", "sh", "-c", "(cmake -B b && make -C b) >&2 && b/main")
+    assert (status, printed.out) == (0, "32 lanes"), printed.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,4 +1,4 @@
-"""What a program and its build expect of ROCm: hipcc, the headers and the runtime library."""
+"""What a program and its build expect of ROCm: hipcc, CMake's files, the headers and the runtime library."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import MutableMapping
 from pathlib import Path
 
 from chipless.amd.binary.build import HOST_TARGET, INCLUDE
-from chipless.amd.chips import CHIPS
+from chipless.amd.chips import CHIPS, GFX942
 from chipless.runtime import protocol
 from chipless.toolchain import cache, compiler, native
 from chipless.toolchain.command_lines import write_compiler
@@ -32,6 +32,9 @@ _ALIASES = {
 }
 """Empty libraries, and the name that each answers to. Each leads on to the stand-in."""
 _VERSIONS = _STAND_IN.with_name("versions.map")
+_CMAKE, _HIPCONFIG = Path(__file__).with_name("cmake"), Path(__file__).with_name("hipconfig")
+_CLANG = Path("llvm", "bin", "clang++")
+"""hipcc again. CMake refuses a compiler of that name."""
 
 
 def folder() -> Path:
@@ -51,11 +54,22 @@ def folder() -> Path:
         compiler.run(["clang", *HOST_TARGET, *freestanding, "-O2", "-c", str(_HALVES), "-o", str(draft / HALVES)])
         (lib / "libamdhip64.so").symlink_to(LIBRARY.name)
         shutil.copytree(INCLUDE, draft / "include", copy_function=shutil.copyfile)
-        write_compiler(draft / "bin" / "hipcc", "amd")
+        shutil.copytree(_CMAKE, lib / "cmake", copy_function=shutil.copyfile)
+        _write_programs(draft)
         sources = [*_STAND_IN.parent.iterdir(), _STAND_IN.parent.with_name("image_size.h"), *protocol.INCLUDE.iterdir()]
-        return [Path(__file__), _HALVES, *sources, *INCLUDE.rglob("*.h")]
+        return [Path(__file__), _HALVES, *sources, _HIPCONFIG, *_CMAKE.rglob("*.cmake"), *INCLUDE.rglob("*.h")]
 
     return cache.cached(("hip toolkit", _STAND_IN, sys.executable), build)
+
+
+def _write_programs(home: Path) -> None:
+    (home / _CLANG.parent).mkdir(parents=True)
+    for script in (home / "bin" / "hipcc", home / _CLANG):
+        write_compiler(script, "amd")
+    enumerator = f'#!/bin/sh\necho "${{{TARGET_VARIABLE}:-{GFX942.name}}}" | tr , "\\n"\n'
+    for name, text in (("hipconfig", _HIPCONFIG.read_text()), ("rocm_agent_enumerator", enumerator)):
+        (script := home / "bin" / name).write_text(text)
+        script.chmod(0o755)
 
 
 def libraries() -> list[Path]:
@@ -69,7 +83,7 @@ def offer(environment: MutableMapping[str, str], chip: str | None) -> None:
     if chip in CHIPS:
         environment.setdefault(TARGET_VARIABLE, chip)
     if not (shutil.which("hipcc", path=path) or (USUAL_ROCM / "bin" / "hipcc").exists()):
-        environment.setdefault("HIPCXX", str(home / "bin" / "hipcc"))
+        environment.setdefault("HIPCXX", str(home / _CLANG))
         environment.setdefault("HIP_PATH", str(home))
     environment["PATH"] = os.pathsep.join([path, str(home / "bin")])
     environment["LIBRARY_PATH"] = os.pathsep.join(filter(None, [environment.get("LIBRARY_PATH"), str(home / "lib")]))
