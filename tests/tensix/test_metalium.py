@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,42 @@ def test_a_mistake_is_found_at_the_hosts_line(program, mistake, expected):
 def test_a_read_too_small_to_guard_warns_if_nothing_ever_waits_for_it(program):
     result = program("small")
     assert result.returncode == 0 and "read-never-awaited" in result.stderr and line_of("small") in result.stderr
+
+
+def test_cmake_finds_the_package_under_a_run(tmp_path):
+    if not (shutil.which("cmake") and shutil.which("g++")):
+        pytest.skip("needs CMake and GCC")
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.22)
+        project(copy CXX)
+        find_package(TT-Metalium REQUIRED)
+        add_executable(copy "{SOURCE}")
+        target_link_libraries(copy PUBLIC TT::Metalium)""")
+    script = "(cmake -B b && make -C b) >&2 && b/copy barrier"
+    command = [Path(sys.executable).with_name("chipless"), "run", "--", "sh", "-c", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "tensix/read-not-awaited" in result.stderr and line_of("launch") in result.stderr, result.stderr
+
+
+FOR_A_BUILD_OF_TT_METAL = "-I/absent/tt_metal/api/tt-metalium -L /absent/lib -Werror -stdlib=libc++ -ltt_metal -ltracy"
+
+
+def test_a_makefiles_flags_for_tt_metal_are_taken_and_a_mistake_is_told_before_any_link(tmp_path, capfd):
+    (source := tmp_path / "main.cpp").write_text("""#include "host_api.hpp"
+        int main() { assert(tt::tt_metal::CreateDevice(0)); return misspelt; }""")
+    assert driver.build([*FOR_A_BUILD_OF_TT_METAL.split(), str(source), "-o", str(tmp_path / "main")]) == 1
+    told = capfd.readouterr().err
+    assert "undeclared identifier 'misspelt'" in told and "1 error generated" in told and "first link" not in told
+
+
+def test_a_library_that_only_tt_metal_needs_is_linked_if_it_is_there(tmp_path):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    (tmp_path / "libnng.so").write_text("INPUT(-lm)")
+    (source := tmp_path / "main.cpp").write_text("int main() {}")
+    words = ["--compiler=g++", str(source), "-L", str(tmp_path), "-lTracyClient", "-lnng", "-o", str(tmp_path / "main")]
+    assert driver.build(words) == 0
+    (tmp_path / "libnng.so").write_text("INPUT(-labsent)")
+    assert driver.build(words) == 1
 
 
 @pytest.mark.parametrize(

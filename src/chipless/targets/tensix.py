@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,8 @@ from chipless.cli.registry import Target
 from chipless.machine.layouts import Array
 from chipless.report import Report
 from chipless.runtime.services import Run, Service, Session
+
+_HOST = Path(__file__).parents[1] / "tensix" / "host"
 
 app = App(name="tensix", help="Build programs for Tenstorrent's Grayskull, Wormhole and Blackhole.")
 
@@ -78,7 +81,7 @@ class _Ttnn(Service):
         self._installations: dict[int, Any] = {}
 
     def prepare(self, environment: MutableMapping[str, str]) -> None:
-        startup = Path(__file__).parents[1] / "tensix" / "host" / "ttnn" / "startup"
+        startup = _HOST / "ttnn" / "startup"
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(startup), environment.get("PYTHONPATH")]))
 
     def connect(self, connection: socket.socket) -> Session:
@@ -89,6 +92,12 @@ class _Ttnn(Service):
 
 class _Metalium(Service):
     name = "metalium"
+
+    def prepare(self, environment: MutableMapping[str, str]) -> None:
+        """For find_package(TT-Metalium)."""
+        prefixes = environment.get("CMAKE_PREFIX_PATH"), str(_HOST / "metalium")
+        environment["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, prefixes))
+        environment["CHIPLESS_PYTHON"] = sys.executable
 
     def connect(self, connection: socket.socket) -> Session:
         from chipless.tensix.host.metalium.session import MetaliumSession

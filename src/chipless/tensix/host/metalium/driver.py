@@ -1,11 +1,13 @@
 """Compiles and links a host program against our headers. All that is not ours on the command line goes to clang."""
 
 import json
-import platform
+import os
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from chipless.report.errors import InputError, choice
@@ -13,6 +15,14 @@ from chipless.runtime import protocol
 from chipless.tensix.chips import CHIPS
 from chipless.tensix.model.grid import Grid
 from chipless.toolchain import cache, command_lines, compiler
+from chipless.toolchain.system_libraries import (
+    FIRST_LINK_OF_CPP,
+    HOST_FLAGS,
+    announce,
+    caching_in,
+    has_built,
+    system_libraries,
+)
 
 _INCLUDE = Path(__file__).with_name("include")
 _CLIENT = Path(__file__).with_name("client.cpp")
@@ -40,34 +50,100 @@ _HEADERS = {
 
 # A finding names the line of a host call from its return address. tt-metal's own builds allow narrowing.
 _FLAGS = ("-std=c++20", "-g1", "-fno-optimize-sibling-calls", "-Wno-narrowing", "-DFMT_HEADER_ONLY")
-# Left alone, zig turns on a sanitizer without -O, and turns off assert with it.
-_FOR_ZIG = ("-target", f"{platform.machine()}-linux-gnu", "-fno-sanitize=undefined", "-UNDEBUG")
-_WITHOUT_A_PROGRAM = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-shared", "--version"}
-_REPLACED = {"-ltt_metal", "-ltt_stl", "-ldevice", "-lfmt"}
+_WITHOUT_A_LINK = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--version"}
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
+_JOINED = re.compile(r"-[ILlo]")
+_APART = re.compile(r"-([DUxz]|include(-pch)?|imacros|isystem|iquote|idirafter|M[FTQ]|mllvm|Xclang|Xlinker)")
+_FOR_LINKER = re.compile(r"-([Llo].+|Wl,.*|Xlinker|z|shared|rdynamic|pie|no-pie)")
+_REPLACED = re.compile(r"-l(tt_metal|tt_stl|device|fmt)|(.*/)?lib(tt_metal|tt_stl|device)\.so")
+_OF_TT_METAL = re.compile(r"-l(yaml-cpp|hwloc|numa|spdlog|tracy|TracyClient|uv|nng|boost_\w+)")
+"""Its own dependencies, which Makefiles name for its sake. One that is installed stays, in case the program uses it."""
+# zig has one C++ library. To strip, it would build that all over again.
+_NOT_FOR_ZIG = re.compile(r"-stdlib=.*|-l(std)?c\+\+(fs|abi)?|-s")
 
 
 def build(arguments: Sequence[str]) -> int:
     """Returns the compiler's status."""
     ours, theirs = {"--chip": "wormhole", "--harvested-rows": "", "--compiler": ""}, []
-    for word in command_lines.expanded(arguments):
-        name, _, value = word.partition("=")
+    for option in _options(command_lines.expanded(arguments)):
+        name, _, value = option[0].partition("=")
         if name in ours and not value:
             raise InputError(f"{name} takes its value after an equals sign, as in --chip=blackhole or --compiler=g++")
         if name in ours:
             ours[name] = value
-        elif word not in _REPLACED:
-            theirs.append(word)
-    chip = choice("--chip", ours["--chip"], CHIPS)
+        else:
+            theirs.append(option)
+    chip, installed = choice("--chip", ours["--chip"], CHIPS), ours["--compiler"]
     rows = [int(row) if row.isdecimal() else row for row in ours["--harvested-rows"].split(",") if row]
     Grid.harvested(chip, [], rows)  # type: ignore[arg-type]  # It refuses what is not a row.
     if not theirs:
         raise InputError("there is nothing to build. Try: chipless tensix cc main.cpp -o main")
-    if ours["--compiler"] and not shutil.which(ours["--compiler"]):
-        raise InputError(f"there is no compiler named {ours['--compiler']}")
-    tool = [ours["--compiler"]] if ours["--compiler"] else [str(compiler.home() / "zig"), "c++", *_FOR_ZIG]
-    client = [] if _WITHOUT_A_PROGRAM.intersection(theirs) else [str(_client(" ".join(map(str, [chip.name, *rows]))))]
-    headers = [f"-I{_forwarding_headers()}", "-isystem", str(_INCLUDE)]
-    return subprocess.run([*tool, *_FLAGS, *headers, *client, *theirs], check=False).returncode
+    if installed and not shutil.which(installed):
+        raise InputError(f"there is no compiler named {installed}")
+    firsts = [option[0] for option in theirs]
+    theirs = [option for option in theirs if _is_kept(option[0], firsts, installed)]
+    flags = [*_FLAGS, *(f"-I{folder}" for folder in _header_folders(firsts)), "-isystem", str(_INCLUDE)]
+    links = _WITHOUT_A_LINK.isdisjoint(firsts)
+    client = [str(_client(" ".join(map(str, [chip.name, *rows]))))] if links and "-shared" not in firsts else []
+    if installed:
+        return subprocess.run([installed, *flags, *client, *_words(theirs)], check=False).returncode
+    with tempfile.TemporaryDirectory(prefix="chipless-") as scratch:
+        if links:
+            return _compile_and_link(flags, client, theirs, Path(scratch))
+        return _zig([*flags, *_words(theirs)], Path(scratch))
+
+
+def _options(words: Iterator[str]) -> Iterator[list[str]]:
+    """Each file, and each flag with its value."""
+    for word in words:
+        if _JOINED.fullmatch(word):
+            yield [word + next(words, "")]
+        else:
+            yield [word, next(words, "")] if _APART.fullmatch(word) else [word]
+
+
+def _words(options: Iterable[list[str]]) -> list[str]:
+    return [word for option in options for word in option]
+
+
+def _is_kept(word: str, all_words: list[str], installed: str) -> bool:
+    if _OF_TT_METAL.fullmatch(word):
+        names = f"lib{word[2:]}.so", f"lib{word[2:]}.a"
+        if any(Path(each[2:], name).exists() for each in all_words if each.startswith("-L") for name in names):
+            return True
+        asked = [[installed, f"-print-file-name={name}"] for name in names] if installed else []
+        return any(subprocess.run(each, capture_output=True, check=False).stdout.startswith(b"/") for each in asked)
+    if word.startswith("-L"):  # tt-metal's folders are often named and absent.
+        return Path(word[2:]).is_dir()
+    return not (_REPLACED.fullmatch(word) or (not installed and _NOT_FOR_ZIG.fullmatch(word)))
+
+
+def _header_folders(words: Iterable[str]) -> list[Path]:
+    """A program that names one of tt-metal's inner folders includes its headers by their bare names."""
+    home, named = _forwarding_headers(), {Path(word[2:]).name for word in words if word.startswith("-I")}
+    return [home, *[home / name for name in ("tt-metalium", "tt_metal") if name in named][:1]]
+
+
+def _compile_and_link(flags: list[str], client: list[str], options: list[list[str]], scratch: Path) -> int:
+    """In two steps, so that a mistake is told at once, and the libraries are built once whatever the flags."""
+    flags = flags + _words(each for each in options if each[0].startswith("-") and not _FOR_LINKER.fullmatch(each[0]))
+    inputs = []
+    for number, option in enumerate(options):
+        if not option[0].startswith("-") and option[0].endswith(_SOURCES):
+            inputs.append(str(scratch / f"{number}.o"))
+            if status := _zig([*flags, "-c", *option, "-o", inputs[-1]], scratch):
+                return status
+        elif not option[0].startswith("-") or _FOR_LINKER.fullmatch(option[0]):
+            inputs += option
+    with system_libraries() as folder:
+        if not has_built(folder, "libc++.a"):
+            announce(FIRST_LINK_OF_CPP)
+        return _zig([*client, *inputs], folder)
+
+
+def _zig(words: list[str], folder: Path) -> int:
+    command = [str(compiler.home() / "zig"), "c++", *HOST_FLAGS, *words]
+    return subprocess.run(command, env=os.environ | caching_in(folder), check=False).returncode
 
 
 def _forwarding_headers() -> Path:
@@ -92,3 +168,7 @@ def _client(chip: str) -> Path:
         return [_CLIENT, *protocol.INCLUDE.glob("*.h")]
 
     return cache.cached(("metalium client", _CLIENT, sys.executable, chip), write) / "client.o"
+
+
+if __name__ == "__main__":  # For cmake/tt-metalium-config.cmake.
+    print(_client("wormhole"), _forwarding_headers(), _INCLUDE, sep="\n")
