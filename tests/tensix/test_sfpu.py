@@ -503,6 +503,8 @@ OLDER = [
     Case("power_tile(0, 3)", lambda x: x**3),
     Case("sub_binary_tile(0, 1)", operator.sub, operands=2),
     *int32({"bitwise_and_tile(0, 6)": lambda x: x & 6, "right_shift_tile(0, 1)": lambda x: x >> 1}),
+    *int32({"add_int32_tile(0, 1)": operator.add}, init="add_int_tile_init", operands=2),
+    *int32({"sub_int32_tile(1, 0, 0)": lambda a, b: b - a}, operands=2),
 ]
 
 CURRENT, OLD = "api/compute/compute_kernel_api.h", "compute_kernel_api.h"

@@ -304,6 +304,23 @@ CHIPLESS_INTO_FIRST(rsub_binary_tile)
 CHIPLESS_INTO_FIRST(mul_binary_tile)
 CHIPLESS_INTO_FIRST(div_binary_tile)
 CHIPLESS_INTO_FIRST(power_binary_tile)
+
+// The format was a part of the name.
+#define CHIPLESS_OF_FORMAT(operation, type, format)                                                            \
+    template <bool SIGN_MAGNITUDE = false> void operation##_##type##_tile(uint32_t a, uint32_t b, uint32_t out) { \
+        if (SIGN_MAGNITUDE) chipless::refuse(#operation "_" #type "_tile on signs and magnitudes");            \
+        operation##_int_tile<DataFormat::format>(a, b, out);                                                   \
+    }                                                                                                          \
+    template <bool SIGN_MAGNITUDE = false> void operation##_##type##_tile(uint32_t a, uint32_t b) {            \
+        operation##_##type##_tile<SIGN_MAGNITUDE>(a, b, a);                                                    \
+    }                                                                                                          \
+    template <auto...> void operation##_##type##_tile_init() { operation##_int_tile_init(); }
+CHIPLESS_OF_FORMAT(add, int32, Int32)
+CHIPLESS_OF_FORMAT(add, uint32, UInt32)
+CHIPLESS_OF_FORMAT(add, uint16, UInt16)
+CHIPLESS_OF_FORMAT(sub, int32, Int32)
+CHIPLESS_OF_FORMAT(sub, uint32, UInt32)
+CHIPLESS_OF_FORMAT(sub, uint16, UInt16)
 #endif
 
 }  // namespace ckernel
