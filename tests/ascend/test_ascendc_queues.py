@@ -308,3 +308,13 @@ def test_queues_that_one_line_makes_in_the_same_memory_are_told_apart(tmp_path, 
     out = chipless.empty(8 * 2000, np.float32)
     assert ascend.load(source, include=headers).launch(2, out).findings == []
     assert out.tolist() == np.repeat(range(2000), 8).tolist()
+
+
+def test_an_alloc_that_the_library_would_spin_in_stops_the_kernel(build):
+    """These are the calls that Huawei's headers are given, so the test needs no copy of those."""
+    kernel = build("""extern "C" __global__ __aicore__ void k() {
+        ascendc_saw_pipe(1), ascendc_saw_queue(1, 2, 9, 1, 0), ascendc_saw_buffer(1, 2, 2, 2, 0, 64);
+        ascendc_saw_alloc(2), ascendc_saw_alloc(2);
+        for (volatile bool is_free = false; !is_free;) {}
+    }""")
+    assert [each.rule for each in kernel.launch(check=False, timeout=5).findings] == ["ascend/queue-exhausted"]

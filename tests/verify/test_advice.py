@@ -116,3 +116,15 @@ def test_a_barrier_between_volatile_accesses_is_not_called_spare(tmp_path, chip,
     code = amd.compile(source, chip)
     races = race_oracles.on_amd(lambda: code.launch("k", x, out, grid=1, block=128, check=False))
     assert bool(races) != bool(lines), "the barrier is spare exactly if the oracle finds no race without it"
+
+
+def test_a_barrier_between_the_lanes_of_one_wave_is_not_called_spare(tmp_path):
+    (source := tmp_path / "k.hip").write_text("""extern "C" __global__ void k(int* x) {
+        __shared__ int seen[32];
+        seen[threadIdx.x] = x[threadIdx.x];
+        __syncthreads();
+        x[threadIdx.x] = seen[31 - threadIdx.x];
+        __syncthreads();
+    }""")
+    report = amd.compile(source, "gfx942").launch("k", np.arange(32, dtype=np.int32), grid=1, block=32, advise=True)
+    assert [each.locations[0].line for each in report.advice] == [6]

@@ -1,5 +1,6 @@
 """fix=True gives a patch that git applies, after which the kernel is clean and matches NumPy."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import main as tensix_examples
 import numpy as np
 import pytest
 import run as ascend_examples
+from bugs import Bug
 
 import chipless
 from chipless import amd, ascend, tensix
@@ -104,6 +106,32 @@ def test_a_tensix_example_is_cured(tmp_path, name):
     apply(example.device.run(example.program, check=False, fix=True))
     assert example.device.run(example.program).findings == []
     chipless.assert_close(example.out.numpy(), example.expected, tolerance=0.02)
+
+
+@pytest.mark.parametrize(
+    ("example", "wait"),
+    [
+        ("relay", "noc_semaphore_wait(reinterpret_cast<volatile uint32_t*>(arrived), 1);"),
+        ("all_to_all", "ready.wait(CORES - 1);"),
+    ],
+)
+def test_a_wait_for_a_semaphore_is_put_back(tmp_path, monkeypatch, example, wait):
+    monkeypatch.setitem(tensix_examples.BUGS, "bug", Bug(example, f"{example}.cpp", wait, ""))
+    example = tensix_examples.prepare("bug", tmp_path)
+    report = example.device.run(example.program, check=False, fix=True)
+    assert wait[-12:] in report.patch
+    apply(report)
+    assert example.device.run(example.program).findings == []
+    chipless.assert_close(example.out.numpy(), example.expected, tolerance=0.02)
+
+
+@pytest.mark.parametrize("call", ["ffts_cross_core_sync", "wait_flag_dev"])
+def test_either_half_of_a_signal_between_cores_is_put_back(tmp_path, call):
+    shutil.copytree(EXAMPLES / "ascend", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "handoff.cpp").write_text(without((tmp_path / "handoff.cpp").read_text(), call))
+    apply(on_ascend("host_reads_handoff", tmp_path, fixed=True, fix=True)[0])
+    report, is_right = on_ascend("host_reads_handoff", tmp_path, fixed=True)
+    assert (report.findings, is_right) == ([], True)
 
 
 def test_a_missing_wait_for_pages_that_shows_as_a_race_is_cured(tmp_path):
@@ -229,9 +257,11 @@ for name, last in ("racy", "*out = sums[0]"), ("spare", "out[t] = t"), ("spare",
     assert "is no patch" in capfd.readouterr().err
 
 
-def test_a_hip_program_is_built_again_with_its_variables_as_they_were(tmp_path, capfd):
+@pytest.mark.parametrize("flags", [[], ["-fgpu-rdc", "src/other.hip"]])
+def test_a_hip_program_is_built_again_with_its_variables_as_they_were(tmp_path, capfd, flags):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/total.h").write_text(without(REDUCTION, "step"))
+    (tmp_path / "src/other.hip").write_text("__device__ int unused = 1;")
     (tmp_path / "src/main.hip").write_text("""
 #include <hip/hip_runtime.h>
 __device__ int where = 99;
@@ -244,9 +274,11 @@ int main() {
     return hipDeviceSynchronize();
 }
 """)
-    build = ["amd", "cc", "src/main.hip", "-o", "program"]
+    build = ["amd", "cc", *flags, "src/main.hip", "-o", "program"]
     assert main(build) == 0
-    assert main(["run", "--fix", "fix.patch", "--", "./program"]) == 1
-    assert "+++ b/src/total.h" in (tmp_path / "fix.patch").read_text()
-    subprocess.run(["git", "apply", "fix.patch"], check=True)
+    (tmp_path / "build").mkdir()
+    with contextlib.chdir("build"):
+        assert main(["run", "--fix", "fix.patch", "--", "../program"]) == 1
+        command = capfd.readouterr().err.partition("Apply it with ")[2].partition("\n")[0]
+        subprocess.run([*command.split(), "fix.patch"], check=True)
     assert (main(build), main(["run", "--", "./program"])) == (0, 0)

@@ -73,7 +73,7 @@ def test_a_statement_goes_where_it_is_asked_for(source, where, line, old, new, n
 
 
 def test_it_takes_the_spelling_of_the_authors_call(source):
-    change = Insertion("{prefix}reserve{template}({1}, {args});", Where.BEFORE_LOOP, [(source, 9)], Like("push_back"))
+    change = Insertion("{prefix}reserve{template}({1}, {args});", Where.BEFORE, [(source, 9)], Like("push_back"))
     assert "queue.reserve<4>(2, f(i, 1), 2);\n" in first(source, change)
     assert list(Draft().cured((change._replace(like=Like("pop_front")),))) == []
 
@@ -129,3 +129,39 @@ def test_a_reserve_goes_after_its_names_and_before_the_page_is_filled(tmp_path):
     (path := tmp_path / "k.cpp").write_text(start + rest)
     cure = Insertion("{prefix}reserve_back({args});", Where.EARLIER, [(path, 5)], Like("push_back"))
     assert next(Draft().cured((cure,))).texts[path] == f"{start}out.reserve_back(n);\n{rest}"
+
+
+HELPERS = """template <bool On> void open(Ring& ring, int n) {
+    if constexpr (On) ring.reserve_back(n);
+}
+template <bool On> void close(Ring& ring, int n) {
+    if constexpr (On) {
+    }
+}
+void run() {
+    load();
+    FOR_EACH_TILE(i, 4) {
+        const auto id = next();
+        for (int j = 0; j < 4; ++j)
+            WaitFlag<V_S>(id);
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("where", "line", "options", "old", "new"),
+    [
+        (Where.IDLE_TWIN, 2, {}, "(On) {\n", "(On) {\n        ring.push_back(n);\n"),
+        (Where.BEFORE_LOOP, 13, {}, "        for (", "        SetFlag<V_S>(id);\n        for ("),
+        (Where.KERNEL_START, 13, {}, "    load(", "    literal();\n    load("),
+        (Where.BEFORE, 13, {"apart_from": 9}, "    FOR_", "    literal();\n    FOR_"),
+        (Where.BEFORE, 13, {"apart_from": 11}, "        for (", "        SetFlag<V_S>(id);\n        for ("),
+    ],
+)
+def test_a_call_is_hoisted_out_of_loops_and_names_only_what_is_in_scope(source, where, line, options, old, new):
+    source.write_text(HELPERS)
+    like = Like("reserve_back", swap=("reserve", "push")) if line == 2 else Like("WaitFlag", swap=("wait", "set"))
+    options = {name: [(source, number)] for name, number in options.items()}
+    change = Insertion("{prefix}{name}{template}({args});", where, [(source, line)], like, **options)
+    assert first(source, change._replace(otherwise="literal();")) == HELPERS.replace(old, new)

@@ -1,5 +1,6 @@
 """`chipless run --fix` and `--advise` on whole programs: their kernels, and their host code."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from chipless.amd.host.hip import advice as hip
 from chipless.amd.host.triton import advice as triton
 from chipless.cli.main import main
 from chipless.report import patches
-from chipless.rknpu.host.cures import sync_before
+from chipless.rknpu.host.cures import JobWaits, sync_before
 from chipless.runtime.host_lines import HostCall
 from chipless.tensix.host.metalium import reads
 from chipless.toolchain.lines import Line
@@ -46,6 +47,8 @@ int main() {
 """
 TRITON = """import torch, triton
 import triton.language as language
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 
 @triton.jit
 def keep(place, values):
@@ -60,6 +63,14 @@ def reverse(x_ptr, scratch_ptr, SPARE: language.constexpr):
         language.debug_barrier()  # Again.
     language.store(x_ptr + at, language.load(scratch_ptr + 255 - at))
 
+@gluon.jit
+def swap(x_ptr, scratch_ptr):
+    at = gl.arange(0, 256, gl.BlockedLayout([1], [64], [4], [0]))
+    gl.store(scratch_ptr + at, gl.load(x_ptr + at))
+    gl.store(x_ptr + at, gl.load(scratch_ptr + 255 - at))
+
+y = torch.arange(256, device="cuda")
+swap[(1,)](y, torch.empty_like(y))
 for spare in (False, True):
     x = torch.arange(256, device="cuda")
     reverse[(1,)](x, torch.empty_like(x), spare)
@@ -121,13 +132,38 @@ def test_one_patch_cures_an_acl_programs_kernel_and_its_host(tmp_path, in_a_sand
     assert run("--advise", "--", "./program")[1].advice == []
 
 
-def test_a_triton_kernel_gets_its_barrier_and_loses_a_spare_one(tmp_path, capfd, monkeypatch):
+def test_a_function_in_another_file_of_a_relocatable_build_is_cured(tmp_path):
+    head, _, rest = ACL.partition("__global__ ")
+    function, _, host = rest.replace("twice(", "doubled(").partition("int main")
+    (tmp_path / "doubled.cpp").write_text(function)
+    kernel = f"{function.partition(' {')[0]};\n__global__ __aicore__ void twice(__gm__ float* x) {{ doubled(x); }}\n"
+    host = host.replace("(x);\n", "(x), aclrtSynchronizeStream(queue);\n")
+    (tmp_path / "main.cpp").write_text(f"{head}{kernel}int main{host}")
+    flags = ["-dc", "-xasc", "-fno-exceptions", "-fno-threadsafe-statics"]
+    assert main(["ascend", "cc", *flags, "main.cpp", "doubled.cpp", "-o", "program"]) == 0
+    status, report = run("--fix", "fix.patch", "--", "./program")
+    assert (status, [each.proven for each in report.findings]) == (1, [True])
+    assert "+++ b/doubled.cpp" in report.patch and added(report)[1] == "wait_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);"
+
+
+def test_a_job_of_the_rk3588_gets_a_wait_for_its_fence(tmp_path, in_a_sandbox):
+    if not shutil.which("g++"):
+        pytest.skip("the command builds the program with g++")
+    shutil.copy(Path(__file__).parents[1] / "rknpu/client.cpp", tmp_path)
+    (tmp_path / "main.cpp").write_text('#include "client.cpp"\nint main() { return add_vectors("async: no wait"); }')
+    status, report = run("--fix", "fix.patch", "--", "sh", "-c", "g++ -g -w main.cpp && ./a.out")
+    assert (status, [(each.rule, each.proven) for each in report.findings]) == (1, [("rknpu/host-race", True)])
+    assert added(report) == ["poll(&done, 1, -1);"]
+
+
+def test_triton_and_gluon_kernels_get_their_barriers_and_lose_a_spare_one(tmp_path, capfd, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
     (tmp_path / "script.py").write_text(TRITON)
     status, report = run("--chip", "gfx942", "--fix", "fix.patch", "--advise", "--", sys.executable, "script.py")
-    assert (status, [each.proven for each in report.findings]) == (1, [True])
-    assert "\n+    language.debug_barrier()\n     language.store(x_ptr" in report.patch and len(added(report)) == 1
-    assert [each.locations[0].line for each in report.advice] == [13]
+    assert (status, [each.proven for each in report.findings]) == (1, [True, True])
+    assert "\n+    language.debug_barrier()\n     language.store(x_ptr" in report.patch
+    assert "\n+    gl.barrier()\n     gl.store(x_ptr" in report.patch and len(added(report)) == 2
+    assert [each.locations[0].line for each in report.advice] == [15]
     assert "right" in capfd.readouterr().out
 
 
@@ -168,9 +204,41 @@ def test_a_triton_kernel_gets_its_barrier_and_loses_a_spare_one(tmp_path, capfd,
             "sync(data, TO_DEVICE)  # Filled.\nsubmit()\n+sync(data, FROM_DEVICE)\nprint(data[0])\n",
             lambda at: sync_before(at(3), "FROM"),
         ),
+        (
+            "a.c",
+            "void f() {\njob.flags = RKNPU_JOB_NONBLOCK | RKNPU_JOB_FENCE_OUT;\nioctl(fd, SUBMIT, &job);\n"
+            "+struct pollfd fence = {job.fence_fd, POLLIN, 0};\n+poll(&fence, 1, -1);\nuse(out[0]);\n}\n",
+            lambda at: JobWaits().between(at(3), at(4), by_host=True, recorded=None),
+        ),
+        (
+            "a.py",
+            "import os, select\njob.flags |= FENCE_OUT\nsubmit(job)\n+select.select([job.fence_fd], [], [])\nout[0]\n",
+            lambda at: JobWaits().between(at(3), at(4), by_host=True, recorded=None),
+        ),
+        (
+            "a.c",
+            "void f() {\nrknn_run(ctx, &extend);\n+rknn_wait(ctx, &extend);\nuse(out[0]);\n}\n",
+            lambda at: JobWaits().between(at(2), at(3), by_host=True, recorded=None),
+        ),
+        (
+            "a.c",
+            "void f() {\njob.out_bo_handles = (uintptr_t)&out.handle;\ndrmIoctl(fd, DRM_IOCTL_ROCKET_SUBMIT, &all);\n"
+            "+struct drm_rocket_prep_bo prep = {.handle = out.handle, .timeout_ns = INT64_MAX};\n"
+            "+drmIoctl(fd, DRM_IOCTL_ROCKET_PREP_BO, &prep);\nuse(sums[0]);\n}\n",
+            lambda at: JobWaits().between(at(3), at(4), by_host=True, recorded=None),
+        ),
     ],
 )
 def test_the_first_wait_that_is_tried_has_the_programs_own_names(tmp_path, name, text, cures):
     (path := tmp_path / name).write_text("".join(line for line in patches.lines_of(text) if line[0] != "+"))
     drafts = (Draft().cured(cure) for cure in cures(lambda line: HostCall("call", python=(Line(Path(path), line),))))
     assert next(draft for each in drafts for draft in each).texts[path] == text.replace("\n+", "\n")
+
+
+def test_a_job_with_no_fence_is_made_to_block(tmp_path):
+    (path := tmp_path / "a.c").write_text(text := "void f() {\nsubmit(RKNPU_JOB_PC | RKNPU_JOB_NONBLOCK);\nuse();\n}\n")
+    calls = (HostCall("call", python=(Line(path, line),)) for line in (2, 3))
+    drafts = [
+        draft for cure in JobWaits().between(*calls, by_host=True, recorded=None) for draft in Draft().cured(cure)
+    ]
+    assert [each.texts[path] for each in drafts] == [text.replace(" | RKNPU_JOB_NONBLOCK", "")]

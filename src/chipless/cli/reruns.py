@@ -5,6 +5,7 @@ In the sandbox, this module is the main program.
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,8 @@ class _Ended(NamedTuple):
     report: Report
     launches: int
     status: int
+    exceptions: set[bytes]
+    """The names of those that its output tells of."""
 
 
 class _NoProof(Error):
@@ -62,7 +65,7 @@ def cure_the_host(orders: Orders, ledger: Ledger, seconds: float) -> list[str]:
         proof = proofs.search(control, trials, wanted)
     except _NoProof as why:
         return [f"no edit of host code was tried, since {why}"]
-    ledger.amend(proof.edits, proof.judged)
+    ledger.amend(proof.cured.draft.edits, proof.judged)
     if proof.credits or reruns.has_built:
         return []
     return ["an edit of C or C++ host code needs a build by one of chipless's cc commands, or by the command itself"]
@@ -79,7 +82,9 @@ class _Reruns:
         if not (ended := self._run(draft)):
             return None
         control = self._control = self._control or ended
-        is_whole = ended.launches == control.launches and ended.status in (0, control.status * bool(ended.launches))
+        # In Python, a wait that names what is not there ends the program before its race, with a failing test's status.
+        fails_alike = ended.launches and ended.status == control.status and ended.exceptions <= control.exceptions
+        is_whole = ended.launches == control.launches and (not ended.status or fails_alike)
         return Trial.of(draft, ended.report, b"" if is_whole else None)
 
     def _run(self, draft: Draft) -> _Ended | None:
@@ -112,15 +117,17 @@ def _input_file() -> Path:
 
 def _run_in_the_sandbox() -> None:
     orders, texts, steps, input_file = pickle.load(sys.stdin.buffer)
-    with os.fdopen(os.dup(1), "wb") as answer, input_file.open("rb") as given, Path(os.devnull).open("wb") as nowhere:
-        for descriptor, file in enumerate((given, nowhere, nowhere)):
+    with os.fdopen(os.dup(1), "wb") as answer, input_file.open("rb") as given, tempfile.TemporaryFile() as output:
+        for descriptor, file in enumerate((given, output, output)):
             os.dup2(file.fileno(), descriptor)
         for path, text in texts.items():
             path.write_bytes(patches.bytes_of(text))
         for target, folder, words in steps:
             subprocess.run([*command_lines.cc_command(target), *words], cwd=folder, check=True)
         ending = orders.execute(ledger := Ledger(lambda *_: None, orders.waivers, orders.only))
-        pickle.dump((ledger.report(), ledger.launches, ending.status), answer)
+        output.seek(0)
+        exceptions = {name for line in output for name in re.findall(rb"\b[A-Z]\w+Error\b", line)}
+        pickle.dump((ledger.report(), ledger.launches, ending.status, exceptions), answer)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from chipless.cli.registry import all_rules, targets
 from chipless.report import Error, Finding, InputError, Report
 from chipless.report.errors import choice
 from chipless.report.files import LARGEST_SOURCE, read_whole, write_whole
-from chipless.report.patches import bytes_of
+from chipless.report.patches import bytes_of, command_for
 from chipless.report.summaries import summary
 from chipless.report.text import counted, printable
 from chipless.report.waivers import Waiver, read_waivers
@@ -24,6 +24,7 @@ from chipless.runtime.protocol import WANTED_VARIABLE
 from chipless.runtime.server import news
 
 _AGAIN = "to try edits of host code, the command now runs again, with no network. What it writes is thrown away"
+_EMPTY = "so the patch is empty"
 _NO_LAUNCH = "the program launched no kernel, so nothing was checked"
 _IF_EXPECTED = (
     ". If you expected some, check that it is linked dynamically, and that it uses ACL, HIP, an RK3588 driver, "
@@ -62,6 +63,8 @@ def run(
     for given in filter(None, (waivers, *map(Path, command))):
         for output in (each for each in (report, fix) if each and _is_same(each, given)):
             raise InputError(f"cannot write {output}: that would replace an input")
+    if fix and (str(fix) == "-" or (report and fix.resolve() == report.resolve())):
+        raise InputError(f"cannot write the patch to {fix}: --fix takes the name of a file of its own")
     if (
         fix
         and fix.is_file()
@@ -118,7 +121,7 @@ def _known_waivers(path: Path) -> list[Waiver]:
 
 
 def _verdicts(ledger: Ledger, report: Report, fix: Path | None) -> list[str]:
-    lines = []
+    lines = list(map(printable, ledger.withdrawn))
     if ledger.unverified and (fix or ledger.advise):
         lines.append(
             f"--fix and --advise passed over {ledger.unverified} of {ledger.launches} launches, whose kernels "
@@ -127,7 +130,13 @@ def _verdicts(ledger: Ledger, report: Report, fix: Path | None) -> list[str]:
     if fix and report.findings:
         proven = sum(finding.proven for finding in report.findings)
         cured = f"{printable(str(fix))} cures {proven} of {counted(len(report.findings), 'finding')}"
-        lines.append(f"{cured}. Apply it with git apply" if proven else "no edit was proven, so the patch is empty")
+        lines.append(
+            f"{cured}. Apply it with {command_for(report.patch)}" if proven else f"no edit was proven, {_EMPTY}"
+        )
+    elif fix:
+        lines.append(f"there is nothing to cure, {_EMPTY}")
+    if ledger.advise and ledger.launches > ledger.unverified and not any(each.edits for each in report.advice):
+        lines.append("--advise found no spare synchronisation" + " in the launches with no error" * (not report.ok))
     return lines
 
 

@@ -15,7 +15,7 @@ _ARITIES = {
     "clock": {"make": 0, "discard": 1, "clear": 1, "at": 2, "advance": 3, "merge": 2, "including": 3, "spread": 2},
     "audit": {"create": 0, "know": 4},
     "tally": {"make": 1, "discard": 1, "add": 5, "proof_of": 2},
-    "word": {"make": 2, "change": 3, "discard": 1, "view": 2, "find_view": 2},
+    "word": {"make": 2, "change": 3, "discard": 1, "view": 2, "find_view": 2, "kept": 2},
     "view": {"is_at_start": 1, "has_waited": 1, "look": 3, "step": 1, "learn": 1},
     "engine": {"settle": 1, "release": 1},
     "timeline": {"create": 1, "add_track": 2, "record": 4, "transfer": 5},

@@ -1,8 +1,9 @@
 """The history of a word that threads signal through, and each thread's view of it. native/polling.h keeps them."""
 
 import ctypes
+import itertools
 import struct
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from chipless.machine.clocks import Engine
 from chipless.machine.events import Event
@@ -14,6 +15,10 @@ from chipless.toolchain.lines import Site
 
 _ARRIVAL = struct.Struct("8Q").pack
 _PASSED_WAIT_WORDS = 8
+_TOLD = 160
+"""Changes of a word: a signal from each core of the largest grid, and a few more."""
+_CHANGE = struct.Struct("Q24x2Q32xI")
+"""Its engine, its adder, what that added, and the new value."""
 
 
 class _Word(ctypes.Structure):
@@ -32,6 +37,13 @@ class UndoneWait(NamedTuple):
     value: int
     or_more: bool
     undone_by: Event
+
+
+class Change(NamedTuple):
+    event: Event
+    value: int
+    added: int | None
+    """None if it replaced the word."""
 
 
 class View(NamedTuple):
@@ -93,11 +105,29 @@ class SignalWord:
         return bool(self._fields.view_count)
 
     @property
+    def history(self) -> list[Change]:
+        """The latest changes that threads have made."""
+        found = []
+        for address in itertools.takewhile(bool, (functions.word_kept(self._address, age) for age in range(_TOLD))):
+            engine, adder, added, value = _CHANGE.unpack(ctypes.string_at(address, _CHANGE.size))
+            if engine and (event := self._change(address)):
+                found.append(Change(event, value, added if adder else None))
+        return found[::-1]
+
+    @property
+    def waits(self) -> list[Site]:
+        """Each thread's last one that is over, and those that were undone."""
+        return [self._event(engine, site, time, NativeClock()).site for engine, site, time, *_ in self._passed]
+
+    @property
+    def _passed(self) -> Any:
+        return (ctypes.c_uint64 * _PASSED_WAIT_WORDS * self._fields.passed_count).from_address(self._fields.passed)
+
+    @property
     def undone_waits(self) -> list[UndoneWait]:
-        table = (ctypes.c_uint64 * _PASSED_WAIT_WORDS * self._fields.passed_count).from_address(self._fields.passed)
         return [
             UndoneWait(self._event(engine, site, time, NativeClock()), value, bool(or_more), undone_by)
-            for engine, site, time, value, or_more, _, change, _ in table
+            for engine, site, time, value, or_more, _, change, _ in self._passed
             if (undone_by := self._change(change))
         ]
 

@@ -1,7 +1,7 @@
 """The edits that may cure a finding, in terms that need no knowledge of the source's layout."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -25,6 +25,18 @@ class Where(Enum):
     BLOCK_END = auto()
     KERNEL_START = auto()
     KERNEL_END = auto()
+    IDLE_TWIN = auto()
+    """In a function that has the same parameters as the statement's, and does nothing."""
+
+
+class Order(IntEnum):
+    """The order that new code enforces. The later in this list, the more it takes to trust its numbers."""
+
+    OF_THE_PROGRAM = auto()
+    """That in which one thread issues its work. With no race left, the numbers can only be the right ones."""
+    UNKNOWN = auto()
+    GUESSED = auto()
+    """One of two, between threads. The faulty run may have taken the same one by chance."""
 
 
 class Like(NamedTuple):
@@ -34,6 +46,8 @@ class Like(NamedTuple):
     """A regular expression for the end of its name."""
     at: Stack = ()
     """By default, where the new code goes."""
+    swap: tuple[str, str] = ("", "")
+    """A word of the name, and the one that {name} has in its place. It keeps a capital."""
 
 
 class Quote(NamedTuple):
@@ -56,11 +70,26 @@ class Insertion(NamedTuple):
     """What it must separate `at` from. It is first tried outside every loop that does not hold that too."""
     quotes: tuple[Quote, ...] = ()
     """The code holds each of their groups by its name, as in {stream}."""
+    otherwise: str = ""
+    """The code for a place where `like` gives none, or gives names that are out of scope."""
+    order: Order = Order.UNKNOWN
 
 
 class Move(NamedTuple):
     statement: Stack
     where: Where
+    at: Stack
+
+
+class Removal(NamedTuple):
+    statement: Stack
+
+
+class Rewrite(NamedTuple):
+    """One match of a pattern gives way to a text. The last match before `at` in its file is tried first."""
+
+    pattern: str
+    text: str
     at: Stack
 
 
@@ -70,7 +99,8 @@ ASSEMBLY = (".s", ".S", ".inc")
 ARGUMENT = r"(?:[^(),;]|\((?:[^()]|\([^()]*\))*\))+?"
 """A regular expression for one argument of a call."""
 
-Cure: TypeAlias = tuple[Insertion | Move, ...]
+Change: TypeAlias = Insertion | Move | Removal | Rewrite
+Cure: TypeAlias = tuple[Change, ...]
 
 
 def inserting(

@@ -81,7 +81,7 @@ class Finding:
             *(f"  {place:{place_width}}  {source:{source_width}}  {note}".rstrip() for place, source, note in rows),
             "  fix: " + self.fix.split("\n")[0],
             *("       " + line for line in self.fix.split("\n")[1:]),
-            *["  proven by a new run"] * self.proven,
+            *[f"  {proof_of(self)}"] * self.proven,
         ]
         return joined(lines)
 
@@ -95,6 +95,11 @@ class Watched:
     memory: str
     address: int
     values: NDArray[Any]
+
+
+def proof_of(finding: Finding) -> str:
+    """The fix is prose, and may differ from the edits that were run."""
+    return "proven by a new run" if finding.kind == "spare" else "the patch cures this, as proven by a new run"
 
 
 def extent(finding: Finding) -> str:

@@ -42,6 +42,11 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join(lines)
 
 
+def command_for(diff: str) -> str:
+    """git leaves a file outside the current folder alone, unless it is told."""
+    return "git apply" + " --unsafe-paths" * bool(re.search(r"^\+\+\+ b/\.\./", diff, re.MULTILINE))
+
+
 def unified(edits: Iterable[Edit]) -> str:
     """For `git apply` in the current folder."""
     edits, lines = list(dict.fromkeys(edits)), list[str]()

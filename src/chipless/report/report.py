@@ -11,7 +11,7 @@ from typing import Literal, Self, cast
 from chipless.report import storage, summaries
 from chipless.report.errors import Error, InputError
 from chipless.report.files import write_whole
-from chipless.report.findings import Finding, Watched
+from chipless.report.findings import Edit, Finding, Watched
 from chipless.report.memory_use import MemoryMap, Writers
 from chipless.report.rules import Severity
 from chipless.report.timing import Timing, headline, trace_json
@@ -57,6 +57,9 @@ class Report:
     """For advise=True: the author's lines that ran, and those that must stay. They are not saved."""
     lacks_source: bool = field(default=False, repr=False, compare=False)
     """The launch could not be built again for fix= or advise=. It is not saved."""
+    tried_with: list[Edit] = field(default_factory=list, repr=False, compare=False)
+    refuted: set[str] = field(default_factory=set, repr=False, compare=False)
+    """Under --fix: the earlier launches' edits that held for this one, or else their files. They are not saved."""
 
     @property
     def ok(self) -> bool:

@@ -63,7 +63,9 @@ def _fix(finding: Finding) -> dict[str, Any]:
         }
         for file in dict.fromkeys(edit.file for edit in finding.edits)
     ]
-    return {"description": _message(finding.fix), "artifactChanges": changes}
+    added = " ".join(" ".join(edit.added for edit in finding.edits).split())
+    told = finding.fix if finding.kind == "spare" else f"Add {added}" if added else "Delete these lines."
+    return {"description": _message(told), "artifactChanges": changes}
 
 
 def _replacement(edit: Edit) -> dict[str, Any]:

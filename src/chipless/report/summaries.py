@@ -3,6 +3,7 @@
 import numpy as np
 
 from chipless.report.findings import Finding, Watched
+from chipless.report.patches import command_for
 from chipless.report.rules import Severity
 from chipless.report.text import counted, joined
 
@@ -20,7 +21,11 @@ def advice(finding: Finding) -> str:
 
 
 def patch(diff: str) -> str:
-    return joined(["patch:", *diff.replace("\r", "").removesuffix("\n").split("\n")]) if diff else ""
+    return (
+        joined([f"patch, for {command_for(diff)}:", *diff.replace("\r", "").removesuffix("\n").split("\n")])
+        if diff
+        else ""
+    )
 
 
 def summary(findings: list[Finding], waived: list[Finding]) -> str:

@@ -1,9 +1,14 @@
 """The waits that `--fix` tries for a race with unfinished work. Each runtime gives its own spelling."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from chipless.report.cures import ARGUMENT, Cure, Quote, Where, inserting
 from chipless.runtime.host_lines import HostCall
+
+
+class HostCures(Protocol):
+    def between(self, earlier: HostCall, later: HostCall, *, by_host: bool, recorded: HostCall | None) -> list[Cure]:
+        """`recorded` is the call that recorded an event after the earlier work, if there is one."""
 
 
 class Waits(NamedTuple):
@@ -20,7 +25,6 @@ class Waits(NamedTuple):
     """Of the runtime's functions, if programs pass what those return to a macro that checks it."""
 
     def between(self, earlier: HostCall, later: HostCall, *, by_host: bool, recorded: HostCall | None) -> list[Cure]:
-        """`recorded` is the call that recorded an event after the earlier work, if there is one."""
         statements = [*(() if by_host else self.for_a_stream), *self.for_the_host]
         quotes = {"earlier": _quote(self.stream, "earlier", earlier), "later": _quote(self.stream, "later", later)}
         quotes |= {"check": Quote(rf"^\s*(?!assert)(?P<check>\w+)\(\s*{self.prefix}\w+\([^;]*\)\s*\);")}

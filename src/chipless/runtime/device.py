@@ -22,7 +22,7 @@ from chipless.report import Finding
 from chipless.runtime import diagnostics
 from chipless.runtime.allocations import Allocation, Span
 from chipless.runtime.arena import Arena, FileArena
-from chipless.runtime.cures import Waits
+from chipless.runtime.cures import HostCures
 from chipless.runtime.host_lines import HostCall
 from chipless.runtime.streams import Conflict, Operation, Stream
 
@@ -44,7 +44,7 @@ class _Board:
 class Device:
     """Where a method takes a stream, None stands for the host itself: the work is over when the call returns."""
 
-    def __init__(self, target: str, waits: Waits | None = None) -> None:
+    def __init__(self, target: str, waits: HostCures | None = None) -> None:
         self.target, self.waits = target, waits
         self.arena = Arena()
         self.allocations: dict[int, Allocation] = {}

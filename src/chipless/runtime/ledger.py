@@ -5,7 +5,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from enum import IntEnum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from chipless.machine.log import MOST_FINDINGS
 from chipless.report import Finding, Report, patches
@@ -16,9 +18,25 @@ from chipless.runtime.host_lines import HostCall, own_binaries
 
 _STOPPING = (Kind.CRASH, Kind.TIMEOUT, Kind.DEADLOCK, Kind.UNSUPPORTED)
 _HOST_RULES = ("host-race", "stream-race", "use-after-free", "read-never-awaited", "cache-sync")
+_AGAIN = "Another launch has edited the same file meanwhile. Apply the patch, and run again."
 
 Listener = Callable[[str, list[Finding]], None]
 """Is given a heading, which may be empty, and findings or advice whose causes are new."""
+
+
+class Standing(IntEnum):
+    """What a run knows of a finding's cause."""
+
+    NEW = auto()
+    KNOWN = auto()
+    CURED = auto()
+    WAIVED = auto()
+
+
+class RunSoFar(NamedTuple):
+    edits: list[Edit]
+    standings: list[Standing]
+    """Of the findings that were asked about."""
 
 
 class Ledger:
@@ -41,7 +59,11 @@ class Ledger:
         self._findings: dict[Hashable, Finding] = {}
         self._advice: dict[Hashable, Finding] = {}
         self._approximate: dict[str, None] = {}
-        self._patch, self.edits = "", list[Edit]()
+        self.edits: list[Edit] = []
+        self._patches: dict[str, str] = {}
+        """Each file's part, made while the file is still there."""
+        self.withdrawn: list[str] = []
+        """A remark for each finding that was told as proven, and no longer is."""
         self.binaries: set[Path] = set()
         """The programs and libraries of the processes whose host code has a finding."""
         self._advised: dict[tuple[Path, int], tuple[Edit, ...]] = {}
@@ -68,16 +90,26 @@ class Ledger:
             self.unverified += checked and report.lacks_source
             self._needed |= report.needed
             self._note_binaries(call, findings)
-            heading, findings = f"launch {self.launches}, {names[-1]}", self._in_one_patch(findings)
+            heading = f"launch {self.launches}, {names[-1]}"
+            self._withdraw(
+                report.refuted, f"An edit that was proven for it fails in {heading}. It is not in the patch."
+            )
+            findings = self._in_one_patch(findings, report.tried_with)
             entered = self._enter(
                 [(each, replace(each, locations=each.locations + launched)) for each in findings], heading
             )
             self._advise(report.advice if checked else [], heading)
         return [replace(each, waiver=found.waiver) for each, found in zip(findings, entered, strict=True)]
 
-    def knows(self, finding: Finding) -> bool:
+    def so_far(self, findings: list[Finding]) -> RunSoFar:
+        def standing(finding: Finding) -> Standing:
+            if with_waiver(finding, self._waivers).waiver:
+                return Standing.WAIVED
+            known = self._findings.get(((_cause(finding), None), 1))
+            return Standing.NEW if not known else Standing.CURED if known.proven else Standing.KNOWN
+
         with self._lock:
-            return ((_cause(finding), with_waiver(finding, self._waivers).waiver), 1) in self._findings
+            return RunSoFar(list(self.edits), list(map(standing, findings)))
 
     def add(self, findings: Iterable[Finding], call: HostCall | None = None) -> list[Finding]:
         """Findings that name the host's line already, met in this call. Returns each with its waiver if it has one."""
@@ -92,7 +124,7 @@ class Ledger:
     def amend(self, edits: list[Edit], judged: Callable[[Finding], Finding]) -> None:
         """Take in a patch that cures the host too, in place of that for the kernels alone."""
         with self._lock:
-            self.edits, self._patch = edits, patches.unified(edits)
+            self._take_in(edits)
             self._findings |= {key: judged(each) for key, each in self._findings.items() if _is_of_the_host(each)}
 
     def report(self) -> Report:
@@ -102,7 +134,7 @@ class Ledger:
                 findings=[each for each in findings if not each.waiver],
                 waived=[each for each in findings if each.waiver],
                 advice=[each for each in self._advice.values() if self._holds(each)],
-                patch=self._patch,
+                patch="".join(self._patches.values()),
                 approximate=list(self._approximate),
             )
 
@@ -110,15 +142,28 @@ class Ledger:
         if self.fix and call and any(map(_is_of_the_host, findings)):
             self.binaries |= own_binaries(call.process)
 
-    def _in_one_patch(self, findings: list[Finding]) -> list[Finding]:
-        """Edits were proven together only within a launch. So each file takes those of the first that edits it."""
+    def _in_one_patch(self, findings: list[Finding], tried_with: list[Edit]) -> list[Finding]:
+        """Two launches that ran at once have not tried each other's edits. So only the first may edit a file."""
         edits = [edit for each in findings for edit in each.edits if edit not in self.edits]
-        if {edit.file for edit in edits} & {edit.file for edit in self.edits}:
-            return [replace(each, proven=False, edits=()) for each in findings]
-        if edits:
-            self.edits += edits
-            self._patch += patches.unified(edits)
+        untried = {edit.file for edit in self.edits if edit not in tried_with}
+        if untried.intersection(edit.file for edit in edits) or not set(tried_with) <= set(self.edits):
+            return [_without_proof(each, _AGAIN) if each.proven else each for each in findings]
+        self._take_in([*self.edits, *edits])
         return findings
+
+    def _take_in(self, edits: list[Edit]) -> None:
+        changed, self.edits = {each.file for each in {*edits} ^ {*self.edits}}, list(dict.fromkeys(edits))
+        for file in sorted(changed):
+            self._patches[file] = patches.unified(each for each in self.edits if each.file == file)
+
+    def _withdraw(self, files: set[str], why: str) -> None:
+        """The edits of these files, and of any other that a finding's cure needs beside them."""
+        while files:
+            self._take_in([each for each in self.edits if each.file not in files])
+            failed = {key: each for key, each in self._findings.items() if any(e.file in files for e in each.edits)}
+            self._findings |= {key: _without_proof(each, why) for key, each in failed.items()}
+            files = {edit.file for each in failed.values() for edit in each.edits} - files
+            self.withdrawn += [f"{each.rule} at {each.locations[0].short}: {why}" for each in failed.values()]
 
     def _holds(self, advice: Finding) -> bool:
         """What one launch can spare, another may need."""
@@ -160,6 +205,10 @@ class Ledger:
     def _has_rule_of(self, finding: Finding) -> bool:
         """Past the limit, one of every rule is still kept."""
         return any((each.rule, each.waiver) == (finding.rule, finding.waiver) for each in self._findings.values())
+
+
+def _without_proof(finding: Finding, why: str) -> Finding:
+    return replace(finding, fix=f"{finding.fix}\n{why}", proven=False, edits=())
 
 
 def _is_of_the_host(finding: Finding) -> bool:

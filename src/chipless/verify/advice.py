@@ -6,7 +6,7 @@ Each piece of advice is tried with all the earlier ones applied, so they hold to
 import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from chipless.report import Finding, Location, patches
 from chipless.report.cures import ASSEMBLY
 from chipless.report.findings import Edit
 from chipless.report.rules import Rule
+from chipless.toolchain import overlays
 from chipless.toolchain.lines import Line, source_text
 from chipless.verify import places
 from chipless.verify.drafts import Draft
@@ -36,7 +37,8 @@ class Vocabulary(NamedTuple):
     """For one that sets a flag, the one that waits for it. Their groups must be equal."""
     narrower: Mapping[str, Sequence[str]] = {}
     """What to try in place of some, beside the cures for leaving them out."""
-    caution: str = ""
+    allows: Callable[[], bool] = lambda: True
+    """A last test of advice that has passed the others. It runs on the overlay that has the advice."""
 
 
 class _Sync(NamedTuple):
@@ -61,9 +63,12 @@ def advise(original: Trial, trials: Trials, vocabulary: Vocabulary) -> tuple[lis
             rule, better = vocabulary.too_wide, _narrowed(group[0], without, current, earlier, trials, vocabulary)
         own = removals if better is without else [each for each in better.draft.edits if each not in earlier]
         # An edit that has merged with an earlier one could not be applied by itself.
-        if _is_as_good(better, original) and Draft.of([*earlier, *own]).texts == better.draft.texts:
-            advice.append(_told(rule, group, own, _saving(current, better), vocabulary.caution))
-            current, needed = better, needed - {each.line for each in group}
+        if not (_is_as_good(better, original) and Draft.of([*earlier, *own]).texts == better.draft.texts):
+            continue
+        with overlays.using(better.draft.texts):
+            if vocabulary.allows():
+                advice.append(_told(rule, group, own, _saving(current, better)))
+                current, needed = better, needed - {each.line for each in group}
     return advice, set(needed)
 
 
@@ -126,8 +131,8 @@ def _is_as_good(trial: Trial, original: Trial) -> bool:
 
 def _counts(trial: Trial) -> Counter[Hashable]:
     """A waiver may be for one line of a finding that stands for many."""
-    counts = Counter[Hashable]()
-    for each in (*trial.report.findings, *trial.report.advice):
+    counts = trial.counts.copy()
+    for each in trial.report.advice:
         counts[key_of(each, trial.draft)] += each.count
     return counts
 
@@ -137,7 +142,7 @@ def _saving(before: Trial, after: Trial) -> float | None:
     return timings[0].microseconds - timings[1].microseconds if timings[0] and timings[1] else None
 
 
-def _told(rule: Rule, group: list[_Sync], edits: list[Edit], saving: float | None, caution: str) -> Finding:
+def _told(rule: Rule, group: list[_Sync], edits: list[Edit], saving: float | None) -> Finding:
     added = " ".join(" ".join(edit.added for edit in edits).split())
     is_spare = all(edit in [each.removal for each in group] for edit in edits)
     what = "this statement orders" if len(group) == 1 else "these statements order"
@@ -147,4 +152,4 @@ def _told(rule: Rule, group: list[_Sync], edits: list[Edit], saving: float | Non
     if saving and saving > 0:
         fix += f" That saves an estimated {saving:.3g} us."
     locations = [Location(file=str(line.file), line=line.number, source=source_text(line)) for line, _, _ in group]
-    return replace(rule.finding(message, f"{fix}\n{caution}".rstrip(), *locations), proven=True, edits=tuple(edits))
+    return replace(rule.finding(message, fix, *locations), proven=True, edits=tuple(edits))

@@ -2,24 +2,33 @@
 
 import functools
 import itertools
+import re
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from chipless.report import patches
-from chipless.report.cures import ASSEMBLY, Cure, Insertion, Move, Quote, Stack, Where
+from chipless.report.cures import ASSEMBLY, Change, Cure, Insertion, Move, Quote, Removal, Rewrite, Stack, Where
 from chipless.report.errors import InputError
-from chipless.report.findings import Edit
+from chipless.report.findings import Edit, Location
 from chipless.verify import places
-from chipless.verify.places import Splice
+from chipless.verify.places import Place, Splice
 from chipless.verify.python_statements import PythonSyntax
-from chipless.verify.statements import Statement, Syntax
+from chipless.verify.statements import Kind, Statement, Syntax
 
 Splices: TypeAlias = list[tuple[Path, Splice]]
 _Frame: TypeAlias = tuple[Path, Syntax, Statement]
 _MOST_PLACES = 12
 """For one insertion."""
+_NAME = re.compile(r"(?<![\w.:])(?<!->)[A-Za-z_]\w*")
+
+
+class _Spelling(NamedTuple):
+    code: str
+    needs: set[str]
+    """The local variables that it has taken over from another place."""
 
 
 class Draft:
@@ -60,6 +69,18 @@ class Draft:
             line -= added - edit.removed
         return line
 
+    def original_location(self, location: Location) -> Location:
+        """A new line counts as the one before it."""
+        if not (location.file and location.line):
+            return location
+        return replace(location, line=int(self.original_line(location.file, location.line)))
+
+    def only_adds_to(self, edits: list[Edit]) -> bool:
+        """Whether it has these edits, and its others are in other functions."""
+        taken = set(map(_function_of, edits))
+        others = [each for each in self.edits if each not in edits] if edits else []
+        return set(edits) <= set(self.edits) and taken.isdisjoint(map(_function_of, others))
+
     def spliced(self, splices: Splices) -> "Draft":
         texts = dict(self.texts)
         for _, (path, (start, stop, new)) in sorted(enumerate(splices), key=lambda each: (-each[1][1].start, -each[0])):
@@ -78,43 +99,65 @@ class Draft:
             if statement := (syntax := self.syntax(path)).at_line(number):
                 yield path, syntax, statement
 
-    def _options(self, change: Insertion | Move) -> Iterator[Splices]:
-        if isinstance(change, Insertion) and change.at and change.at[0][0].suffix in ASSEMBLY:
-            yield from self._in_assembly(change)
-            return
-        frames = list(self.statements(change.at))
-        others = [each for _, _, each in self.statements(change.apart_from)] if isinstance(change, Insertion) else []
-        if change.where in (Where.KERNEL_START, Where.KERNEL_END):
+    def _options(self, change: Change) -> Iterator[Splices]:
+        match change:
+            case Insertion() if change.at and change.at[0][0].suffix in ASSEMBLY:
+                yield from self._in_assembly(change)
+            case Insertion():
+                yield from self._inserted(change)
+            case Move():
+                for path, syntax, statement in self.statements(change.statement[:1]):
+                    code, removal = syntax.text[statement.start : statement.stop], places.removal(syntax, statement)
+                    for (to, there, _), place in self._places(change.where, change.at):
+                        yield [(path, removal), *((to, each) for each in places.insertion(there, place, [code]))]
+            case Removal():
+                for path, syntax, statement in self.statements(change.statement[:1]):
+                    alone = statement.parent if statement.parent and not statement.is_in_braces else statement
+                    yield [(path, places.removal(syntax, alone if len(alone.children) == 1 else statement))]
+            case Rewrite():
+                for path, syntax, statement in self.statements(change.at):
+                    found = re.compile(change.pattern).finditer(syntax.code, 0, statement.stop)
+                    yield from ([(path, Splice(*each.span(), each.expand(change.text)))] for each in [*found][::-1])
+
+    def _places(self, where: Where, at: Stack, apart_from: Stack = ()) -> Iterator[tuple[_Frame, Place]]:
+        frames, others = list(self.statements(at)), [each for _, _, each in self.statements(apart_from)]
+        if where in (Where.KERNEL_START, Where.KERNEL_END):
             frames = frames[-1:]
         functions = [each.function for each in others]
         for frame in sorted(frames, key=lambda frame: (frame[2].function not in functions, _wraps(frame))):
+            yield from ((frame, place) for place in places.places(frame[1], frame[2], where, others))
+
+    def _inserted(self, change: Insertion) -> Iterator[Splices]:
+        for frame, place in self._places(change.where, change.at, change.apart_from):
             path, syntax, statement = frame
-            codes, removed = self._codes(change, frame)
-            for place, code in itertools.product(places.places(syntax, statement, change.where, others), codes):
-                yield [*removed, *((path, each) for each in places.insertion(syntax, place, code))]
+            known = syntax.locals_at(statement if place.is_inside else place.statement, is_after=place.is_after)
+            codes = dict.fromkeys(each.code for each in self._spellings(change, frame) if each.needs <= known)
+            for code in filter(None, codes or [change.otherwise]):
+                yield [(path, each) for each in places.insertion(syntax, place, code.split("\n"))]
 
-    def _codes(self, change: Insertion | Move, here: _Frame) -> tuple[list[list[str]], Splices]:
-        """Each spelling of the statements to insert, and what goes in return."""
-        if isinstance(change, Move):
-            for path, syntax, statement in self.statements(change.statement[:1]):
-                return [[syntax.text[statement.start : statement.stop]]], [(path, places.removal(syntax, statement))]
-            return [], []
-        codes: Iterable[str | None] = [change.code]
-        if change.like:
-            models = self._nearest(change.like.at, here) if change.like.at else [here]
-            codes = [places.spelled_like(syntax, each, change.like.name, change.code) for _, syntax, each in models]
+    def _spellings(self, change: Insertion, here: _Frame) -> Iterator[_Spelling]:
+        if like := change.like:
+            for model in self._nearest(like.at, here) if like.at else [here]:
+                if code := places.spelled_like(model[1], model[2], like, change.code):
+                    yield _Spelling(code, _locals_in([code], model))
         elif change.quotes:
-            choices = itertools.product(*(self._quoted(quote, here) for quote in change.quotes))
-            codes = dict.fromkeys(change.code.format_map(ChainMap(*pieces)) for pieces in choices)
-        return [code.split("\n") for code in codes if code], []
-
-    def _quoted(self, quote: Quote, here: _Frame) -> list[dict[str, str]]:
-        if quote.at is None:
-            found = list(places.quoted(here[1], quote.pattern, None))
+            for choice in itertools.product(*(self._quoted(quote, here) for quote in change.quotes)):
+                code = change.code.format_map(ChainMap(*(pieces for pieces, _ in choice)))
+                yield _Spelling(code, {name for _, needs in choice for name in needs})
         else:
-            frames = self._nearest(quote.at, here)
-            found = [pieces for _, syntax, each in frames for pieces in places.quoted(syntax, quote.pattern, each)]
-        return list({tuple(pieces.values()): pieces for pieces in found}.values())[:_MOST_PLACES]
+            yield _Spelling(change.code, set())
+
+    def _quoted(self, quote: Quote, here: _Frame) -> list[tuple[dict[str, str], set[str]]]:
+        """The pieces of each match, and the local variables in them."""
+        if quote.at is None:
+            found = [(pieces, set[str]()) for pieces in places.quoted(here[1], quote.pattern, None)]
+        else:
+            found = [
+                (pieces, _locals_in(pieces.values(), frame))
+                for frame in self._nearest(quote.at, here)
+                for pieces in places.quoted(frame[1], quote.pattern, frame[2])
+            ]
+        return list({tuple(each[0].values()): each for each in found}.values())[:_MOST_PLACES]
 
     def _nearest(self, stack: Stack, here: _Frame) -> list[_Frame]:
         """A name from the same function is the likeliest to mean the same there, and a wrapper's the least."""
@@ -135,8 +178,20 @@ class Draft:
 
 def _wraps(frame: _Frame) -> bool:
     """Whether its function only passes a call on. What is missing then belongs to one of its callers."""
-    statement = frame[2]
-    return bool(statement.parent and statement.parent is statement.function and len(statement.parent.children) == 1)
+    body = frame[2].function
+    kinds = [each.kind for each in body.inwards()] if body else []
+    return kinds.count(Kind.SIMPLE) == 1 and Kind.LOOP not in kinds
+
+
+def _locals_in(texts: Iterable[str], frame: _Frame) -> set[str]:
+    return frame[1].locals_at(frame[2], is_after=True).intersection(_NAME.findall(" ".join(texts)))
+
+
+def _function_of(edit: Edit) -> tuple[str, int | None]:
+    """Its file, and the line at which its function's body starts."""
+    syntax = Draft().syntax(Path(edit.file))
+    spans = ((syntax.line_of(each.start), syntax.line_of(each.stop)) for each in syntax.functions())
+    return edit.file, next((first for first, last in spans if first <= edit.line <= last + 1), None)
 
 
 @functools.lru_cache(maxsize=32)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from chipless.report.cures import Where
+from chipless.report.cures import Like, Where
 from chipless.toolchain.sources import end_of_brackets, split_arguments
 from chipless.verify.statements import Kind, Statement, Syntax
 
@@ -25,18 +25,20 @@ class Place(NamedTuple):
     is_after: bool = False
     ends_block: bool = False
     """It is after a block's last statement, and after any #endif that follows that."""
+    is_inside: bool = False
+    """The statement is an empty block."""
 
 
 def places(syntax: Syntax, statement: Statement, where: Where, apart_from: Sequence[Statement] = ()) -> Iterator[Place]:
     chain = [each for each in statement.outwards() if each.kind is not Kind.BLOCK]
     siblings = statement.parent.children if statement.parent and statement.is_in_braces else [statement]
-    index = siblings.index(statement)
+    index, shared = siblings.index(statement), {each for other in apart_from for each in other.outwards()}
     match where:
         case Where.BEFORE | Where.AFTER:
-            yield from (Place(each, where is Where.AFTER) for each in chain[:2])
+            loops = [each for each in chain if each.kind is Kind.LOOP and apart_from and each not in shared]
+            yield from (Place(each, where is Where.AFTER) for each in dict.fromkeys([*loops[-1:], *chain[:2]]))
         case Where.BEFORE_FOR_ALL | Where.AFTER_FOR_ALL:
             for_all = [each for each in chain if not _is_conditional(each)]
-            shared = {each for other in apart_from for each in other.outwards()}
             own = [each for each in for_all if apart_from and each not in shared]
             in_order = dict.fromkeys([*own[-1:], *for_all, *reversed(chain)])
             yield from (Place(each, where is Where.AFTER_FOR_ALL) for each in in_order)
@@ -55,6 +57,12 @@ def places(syntax: Syntax, statement: Statement, where: Where, apart_from: Seque
         case Where.KERNEL_END:
             *_, outermost = statement.outwards()
             yield _end(syntax, outermost)
+        case Where.IDLE_TWIN if own_function := statement.function:
+            for body in syntax.functions():
+                parts = [body, *body.inwards()]
+                is_idle = all(each.kind is not Kind.SIMPLE for each in parts)
+                if is_idle and syntax.parameters_of(body) == syntax.parameters_of(own_function):
+                    yield Place(parts[-1], is_inside=True)
 
 
 def _after_declarations(syntax: Syntax, earlier: Sequence[Statement], user: Statement) -> int:
@@ -80,12 +88,17 @@ def _end(syntax: Syntax, statement: Statement) -> Place:
 
 
 def insertion(syntax: Syntax, place: Place, statements: Sequence[str]) -> list[Splice]:
-    text, (statement, is_after, ends_block) = syntax.text, place
+    text, (statement, is_after, ends_block, is_inside) = syntax.text, place
     for name in _NAMESPACE_IN_USE.findall(syntax.code):
         statements = [re.sub(rf"\b{name}::", "", each) for each in statements]
     line_start, indent = _indentation(text, statement.start)
     newline = "\r\n" if "\r\n" in text else "\n"
     lines, inline = "".join(f"{indent}{each}{newline}" for each in statements), syntax.separator.join(statements)
+    if is_inside:
+        line_start, indent = _indentation(text, brace := statement.stop - 1)
+        inner = indent + ("\t" if "\t" in indent else "    ")
+        lines = "".join(f"{inner}{each}{newline}" for each in statements)
+        return [_at(line_start, lines) if line_start + len(indent) == brace else _at(brace, f" {inline} ")]
     starts_line = line_start + len(indent) == statement.start
     line_end = text.find("\n", statement.stop) + 1
     ends_line = (
@@ -120,14 +133,16 @@ def removal(syntax: Syntax, statement: Statement) -> Splice:
     return Splice(start, stop, "") if stop and not others.strip() else Splice(statement.start, statement.stop, "")
 
 
-def spelled_like(syntax: Syntax, statement: Statement, name: str, code: str) -> str | None:
+def spelled_like(syntax: Syntax, statement: Statement, like: Like, code: str) -> str | None:
     """With the parts of a call in that statement. None if it has no such call."""
-    call = re.compile(rf"(?:{name})\s*(<[^;]*?>)?\s*\(").search(syntax.code, statement.start, statement.stop)
+    call = re.compile(rf"({like.name})\s*(<[^;]*?>)?\s*\(").search(syntax.code, statement.start, statement.stop)
     if not call:
         return None
     arguments = " ".join(syntax.text[call.end() : end_of_brackets(syntax.code, call.end() - 1) - 1].split())
     prefix = _PREFIX.search(syntax.code, statement.start, call.start())
-    parts = {"args": arguments, "template": call[1] or "", "prefix": prefix[0] if prefix else ""}
+    old, new = like.swap
+    name = call[1].replace(old, new).replace(old.title(), new.title())
+    parts = {"args": arguments, "name": name, "template": call[2] or "", "prefix": prefix[0] if prefix else ""}
     try:
         return code.format(*filter(None, split_arguments(arguments)), **parts)
     except IndexError:

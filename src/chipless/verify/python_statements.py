@@ -25,6 +25,9 @@ class PythonSyntax(Syntax):
     def stand_in_for(self, statement: Statement) -> str:
         return "pass" if statement.parent and len(statement.parent.children) == 1 else ""
 
+    def locals_at(self, statement: Statement, *, is_after: bool) -> set[str]:
+        return set()
+
     def _parse(self) -> None:
         self.code = text = self.text.replace("\ufeff", " ", 1)
         self._line_starts[0] = int(self.text.startswith("\ufeff"))
@@ -49,6 +52,7 @@ class PythonSyntax(Syntax):
                 kind = Kind.BODY if isinstance(node, _DEFINITIONS) else Kind.BLOCK
                 inner = Statement(kind, self._at(suite[0].lineno, suite[0].col_offset), stop, statement)
                 statement.children.append(inner)
+                self._all.append(inner)
                 self._add(inner, suite)
 
     def _suites(self, node: ast.AST) -> Iterator[list[ast.stmt]]:

@@ -12,7 +12,10 @@ _NOT_CODE = re.compile(
     rf'(?://|^[ \t\ufeff]*#){_TO_LINE_END}|/\*[\s\S]*?\*/|R"(\w*)\([\s\S]*?\)\1"|{LITERAL}|\ufeff', re.MULTILINE
 )
 _SPACE = re.compile(r"\s*")
-_HEAD = re.compile(r"(if|for|while|switch)\b\s*(?:constexpr\b\s*)?(\(|\w+)|(do)\b")
+_LOOP_MACRO = r"[A-Z_]*(?:FOR_|LOOP)[A-Z_\d]*(?=\s*\([^;{}]*\)\s*\{)"
+_HEAD = re.compile(rf"(if|for|while|switch|{_LOOP_MACRO})\b\s*(?:constexpr\b\s*)?(\(|\w+)|(do)\b")
+_DECLARATION = re.compile(r"(?:for\s*\()?[\w:<>,\s]*?[\w>][\s&*]+(\w+)\s*(?:[=({;[]|:(?!:))")
+_PARAMETER = re.compile(r"[\w>][\s&*]+(\w+)\s*[,)=]")
 _LABEL = re.compile(r"(?:case\b(?:[^:]|::)*|\w+\s*):(?!:)")
 _ELSE = re.compile(r"\s*else\b")
 _PUNCTUATION = re.compile(r"[;{}()]")
@@ -47,6 +50,12 @@ class Statement:
         """The body that it is part of."""
         *_, outermost = self.outwards()
         return outermost.parent
+
+    def inwards(self) -> Iterator["Statement"]:
+        """Each statement that is part of it."""
+        for child in self.children:
+            yield child
+            yield from child.inwards()
 
     def outwards(self) -> Iterator["Statement"]:
         """Itself, and each statement of its function that it is part of."""
@@ -93,6 +102,26 @@ class Syntax:
 
     def code_of(self, statement: Statement) -> str:
         return self.code[statement.start : statement.stop]
+
+    def functions(self) -> list[Statement]:
+        """The body of each."""
+        return [each for each in self._all if each.kind is Kind.BODY and self.parameters_of(each)]
+
+    def parameters_of(self, body: Statement) -> str:
+        """Its head, from the opening bracket on."""
+        head = self.code[body.parent.start : body.start] if body.parent else ""
+        return " ".join("".join(head.partition("(")[1:]).split())
+
+    def locals_at(self, statement: Statement, *, is_after: bool) -> set[str]:
+        """The parameters and local variables that are in scope. Some may be missed."""
+        declaring, names, inner = [statement] * (is_after and statement.kind is Kind.SIMPLE), set[str](), statement
+        while (outer := inner.parent) and self._is_in_a_function(inner):
+            declaring += [each for each in outer.children if each.kind is Kind.SIMPLE and each.start < inner.start]
+            declaring += [outer] * (outer.kind is Kind.LOOP)
+            if outer.kind is Kind.BODY:
+                names.update(_PARAMETER.findall(self.parameters_of(outer)))
+            inner = outer.parent if outer.kind is Kind.BODY and outer.parent else outer
+        return names | {found[1] for each in declaring if (found := _DECLARATION.match(self.code_of(each)))}
 
     def _is_in_a_function(self, statement: Statement) -> bool:
         body = statement.function

@@ -1,13 +1,14 @@
 """Runs of one launch or program, each on a draft of its sources and on the same inputs."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from chipless.machine import ranges
 from chipless.machine.storage import Outcome, Storage, Use
 from chipless.report import Finding, Report
-from chipless.report.waivers import with_waiver
+from chipless.report.rules import Severity
 from chipless.verify.drafts import Draft
 
 
@@ -15,13 +16,23 @@ class Trial(NamedTuple):
     draft: Draft
     report: Report
     findings: dict[Hashable, Finding]
-    """By what makes each the same finding in another draft."""
+    """Those that are not waived, by what makes each the same finding in another draft."""
+    counts: Counter[Hashable]
+    """How often each was met, waived or not."""
     results: bytes | None
 
     @staticmethod
-    def of(draft: Draft, report: Report, results: bytes | None) -> "Trial":
-        findings = {key_of(each, draft): each for each in report.findings if not with_waiver(each).waiver}
-        return Trial(draft, report, findings, results)
+    def of(draft: Draft, report: Report, results: bytes | None, waived: Set[Hashable] = frozenset()) -> "Trial":
+        findings, counts = dict[Hashable, Finding](), Counter[Hashable]()
+        for each in report.findings:
+            counts[key := key_of(each, draft)] += each.count
+            if key not in waived:
+                findings.setdefault(key, each)
+        return Trial(draft, report, findings, counts, results)
+
+    @property
+    def errors(self) -> dict[Hashable, Finding]:
+        return {key: each for key, each in self.findings.items() if each.severity == Severity.ERROR}
 
 
 class Trials:
@@ -30,8 +41,15 @@ class Trials:
         self._known: dict[Hashable, Trial | None] = {}
 
     @property
+    def count(self) -> int:
+        return len(self._known)
+
+    @property
     def are_spent(self) -> bool:
-        return len(self._known) >= self._most
+        return self.count >= self._most
+
+    def has(self, draft: Draft) -> bool:
+        return frozenset(draft.texts.items()) in self._known
 
     def of(self, draft: Draft) -> Trial | None:
         """None if it does not compile."""

@@ -80,9 +80,13 @@ class CodeObject:
         wanted = Wanted.by_caller(fix, advise)
         launched, binding = run(self, kernel, arguments, grid, block, shared_bytes, timeout, watch, self._image)
         outcome = launched.outcome(with_reads=False)
-        verify_with(wanted.if_(launched.memory.setup.checked), launched, outcome, self._rebuild, timeout)
+        wanted = wanted.if_(launched.memory.setup.checked)
+        verify_with(wanted, launched, outcome, self._rebuild, timeout, self._is_current)
         report = binding.on_device.finish(outcome)
         return conclude(report, check, [plain_name(launched.memory.setup.kernel.name)], finished=launched.finished)
+
+    def _is_current(self) -> bool:
+        return bool(self._rebuild and self._rebuild().file == self._binary.file)
 
 
 @entry_point

@@ -10,6 +10,7 @@ import numpy as np
 from chipless.amd import rules
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.diagnostics.findings import Diagnosis
+from chipless.amd.host.lanes import Exchanges
 from chipless.amd.linter.checks import lint_kernel
 from chipless.amd.model.addresses import AddressSpace, Arguments
 from chipless.amd.model.context import Context, Restart
@@ -89,6 +90,12 @@ def launch(
     return _on_model(setup, watchdog, schedule, list(watch) if isinstance(watch, Iterator) else watch)
 
 
+def exchanges_of_lanes(setup: Setup, timeout: Timeout) -> set[tuple[int, int]]:
+    """Runs a launch on the model, to find each wave and address through which its lanes exchange data."""
+    _on_model(setup, Watchdog(limit_of(timeout), lambda: None), Schedule.first(), None, exchanges := Exchanges())
+    return exchanges.found()
+
+
 def _on_executor(setup: Setup, watchdog: Watchdog) -> Launched:
     aftermath, executed, names, overdue = run_natively(setup, watchdog)
     findings = []
@@ -99,10 +106,17 @@ def _on_executor(setup: Setup, watchdog: Watchdog) -> Launched:
     return Launched(_report(setup, findings, names.values()), aftermath, not overdue, executed, [], names)
 
 
-def _on_model(setup: Setup, watchdog: Watchdog, schedule: Schedule, watch: Iterable[str] | None) -> Launched:
+def _on_model(
+    setup: Setup,
+    watchdog: Watchdog,
+    schedule: Schedule,
+    watch: Iterable[str] | None,
+    exchanges: Exchanges | None = None,
+) -> Launched:
     def run(hints: Hints, schedule: Schedule, watch: Iterable[str] | None = None) -> _Run:
         while True:
             dispatch = Dispatch(setup, hints, schedule)
+            dispatch.memory.on_access = exchanges.note if exchanges else None
             context = Context(dispatch, Watchpoints(dispatch, watch), diagnosis := Diagnosis(dispatch))
             runner = Runner(context, watchdog, progress := Progress())
             watchdog.restart()

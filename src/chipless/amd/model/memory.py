@@ -1,5 +1,6 @@
 """Every memory of a launch, in one address space. Each has 4 GB to itself, so an overrun hits nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -170,6 +171,8 @@ class Memory:
         """A number for the address of each load."""
         self._only_read: set[int] = set()
         self._conflicts = Pool()
+        self.on_access: Callable[[Request, Array], None] | None = None
+        """Is also given how many barriers each wave has passed."""
         self.regions: list[Region] = []
         self.changes = self.scratch_digest = 0
         """How many writes have changed memory that waves share, and a checksum of the rest."""
@@ -225,6 +228,8 @@ class Memory:
         return {start >> 32, *(i for i in alike if self.was_written(i) and self.regions[i].size <= suspect.size)}
 
     def access(self, request: Request, time: int, place: int) -> Outcome:
+        if self.on_access:
+            self.on_access(request, self._ordering.passed)
         self._refine(request)
         (rows, lanes), strays = request.addresses.shape, np.zeros(len(request.waves), U32)
         orders = [

@@ -8,7 +8,9 @@ from chipless.ascend.model.flags import event_arguments, report_left_set, wait_f
 from chipless.ascend.model.library import Library
 from chipless.machine.faults import Fault
 from chipless.machine.log import FindingLog, locate
-from chipless.report.cures import Where
+from chipless.report.cures import Removal, Where
+
+_MOST_LAST_WAITS = 4
 
 
 def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Library) -> None:
@@ -30,7 +32,7 @@ def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Librar
             if flag.set_twice and flag.taken:  # Each later wait has taken the set before its own.
                 first, second = flag.set_twice
                 edits = [
-                    *cures.counterpart("wait", flag.event, core, first, first, Where.AFTER)[:2],
+                    *cures.counterpart("wait", flag.event, core, first, first, Where.AFTER),
                     *cures.counterpart("wait", flag.event, core, second, second, Where.BEFORE),
                     *edits,
                 ]
@@ -44,4 +46,9 @@ def report_unbalanced(core: Core, log: FindingLog, races: Races, library: Librar
     for counter in core.flags.from_cores.values():
         if counter.tokens and not ((site := counter.tokens[-1].site) and library.signals_unheard(site)):
             wait, fix = f"wait_flag_dev({counter.number});", wait_fix(counter.number)
-            races.left_set(core, counter, wait, report_left_set(log, counter.name, counter.tokens, fix))
+            edits, count = [], len(counter.tokens)
+            if site and not counter.taken:
+                edits.append((Removal(site.own_lines),))
+            elif site and count <= _MOST_LAST_WAITS:
+                edits = cures.last_waits(counter.number, count, core, site)
+            races.left_set(core, counter, wait, report_left_set(log, counter.name, counter.tokens, fix, edits))

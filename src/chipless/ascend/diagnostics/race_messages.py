@@ -10,7 +10,7 @@ from chipless.ascend.model.faults import BLOCK_INDEX_FIX, block_index_clue
 from chipless.ascend.model.flags import BOTH_VECTORS, CUBE_AND_VECTORS, event_arguments, message_for
 from chipless.machine.log import Story, locate
 from chipless.machine.memory import Access, Race
-from chipless.report.cures import Cure, Insertion, Where, inserting
+from chipless.report.cures import Cure, Insertion, Order, Where, inserting
 from chipless.report.findings import Location
 
 _SUMS = (
@@ -52,7 +52,7 @@ def between_pipes(race: Race, events_used: Events) -> Story:
     if earlier == later:
         fix += "\nIf both accesses come from one call on that line, the flag belongs inside that call."
     edits = cures.flag_pair(
-        None if number is None else (source, target, number), core_of(race.second), race.second.site
+        None if number is None else (source, target, number), core_of(race.second), race.second.site, race.first.site
     )
     return Story(_clash(race, target.name, source.name), both_accesses(race), fix, edits)
 
@@ -77,8 +77,9 @@ def between_cores(race: Race, events_used: Events, *, lapped: bool) -> Story:
     )
     if barrier != "SyncAll()" or first.wrote == second.wrote:
         return Story(message, locations, fix)
-    read = second if first.wrote else first
-    return Story(message, locations, fix, inserting("AscendC::SyncAll();", read.site.own_lines, Where.BEFORE_FOR_ALL))
+    accesses = sorted((first, second), key=lambda each: each.wrote)
+    edits = [inserting("AscendC::SyncAll();", each.site.own_lines, Where.BEFORE_FOR_ALL)[0] for each in accesses]
+    return Story(message, locations, fix, edits)
 
 
 def _free_flag(events_used: Events) -> int:
@@ -91,14 +92,16 @@ def _signal_cures(race: Race, events_used: Events, lapped: bool) -> list[Cure]:
     if core_of(first).kind is core_of(second).kind or first.wrote == second.wrote:
         return []
 
-    def order(before: Access, after: Access, where: Where) -> Cure:
-        signal = f"ffts_cross_core_sync(PIPE_{before.engine.name}, {message_for(CUBE_AND_VECTORS, flag):#x});"
-        wait = Insertion(f"wait_flag_dev({flag});", where, after.site.own_lines)
+    def order(before: Access, after: Access, where: Where, how: Order) -> Cure:
+        signal = cures.signal_call(before.engine.name, CUBE_AND_VECTORS, flag, core_of(before))
+        wait = Insertion(cures.signal_wait(flag, core_of(after)), where, after.site.own_lines, order=how)
         return Insertion(signal, Where.AFTER, before.site.own_lines), wait
 
     write, read = (first, second) if first.wrote else (second, first)
-    has_heard = lapped or read.engine.clock[write.engine.id] > 0
-    return [order(read, write, Where.BLOCK_END) if has_heard else order(write, read, Where.BEFORE)]
+    if not (lapped or read.engine.clock[write.engine.id] > 0):
+        return [order(write, read, Where.BEFORE, Order.UNKNOWN)]
+    # The reader has had signals, so it may be meant to see this write or the one before.
+    return [order(read, write, Where.BLOCK_END, Order.GUESSED), order(write, read, Where.BEFORE, Order.GUESSED)]
 
 
 def _signal_fix(race: Race, events_used: Events, lapped: bool) -> str:

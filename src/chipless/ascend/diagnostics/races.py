@@ -11,7 +11,7 @@ from chipless.ascend.diagnostics.race_messages import core_of
 from chipless.ascend.diagnostics.tensors import advise, compiler_orders
 from chipless.ascend.model.clues import Clues
 from chipless.ascend.model.core import Core
-from chipless.ascend.model.flags import PipeFlag
+from chipless.ascend.model.flags import CoreFlag, PipeFlag
 from chipless.ascend.model.polling import LARGEST_SIGNAL, PolledWords
 from chipless.ascend.model.step import unsupported
 from chipless.machine.clocks import Engine
@@ -35,6 +35,8 @@ class Races:
         self._between_pipes: dict[Hashable, Race] = {}
         self._missing_waits: dict[Hashable, tuple[Engine, Site, Site, list[Cure]]] = {}
         """For a race that a flag would have ordered: who sets the flag, where, the read, and the wait."""
+        self._spare_signals: dict[Hashable, dict[Cure, None]] = defaultdict(dict)
+        """For a race between cores: a wait for each signal that one of them has been sent, and has not taken."""
         self._unawaited: dict[str, dict[Hashable, str]] = defaultdict(dict)
         """For a line whose flags are never waited for: each one's finding, and the wait that it lacks."""
 
@@ -114,6 +116,8 @@ class Races:
     def left_set(self, core: Core, flag: Signal, wait: str, finding: Hashable) -> None:
         """A flag that announces a write, and is never waited for, is the cause of a race with that write's reader."""
         _, site, sender = flag.tokens[-1]
+        if isinstance(flag, CoreFlag):
+            self._offer_signal(core, flag)
         if flag.taken or not site:
             return
         self._unawaited[site.place][finding] = wait
@@ -122,7 +126,8 @@ class Races:
             write, read = (first, second) if first.wrote else (second, first)
             here = not read.wrote and read.engine.core is core and core_of(write).block == core.block
             if here and any(_would_order(flag, token, write, read) for token in flag.tokens):
-                edits = inserting(wait, read.site.own_lines, Where.BEFORE, Where.BEFORE_LOOP)
+                call = cures.signal_wait(flag.number, core) if isinstance(flag, CoreFlag) else wait
+                edits = inserting(call, read.site.own_lines, Where.BEFORE, Where.BEFORE_LOOP)
                 if isinstance(flag, PipeFlag):
                     edits = cures.counterpart(
                         "wait", flag.event, core, site, read.site, Where.BEFORE, Where.BEFORE_LOOP
@@ -130,9 +135,15 @@ class Races:
                     edits += cures.counterpart("wait", flag.event, core, site, site, Where.AFTER)
                 self._missing_waits[cause] = sender, site, read.site, edits
 
+    def _offer_signal(self, core: Core, flag: CoreFlag) -> None:
+        for cause, race in self._between_cores.items():
+            for access in (each for each in (race.first, race.second) if each.engine.core is core):
+                waits = inserting(cures.signal_wait(flag.number, core), access.site.own_lines, Where.BEFORE)
+                self._spare_signals[cause] |= dict.fromkeys(waits)
+
     def _with_wait(self, cause: Hashable, story: Story) -> Story:
         if cause not in self._missing_waits:
-            return story
+            return story._replace(cures=[*self._spare_signals.get(cause, ()), *story.cures])
         sender, site, read, edits = self._missing_waits[cause]
         wait, *others = self._unawaited[site.place].values()
         wait = "a wait for the same flag" if others else wait

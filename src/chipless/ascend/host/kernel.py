@@ -112,8 +112,12 @@ class Kernel:
             return outcome, results(outcome, on_device.storages)
 
         outcome, on_device = once(built, options)
-        verify(wanted.if_(options.checked), outcome, on_device.storages, again, VOCABULARY)
+        wanted = wanted.if_(options.checked)
+        verify(wanted, outcome, on_device.storages, again, VOCABULARY, is_current=self._is_current)
         return conclude(on_device.finish(outcome), check, [built.name], finished=outcome.finished)
+
+    def _is_current(self) -> bool:
+        return build(self._recipe)[0].images == self._build.images
 
 
 @entry_point

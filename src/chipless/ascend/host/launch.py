@@ -178,13 +178,17 @@ class Launch(Simulation):
         self.element_types.report(self.log)
         self.races.report_unawaited_polls(() if self.cut_short else None)
         if self.running and not self.cut_short:
-            report_deadlock(self.running.values(), self.processor.cross_core, self.log)
+            report_deadlock(self.running.values(), self.processor.cross_core, self.log, self._last_stores)
         elif not self.cut_short:
             self.processor.cross_core.report_unanswered()
             self.outputs.report(self.log, self.races)
         self.races.withdraw_symptoms()
         for core in self.running[0].cores if 0 in self.running else ():
             self.memories += core.memory_maps()
+
+    def _last_stores(self) -> list[Access]:
+        windows = (each for each in self.processor.gm.windows.values() if each.size)
+        return [store for window in windows for store in self.memory.last_writes(window, 0, window.size)]
 
     def _run_blocks(self, place: Place) -> Steps:
         """One place on the chip, which takes the next block whenever it is free."""

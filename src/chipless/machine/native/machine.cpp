@@ -185,6 +185,9 @@ void word_change(SignalWord* word, const Arrival* given, uint32_t value) {
 }
 
 void word_discard(SignalWord* word) { word->discard(); }
+Change* word_kept(SignalWord* word, uint32_t age) {
+    return age < word->changes.size ? word->changes[word->changes.size - 1 - age] : nullptr;
+}
 View* word_view(SignalWord* word, Engine* engine) { return &word->view(engine); }
 View* word_find_view(const SignalWord* word, const Engine* engine) { return word->find_view(engine); }
 uint64_t view_is_at_start(const View* view) { return view->is_at_start(); }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chipless.report import summaries
 from chipless.report.files import source_lines
-from chipless.report.findings import Finding, Location, extent
+from chipless.report.findings import Finding, Location, extent, proof_of
 from chipless.report.page import drawings
 from chipless.report.page.markup import Markup, tag
 from chipless.report.report import Report
@@ -63,7 +63,7 @@ def _finding(finding: Finding, number: int, status: str = "") -> Markup:
         tag("p", tag("b", "Fix: "), finding.fix.replace("\n", " "), class_="fix"),
     ]
     if finding.proven:
-        parts.append(tag("p", tag("b", "Proven by a new run.")))
+        parts.append(tag("p", tag("b", f"{proof_of(finding).capitalize()}.")))
     if finding.waiver:
         parts.append(tag("p", tag("b", "Waived: "), finding.waiver))
     if finding.rule in RULES:

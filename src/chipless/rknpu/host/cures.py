@@ -1,9 +1,16 @@
-"""The cache syncs that `--fix` tries. Only the program can name its buffers, so each is made from its own calls."""
+"""The cache syncs and waits that `--fix` tries. Only the program can name its buffers, so they quote its calls."""
 
-from chipless.report.cures import ARGUMENT, Cure, Quote, Where, inserting
+from chipless.report.cures import ARGUMENT, Cure, Quote, Rewrite, Where, inserting
 from chipless.runtime.host_lines import HostCall
 
-_OWN = r"^\s*(?P<call>[\w.]*(?i:sync|flush|fini_bo|prep_bo)\w*\(.*\);?)\s*$"
+_CALL_OF = r"^\s*(?P<call>[\w.]*(?:(?i:{0})\w*\(|(?i:ioctl)\(.*(?:{1})).*\);?)\s*$"
+_OWN = _CALL_OF.format("sync|flush|fini_bo|prep_bo", "SYNC|FINI_BO|PREP_BO")
+_OWN_WAIT = _CALL_OF.format("poll|select|wait|prep", "PREP_BO")
+_FENCED = r"(?P<job>\w+(?:\.|->))flags\b[^;\n]*FENCE_OUT"
+_OUTPUTS = r"\bout_bo_handles\s*=(?:\s*\(\w+\)|\s*\w+_cast<\w+>\()*\s*"
+_HANDLES = {"{handle}": rf"{_OUTPUTS}&(?P<handle>[\w.>\[\]-]+)", "{handle}[0]": rf"{_OUTPUTS}(?P<handle>\w+)\)?[;,]"}
+_ROCKET = rf"(?P<ioctl>\w+\({ARGUMENT},)\s*DRM_IOCTL_ROCKET_SUBMIT"
+_NONBLOCK = r"[\w.]*JOB_NONBLOCK\b"
 _EITHER_WAY = r"^\s*(?P<start>\w.*[(,].*?)(?:TO|FROM)_DEVICE(?P<end>.*\);?)\s*$"
 _BOUND = rf"\brknn_set_io_mem\s*\((?P<memory>{ARGUMENT},{ARGUMENT}),"
 
@@ -21,3 +28,26 @@ def sync_before(call: HostCall, direction: str) -> list[Cure]:
         for code, pattern in spellings.items()
         for cure in inserting(code, call.lines, *wheres, quotes=(Quote(pattern),))
     ]
+
+
+class JobWaits:
+    """For a job that the host has not waited for. The last resort is a submit that waits by itself."""
+
+    def between(self, earlier: HostCall, later: HostCall, *, by_host: bool, recorded: HostCall | None) -> list[Cure]:
+        spellings = {"{call}": [Quote(_OWN_WAIT)]}
+        if any(line.file.suffix == ".py" for line in later.lines):
+            spellings["select.select([{job}fence_fd], [], [])"] = [Quote(_FENCED), Quote(r"^import .*\bselect\b")]
+        else:
+            spellings |= {
+                "rknn_wait({run});": [Quote(rf"\brknn_run\((?P<run>{ARGUMENT},\s*&\w+)\)")],
+                "struct pollfd fence = {{{job}fence_fd, POLLIN, 0}};\npoll(&fence, 1, -1);": [Quote(_FENCED)],
+            }
+            for handle, pattern in _HANDLES.items():
+                prepare = "struct drm_rocket_prep_bo prep = {{.handle = " + handle + ", .timeout_ns = INT64_MAX}};\n"
+                spellings[prepare + "{ioctl} DRM_IOCTL_ROCKET_PREP_BO, &prep);"] = [Quote(pattern), Quote(_ROCKET)]
+        waits = [
+            cure
+            for code, quotes in spellings.items()
+            for cure in inserting(code, later.lines, Where.BEFORE_FOR_ALL, apart_from=earlier.lines, quotes=(*quotes,))
+        ]
+        return [*waits, (Rewrite(rf"\s*\|\s*{_NONBLOCK}|{_NONBLOCK}\s*\|\s*", "", earlier.lines),)]

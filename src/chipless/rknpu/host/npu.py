@@ -56,7 +56,7 @@ class Job(NamedTuple):
 
 class Npu:
     def __init__(self, ledger: Ledger, on_submit: Callable[[int, list[Task]], None]) -> None:
-        self.device, self.log = Device("rknpu"), FindingLog()
+        self.device, self.log = Device("rknpu", cures.JobWaits()), FindingLog()
         self.cores = [Core(self.log, index) for index in range(CORES)]
         self.caches = Caches(self.log)
         self.buffers = Buffers(self.device, self.caches)

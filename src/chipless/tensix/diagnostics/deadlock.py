@@ -1,12 +1,15 @@
 """Explains why nothing can move: each thread's wait, starting with the one nearest to the cause."""
 
+import itertools
 from dataclasses import replace
 from typing import cast
 
 from chipless.machine.log import Story, actor, locate
+from chipless.report.cures import Cure
 from chipless.report.findings import Location
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, Role
+from chipless.tensix.diagnostics.handshakes import Handshakes
 from chipless.tensix.diagnostics.races import RESET_FIX, cause_between, earlier_reset
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.core import Core
@@ -28,7 +31,7 @@ def report_deadlock(card: Card) -> None:
         provider = needs[thread].provider
         locations.append(replace(here, waits_for=actor(provider.engine) if provider else "whoever should signal"))
         locations += needs[thread].clues if thread is culprit else []
-    story, rule = _story(culprit, needs, locations), rules.DEADLOCK
+    story, rule = _story(culprit, needs, locations)._replace(cures=_cures(card, ranked, needs)), rules.DEADLOCK
     if race := needs[culprit].race:
         # In another order the signal survives, and only the race shows. The verdict must be the same in both.
         card.log.withdraw(rules.RACE, race)
@@ -119,9 +122,16 @@ def _story(culprit: Thread, needs: dict[Thread, Need], locations: list[Location]
         message += f", but {provider.role} has ended"
     elif ended := [thread.role for thread in _core_of(culprit).threads.values() if thread.ended]:
         message += f". Its core's {', '.join(ended)} ended already"
-    # The cause may lie behind another wait than the one that is told first.
-    others = (cure for need in needs.values() for cure in need.cures)
-    return Story(message, locations, fix, list(dict.fromkeys([*needs[culprit].cures, *others])))
+    return Story(message, locations, fix)
+
+
+def _cures(card: Card, ranked: list[Thread], needs: dict[Thread, Need]) -> list[Cure]:
+    """The cause may lie behind another wait than the one that is told first. So they take turns."""
+    lists = list(dict.fromkeys(tuple(needs[thread].cures) for thread in ranked))
+    if any(need.provider is None for need in needs.values()):
+        lists.insert(needs[ranked[0]].provider is not None, (*Handshakes(card).missing_calls(card.cores.values()),))
+    turns = itertools.zip_longest(*lists)
+    return list(dict.fromkeys(cure for turn in turns for cure in turn if cure))
 
 
 def _core_of(thread: Thread) -> Core:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 from chipless.machine.clocks import Engine
 from chipless.machine.log import Story, locate
@@ -12,6 +13,7 @@ from chipless.report.findings import Location
 from chipless.report.rules import Rule
 from chipless.tensix import rules
 from chipless.tensix.chips import COMPUTE_ROLES, MEMORY_MAP, UNICAST_CHANNEL, WORD
+from chipless.tensix.diagnostics.handshakes import Handshakes
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.core import Core
@@ -57,7 +59,7 @@ _HANDSHAKE_FIX = (
 
 class Races:
     def __init__(self, card: Card) -> None:
-        self._card, self._sites = card, card.sites
+        self._card, self._sites, self._handshakes = card, card.sites, Handshakes(card)
         self.places: set[str] = set()
         """The lines that were part of a race. Whatever they found unwritten has that cause."""
         self._early_polls: dict[tuple[Core, int, Engine], Race] = {}
@@ -175,8 +177,11 @@ class Races:
         cause = next((self._barriers[end] for end in ends if end in self._barriers), ends[0])
         self._barriers |= dict.fromkeys(ends, cause)
         is_disputed = stage is Stage.FETCH and issued.site in self._sites.multicasts and self._follows_compute(race)
-        cures = inserting(queue.wait_call(stage), before.own_lines, Where.BEFORE) if before else []
-        cures += inserting(queue.wait_call(stage), issued.site.own_lines, Where.AFTER)
+        wait, issue, use = queue.wait_call(stage), issued.site.own_lines, before.own_lines if before else ()
+        cures = [
+            *inserting(wait, use, Where.BEFORE, apart_from=issue),
+            *inserting(wait, issue, Where.AFTER, apart_from=use),
+        ]
         self._log(rules.MULTICAST_UNFLUSHED if is_disputed else _UNAWAITED[stage], race, fix, also, cause, cures)
 
     def _follows_compute(self, race: Race) -> bool:
@@ -232,9 +237,16 @@ class Races:
                 locate(access.engine, access.site, f"{who} {self._verbs(access)[0]} it here", address)
                 for access, who in ((second, later), (first, earlier))
             ]
-            return Story(message, locations + (also or []), fix, cures)
+            others = self._handshake_cures(race) if rule is rules.RACE else []
+            return Story(message, locations + (also or []), fix, [*cures, *others])
 
         self._card.log.add(rule, cause, second.engine, tell)
+
+    def _handshake_cures(self, race: Race) -> list[Cure]:
+        uses = [(cast(Core, each.engine.core), each.site) for each in (race.second, race.first)]
+        cores, home = dict.fromkeys(core for core, _ in uses), self._card.cores_by_memory.get(race.window.history)
+        pushes = [(home, ring.pushes.latest.site) for ring in self._rings_at(race) if home and ring.pushes.latest]
+        return self._handshakes.missing_calls(cores, [*pushes, *uses]) if len(cores) > 1 else []
 
     def _rings_at(self, race: Race) -> list[Ring]:
         core = self._card.cores_by_memory.get(race.window.history)

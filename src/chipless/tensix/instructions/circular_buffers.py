@@ -101,8 +101,15 @@ def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Event
 
 
 def _counterpart(call: str, other: str, site: Site | None, *wheres: Where) -> list[Cure]:
-    """A call with the arguments of the other one, which is at this site."""
-    return inserting(f"{{prefix}}{call}({{args}});", site.own_lines, *wheres, like=Like(other)) if site else []
+    """A call with the arguments of the other one, which is at this site. That may be a helper with a like name."""
+    word, other_word = (name.partition("_")[0] for name in (call, other))
+    code, at = "{prefix}" + call + "({args});", site.own_lines if site else ()
+    helper = Like(rf"(?<!regs_){other_word}", swap=(other_word, word))
+    return [
+        *inserting(code, at[:1], Where.IDLE_TWIN, like=Like(other)),
+        *inserting("{prefix}{name}{template}({args});", at, *wheres, like=helper),
+        *inserting(code, at, *wheres, like=Like(other)),
+    ]
 
 
 def _sized(thread: Risc, index: int, pages: int) -> Ring:

@@ -90,7 +90,9 @@ class _Driver:
         words = [*self._device_pass(source, chip), "-w"]
         try:
             if self._command.is_relocatable:
-                return compiler.run([*words, "-g", "-c", "-emit-llvm", "-o", "-"]).encode("latin-1"), ""
+                bitcode = compiler.run([*words, *recipes.TO_BITCODE]).encode("latin-1")
+                recipes.remember(bitcode, words, chip, self._level)
+                return bitcode, ""
             ir = compiler.run([*words, *build.TO_IR])
             recipes.remember(code := build.code_from_ir(ir, chip, self._level), words, chip, self._level)
             return code, ir

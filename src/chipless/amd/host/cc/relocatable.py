@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chipless.amd.binary import build, bundles
 from chipless.amd.chips import CHIPS
+from chipless.amd.host.hip import recipes
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import compiler
 
@@ -27,7 +28,7 @@ def link(inputs: list[str], level: int, scratch: Path) -> list[str]:
             symbols[match[1]].add(match[0])
     if not symbols:
         return []
-    code = {name: _link_units(list(each), name, level, scratch) for name, each in units.items()}
+    code = {name: _link_units(list(each), name, level) for name, each in units.items()}
     (scratch / "linked.hipfb").write_bytes(bundles.fat_binary(code))
     fat_binary, handle = (
         "".join(f".globl {name}\n.hidden {name}\n{name}:\n" for name in map(bytes.decode, sorted(symbols[kind])))
@@ -57,13 +58,9 @@ def _bitcode_in(data: bytes) -> Iterator[tuple[str, bytes]]:
                     yield entry.processor, bytes(entry.contents)
 
 
-def _link_units(units: list[bytes], processor: str, level: int, scratch: Path) -> bytes:
-    first, *others = paths = [scratch / f"unit{number}.bc" for number in range(len(units))]
-    for path, bitcode in zip(paths, units, strict=True):
-        path.write_bytes(bitcode)
-    words = [*build.clang_for(chip := CHIPS[processor]), f"-O{level}", "-w", "-mllvm", "-amdgpu-internalize-symbols"]
-    words += [word for path in others for word in ("-Xclang=-mlink-bitcode-file", f"-Xclang={path}")]
+def _link_units(units: list[bytes], processor: str, level: int) -> bytes:
     try:
-        return build.code_from_ir(compiler.run([*words, "-x", "ir", str(first), *build.TO_IR]), chip, level)
+        recipes.remember_link(code := recipes.linked(units, chip := CHIPS[processor], level), units, chip, level)
+        return code
     except CompileError as error:
         raise CompileError(f"cannot link the device code for {processor}:\n{error}") from None

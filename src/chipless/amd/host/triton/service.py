@@ -86,6 +86,7 @@ class _Process(Session):
         """By the number of each live allocation."""
         self._modules: dict[int, _Module] = {}
         self._can_rebuild: dict[int, bool] = {}
+        self._rebuilt: dict[int, tuple[list[str], Binary]] = {}
         self._streams: dict[int, Stream] = {}
         self._events: dict[int, Clock] = defaultdict(Clock)
         self._incoming = np.zeros(0, np.uint8)
@@ -188,9 +189,11 @@ class _Process(Session):
         """None unless the program can compile this very code again."""
 
         def rebuild() -> Binary:
-            if not (code := self._compiled_again(overlays.edited())):
-                raise CompileError("Triton refuses the edit")
-            return elf.parse(code, "Triton's code object")
+            if self._rebuilt.get(handle, [None])[0] != overlays.flags():  # A run's patch is tried on every launch.
+                if not (code := self._compiled_again(overlays.edited())):
+                    raise CompileError("Triton refuses the edit")
+                self._rebuilt[handle] = overlays.flags(), elf.parse(code, "Triton's code object")
+            return self._rebuilt[handle][1]
 
         if handle not in self._can_rebuild:
             self._can_rebuild[handle] = self._compiled_again({}) == self._modules[handle].code

@@ -15,17 +15,7 @@ def objects_for(inputs: Iterable[Path], scratch: Path) -> list[Path]:
     assembly = ""
     for symbol, unit in units.items():
         (folder := scratch / symbol).mkdir()
-        others = [other for other in units.values() if other is not unit]
-        code = {
-            kind: _linked(unit.code[kind], [other.code[kind] for other in others if kind in other.code], folder)
-            for kind, image in unit.manifest["images"].items()
-            if image["kernels"]
-        }
-        generated = [path for each in units.values() for path in each.manifest["generated"]]
-        try:
-            bundle = Bundle(unit.manifest | {"generated": generated}, code).assembled(folder)
-        except CompileError as error:
-            raise CompileError(f"cannot link the kernels of {unit.manifest['source']}:\n{error}") from None
+        bundle = linked(unit, [other for other in units.values() if other is not unit], folder)
         assembly += "".join(f".globl {name}\n.hidden {name}\n" for name in (symbol, f"{symbol}_end"))
         assembly += bundle.as_assembly(folder / "bundle", symbol)
     if not assembly:
@@ -35,7 +25,22 @@ def objects_for(inputs: Iterable[Path], scratch: Path) -> list[Path]:
     return [source.with_suffix(".o")]
 
 
-def _linked(own: bytes, others: list[bytes], scratch: Path) -> bytes:
+def linked(unit: Bundle, others: list[Bundle], scratch: Path) -> Bundle:
+    """One file's kernels, assembled with what they call in the others."""
+    code = {
+        kind: _linked_ir(unit.code[kind], [other.code[kind] for other in others if kind in other.code], scratch)
+        for kind, image in unit.manifest["images"].items()
+        if image["kernels"]
+    }
+    generated = [path for each in (unit, *others) for path in each.manifest["generated"]]
+    manifest = unit.manifest | {"generated": generated, "linked_with": [each.manifest for each in others]}
+    try:
+        return Bundle(manifest, code).assembled(scratch)
+    except CompileError as error:
+        raise CompileError(f"cannot link the kernels of {unit.manifest['source']}:\n{error}") from None
+
+
+def _linked_ir(own: bytes, others: list[bytes], scratch: Path) -> bytes:
     flags = [*images.NO_PASSES]
     for number, other in enumerate(others):
         # Every file has an entry and a table of its kernels, whose names begin alike. Only our own may stay.

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from chipless.ascend.chips import CoreKind, TaskType
 from chipless.ascend.host import address_spaces, dialect, operators
 from chipless.ascend.host.build import DEVICE_LANGUAGE
-from chipless.ascend.host.cc import dead_code, recipes
+from chipless.ascend.host.cc import dead_code, device_link, recipes
 from chipless.ascend.host.cc.bundles import Bundle
 from chipless.ascend.host.cc.command import Command
 from chipless.ascend.host.front_end import INCLUDE, FrontEnd
@@ -60,8 +60,12 @@ def compile_kernels(command: Command, source: Path, output: Path, scratch: Path,
 
 def built_again(bundle: Bundle, scratch: Path) -> Bundle:
     """From its recipe, on the current overlay."""
-    command, source = recipes.command_of(bundle.manifest, scratch), Path(bundle.manifest["source"])
-    return translate(command, source, scratch, scratch, lambda _, __, again: again.assembled(scratch))
+    units = []
+    for number, manifest in enumerate((bundle.manifest, *bundle.manifest.get("linked_with", ()))):
+        (folder := scratch / str(number)).mkdir()
+        command = recipes.command_of(manifest, folder)
+        units.append(translate(command, Path(manifest["source"]), folder, folder, lambda _, __, again: again))
+    return device_link.linked(units[0], units[1:], scratch) if units[1:] else units[0].assembled(scratch)
 
 
 def translate(
@@ -122,12 +126,12 @@ def _write_object(
     command: Command, output: Path, headers: Path, front_end: FrontEnd, unit: Unit, bundle: Bundle
 ) -> None:
     scratch, definitions = front_end.scratch, dialect.kernels(unit.own)
+    bundle.manifest["recipe"] = recipes.recipe_of(command, unit, scratch, headers)
     if command.relocatable:  # The link defines it, and another linker's complaint then says what to do.
         name = hashlib.sha256(bytes(output.absolute()) + b"".join(bundle.code.values())).hexdigest()[:16]
         symbol = f"chipless_link_dc_objects_with_bisheng_{name}"
         assembly = Bundle(bundle.manifest | {"symbol": symbol}, bundle.code).as_assembly(scratch / "bundle", None)
     else:
-        bundle.manifest["recipe"] = recipes.recipe_of(command, unit, scratch, headers)
         assembly = bundle.assembled(scratch).as_assembly(scratch / "bundle", symbol := "chipless_bundle")
     signatures = {each["name"]: each["signature"] for each in bundle.kernels.values()}
     plain = _plain(unit.own, definitions) & signatures.keys()

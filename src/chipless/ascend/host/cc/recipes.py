@@ -19,6 +19,7 @@ def recipe_of(command: Command, unit: Unit, scratch: Path, headers: Path) -> dic
             for word in (flag, str(Path(value).absolute()) if flag == "-include" and Path(value).is_file() else value)
         ],
         "standard": command.standard,
+        "relocatable": command.relocatable,
         "task_type": command.task_type and command.task_type.name,
         "headers": {path.name: path.read_text() for path in read if path.match(f"{headers}/aclrtlaunch_*.h")},
         "inputs": {str(path): cache.digest(path) for path in read if not path.is_relative_to(scratch.parent)},
@@ -27,7 +28,9 @@ def recipe_of(command: Command, unit: Unit, scratch: Path, headers: Path) -> dic
 
 def is_current(manifest: dict[str, Any]) -> bool:
     """Whether it has a recipe, and the sources are still those that it was built from."""
-    return "recipe" in manifest and all(cache.digest(path) == was for path, was in manifest["recipe"]["inputs"].items())
+    if "recipe" not in manifest or not all(map(is_current, manifest.get("linked_with", ()))):
+        return False
+    return all(cache.digest(path) == was for path, was in manifest["recipe"]["inputs"].items())
 
 
 def command_of(manifest: dict[str, Any], headers: Path) -> Command:
@@ -39,6 +42,7 @@ def command_of(manifest: dict[str, Any], headers: Path) -> Command:
         include=list(map(Path, manifest["include"])),
         preprocessor=recipe["preprocessor"],
         standard=recipe["standard"],
+        relocatable=recipe.get("relocatable", False),
         task_type=recipe["task_type"] and TaskType[recipe["task_type"]],
         auto_sync=manifest["auto_sync"],
     )
