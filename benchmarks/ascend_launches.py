@@ -24,7 +24,7 @@ from chipless import ascend
 SOURCE = Path(__file__).with_name("ascend_kernels.cpp")
 TILE, VALUES = 256, 1 << 23
 """In floats."""
-SIZES = (448, 1001, 1024, 1025, 2080)
+SIZES = (448, 1001, 1024, 1025, 2048, 2081)
 """The last is 100 times the work of the first."""
 LARGE, LARGEST = 3072, 4096
 TINY_LAUNCHES = 100

@@ -18,6 +18,7 @@ def test_tables_of_ranges_agree_with_masks(one, other):
     assert np.array_equal(ranges.to_mask(ours, SIZE), one) and ranges.total(ours) == one.sum()
     assert members(ranges.intersection(ours, theirs)) == np.flatnonzero(one & other).tolist()
     assert members(ranges.difference(ours, theirs)) == np.flatnonzero(one & ~other).tolist()
+    assert ranges.meet(ours, theirs) == (one & other).any()
     assert np.array_equal(ranges.union(theirs, ours), ranges.from_mask(one | other))
     for (start, stop), our_row, their_row in zip(*ranges.overlaps(ours, theirs), strict=True):
         assert set(range(start, stop)) == set(range(*ours[our_row])) & set(range(*theirs[their_row]))

@@ -46,7 +46,7 @@ class Run(TimelineRecorder):
         return self.record(engine, len(self.kinds) - 1)
 
     def solve(self, fabric, *, warm=False, also=()):
-        timeline = Timeline(self.kinds, self.engines, self.finish().with_edges(also))
+        timeline = Timeline(self.kinds, self.engines, self.finish().unpacked().with_edges(also))
         return timeline.solve(solver(), fabric, warm=warm)
 
 

@@ -10,7 +10,7 @@ _SOURCES = Path(__file__).with_name("native")
 _ARITIES = {
     "shadow": {
         "create": 1, "add": 5, "add_engine": 3, "remove": 1, "retire": 2, "disown": 2,
-        "first_touches": 1, "census": 2, "runs": 3,
+        "first_touches": 1, "only_read": 1, "census": 2, "runs": 3,
     },
     "clock": {"make": 0, "discard": 1, "clear": 1, "at": 2, "advance": 3, "merge": 2, "including": 3, "spread": 2},
     "audit": {"create": 0, "know": 4},
@@ -19,7 +19,7 @@ _ARITIES = {
     "view": {"is_at_start": 1, "has_waited": 1, "look": 3, "step": 1, "learn": 1},
     "engine": {"settle": 1, "release": 1},
     "timeline": {"create": 1, "add_track": 2, "record": 4, "transfer": 5},
-    "plans": {"create": 2, "form": 2, "add": 6},
+    "plans": {"create": 2, "form": 2, "hasten": 2, "add": 6},
 }  # fmt: skip
 
 

@@ -1,6 +1,5 @@
 """Memories, and the checks that every read and write passes through: bounds, races and definedness."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from chipless.toolchain.lines import Site
 
 _HOST = (0, 0, 0)
 _CHUNK = 1 << 22
-_LARGE = 1_000_000
+_LARGE = 500_000
 
 
 class Window(NamedTuple):
@@ -203,6 +202,10 @@ class MemorySystem:
         data, undefined = window.data[window.start :][: window.size], runs[runs[:, 5] != 0, :2]
         return Footprint.of(data, np.column_stack([runs[:, :2], which, runs[:, 4]]), places, undefined, gap)
 
+    def was_only_read(self, window: Window) -> bool:
+        """Of the window's whole memory."""
+        return self._shadow.was_only_read(window.history)
+
     def bytes_written(self, window: Window) -> int:
         return ranges.total(self._runs(window))
 
@@ -231,9 +234,9 @@ class MemorySystem:
         return runs
 
     def _accessors(self, runs: Ranges) -> tuple[ranges.Indices, list[tuple[Engine, Site]]]:
-        keys = (runs[:, 2] << 32 | runs[:, 3]).tolist()
-        numbers = dict(zip(dict.fromkeys(keys), itertools.count()))
-        which = np.fromiter(map(numbers.__getitem__, keys), int, len(keys))
+        keys = runs[:, 2] << 32 | runs[:, 3]
+        numbers = sorted(set(keys.tolist()))
+        which = np.array(numbers, np.int64).searchsorted(keys)
         return which, [(self.engines[(key >> 32) - 1], self._sites[key & 0xFFFFFFFF]) for key in numbers]
 
     def _origins_of(

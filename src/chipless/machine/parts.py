@@ -142,15 +142,16 @@ def joined(
     for number in first.keys() & second.keys():
         ours, theirs = first[number], second[number]
         for one, other in ((ours, theirs), (theirs, ours)):
-            written = one.runs[one.runs[:, 3] != Use.READ, :2]
+            written = one.runs[:, :2].compress(one.runs[:, 3] != Use.READ, axis=0)
             if (grain := grains.get(number, 1)) > 1:
                 written = ranges.union((written + np.array([0, grain - 1])) // grain * grain)
-            if len(ranges.intersection(written, other.runs)):
+            if ranges.meet(written, other.runs):
                 raise Entangled
-        added = ranges.difference(theirs.runs, ours.runs) + np.array([0, 0, len(ours.places), 0])
+        added = ranges.difference(theirs.runs, ours.runs) if ranges.meet(theirs.runs, ours.runs) else theirs.runs
         runs = np.concatenate([ours.runs, added])
+        runs[len(ours.runs) :, 2] += len(ours.places)
         both[number] = Footprint(
-            runs[runs[:, 0].argsort(kind="stable")],
+            runs.take(runs[:, 0].argsort(kind="stable"), axis=0),
             (*ours.places, *theirs.places),
             ranges.union(ours.undefined, theirs.undefined),
             ours.patches + theirs.patches,

@@ -63,6 +63,7 @@ class Plans:
 
     def __init__(self, how: Planning | None) -> None:
         self.address: int = functions.plans_create(*(how or (EXACT, 1)))
+        self._is_on = how is not None
         self._masks: dict[int, Sequence[int]] = {}
 
     def masks_of(self, record: bytes) -> Sequence[int] | None:
@@ -83,6 +84,11 @@ class Plans:
         functions.plans_add(
             self.address, record, array("Q", masks).tobytes(), reads, array("I", list(states)).tobytes(), plan
         )
+
+    def hasten(self, record: bytes | None = None) -> None:
+        """End the warm-up. Given a request that has a plan, plan its other shapes when they are first seen."""
+        if self._is_on:
+            functions.plans_hasten(self.address, record)
 
     def refuse(self, record: bytes) -> None:
         functions.plans_add(self.address, record, 0, 0, 0, 0)

@@ -18,6 +18,7 @@ from chipless.toolchain.memory_files import memory_file
 # A NaN as float16, bfloat16, float32 and float64, and an unlikely integer.
 _PATTERN = np.frombuffer(bytes.fromhex("fafff57f" * 2), np.uint8)
 _WORD = _PATTERN.view(np.uint64)[0]
+_CHUNK = 1 << 19
 
 
 class _Poisoned(bytearray):
@@ -78,14 +79,17 @@ def unwritten_bytes(array: NDArray[Any]) -> NDArray[np.bool_] | None:
         return None
     storage, span = found
     start, stop = span.start - span.start % _PATTERN.size, round_up(span.stop, _PATTERN.size)
-    unwritten = storage.unwritten[start:stop]
-    changed = unwritten & (np.frombuffer(storage, np.uint8)[start:stop] != filled(stop - start))
     # The host's writes show only as changes to the pattern. A small integer can match it by chance, so for those a
     # change marks the neighbouring bytes as written too.
     size = array.dtype.itemsize
     by_element = size in (4, 8) or (size == 2 and array.dtype.kind not in "iu")
     group = size if by_element and span.start % size == 0 else _PATTERN.size
-    unwritten &= np.repeat(changed.view(f"u{group}") == 0, group)
+    for at in range(start, stop, _CHUNK):
+        part = slice(at, min(at + _CHUNK, stop))
+        unwritten, contents = storage.unwritten[part], np.frombuffer(storage, np.uint8)[part]
+        if unwritten.any() and (contents.view(np.uint64) != _WORD).any():
+            changed = unwritten & (contents != filled(contents.size))
+            unwritten &= np.repeat(changed.view(f"u{group}") == 0, group)
     return storage.unwritten[span]
 
 
@@ -95,7 +99,8 @@ def mark_unwritten(array: NDArray[Any], unwritten: NDArray[np.bool_]) -> None:
         storage, span = found
         storage.unwritten[span] = unwritten
         phase = span.start % _PATTERN.size
-        np.copyto(np.frombuffer(storage, np.uint8)[span], filled(phase + array.nbytes)[phase:], where=unwritten)
+        if unwritten.any():
+            np.copyto(np.frombuffer(storage, np.uint8)[span], filled(phase + array.nbytes)[phase:], where=unwritten)
 
 
 def is_tracked(array: NDArray[Any]) -> bool:

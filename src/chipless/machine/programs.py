@@ -176,6 +176,14 @@ class Program:
         self._operations.append(_Operation(loop, (*gathered, result := self.temporary(dtype, shape))))
         return result
 
+    def fold(self, loop: Loop, rows: View) -> View:
+        """Along the last axis, with an operation that may take an element twice. NumPy's loops know this pattern."""
+        result = self.copied(rows._replace(shape=rows.shape[:-1], strides=rows.strides[:-1]))
+        so_far = result._replace(shape=rows.shape, strides=(*result.strides, 0))
+        if rows.shape[-1] > 1:
+            self._operations.append(_Operation(loop, (so_far, rows, so_far)))
+        return result
+
     def gather(self, table: View, indices: View) -> View:
         """Indices of 64 bits count bytes from the table's offset."""
         result = self.temporary(table.dtype, indices.shape)

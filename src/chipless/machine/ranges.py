@@ -18,10 +18,14 @@ def single(start: int, stop: int) -> Ranges:
 
 
 def from_mask(mask: NDArray[np.bool_]) -> Ranges:
+    if (is_whole := mask.all()) or not mask.any():
+        return single(0, mask.size) if is_whole else NONE
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).astype(np.int64).reshape(-1, 2)
 
 
 def to_mask(ranges: Ranges, size: int) -> NDArray[np.bool_]:
+    if not len(ranges):
+        return np.zeros(size, bool)
     lengths = np.diff(ranges[:, :2].ravel(), prepend=0, append=size)
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
 
@@ -51,6 +55,12 @@ def overlaps(ours: Ranges, theirs: Ranges) -> tuple[Ranges, Indices, Indices]:
     shared[:, 0] = np.maximum(shared[:, 0], theirs[their_rows, 0])
     shared[:, 1] = np.minimum(shared[:, 1], theirs[their_rows, 1])
     return shared, our_rows, their_rows
+
+
+def meet(ours: Ranges, theirs: Ranges) -> bool:
+    """Whether they share any byte."""
+    first = theirs[:, 1].searchsorted(ours[:, 0], "right")
+    return bool((np.append(theirs[:, 0], _EVERYTHING)[first] < ours[:, 1]).any())
 
 
 def intersection(ours: Ranges, theirs: Ranges) -> Ranges:

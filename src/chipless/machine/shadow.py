@@ -20,7 +20,7 @@ Conflict = tuple[int, int, int, int, int]
 """An earlier access to the same bytes: engine, time, site, whether it wrote, and an address that both touch."""
 
 READ, PEEK = 0, 2
-_REQUEST = struct.Struct("7Q").pack
+_REQUEST = struct.Struct("8Q").pack
 _CONFLICT = struct.Struct("5Q")
 _MOST_CONFLICTS = 4096
 _CENSUS_ROW = struct.Struct("8Q")
@@ -85,13 +85,16 @@ class Shadow:
         """Leave its accesses out of `runs`."""
         self._native.shadow_disown(self._handle, engine)
 
+    def was_only_read(self, memory: int) -> bool:
+        return bool(self._native.shadow_only_read(memory))
+
     def first_touches(self) -> int:
         """How many bytes have been read for the first time, plus how many written."""
         return int(self._native.shadow_first_touches(self._handle))
 
     def read(self, memory: int, address: int, layout: Layout, by: tuple[int, int, int]) -> tuple[list[Conflict], bool]:
         """Record a read by (engine, time, site). Returns the writes before it, and whether any byte is undefined."""
-        result = self._visit(_REQUEST(memory, READ, address, *by, 0) + layout.footprint)
+        result = self._visit(_REQUEST(memory, READ, address, *by, 0, 0) + layout.footprint)
         return self.conflicts(result >> 2) if result & (_UNORDERED | _UNDEFINED) else [], result & _UNDEFINED
 
     def write(
@@ -108,25 +111,23 @@ class Shadow:
         Returns the accesses before it, and whether any byte was undefined.
         """
         if origins is None:
-            result = self._visit(_REQUEST(memory, how, address, *by, 0) + layout.footprint)
+            result = self._visit(_REQUEST(memory, how, address, *by, 0, 0) + layout.footprint)
         else:
-            by_byte = np.repeat(origins.reshape(-1), layout.dtype.itemsize)
-            result = self._visit(_REQUEST(memory, how, address, *by, by_byte.ctypes.data) + layout.ordered_footprint)
+            marks = np.ascontiguousarray(origins, np.uint32)
+            request = _REQUEST(memory, how, address, *by, marks.ctypes.data, layout.dtype.itemsize)
+            result = self._visit(request + layout.ordered_footprint)
         return self.conflicts(result >> 2) if result & (_UNORDERED | _UNDEFINED) else [], result & _UNDEFINED
 
     def origins(self, memory: int, address: int, layout: Layout) -> Origins:
         """The origin of each element, which is undefined if any of its bytes is."""
-        by_byte = np.zeros((*layout.shape, layout.dtype.itemsize), np.uint32)
-        self._visit(_REQUEST(memory, PEEK, address, 0, 0, 0, by_byte.ctypes.data) + layout.ordered_footprint)
-        by_element = by_byte[..., 0].copy()
-        for byte in range(1, layout.dtype.itemsize):
-            np.maximum(by_element, by_byte[..., byte], out=by_element)
-        return by_element
+        origins = np.zeros(layout.shape, np.uint32)
+        request = _REQUEST(memory, PEEK, address, 0, 0, 0, origins.ctypes.data, layout.dtype.itemsize)
+        self._visit(request + layout.ordered_footprint)
+        return origins
 
     def last_writes(self, memory: int, address: int, layout: Layout) -> list[Conflict]:
         """Each engine's latest write that these bytes still hold. It leaves no record."""
-        unused = np.empty(layout.size * layout.dtype.itemsize, np.uint32)
-        result = self._visit(_REQUEST(memory, PEEK, address, 0, 0, 0, unused.ctypes.data) + layout.ordered_footprint)
+        result = self._visit(_REQUEST(memory, PEEK, address, 0, 0, 0, 0, 0) + layout.ordered_footprint)
         return self.conflicts(result >> 2)
 
     def census(self, memory: int) -> list[Written]:

@@ -100,7 +100,7 @@ class Footprint(NamedTuple):
         gap: int | None = PATCH_GAP,
     ) -> "Footprint":
         """`data` is the whole allocation, as the launch leaves it. With no gap, there are no patches."""
-        written = runs[runs[:, 3] != Use.READ]
+        written = runs.compress(runs[:, 3] != Use.READ, axis=0)
         pieces = [] if gap is None else ranges.union(written, gap=gap).tolist()
         patches = tuple((start, data[start:stop]) for start, stop in pieces)
         return Footprint(
@@ -123,7 +123,7 @@ class Footprint(NamedTuple):
 
     @property
     def writers(self) -> Writers:
-        return Writers(self.runs[self.runs[:, 3] != Use.READ, :3], tuple(self.places))
+        return Writers(self.runs.compress(self.runs[:, 3] != Use.READ, axis=0)[:, :3], tuple(self.places))
 
 
 class Outcome(NamedTuple):

@@ -183,10 +183,8 @@ class Symbol(NDArrayOperatorsMixin):
         if self.dtype.kind not in "iu":
             raise Unplannable
         last = range(self.ndim)[axis]
-        rest: Any = self.transpose(*(each for each in range(self.ndim) if each != last), last)
-        while (count := rest.shape[-1]) > 1:
-            rest = np.maximum(rest[..., : (count + 1) // 2], rest[..., count // 2 :])
-        return rest[..., 0]  # type: ignore[no-any-return]
+        rows = self.transpose(*(each for each in range(self.ndim) if each != last), last)
+        return self._at(self.program.fold(numpy_loop(np.maximum, (self.dtype, self.dtype))[1], rows.place))
 
     def repeat(self, *arguments: Any, **options: Any) -> "Symbol":
         return self._moved(lambda offsets: offsets.repeat(*arguments, **options))

@@ -62,6 +62,21 @@ class Recording(NamedTuple):
         return self._replace(edge_words=np.append(self.edge_words, np.array(pairs, np.int32)))
 
 
+class Packed(NamedTuple):
+    """A recording as it travels. Most are never unpacked."""
+
+    indices: NDArray[np.int32]
+    """Of each operation, among the distinct ones."""
+    distinct: Recording
+    """Its operations count their issuers back from themselves."""
+
+    def unpacked(self) -> Recording:
+        words = self.distinct.operation_words.reshape(-1, len(OPERATION.descr)).take(self.indices, axis=0)
+        issuers = words.view(OPERATION)["issuer"][:, 0]
+        issuers[:] = np.where(issuers, np.arange(len(issuers), dtype=np.int32) - issuers, NO_OPERATION)
+        return self.distinct._replace(operation_words=words.reshape(-1))
+
+
 class TimelineRecorder:
     def __init__(self) -> None:
         self.address: int = functions.timeline_create(MOST_OPERATIONS)
@@ -97,13 +112,13 @@ class TimelineRecorder:
             self._footprints += layout.footprint
         return self._footprint_at[layout.footprint]
 
-    def finish(self) -> Recording | None:
+    def finish(self) -> Packed | None:
         """None if the run was too long to record. The tables are the native ones, so nothing more may be recorded."""
-        lists = (_List * 3).from_address(self.address)
+        lists = (_List * 4).from_address(self.address)
         if lists[0].size >= MOST_OPERATIONS:
             return None
-        operations, edges, transfers = (
+        indices, operations, edges, transfers = (
             np.frombuffer(_view(each.items, each.size * row.itemsize, _READ_ONLY) if each.size else b"", np.int32)
-            for each, row in zip(lists, (OPERATION, EDGE, TRANSFER), strict=True)
+            for each, row in zip(lists, (np.dtype(np.int32), OPERATION, EDGE, TRANSFER), strict=True)
         )
-        return Recording(operations, edges, transfers, bytes(self._footprints), self._memory_size)
+        return Packed(indices, Recording(operations, edges, transfers, bytes(self._footprints), self._memory_size))

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from chipless.machine.memory import MemorySystem, Window
-from chipless.machine.storage import PATCH_GAP, Footprint, Placement, Storage
+from chipless.machine.storage import PATCH_GAP, Footprint, Placement, Storage, Use
+from chipless.report import Location
 
 
 class Windows:
@@ -31,11 +34,15 @@ class Windows:
         return self.windows.get(index)
 
     def footprints(self, *, reads: bool, shared: bool = False) -> dict[int, Footprint]:
-        """If the launch is `shared` among processes, a patch must hold no byte that this one has not written."""
-        found = {
-            number: self._memory.footprint(
-                whole, reads=reads, gap=None if storage.in_place else 0 if shared else PATCH_GAP
-            )
-            for number, (storage, whole) in self._wholes.items()
-        }
+        """If the launch is `shared` among processes, a patch must hold no byte that this one has not written.
+
+        It then has its reads in any case, to compare with the others' writes. Those of a mere input may be overstated.
+        """
+        found = {}
+        for number, (storage, whole) in self._wholes.items():
+            if shared and not reads and self._memory.was_only_read(whole):
+                found[number] = Footprint(np.array([[0, whole.size, 0, Use.READ]], np.int64), (Location(),))
+            else:
+                gap = None if storage.in_place else 0 if shared else PATCH_GAP
+                found[number] = self._memory.footprint(whole, reads=reads or shared, gap=gap)
         return {number: footprint for number, footprint in found.items() if len(footprint.runs)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from chipless.machine.integers import round_up
 from chipless.machine.storage import Bytes
+from chipless.runtime import bulk_copies
 from chipless.toolchain.isolation import SharedFile
 from chipless.toolchain.memory_files import memory_file
 
@@ -39,7 +40,8 @@ class Arena:
         return SharedFile(self._descriptor)
 
     def reserve(self, size: int) -> int:
-        offset, whole = self._end, round_up(max(size, 1), mmap.PAGESIZE)
+        offset = round_up(self._end, bulk_copies.HUGE_PAGE) if size >= bulk_copies.LEAST else self._end
+        whole = round_up(max(size, 1), mmap.PAGESIZE)
         os.ftruncate(self._own(), offset + whole)
         self._sizes[offset], self._end = whole, offset + whole
         return offset
@@ -50,13 +52,10 @@ class Arena:
             pages.madvise(mmap.MADV_REMOVE)
 
     def read(self, offset: int, into: Bytes) -> None:
-        for start in range(0, into.size, _CHUNK):
-            os.preadv(self._descriptor, [into[start : start + _CHUNK].data], offset + start)
+        bulk_copies.read(self._descriptor, offset, into)
 
     def write(self, offset: int, data: Bytes) -> None:
-        descriptor, done = self._own(), 0
-        while done < data.size:
-            done += os.pwrite(descriptor, data[done:].data, offset + done)
+        bulk_copies.write(self._own(), offset, data)
 
     def fill(self, offset: int, size: int, pattern: Bytes) -> None:
         chunk = np.tile(pattern, min(size, _CHUNK) // pattern.size + 1)[:_CHUNK]

@@ -156,7 +156,7 @@ class Launch(Simulation):
                 runs = [recorder.finish(self.part.share) if recorder and finished else None]
                 footprints = self.processor.gm.footprints(reads=self.job.arrays is None)
             else:
-                finished, (footprints, _, _, runs) = True, self._shared.gather()
+                finished, (footprints, _, _, runs) = True, self._shared.gather(reads=self.job.arrays is None)
         except BaseException:
             if self.part.is_whole:
                 raise

@@ -58,8 +58,8 @@ class SharedBlocks:
         if simulation.may_share:
             self._fork()
 
-    def gather(self) -> Results:
-        """Once its own blocks have ended. Only the first process returns."""
+    def gather(self, *, reads: bool) -> Results:
+        """Once its own blocks have ended. Only the first process returns. Its caller may have no use for `reads`."""
         simulation, processor, share = self._simulation, self._processor, self._part.share
         self._require_nothing_new()
         if self._running:
@@ -69,7 +69,7 @@ class SharedBlocks:
                 simulation.memory.disown(engine)
         wholes = processor.gm.wholes
         grains = {number: CACHE_LINE for number, (_, whole) in wholes.items() if processor.contention.is_cached(whole)}
-        footprints = processor.gm.footprints(reads=True, shared=True)
+        footprints = processor.gm.footprints(reads=reads, shared=True)
         runs = [processor.recorder.finish(share) if processor.recorder else None]
         for theirs in self._part.results(simulation.tell_progress):
             grains |= theirs.grains

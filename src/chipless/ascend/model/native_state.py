@@ -73,7 +73,7 @@ class Plan(ctypes.Structure):
         ("claims", _WORD * 2 * SETTINGS),
         ("operand_count", _WORD),
         ("operands", _WORD * MOST_OPERANDS),
-        *_words("access_count accesses program origin_count if_undefined"),
+        *_words("access_count accesses program origin_count if_undefined plans_undefined_at_once"),
     )
 
 

@@ -13,6 +13,7 @@ from chipless.ascend.model.open_operands import Address, Number
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.recorded_plans import RecordedPlan
 from chipless.ascend.model.step import Pointer
+from chipless.ascend.model.timing.recorder import Touched
 from chipless.machine.calls import Call, Decoder
 from chipless.machine.plans import EXACT, REFUSED, Plans, Unplannable
 from chipless.machine.programs import Program, loops_of
@@ -21,6 +22,8 @@ from chipless.toolchain.values import Opcode, Value
 
 _WHICH_ARRAY = EXACT - (address_of(0) - 1)
 _FAILURES_TO_LEARN_FROM = (2, 16, 128)
+_COSTLY_ELEMENTS = 1 << 14
+"""An instruction that touches this many takes Python longer to run than to plan."""
 _OPCODE = slice(24, 32)
 _SPACE, _ADDRESS = range(2)
 """The first arguments of a load or a store."""
@@ -48,6 +51,9 @@ class Planner:
                 continue
             self.plans.add(record, masks, draft.core.reads, core.native.states, ctypes.addressof(draft.plan.native))
             self._processor.plans.append(draft.plan)
+            if is_costly(draft.touched):
+                self.plans.hasten(record)
+                draft.plan.native.plans_undefined_at_once = True
             if recorder := self._processor.recorder:
                 recorder.note(call, core.kind)
             return
@@ -72,17 +78,18 @@ class Planner:
         """Python has had to run a planned instruction. If that is for undefined data, plan for such data too."""
         plan.failures += 1
         if plan.failures in _FAILURES_TO_LEARN_FROM:
-            twin = RecordedPlan(
-                native_state.Plan(), self.decoder, plan.record, plan.call, plan.masks, plan.states, True
-            )
-            try:
-                self._draft(core, twin)
-            except MemoryError:
-                raise
-            except Exception:
-                return
-            plan.native.if_undefined = ctypes.addressof(twin.native)
-            self._processor.plans.append(twin)
+            self.plan_for_undefined(core, plan)
+
+    def plan_for_undefined(self, core: Core, plan: RecordedPlan) -> None:
+        twin = RecordedPlan(native_state.Plan(), self.decoder, plan.record, plan.call, plan.masks, plan.states, True)
+        try:
+            self._draft(core, twin)
+        except MemoryError:
+            raise
+        except Exception:
+            return
+        plan.native.if_undefined = ctypes.addressof(twin.native)
+        self._processor.plans.append(twin)
 
     def _draft(self, core: Core, plan: RecordedPlan) -> Draft:
         processor, native, call, masks = self._processor, plan.native, plan.call, plan.masks
@@ -159,6 +166,10 @@ class Planner:
         takes_time = next(draft.unit.times, None) is None
         if REFUSED in (native.new_modes, native.new_tensors) or takes_time != (native.move_slot >= 0):
             raise Unplannable
+
+
+def is_costly(touched: Touched) -> bool:
+    return sum(layout.size for _, layout, _ in touched) >= _COSTLY_ELEMENTS
 
 
 def _is_in_gm(argument: object) -> bool:

@@ -12,7 +12,7 @@ from chipless.ascend.model import native_state
 from chipless.ascend.model.core import Core
 from chipless.ascend.model.flags import Event, PipeFlag
 from chipless.ascend.model.native_state import MOST_ACCESSES, Action
-from chipless.ascend.model.planner import Planner
+from chipless.ascend.model.planner import Planner, is_costly
 from chipless.ascend.model.processor import Processor
 from chipless.ascend.model.recorded_plans import RecordedPlan
 from chipless.ascend.model.step import Pointer, Step
@@ -61,7 +61,7 @@ class ScalarUnit:
         self._awaited: Signal | None = None
         self._executor.answers[core.address] = (
             self._perform, self._await_turn, self._end_turn, self._judge, self._wake, self._contest, self._allocate,
-            self._add_pipe, self._signal, self._take_signal,
+            self._add_pipe, self._signal, self._take_signal, self._plan_for_undefined,
         )  # fmt: skip
 
     def close(self) -> None:
@@ -246,6 +246,8 @@ class ScalarUnit:
             self._planner.learn_from(self.core, self._plan(native_state.Plan.from_address(work.plan).number))
         else:
             pipe.unplanned.popleft()
+            if is_costly(step.touched):
+                self._planner.plans.hasten()
         if recorder := self._processor.recorder:
             kind = recorder.kind_of(number, step.call, step.touched)
             self._record_transfers(step, recorder.timeline.record(pipe.engine, kind, work.issuer))
@@ -308,6 +310,11 @@ class ScalarUnit:
         time = scalar.time = next(self.times)
         flag.waited_at.append(time)
         return True
+
+    def _plan_for_undefined(self, number: int, *_: int) -> None:
+        (plan := self._plan(number)).native.plans_undefined_at_once = False
+        plan.failures += 1
+        self._planner.plan_for_undefined(self.core, plan)
 
     def _plan(self, number: int) -> RecordedPlan:
         return self._processor.plans[number]

@@ -16,9 +16,11 @@ template <class Visitor> void scan(Memory& memory, Visitor visit) {
             const uint32_t id = memory.pages[page][index];
             count = alike(memory.pages[page] + index, PAGE_GRANULES - index);
             if (!(id & SPLIT)) visit(id, at, count * GRANULE);
-            else
-                for (uint64_t byte = 0; byte < GRANULE; ++byte)
-                    visit(memory.shadow->splits[id ^ SPLIT].ids[byte], at + byte, 1);
+            for (uint32_t byte = 0; id & SPLIT && byte < GRANULE;) {
+                const Part part = part_of(*memory.shadow, id, byte);
+                visit(part.id, at + byte, part.stop - byte);
+                byte = part.stop;
+            }
         }
 }
 
@@ -38,7 +40,7 @@ Shadow* shadow_create(bool unchecked) {
 Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count, bool holds_results) {
     auto* memory = granted<Memory>(malloc(sizeof(Memory) + count * sizeof(Range)));
     memory->shadow = shadow, memory->size = size, memory->undefined_count = count;
-    memory->holds_results = holds_results;
+    memory->holds_results = holds_results, memory->was_read = memory->was_written = false;
     memory->pages = zeroed<uint32_t*>(page_count(size));
     memcpy(memory->undefined, undefined, count * sizeof(Range));
     return memory;
@@ -51,7 +53,7 @@ void shadow_remove(Memory* memory) {
     });
     for (uint64_t page = 0; page < page_count(memory->size); ++page) {
         for (uint64_t index = 0; memory->pages[page] && index < PAGE_GRANULES; ++index)
-            if (uint32_t id = memory->pages[page][index]; id & SPLIT) shadow.splits.vacant.push(id ^ SPLIT);
+            if (uint32_t id = memory->pages[page][index]; id & SPLIT) release_split(shadow, id);
         free(memory->pages[page]);
     }
     free(memory->pages);
@@ -67,6 +69,8 @@ void shadow_disown(Shadow* shadow, uint64_t engine) { shadow->engines[engine].fo
 
 // How many bytes have been read for the first time, plus how many written.
 uint64_t shadow_first_touches(Shadow* shadow) { return shadow->first_touches; }
+
+uint64_t shadow_only_read(Memory* memory) { return memory->was_read && !memory->was_written; }
 
 // A request is followed by its footprint. Returns four times the number of conflicts, plus 2 if any is unordered, plus
 // 1 if any byte was undefined.
@@ -87,7 +91,8 @@ Engine* shadow_add_engine(Shadow* shadow, uint32_t id, uint32_t in_order) {
 CensusRow* shadow_census(Memory* memory, uint64_t* count) {
     Shadow& shadow = *memory->shadow;
     ++shadow.visit;
-    shadow.census.size = 0;
+    *count = shadow.census.size = 0;
+    if (!memory->was_written) return nullptr;
     scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
         State& state = shadow.states[id];
         if (!state.write.engine || !(state.origin || state.others.size)) return;
@@ -110,7 +115,8 @@ CensusRow* shadow_census(Memory* memory, uint64_t* count) {
 Run* shadow_runs(Memory* memory, uint64_t reads, uint64_t* count) {
     enum : uint64_t { ONLY_READ, ONLY_ATOMIC, WRITTEN };
     List<Run>& runs = memory->shadow->runs;
-    runs.size = 0;
+    *count = runs.size = 0;
+    if (!memory->was_written && !reads) return nullptr;
     uint32_t known = NONE;
     Run run = {};
     scan(*memory, [&](uint32_t id, uint64_t at, uint64_t bytes) {
@@ -218,6 +224,12 @@ Plans* plans_create(uint64_t warm_up, uint32_t patience) {
     Plans* plans = zeroed<Plans>();
     plans->warm_up = warm_up, plans->patience = patience;
     return plans;
+}
+
+// For an instruction that takes Python longer to run than to plan. With a record, its form is planned at first sight.
+void plans_hasten(Plans* plans, const Record* record) {
+    plans->warm_up = 0;
+    if (record) plans->form_of(*record)->is_costly = true;
 }
 
 Form* plans_form(Plans* plans, const Record* record) { return plans->form_of(*record); }

@@ -39,6 +39,7 @@ struct Form {
     uint64_t* masks;  // For each argument, the bits that a plan is specific to. The others are its operands.
     uint32_t reads;   // A bit for each state that any of its plans depends on.
     uint32_t sightings, shapes, plans, failures;
+    bool is_costly;
 };
 
 // The requests of one form that agree in their masked arguments and their states.
@@ -86,7 +87,7 @@ struct Plans {
         if (shape->plan && reader.shape_before) reader.shape_before->successor = shape;
         if (shape->plan) return shape->plan;
         if (!shape->sightings++) ++form->shapes, ++shape_count;
-        if (hopeful && is_due(shape->sightings)) need = PLAN;
+        if (hopeful && (is_due(shape->sightings) || (form->is_costly && shape->sightings == 1))) need = PLAN;
         return nullptr;
     }
 

@@ -2,7 +2,7 @@
 // shadow.py and the executors drive it.
 //
 // Bytes with the same history share one State. A granule of 32 bytes is one state id, until an access touches only
-// part of it and splits it into 32 ids. Pages of granules appear on first touch.
+// part of it and splits it. Pages of granules appear on first touch.
 #pragma once
 #include "clocks.h"
 
@@ -32,7 +32,13 @@ struct State {
     uint32_t successor, census_row;
 };
 
+// Most splits are where one row of a matrix ends and the next begins, so they have only two parts.
 struct Split {
+    uint32_t cut;  // The first byte of the second part. Where there are more parts it is 0, and `first` finds their Bytes.
+    uint32_t first, second;
+};
+
+struct Bytes {
     uint32_t ids[GRANULE];
 };
 
@@ -66,6 +72,7 @@ struct Shadow {
     Conflict conflicts[MOST_CONFLICTS];
     Pool<State> states;
     Pool<Split> splits;
+    Pool<Bytes> bytes;
     List<Accessor> engines;
     List<uint32_t> emptied, written;
     List<CensusRow> census;
@@ -78,7 +85,7 @@ struct Memory {
     Shadow* shadow;
     uint64_t size;
     uint32_t** pages;
-    bool holds_results;
+    bool holds_results, was_read, was_written;
     uint64_t undefined_count;
     Range undefined[];  // At the start, in order.
 };
@@ -86,7 +93,8 @@ struct Memory {
 struct Request {
     Memory* memory;
     uint64_t mode, address, engine, time, site;
-    uint32_t* origins;  // One for each byte, in the order of the layout. Optional, except to PEEK.
+    uint32_t* origins;  // One for each element, in the order of the layout. Optional.
+    uint64_t element_size;
 };
 
 // Runs of bytes: either `dimensions` (count, stride) pairs, or if that is negative, as many offsets.
@@ -111,6 +119,7 @@ struct Outcome {
     uint32_t conflicts;  // How many of the shadow's are this access's.
     bool unordered;      // Whether the engine's clock fails to cover any of them.
     bool undefined;
+    bool mixed;  // Whether a PEEK met an element whose bytes differ in their origins. It has the greatest.
 };
 
 // How many of the first `most` ids are the same as the first.
@@ -124,6 +133,58 @@ inline uint64_t alike(const uint32_t* ids, uint64_t most) {
     return count;
 }
 
+// Bytes of one granule that are in the same state.
+struct Part {
+    uint32_t id, stop;
+};
+
+// The one that holds this byte of a split granule.
+inline Part part_of(const Shadow& shadow, uint32_t granule, uint32_t byte) {
+    const Split split = shadow.splits[granule ^ SPLIT];
+    if (split.cut) return byte < split.cut ? Part{split.first, split.cut} : Part{split.second, GRANULE};
+    const uint32_t* ids = shadow.bytes[split.first].ids + byte;
+    return {*ids, uint32_t(byte + alike(ids, GRANULE - byte))};
+}
+
+inline void release_split(Shadow& shadow, uint32_t granule) {
+    if (const Split split = shadow.splits[granule ^ SPLIT]; !split.cut) shadow.bytes.vacant.push(split.first);
+    shadow.splits.vacant.push(granule ^ SPLIT);
+}
+
+// Puts some bytes of a granule into a state.
+__attribute__((noinline)) inline void set_bytes(Shadow& shadow, uint32_t& granule, uint32_t start, uint32_t stop,
+                                                uint32_t id) {
+    if (!(granule & SPLIT)) {
+        const uint32_t index = shadow.splits.take();
+        shadow.splits[index] = {start ? start : stop, granule, granule};
+        granule = index | SPLIT;
+    }
+    Split& split = shadow.splits[granule ^ SPLIT];
+    if (split.cut && !start && (stop >= split.cut || id == split.first)) {
+        split.first = id, split.cut = stop > split.cut ? stop : split.cut;
+    } else if (split.cut && start <= split.cut && stop == GRANULE) {
+        split.second = id, split.cut = start;
+    } else if (split.cut && start <= split.cut && stop >= split.cut && id == split.first) {
+        split.cut = stop;
+    } else {
+        if (split.cut) {
+            const uint32_t index = shadow.bytes.take();
+            for (uint32_t byte = 0; byte < GRANULE; ++byte)
+                shadow.bytes[index].ids[byte] = byte < split.cut ? split.first : split.second;
+            split = {0, index, 0};
+        }
+        uint32_t* ids = shadow.bytes[split.first].ids;
+#pragma clang loop vectorize(disable) unroll(disable)
+        for (uint32_t byte = start; byte < stop; ++byte) ids[byte] = id;
+        if (alike(ids, GRANULE) < GRANULE) return;
+        shadow.bytes.vacant.push(split.first);
+        split = {GRANULE, id, id};
+    }
+    if (split.cut < GRANULE && split.first != split.second) return;
+    shadow.splits.vacant.push(granule ^ SPLIT);
+    granule = split.first;
+}
+
 class Visit {
    public:
     Visit(const Request& request, const Footprint& footprint)
@@ -131,7 +192,7 @@ class Visit {
           footprint(footprint),
           memory(*request.memory),
           shadow(*memory.shadow),
-          origins(request.origins),
+          shift(request.origins ? __builtin_ctzll(request.element_size) : 0),
           access{uint32_t(request.engine), uint32_t(request.time), uint32_t(request.site),
                  request.mode == READ     ? READ_SINCE
                  : request.mode == ATOMIC ? COMBINED
@@ -140,10 +201,17 @@ class Visit {
     template <bool ONLY_LOOK> __attribute__((noinline)) Outcome run() {
         if (shadow.unchecked && (ONLY_LOOK || request.mode == READ || request.mode == PEEK || !memory.holds_results))
             return {};
+        if (!ONLY_LOOK && request.mode != PEEK) (access.wrote() ? memory.was_written : memory.was_read) = true;
         ++shadow.visit;
         shadow.written.size = shadow.emptied.size = 0;
         shadow.engines.grow(access.engine + 1);
-        footprint.each_run(request.address, [&](uint64_t at) { ONLY_LOOK ? look(at) : touch(at); });
+        footprint.each_run(request.address, [&](uint64_t at) {
+            const uint64_t end = at + footprint.run;
+            if (ONLY_LOOK) look(at, end);
+            else if (request.mode == PEEK) peek(at, end);
+            else if (request.origins) mark(at, end);
+            else touch(at, end, 0);
+        });
         // A state can empty and refill within one visit, so it is freed only now.
         for (uint32_t id : shadow.emptied)
             if (State& state = shadow.states[id]; state.bytes == 0) state.bytes = ~0ull, shadow.states.vacant.push(id);
@@ -152,91 +220,72 @@ class Visit {
         bool unordered = false;
         for (uint32_t i = 0; i < conflicts && !unordered; ++i)
             unordered = !engine || !engine->follows(shadow.conflicts[i].engine, shadow.conflicts[i].time);
-        return {conflicts, unordered, undefined};
+        return {conflicts, unordered, undefined, mixed};
     }
 
    private:
-    void look(uint64_t at) {
-        for (const uint64_t end = at + footprint.run; at < end;) {
-            const uint64_t index = at / GRANULE % PAGE_GRANULES, left = (end - 1) / GRANULE - at / GRANULE + 1;
-            const uint32_t* ids = page(at) + index;
-            uint64_t next = at + 1;
-            if (*ids & SPLIT) ids = shadow.splits[*ids ^ SPLIT].ids + at % GRANULE;
-            else
-                next =
-                    (at / GRANULE + alike(ids, left < PAGE_GRANULES - index ? left : PAGE_GRANULES - index)) * GRANULE;
-            if (shadow.states[*ids].visit != shadow.visit) first_meeting(*ids, at);
-            at = next;
+    // The state of the byte at `at`, which moves on past those that share it, but no further than `end`.
+    __attribute__((always_inline)) uint32_t stretch(uint64_t& at, uint64_t end) {
+        const uint64_t index = at / GRANULE % PAGE_GRANULES, left = (end - 1) / GRANULE - at / GRANULE + 1;
+        const uint32_t* ids = page(at) + index;
+        const Part part = *ids & SPLIT ? part_of(shadow, *ids, at % GRANULE)
+                                       : Part{*ids, uint32_t(GRANULE * alike(ids, least(left, PAGE_GRANULES - index)))};
+        at = least(at - at % GRANULE + part.stop, end);
+        return part.id;
+    }
+
+    void look(uint64_t at, uint64_t end) {
+        for (uint64_t start = at; at < end; start = at)
+            if (const uint32_t id = stretch(at, end); shadow.states[id].visit != shadow.visit) first_meeting(id, start);
+    }
+
+    void peek(uint64_t at, uint64_t end) {
+        for (uint64_t start = at; at < end; start = at) {
+            const State& state = shadow.states[stretch(at, end)];
+            note(state.write, start);
+            if (!request.origins) continue;
+            const uint32_t origin = state.origin;
+            uint32_t* element = request.origins + (done >> shift);
+            if (done & (request.element_size - 1)) {
+                mixed |= *element != origin;
+                *element = *element > origin ? *element : origin, ++element;
+            }
+            done += at - start;
+#pragma clang loop interleave(disable) unroll(disable)
+            for (uint32_t* last = request.origins + ((done - 1) >> shift); element <= last; ++element) *element = origin;
         }
     }
 
-    void touch(uint64_t at) {
-        const uint64_t end = at + footprint.run;
+    // A write that brings origins.
+    void mark(uint64_t at, uint64_t end) {
         while (at < end) {
-            const uint64_t index = at / GRANULE % PAGE_GRANULES, granule_end = at - at % GRANULE + GRANULE;
+            const uint32_t* element = request.origins + (done >> shift);
+            const uint64_t bytes = alike(element, (end - at) >> shift) << shift;
+            touch(at, at + bytes, *element);
+            at += bytes, done += bytes;
+        }
+    }
+
+    void touch(uint64_t at, uint64_t end, uint32_t origin) {
+        while (at < end) {
+            const uint64_t index = at / GRANULE % PAGE_GRANULES, byte = at % GRANULE;
             uint32_t *granule = page(at) + index, id = *granule;
-            const bool whole = !(id & SPLIT || at % GRANULE || granule_end > end);
-            if (whole && origins && touch_granule(*granule, at)) {
-                at += GRANULE, origins += GRANULE;
+            if (id & SPLIT || byte || end - at < GRANULE) {
+                const Part part = id & SPLIT ? part_of(shadow, id, byte) : Part{id, GRANULE};
+                const uint64_t count = least(part.stop - byte, end - at);
+                set_bytes(shadow, *granule, byte, byte + count, change(part.id, origin, at, count));
+                at += count;
                 continue;
             }
-            if (origins || !whole) {
-                const uint64_t stop = granule_end < end ? granule_end : end;
-                touch_bytes(*granule, at, stop);
-                at = stop;
-                continue;
-            }
-            const uint64_t most = (end - at) / GRANULE;
-            const uint64_t count = alike(granule, most < PAGE_GRANULES - index ? most : PAGE_GRANULES - index);
-            const uint32_t next = change(id, 0, at, count * GRANULE);
+            const uint64_t count = alike(granule, least((end - at) / GRANULE, PAGE_GRANULES - index));
+            const uint32_t next = change(id, origin, at, count * GRANULE);
 #pragma clang loop interleave(disable) unroll(disable)
             for (uint64_t i = 0; i < count; ++i) granule[i] = next;
             at += count * GRANULE;
         }
     }
 
-    // Returns false if its bytes are to get different origins.
-    bool touch_granule(uint32_t& granule, uint64_t at) {
-        if (request.mode == PEEK) {
-            for (uint64_t i = 0, origin = shadow.states[granule].origin; i < GRANULE; ++i) origins[i] = origin;
-            return note(shadow.states[granule].write, at), true;
-        }
-        if (alike(origins, GRANULE) < GRANULE) return false;
-        return granule = change(granule, *origins, at, GRANULE), true;
-    }
-
-    // The id of each byte.
-    uint32_t* split(uint32_t& granule) {
-        if (!(granule & SPLIT)) {
-            const uint32_t index = shadow.splits.take();
-            for (uint32_t& id : shadow.splits[index].ids) id = granule;
-            granule = index | SPLIT;
-        }
-        return shadow.splits[granule ^ SPLIT].ids;
-    }
-
-    __attribute__((noinline)) void touch_bytes(uint32_t& granule, uint64_t at, uint64_t end) {
-        uint32_t* ids = split(granule);
-        const bool given = origins && request.mode != PEEK;
-        while (at < end) {
-            uint32_t* first = ids + at % GRANULE;
-            uint64_t count = 1;
-            while (at + count < end && first[count] == *first && (!given || origins[count] == *origins)) ++count;
-            if (request.mode == PEEK) {
-                for (uint64_t i = 0; i < count; ++i) origins[i] = shadow.states[*first].origin;
-                note(shadow.states[*first].write, at);
-            } else {
-                const uint32_t next = change(*first, given ? *origins : 0, at, count);
-                for (uint64_t i = 0; i < count; ++i) first[i] = next;
-            }
-            at += count;
-            if (origins) origins += count;
-        }
-        if (alike(ids, GRANULE) == GRANULE) {
-            shadow.splits.vacant.push(granule ^ SPLIT);
-            granule = *ids;
-        }
-    }
+    static uint64_t least(uint64_t one, uint64_t other) { return one < other ? one : other; }
 
     // The state that `bytes` bytes in state `id` move to.
     uint32_t change(uint32_t id, uint32_t origin, uint64_t at, uint64_t bytes) {
@@ -337,8 +386,9 @@ class Visit {
                 uint32_t& granule = granules[(at - start) / GRANULE];
                 const uint64_t whole = at % GRANULE ? 0 : (end - at) / GRANULE;
                 for (uint64_t i = 0; i < whole; ++i) (&granule)[i] = UNTOUCHED;
-                if (whole) at += whole * GRANULE;
-                else split(granule)[at++ % GRANULE] = UNTOUCHED;
+                const uint64_t byte = at % GRANULE, count = whole ? whole * GRANULE : least(GRANULE - byte, end - at);
+                if (!whole) set_bytes(shadow, granule, byte, byte + count, UNTOUCHED);
+                at += count;
             }
         }
     }
@@ -347,16 +397,17 @@ class Visit {
     const Footprint& footprint;
     Memory& memory;
     Shadow& shadow;
-    uint32_t* origins;
+    const uint32_t shift;
     const Access access;
+    uint64_t done = 0;  // How many of the layout's bytes have had their origins taken or given.
     uint32_t conflicts = 0;
-    bool undefined = false;
+    bool undefined = false, mixed = false;
 };
 
 // Records an access. Recording a read twice is the same as once, so whoever is unsure of its outcome may repeat it.
 inline Outcome visit(Memory* memory, Mode mode, uint64_t address, const Footprint* footprint, const Engine& engine,
-                     uint32_t site, uint32_t* origins = nullptr) {
-    return Visit({memory, mode, address, engine.id, engine.time, site, origins}, *footprint).run<false>();
+                     uint32_t site, uint32_t* origins = nullptr, uint64_t element_size = 1) {
+    return Visit({memory, mode, address, engine.id, engine.time, site, origins, element_size}, *footprint).run<false>();
 }
 
 // What `visit` would return, with no record.

@@ -6,7 +6,7 @@ struct Timeline {
     static constexpr int32_t NO_OPERATION = -1;
 
     struct Operation {
-        int32_t track, kind, issuer;
+        int32_t track, kind, since_issuer;  // 0 if it has none.
         uint32_t work;
     };
     struct Edge {
@@ -16,10 +16,14 @@ struct Timeline {
         int64_t operation, address, footprint, writes;
     };
 
-    List<Operation> operations;
+    static constexpr uint32_t RECENT_BITS = 12;
+
+    List<uint32_t> operations;  // Indices into `distinct`, since a loop does the same few again and again.
+    List<Operation> distinct;
     List<Edge> edges;
     List<Transfer> transfers;
     uint32_t most, tracks;
+    uint32_t recent[1 << RECENT_BITS];  // Such indices, by a hash.
 
     int32_t add_track(Engine& engine) {
         engine.track = tracks++;
@@ -32,7 +36,7 @@ struct Timeline {
         const int32_t operation = operations.size;
         List<int32_t>& marks = engine.clock->marks;
         if (operations.size < most) {
-            operations.push({int32_t(engine.track), kind, issuer, work});
+            operations.push(index_of({int32_t(engine.track), kind, issuer == NO_OPERATION ? 0 : operation - issuer, work}));
             for (uint32_t index = 1; index < marks.size; ++index) edges.push({marks[index], operation});
         }
         marks.size = 0;
@@ -42,5 +46,15 @@ struct Timeline {
 
     void transfer(Transfer moved) {
         if (moved.operation < most) transfers.push(moved);
+    }
+
+   private:
+    uint32_t index_of(Operation each) {
+        const uint64_t low = uint64_t(each.track) << 32 | uint32_t(each.kind);
+        const uint64_t high = uint64_t(each.work) << 32 | uint32_t(each.since_issuer);
+        uint32_t& index = recent[(low * 0x9E3779B97F4A7C15 + high * 0xC2B2AE3D27D4EB4F) >> (64 - RECENT_BITS)];
+        if (index >= distinct.size || memcmp(&distinct[index], &each, sizeof each))
+            index = distinct.size, distinct.push(each);
+        return index;
     }
 };

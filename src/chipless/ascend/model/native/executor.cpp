@@ -1,7 +1,6 @@
 // Runs a core's requests from their plans, and holds the queues of its pipes and the flags between them.
 // It asks Python, through ../executor.py, about whatever has no plan or may be a fault.
 #include "contention.h"
-#include "origins.h"
 
 namespace {
 
@@ -149,7 +148,7 @@ class Attempt {
         for (Word index = 0; index < plan.access_count; ++index)
             if (!is_plain(core, plan.accesses[index], address_of(plan.accesses[index], operands), !pipe)) return false;
         static List<uint32_t> room;
-        uint32_t* origins = room_for_origins(room, plan.origin_count);
+        uint32_t* origins = (room.reserve(plan.origin_count), room.items);
         Word writes = 0, progress = 0;
         for (Word index = 0; index < plan.access_count; origins += plan.accesses[index++].elements) {
             const PlannedAccess& access = plan.accesses[index];
@@ -181,6 +180,19 @@ class Attempt {
                !foresee(area_of(core, access).memory, SHARED, position(access), access.footprint, engine).unordered;
     }
 
+    // Returns false if Python must see them: an element's bytes differ, or one is the first that is found never written.
+    bool read_origins(const Area& area, Word at, const PlannedAccess& access, uint32_t* origins) const {
+        if (visit(area.memory, PEEK, at, access.ordered, engine, 0, origins, access.element_size).mixed) return false;
+        const uint32_t never_written = access.never_written;
+        uint32_t met = 0;
+#pragma clang loop interleave(disable) unroll(disable)
+        for (Word index = 0, count = access.elements; index < count; ++index) {
+            met |= origins[index] == NEVER_WRITTEN;
+            origins[index] = origins[index] == NEVER_WRITTEN ? never_written : origins[index];
+        }
+        return never_written || !met;
+    }
+
     // Records an access, and has its races judged.
     bool check(Word index, uint32_t* origins) {
         const PlannedAccess& access = plan.accesses[index];
@@ -189,7 +201,7 @@ class Attempt {
         const bool marks = access.ordered && is_write(access);
         const Outcome outcome = access.mode == PEEK ? foresee(area.memory, READ, at, access.footprint, engine)
                                 : marks ? visit(area.memory, access.mode, at, access.ordered, engine, plan.site,
-                                                for_each_byte(access, origins))
+                                                origins, access.element_size)
                                         : visit(area.memory, access.mode, at, access.footprint, engine, plan.site);
         if (outcome.undefined && !is_write(access) && !access.ordered) return met_undefined = true, false;
         if (outcome.unordered && access.mode == SHARED) return false;
@@ -198,7 +210,7 @@ class Attempt {
             ask(JUDGE, core, pipe ? pipe->number : SCALAR_PIPE, plan.number * MOST_ACCESSES + index, outcome.conflicts);
         if (core.executor->failed) return false;
         if (!access.ordered || marks) return true;
-        if (outcome.undefined) return read_origins(area, at, access, engine, origins);
+        if (outcome.undefined) return read_origins(area, at, access, origins);
         return memset(origins, 0, access.elements * sizeof *origins);
     }
 
@@ -223,6 +235,7 @@ bool compute(Pipe& pipe, Work& work) {
             return false;
     }
     if (Attempt first(core, &pipe, *pipe.engine, plan, work.operands); !first.run()) {
+        if (first.met_undefined && plan.plans_undefined_at_once) ask(PLAN_UNDEFINED, core, plan.number);
         if (!first.met_undefined || !plan.if_undefined) return false;
         if (!Attempt(core, &pipe, *pipe.engine, *plan.if_undefined, work.operands).run()) return false;
     }

@@ -77,6 +77,7 @@ struct Plan {
     const Program* program;
     Word origin_count;  // The elements of all the accesses that carry origins. Its writes then follow all its reads.
     const Plan* if_undefined;  // The same instruction, with origins for all its reads.
+    Word plans_undefined_at_once;  // Whether to ask for that before Python has had to run the instruction.
 };
 
 struct Token {
@@ -155,7 +156,9 @@ struct Core {
     Flag* flags[PIPES][PIPES][EVENT_IDS];
 };
 
-enum Question : Word { PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST, ALLOCATE, ADD_PIPE, SIGNAL, TAKE_SIGNAL };
+enum Question : Word {
+    PERFORM, AWAIT_TURN, END_TURN, JUDGE, WAKE, CONTEST, ALLOCATE, ADD_PIPE, SIGNAL, TAKE_SIGNAL, PLAN_UNDEFINED
+};
 
 struct Executor {
     Word (*python)(Question, Core*, Word, Word, Word);

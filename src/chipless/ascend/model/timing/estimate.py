@@ -74,9 +74,9 @@ def _in_block_order(
     tracks = [(track, part) for part, run in enumerate(runs) for track in run.tracks]
     own = [index for index, (track, part) in enumerate(tracks) if runs[part].share.holds(track.block)]
     own.sort(key=lambda index: tracks[index][0].block)
-    operations, edges, transfers = (
-        [getattr(run.recording, name).copy() for run in runs] for name in ("operations", "edges", "transfers")
-    )
+    recordings = [run.recording.unpacked() for run in runs]
+    operations = [each.operations for each in recordings]
+    edges, transfers = [each.edges.copy() for each in recordings], [each.transfers.copy() for each in recordings]
     barriers = any(run.used_tensors for run in runs) if auto_sync is None else auto_sync
     first_track = first_operation = first_word = 0
     for run, ran, waited, moved in zip(runs, operations, edges, transfers, strict=True):
@@ -90,7 +90,7 @@ def _in_block_order(
         moved["operation"] += first_operation
         moved["footprint"] += first_word
         first_track, first_operation = first_track + len(run.tracks), first_operation + len(ran)
-        first_word += len(run.recording.footprints) // 8
+        first_word += len(run.recording.distinct.footprints) // 8
     ran, waited, moved = map(np.concatenate, (operations, edges, transfers))
     new_track, nowhere = np.full(len(tracks), -1, np.int32), np.iinfo(np.uint16).max
     new_track[own] = range(len(own))
@@ -109,7 +109,7 @@ def _in_block_order(
     moved = moved[moved["operation"] >= 0]
     moved = moved.take(np.argsort(moved["operation"], kind="stable"))
     tables = ran.view(np.int32), pairs[pairs[:, 1] >= 0].reshape(-1), moved.view(np.int32)
-    footprints, size = b"".join(run.recording.footprints for run in runs), runs[0].recording.memory_size
+    footprints, size = b"".join(each.footprints for each in recordings), recordings[0].memory_size
     return (
         Recording(*tables, footprints, size),
         [known[each] for each in in_use[: np.count_nonzero(first_use < len(ran))]],

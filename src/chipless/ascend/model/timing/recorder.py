@@ -9,7 +9,7 @@ from chipless.machine.calls import Call
 from chipless.machine.layouts import Layout
 from chipless.machine.native_clocks import NativeEngine
 from chipless.machine.parts import Share
-from chipless.machine.timeline_recording import Recording, TimelineRecorder
+from chipless.machine.timeline_recording import Packed, TimelineRecorder
 
 Touched = Sequence[tuple[tuple[Space, Any, Any], Layout, bool]]
 """An instruction's accesses: the pointer, the layout, and whether it wrote."""
@@ -51,7 +51,7 @@ class Run(NamedTuple):
     """The record of a share of the blocks. It may also hold the beginnings of others."""
 
     share: Share
-    recording: Recording
+    recording: Packed
     tracks: list[Track]
     sources: Sources
     kinds: list[tuple[int, Pipe, Touches]]
