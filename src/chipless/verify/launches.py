@@ -153,8 +153,8 @@ def _fix(
 
 
 def _is_no_worse(patched: Trial, original: Trial) -> bool:
-    """A fault may have spoilt the original's numbers, if the patch cures it."""
+    """Only a launch with no fault must keep its numbers."""
     if not patched.findings.keys() <= original.findings.keys():
         return False
-    is_cured = patched.results is not None and patched.findings.keys() < original.findings.keys()
-    return is_cured or patched.results == original.results
+    is_spoilt = bool(original.errors) or patched.findings.keys() < original.findings.keys()
+    return patched.results == original.results or (is_spoilt and patched.results is not None)

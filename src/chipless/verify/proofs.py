@@ -205,7 +205,8 @@ def _needed(cured: Trial, trials: Trials, kept: list[Edit], first_trial: int, cu
     for edit in new if len(new) > 1 else ():
         if trials.are_spent or trials.count >= first_trial + TRIALS_FOR_A_CURE * max(cures, len(new) - 1):
             break
-        fewer = trials.of(Draft.of(each for each in cured.draft.edits if each != edit))
+        others = [each for each in cured.draft.edits if each != edit]
+        fewer = trials.of(Draft.of(others)) if len(others) > len(kept) else None
         if fewer and fewer.results == cured.results and fewer.counts == cured.counts:
             cured = fewer
     return cured

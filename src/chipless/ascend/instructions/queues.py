@@ -257,9 +257,13 @@ def _handing_in(queue: TensorQueue, operation: Operation, before: Site | None = 
         if before:  # A DeQue that names its two positions needs an EnQue that names the same.
             routed = "{queue}{keyword}EnQue{route}({tensor});", (taken, Quote(_ROUTED, before.own_lines[:1]))
             spellings = [routed, *spellings]
-            places = [(before.own_lines[:1], Where.BEFORE)] * (before.own_lines[1:] == lines[1:]) + places
+            places.insert(0, (before.own_lines, Where.BEFORE))
         for at, where in places:
-            cures += [cure for code, quotes in spellings for cure in inserting(code, at, where, quotes=quotes)]
+            cures += [
+                cure
+                for code, quotes in spellings
+                for cure in inserting(code, at, where, apart_from=lines[:1], quotes=quotes)
+            ]
     return cures
 
 
