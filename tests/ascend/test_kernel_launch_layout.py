@@ -35,6 +35,7 @@ ascendc_fatbin_library(loaded add.cpp)
     "kernels/my headers/value.h": "constexpr int VALUE = 100 * HUNDREDS + 10 * TENS + ONES;\n",
     "kernels/fill.cpp": """#include "value.h"
 extern "C" __global__ __aicore__ void fill(__gm__ int* x) { x[0] = VALUE; }
+uint32_t with_a_status(int* x) { return fill<<<1, nullptr, nullptr>>>(x); }
 """,
     "kernels/add.cpp": """
 extern "C" __global__ __aicore__ void add(__gm__ int* x, int times, __gm__ int* terms) { x[0] += times * terms[1]; }

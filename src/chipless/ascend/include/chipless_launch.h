@@ -47,6 +47,13 @@ template <class T> auto on_device(T value) {
     else return value;
 }
 
+// Under ascendc.cmake, a launch is a call of a generated function that returns a status.
+#ifdef CHIPLESS_LAUNCH_HAS_STATUS
+using LaunchResult = uint32_t;
+#else
+using LaunchResult = void;
+#endif
+
 template <class Call> struct Launch {
     Call call;
     int64_t blocks;
@@ -55,9 +62,10 @@ template <class Call> struct Launch {
     template <class Control> Launch(Call call, int64_t blocks, Control) : Launch(call, blocks) {}
     template <class Control, class Stream, class... Rest>
     Launch(Call call, int64_t blocks, Control, Stream stream, Rest...) : call(call), blocks(blocks), stream((void*)stream) {}
-    template <class... Arguments> __attribute__((noinline)) void operator()(Arguments... arguments) {
+    template <class... Arguments> __attribute__((noinline)) LaunchResult operator()(Arguments... arguments) {
         chipless_configure(blocks, stream, __builtin_return_address(0));
         call(on_device(arguments)...);
+        return LaunchResult();
     }
 };
 

@@ -35,8 +35,9 @@ function(chipless_compile_kernels name source object)
     endif()
     add_custom_command(OUTPUT "${object}"
         COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}" "${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels"
-        COMMAND "${home}/bin/bisheng" -std=c++17 --cce-auto-sync "--launch-headers=${CMAKE_BINARY_DIR}/include/${name}"
-            "${options}" "$<$<BOOL:${macros}>:-D$<JOIN:${macros},;-D>>" "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
+        COMMAND "${home}/bin/bisheng" -std=c++17 --cce-auto-sync -DCHIPLESS_LAUNCH_HAS_STATUS
+            "--launch-headers=${CMAKE_BINARY_DIR}/include/${name}" "${options}"
+            "$<$<BOOL:${macros}>:-D$<JOIN:${macros},;-D>>" "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
             -MD -MF "${listing}" -c -x asc "${source}" -o "${object}"
         DEPENDS "${source}" ${dependencies} COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
