@@ -110,7 +110,7 @@ def test_the_kernels_get_their_flags_and_each_launch_the_latest_arguments(folder
     ],
 )
 def test_a_wrong_list_of_arguments_is_named_and_a_forced_destruction_does_not_wait(folder, mistake, rule, told):
-    done = under_run(folder, "--", "build/demo", mistake)
+    done = subprocess.run(["build/demo", mistake], cwd=folder, capture_output=True, text=True, timeout=300, check=False)
     assert re.findall(r"error\[ascend/(.*?)\]", done.stderr) == [rule] and told in done.stderr, done.stderr
 
 

@@ -101,6 +101,37 @@ def test_options_choose_what_counts(run, program, tmp_path):
     assert summary(run("--only", "fill", "--", program, "stale table")[1]) == [MISTAKES["stale table"]]
 
 
+def test_an_option_that_had_no_effect_is_told(run, program, tmp_path):
+    waivers = tmp_path / "waivers.toml"
+    for chip, glob, place, told in (("A3", "f*", "streams.cpp", False), ("wormhole", "fil", "streams.cpp:1", True)):
+        waivers.write_text(f'[[waiver]]\nrule = "ascend/host-race"\nat = "{place}"\nreason = "known"')
+        said = run("--chip", chip, "--only", "fill", "--only", glob, "--waivers", waivers, "--", program, "no wait")[
+            2
+        ].err
+        assert ("wormhole had no effect. The chips for this program are 910B3, 910B2, A3\n" in said) == told
+        assert ("matched no kernel with fil. The kernels were fill\n" in said) == told
+        assert ("waiver 1 is for ascend/host-race" in said) == told
+
+
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        (["--", "N=1", "true"], "write: env N=1 true"),
+        (["--", "make && ./a"], "write: sh -c 'make && ./a'"),
+        (["ls", "--color"], "put -- before the program"),
+        (["--", sys.executable, "-c", "exit(2)"], "Triton needs --chip"),
+    ],
+)
+def test_a_mistake_in_the_command_is_explained(capfd, words, told):
+    assert main(["run", *words]) == 2 and told in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("script", "complete"), [("exit 0", True), ("exit 2", False), ("$0 'no wait'; exit 2", True)])
+def test_sarif_tells_a_run_that_never_reached_its_kernels_from_a_clean_one(program, tmp_path, script, complete):
+    main(["run", "--report", str(report := tmp_path / "r.sarif"), "--", "sh", "-c", script, str(program)])
+    assert json.loads(report.read_text())["runs"][0]["invocations"][0]["executionSuccessful"] is complete
+
+
 @pytest.mark.parametrize(("suffix", "start"), [("html", "<!"), ("sarif", '{\n "$schema"')])
 def test_the_suffix_picks_the_report_s_format(program, tmp_path, suffix, start):
     assert main(["run", "--report", str(report := tmp_path / f"r.{suffix}"), "--", str(program), "no wait"]) == 1

@@ -7,8 +7,10 @@ from chipless.report import Report
 from chipless.report.files import write_whole
 
 
-def write_report(report: Report, path: Path, title: str, saved_as: Path | None = None) -> None:
-    """`saved_as` is the file that the report was read from."""
+def write_report(
+    report: Report, path: Path, title: str, saved_as: Path | None = None, *, complete: bool = True
+) -> None:
+    """`saved_as` is the file that the report was read from. `complete` is whether its run has done its work."""
     suffix = path.suffix.lower()
     if suffix in (".html", ".htm", ".sarif"):
         from chipless.report import sarif
@@ -16,7 +18,10 @@ def write_report(report: Report, path: Path, title: str, saved_as: Path | None =
 
         all_rules()  # These two explain each rule, and a rule is known once its target is imported.
         write_whole(
-            path, sarif.render(report, saved_as or path) if suffix == ".sarif" else layout.render(report, title)
+            path,
+            sarif.render(report, saved_as or path, complete=complete)
+            if suffix == ".sarif"
+            else layout.render(report, title),
         )
     else:
         write_whole(path, report.to_json() if suffix == ".json" else f"{report}\n")

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnknownOptionError
 
 from chipless.cli import svdquant
 from chipless.cli.demo import demo
@@ -48,7 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = _command(arguments)
         sys.stdout.flush()
-    except CycloptsError:
+    except CycloptsError as error:
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        if isinstance(error, UnknownOptionError) and words[:1] == ["run"] and "--" not in words:
+            print("chipless: if that is an option of your program, put -- before the program", file=sys.stderr)
         return _BAD_INPUT
     except Error as error:
         print("chipless:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)

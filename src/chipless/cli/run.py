@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from chipless.cli import reruns
+from chipless.cli import idle_options, reruns
 from chipless.cli.formats import write_report
 from chipless.cli.output import Switch, exit_status, print_text
 from chipless.cli.registry import all_rules, targets
@@ -28,8 +28,9 @@ _EMPTY = "so the patch is empty"
 _NO_LAUNCH = "the program launched no kernel, so nothing was checked"
 _IF_EXPECTED = (
     ". If you expected some, check that it is linked dynamically, and that it uses ACL, HIP, an RK3588 driver, "
-    "tt-metal or chipless's Python API. Triton needs --chip gfx942 or --chip gfx1250"
+    "tt-metal or chipless's Python API"
 )
+_FOR_TRITON = ". Triton needs --chip gfx942 or --chip gfx1250"
 
 
 def run(
@@ -73,9 +74,9 @@ def run(
     ):
         raise InputError(f"cannot write {fix}: it exists, and is no patch. --fix takes the name of the patch to write")
 
-    def save(*, last: bool = False) -> None:
+    def save(*, last: bool = False, complete: bool = False) -> None:
         if report and (last or report.is_file() or not report.exists() or report.is_dir()):  # A pipe takes only one.
-            write_report(ledger.report(), report, " ".join(command))
+            write_report(ledger.report(), report, " ".join(command), complete=complete)
 
     def tell(heading: str, findings: list[Finding]) -> None:
         """The report is saved each time, so that it is there even if this process is killed."""
@@ -95,12 +96,17 @@ def run(
     if fix and ledger.of_the_host() and ending.status <= programs.SIGNALLED:
         print_text(f"chipless: {_AGAIN}\n", stderr=True)
         ending.remarks.extend(reruns.cure_the_host(orders, ledger, time.monotonic() - started))
-    save(last=True)
+    save(last=True, complete=not ending.status or (ledger.launches > 0 and ending.status <= programs.SIGNALLED))
     whole = ledger.report()
     if fix:
         write_whole(fix, bytes_of(whole.patch))
     print_text(news("for every launch", [each for each in whole.advice if each.edits]), stderr=True)
-    remarks = (*ending.remarks, *_verdicts(ledger, whole, fix), *_summary(ledger, ending.status))
+    remarks = (
+        *ending.remarks,
+        *idle_options.remarks(orders, ledger, ending),
+        *_verdicts(ledger, whole, fix),
+        *_summary(ledger, orders, ending.status),
+    )
     print_text("".join(f"chipless: {line}\n" for line in remarks), stderr=True)
     return exit_status(whole, strict=strict) or ending.status
 
@@ -140,12 +146,15 @@ def _verdicts(ledger: Ledger, report: Report, fix: Path | None) -> list[str]:
     return lines
 
 
-def _summary(ledger: Ledger, status: int) -> list[str]:
+def _summary(ledger: Ledger, orders: reruns.Orders, status: int) -> list[str]:
     report = ledger.report()
     found = summary(report.findings, report.waived)
-    if not ledger.launches:
-        return [_NO_LAUNCH, found] if report.findings or report.waived else [_NO_LAUNCH + _IF_EXPECTED * (not status)]
-    launches = f"{ledger.launches} launch" + "es" * (ledger.launches != 1)
-    unchecked = f" ({ledger.unchecked} unchecked)" * bool(ledger.unchecked)
-    unmatched = ["--only matched no kernel, so none was checked"] * (ledger.unchecked == ledger.launches)
-    return [*unmatched, f"{launches}{unchecked}: {found}"]
+    if ledger.launches:
+        launches = f"{ledger.launches} launch" + "es" * (ledger.launches != 1)
+        unchecked = f" ({ledger.unchecked} unchecked)" * bool(ledger.unchecked)
+        return [f"{launches}{unchecked}: {found}"]
+    if report.findings or report.waived:
+        return [_NO_LAUNCH, found]
+    # With no chip, PyTorch finds no GPU, and its error says nothing of chipless.
+    may_be_triton = not orders.chip and Path(orders.command[0]).name.startswith(("python", "pytest"))
+    return [_NO_LAUNCH + _IF_EXPECTED * (not status) + _FOR_TRITON * (not status or may_be_triton)]

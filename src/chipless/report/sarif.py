@@ -17,14 +17,17 @@ _MOST_LOCATIONS = 1000
 """GitHub refuses a result with more."""
 
 
-def render(report: Report, saved_as: Path) -> str:
-    """GitHub refuses a whole upload for one result with no file, so a finding with no source points to `saved_as`."""
+def render(report: Report, saved_as: Path, *, complete: bool = True) -> str:
+    """GitHub refuses a whole upload for one result with no file, so a finding with no source points to `saved_as`.
+
+    A run that is not `complete` says so, lest a service take the findings that it never reached for cured.
+    """
     findings = [*report.findings, *report.waived, *report.advice]
     rules = [_rule(name) for name in dict.fromkeys(finding.rule for finding in findings)]
     run = {
         "tool": {"driver": {"name": "chipless", "version": version("chipless"), "rules": rules}},
         "invocations": [
-            {"executionSuccessful": True, "workingDirectory": {"uri": Path.cwd().as_uri().rstrip("/") + "/"}}
+            {"executionSuccessful": complete, "workingDirectory": {"uri": Path.cwd().as_uri().rstrip("/") + "/"}}
         ],
         "results": [_result(finding, saved_as, is_advice=finding in report.advice) for finding in findings],
     }

@@ -54,6 +54,10 @@ class Ledger:
         self.fix, self.advise = fix, advise
         self.launches = self.unchecked = self.unverified = 0
         """The last are those that could not be built again, for `fix` and `advise`."""
+        self.kernels: dict[str, None] = {}
+        """The names of those that were launched while a glob was unmatched."""
+        self.unmatched = dict.fromkeys(only)
+        """The globs of `only` that no launch has matched."""
         self._needed: set[tuple[Path, int]] = set()
         self._listener, self._waivers, self._only = listener, waivers, only
         self._findings: dict[Hashable, Finding] = {}
@@ -71,8 +75,7 @@ class Ledger:
 
     def checks(self, *names: str) -> bool:
         """Whether a launch of kernels with these names is to be checked."""
-        spellings = {*names, *(name.partition("<")[0] for name in names)}
-        return not self._only or any(fnmatch.fnmatchcase(name, glob) for name in spellings for glob in self._only)
+        return not self._only or any(_matches(glob, names) for glob in self._only)
 
     def add_launch(self, call: HostCall, names: Sequence[str], report: Report, finished: bool = True) -> list[Finding]:
         """Returns the findings that count, each with its waiver if it has one.
@@ -86,6 +89,9 @@ class Ledger:
         launched = (call.locate("launched here"),) if findings else ()
         with self._lock:
             self.launches, self.unchecked = self.launches + 1, self.unchecked + (not checked)
+            if self.unmatched:
+                self.kernels |= dict.fromkeys(names[: max(1, len(names) - 1)])
+                self.unmatched = {glob: None for glob in self.unmatched if not _matches(glob, names)}
             self._approximate |= dict.fromkeys(report.approximate)
             self.unverified += checked and report.lacks_source
             self._needed |= report.needed
@@ -209,6 +215,10 @@ class Ledger:
 
 def _without_proof(finding: Finding, why: str) -> Finding:
     return replace(finding, fix=f"{finding.fix}\n{why}", proven=False, edits=())
+
+
+def _matches(glob: str, names: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(each, glob) for name in names for each in (name, name.partition("<")[0]))
 
 
 def _is_of_the_host(finding: Finding) -> bool:

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import re
 import resource
+import shlex
 import shutil
 import signal
 import socket
@@ -11,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,8 @@ class Ending(NamedTuple):
     """As a shell gives it."""
     remarks: list[str]
     """On how the program ended, if that was not simply by itself."""
+    used: list[Callable[[Run], Service]]
+    """The services that it connected to."""
 
 
 def require_runnable(command: Sequence[str], example: str) -> None:
@@ -38,13 +42,23 @@ def require_runnable(command: Sequence[str], example: str) -> None:
         raise InputError(f"give a program to run, as in: {example}")
     if not shutil.which(command[0]):
         why = "it is not an executable file" if Path(command[0]).exists() else "there is no such program"
-        hint = f". Did you mean ./{command[0]}?" * ("/" not in command[0] and bool(shutil.which(f"./{command[0]}")))
-        raise InputError(f"cannot run {command[0]}: {why}{hint}")
+        raise InputError(f"cannot run {command[0]}: {why}{_what_was_meant(command)}")
+
+
+def _what_was_meant(command: Sequence[str]) -> str:
+    """No shell reads the command."""
+    if "/" not in command[0] and shutil.which(f"./{command[0]}"):
+        return f". Did you mean ./{command[0]}?"
+    if re.match(r"\w+=\S*$", command[0]):
+        return f". To set a variable, write: env {shlex.join(command)}"
+    if len(command) == 1 and " " in command[0] and not Path(command[0]).exists():
+        return f". For a shell's command line, write: sh -c {shlex.quote(command[0])}"
+    return ""
 
 
 def execute(
     command: Sequence[str],
-    services: Iterable[Callable[[Run], Service]],
+    services: Sequence[Callable[[Run], Service]],
     ledger: Ledger,
     chip: str | None = None,
     variables: Mapping[str, str] | None = None,
@@ -87,7 +101,8 @@ def execute(
         status = SIGNALLED + received.numbers[0]
     if server.errors:
         remarks.append("the model failed, as told above, so the run is incomplete")
-    return Ending(status or _SERVER_FAILED * bool(server.errors), remarks)
+    used = [service for service, each in zip(services, offered, strict=True) if each in server.used]
+    return Ending(status or _SERVER_FAILED * bool(server.errors), remarks, used)
 
 
 def _environment(services: Sequence[Service], folder: Path) -> dict[str, str]:

@@ -29,6 +29,7 @@ class Server:
         """Programs can connect from now on, and are answered once `answering` has been entered."""
         self.errors: list[str] = []
         """What went wrong in the server itself, and so ended a session."""
+        self.used: set[Service] = set()
         self._selector = stack.enter_context(selectors.DefaultSelector())
         self._sessions: dict[socket.socket, threading.Thread] = {}
         for service in services:
@@ -64,6 +65,7 @@ class Server:
                 connection, _ = key.fileobj.accept()
                 credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 if keeper.descends_from(_CREDENTIALS.unpack(credentials)[0], ancestor):
+                    self.used.add(key.data)
                     self._sessions[connection] = threading.Thread(
                         target=self._serve, args=[connection, key.data], daemon=True
                     )
