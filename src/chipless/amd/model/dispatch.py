@@ -8,6 +8,7 @@ from chipless.amd.isa.locations import locate
 from chipless.amd.model import memory
 from chipless.amd.model.float_uses import FloatUses
 from chipless.amd.model.memory import Memory, Owner, Region
+from chipless.amd.model.namesakes import namesakes_in
 from chipless.amd.model.ordering import Ordering
 from chipless.amd.model.schedules import Schedule
 from chipless.amd.model.setup import Aftermath, Setup
@@ -73,7 +74,10 @@ class Dispatch(Setup, Aftermath):
         return {index: each.data for index, each in enumerate(self.memory.regions) if index >= memory.CONSTANTS}
 
     def runs(self, index: int, *, with_reads: bool) -> Ranges:
-        return self.memory.runs(index, with_reads=with_reads)
+        runs = self.memory.runs(index, with_reads=with_reads)
+        if (namesakes := namesakes_in(self.binary, self.kernel, self.memory.regions[index].size)) is not None:
+            runs[:, 2] = namesakes[runs[:, 2] // 4]
+        return runs
 
     def translated(self, addresses: Array, enabled: Array) -> Array:
         """From the kernel's addresses to the model's."""

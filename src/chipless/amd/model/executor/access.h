@@ -13,6 +13,8 @@ struct How {
 // A load that a wave repeats may be a spin, so it counts as so many idle instructions.
 constexpr u64 COST_OF_A_LOOK = 1 << 9, COST_OF_A_COHERENT_LOOK = 1 << 14;
 
+constexpr u32 AHEAD = 1024;  // Later waves mostly go on from where this one reads.
+
 template <typename Visit>
 INLINE void for_lanes(u64 lanes, Visit visit) {
     for (; lanes; lanes &= lanes - 1) visit(u32(__builtin_ctzll(lanes)));
@@ -35,6 +37,14 @@ struct Access {
     INLINE u32 offset(u32 lane) const { return reinterpret_cast<const u32*>(worker.offsets)[lane]; }
     INLINE u32 origin(const Target& target) const { return offset(__builtin_ctzll(target.lanes)) & -LINE; }
     INLINE u8* data(const Target& target) const { return target.memory ? target.memory->data : worker.lds; }
+
+    // It has no lanes unless they all reach one memory of this kind.
+    template <bool IN_LDS>
+    INLINE Target sole_target() const {
+        const Target& first = worker.targets[0];
+        if (worker.target_count != 1 || (IN_LDS ? worker.past_lds : !first.memory)) return {};
+        return {IN_LDS ? Target::LDS : Target::GLOBAL, IN_LDS ? nullptr : first.memory, first.lanes};
+    }
 
     template <u32 CHUNKS>
     INLINE const Pattern& pattern(const Target& target) const {
@@ -79,14 +89,17 @@ struct Access {
     }
 
     // A flat access is on both queues, though its data passes through only one.
+    INLINE void join_queues(bool in_lds) const {
+        wave.queues |= 1 << (in_lds ? how.in_lds : how.elsewhere);
+        if (how.is_flat) ++wave.issued[in_lds ? how.elsewhere : how.in_lds];
+    }
+
     INLINE Code finish(Code next) const {
-        if (!how.is_flat) return wave.queues |= 1 << (how.elsewhere ? how.elsewhere : how.in_lds), next;
-        u32 kinds = 0;
-        for (u32 at = 0; at < worker.target_count; ++at) kinds |= worker.targets[at].kind == Target::LDS ? 1 : 2;
+        u32 kinds = how.elsewhere ? 0 : 1;
+        for (u32 at = 0; how.is_flat && at < worker.target_count; ++at)
+            kinds |= worker.targets[at].kind == Target::LDS ? 1 : 2;
         if (kinds == 3) return wave.give_up("a flat access to LDS and another memory at once");
-        wave.queues |= 1 << (kinds == 1 ? how.in_lds : how.elsewhere);
-        ++wave.issued[kinds == 1 ? how.elsewhere : how.in_lds];
-        return next;
+        return join_queues(kinds == 1), next;
     }
 
     INLINE void note_look(u32 offset) const {
@@ -104,7 +117,11 @@ struct Access {
             return target.memory->undefined ? target.memory->undefined[number] & mask : 0;
         }
         Line& found = line(target, number);
-        if (worker.launch->is_checked) safe &= history.read(found, mask);
+        if (!target.memory && how.in_lds == DS && !how.is_copy) {
+            safe &= !worker.launch->is_checked || history.read_shared(worker.lds_lines[number], mask);
+        } else if (worker.launch->is_checked) {
+            safe &= history.read(found, mask);
+        }
         found.read |= mask, found.loads |= worker.load;
         if (target.memory) {
             GlobalLine& global = static_cast<GlobalLine&>(found);
@@ -120,14 +137,34 @@ struct Access {
                1;
     }
 
+    INLINE History::Clash clash(const Target& target, Line& found, u64 mask) const {
+        History::Clash clash = history.clash(found, mask);
+        if (!target.memory) clash.always |= history.being_read(static_cast<SharedLine&>(found)) & mask;
+        return clash;
+    }
+
     INLINE void write(const Target& target, Line& found, u64 mask) const {
         if (worker.launch->is_checked) history.write(found, mask);
         found.undefined &= ~mask;
-        if (target.memory || worker.group == worker.launch->mapped_group) history.sign(found, mask, worker.site);
+        if (!target.memory && worker.group == worker.launch->mapped_group) history.sign(found, mask, worker.site);
         if (!target.memory) return;
+        history.sign(found, mask, target.memory->name_of(worker.site));
         GlobalLine& global = static_cast<GlobalLine&>(found);
         (history.actor.is_atomic ? global.updated : global.written) |= mask;
         global.plain |= history.actor.is_atomic || how.is_coherent ? 0 : mask;
+    }
+
+    // The same for a store to lines of an array that are all new to the workgroup, and so have empty lists.
+    INLINE void write_first(const Target& target, Line* const* lines, const Pattern& pattern) const {
+        const u32 site = target.memory->name_of(worker.site);
+        const u64 plain = how.is_coherent ? 0 : ~u64(0);
+        for (u32 piece = 0; piece < pattern.count; ++piece) {
+            GlobalLine& line = static_cast<GlobalLine&>(*lines[piece]);
+            const u64 mask = pattern.pieces[piece].mask;
+            line.undefined &= ~mask, line.written = mask, line.plain = mask & plain;
+            if (worker.launch->is_checked) history.write_first(line, mask);
+            line.authors = history.authors.add({mask, site, 0});
+        }
     }
 
     // Null if a write must first ask for copies of its regions.

@@ -9,10 +9,11 @@ inline Code ballot(Code code, Wave& wave) {
     const u64 lanes = bit.lanes(wave.every);
     const Trail trail = bit.trail;
     u64 marks = 0;
+#pragma nounroll
     for (u32 chunk = 0; bit.state != DEFINED && chunk <= wave.last; ++chunk)
         marks |= bits_of(bit.marks_at(chunk) != 0) << chunk * CHUNK;
-    wave.slot(code[1]).fill(lanes >> 32, marks >> 32, trail), wave.slot(code[0]).fill(lanes, marks, trail);
-    return code + 3;
+    wave.result(code[1]).fill(lanes >> 32, marks >> 32, trail), wave.result(code[0]).fill(lanes, marks, trail);
+    CONTINUE_AT(code + 3);
 }
 
 INLINE void spread(Slot& truth, u64 lanes, u64 marks, Trail trail, const Wave& wave) {

@@ -1,6 +1,6 @@
 // The first step of an access: which memory each lane reaches, and where. It changes nothing, so it can be run again.
 #pragma once
-#include "lanewise.h"
+#include "integers.h"
 #include "worker.h"
 
 namespace aiming {
@@ -12,26 +12,33 @@ inline Code at(Code code, Wave& wave) {
     Worker& worker = *wave.worker;
     worker.site = code[0], worker.bounds = __builtin_bit_cast(Bounds, code[1]), worker.load = code[2];
     ++worker.history.serial;
-    return code + 3;
+    CONTINUE_AT(code + 3);
+}
+
+// The operands are the lanes, and then the words of an address.
+RARE bool is_defined(Code code, Wave& wave, u32 words, u64 lanes) {
+    for (u32 word = 0; word <= words; ++word)
+        if (!wave.slot(code[word]).is_defined_in(word ? lanes : wave.every)) return false;
+    return true;
 }
 
 // Reads the size, the lanes, and how many words of address follow. Gives null if they are not fit to use.
 INLINE Code begin(Code code, Wave& wave, u32 words, bool may_be_ghosts, u64& lanes) {
     Worker& worker = *wave.worker;
     const Slot& enabled = wave.slot(code[1]);
-    worker.size = code[0], worker.target_count = 0, worker.past_lds = 0, lanes = enabled.lanes(wave.every);
+    lanes = enabled.lanes(wave.every);
     u8 state = enabled.state;
     u64 loads = enabled.trail[0];
     for (u32 word = 0; word < words; ++word)
         state &= wave.slot(code[2 + word]).state, loads |= wave.slot(code[2 + word]).trail[0];
     if (loads & RACED && lanes) return wave.give_up("a load that may race");
-    for (u32 word = 0; state != DEFINED && word <= words; ++word)
-        if (!wave.slot(code[1 + word]).is_defined_in(word ? lanes : wave.every))
-            return wave.give_up("an undefined address");
+    if (state != DEFINED && !is_defined(code + 1, wave, words, lanes)) return wave.give_up("an undefined address");
     if (lanes & ~wave.launched && !may_be_ghosts) return wave.give_up("lanes that have no work-item");
-    if (!lanes) return code + 2;
-    if (worker.after_last_barrier.word(worker.site) & Sites::bit(worker.site)) return wave.give_up("a skipped barrier");
-    wave.since_barrier.word(worker.site) |= Sites::bit(worker.site);
+    const u32 site = worker.site;
+    const u64 bit = lanes ? Sites::bit(site) : 0;
+    if (worker.after_last_barrier.word(site) & bit) return wave.give_up("a skipped barrier");
+    wave.since_barrier.word(site) |= bit;
+    worker.size = code[0], worker.target_count = 0, worker.past_lds = 0;
     return code + 2;
 }
 
@@ -63,7 +70,7 @@ Code in_lds(Code code, Wave& wave) {
             return wave.give_up("an access past LDS");
     if (LOADS) worker.past_lds = outside;
     if (lanes & ~outside) worker.targets[worker.target_count++] = {Target::LDS, nullptr, lanes & ~outside};
-    return code + 2;
+    CONTINUE_AT(code + 2);
 }
 
 template <u32 CHUNKS>
@@ -113,9 +120,64 @@ INLINE bool fit_buffer(Code code, Wave& wave, u64& lanes) {
 
 enum Reach { PLAIN, FLAT, BUFFER };
 
-template <u32 CHUNKS, Reach REACH>
-Code in_memory(const Code operands, Wave& wave) {
+// Takes the first lane that is left, with all the others that reach its memory.
+template <u32 CHUNKS, bool IS_FLAT>
+[[gnu::noinline]] bool in_several(const Code operands, Wave& wave, u64 lanes) {
     Worker& worker = *wave.worker;
+    Code parts = operands + 2;
+    const Source<u64> base(parts, wave), offset(parts, wave);
+    while (lanes) {
+        const u32 first = __builtin_ctzll(lanes);
+        const u64 address = base.lane(first) + offset.lane(first), top = address >> 32;
+        Target target{Target::GLOBAL};
+        u64 start = top << 32, bytes;
+        u32 compared = ~0u;
+        if (IS_FLAT && top == LDS_REGION) {
+            target.kind = Target::LDS, bytes = worker.launch->lds_bytes;
+        } else if (IS_FLAT && (top & REGION_MASK) == SCRATCH_REGION) {  // Above that, gfx1250 keeps the lane.
+            target.kind = Target::SCRATCH, bytes = worker.launch->scratch_bytes, compared = REGION_MASK;
+        } else if (const Mapping* mapping = mapping_of(address, operands, wave)) {
+            target.memory = mapping->memory, start = mapping->address, bytes = mapping->size;
+            worker.likely_mapping() = *mapping;
+        } else {
+            return false;
+        }
+#pragma nounroll
+        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
+            Words low = base.low.at(chunk), high = base.high.at(chunk);
+            integers::add_halves(low, high, offset.low.at(chunk), offset.high.at(chunk));
+            integers::add_halves(low, high, all(u32(-start)), all(u32(-start >> 32)));
+            const Chunk<i32> fits = ((high & compared) == 0) & (low <= u32(bytes - worker.size));
+            worker.offsets[chunk] = fits ? low : worker.offsets[chunk];
+            target.lanes |= bits_of(fits) << chunk * CHUNK;
+        }
+        if (bytes < worker.size || !(target.lanes >> first & 1)) return wave.give_up("an access out of bounds");
+        target.lanes &= lanes, lanes &= ~target.lanes;
+        worker.targets[worker.target_count++] = target;
+    }
+    return true;
+}
+
+// Nearly always, the lanes share their base or their offset, and reach the array that this instruction reached before.
+template <u32 CHUNKS>
+INLINE bool in_one(Worker& worker, const Source<u64>& shared, const Source<u64>& own, u64 lanes) {
+    const Mapping mapping = worker.likely_mapping();
+    if (shared.last || mapping.size < worker.size) return false;
+    const u64 start = mapping.address - shared.lane(0);
+    Words highest = {}, above = {};
+    for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
+        Words low = worker.offsets[chunk] = own.low.at(chunk) - u32(start);
+        Words high = own.high.at(chunk) - u32(start >> 32) + as<u32>(own.low.at(chunk) < u32(start));
+        if (lanes != EVERY<CHUNKS>) [[unlikely]] low &= truth_of(lanes, chunk), high &= truth_of(lanes, chunk);
+        highest = __builtin_elementwise_max(highest, low), above |= high;
+    }
+    if (bits_of((above != 0) | (highest > u32(mapping.size - worker.size)))) return false;
+    worker.targets[0] = {Target::GLOBAL, mapping.memory, lanes}, worker.target_count = 1;
+    return true;
+}
+
+template <u32 CHUNKS, Reach REACH>
+Code in_memory(Code operands, Wave& wave) {
     constexpr u32 WORDS = REACH == BUFFER ? 6 : 4;
     u64 lanes;
     const Code code = begin(operands, wave, WORDS, false, lanes);
@@ -123,47 +185,10 @@ Code in_memory(const Code operands, Wave& wave) {
     if (REACH == BUFFER && !fit_buffer(code + 2, wave, lanes)) return wave.give_up("an odd offset in a buffer");
     Code parts = code;
     const Source<u64> base(parts, wave), offset(parts, wave);
-    Words low[CHUNKS], high[CHUNKS];
-    for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
-        low[chunk] = base.low.at(chunk) + offset.low.at(chunk);
-        high[chunk] = base.high.at(chunk) + offset.high.at(chunk) - as<u32>(low[chunk] < base.low.at(chunk));
-    }
-    while (lanes) {
-        const u32 first = __builtin_ctzll(lanes), top = reinterpret_cast<u32*>(high)[first];
-        Target target{Target::GLOBAL};
-        u64 start = u64(top) << 32, bytes;
-        u32 compared = ~0u;
-        if (REACH == FLAT && top == LDS_REGION) {
-            target.kind = Target::LDS, bytes = worker.launch->lds_bytes;
-        } else if (REACH == FLAT && (top & REGION_MASK) == SCRATCH_REGION) {  // Above that, gfx1250 keeps the lane.
-            target.kind = Target::SCRATCH, bytes = worker.launch->scratch_bytes, compared = REGION_MASK;
-        } else if (const Mapping* mapping = mapping_of(start | reinterpret_cast<u32*>(low)[first], operands, wave)) {
-            target.memory = mapping->memory, start = mapping->address, bytes = mapping->size;
-        } else {
-            return nullptr;
-        }
-        const u32 limit = bytes - worker.size;
-        const auto fits = [&](u32 chunk) {
-            const Words above = (high[chunk] - u32(start >> 32) + as<u32>(low[chunk] < u32(start))) & compared;
-            return (above == 0) & (low[chunk] - u32(start) <= limit);
-        };
-        Chunk<i32> all_fit = all(-i32(!worker.target_count));
-        for (u32 chunk = 0; chunk < CHUNKS; ++chunk) all_fit &= fits(chunk);
-        if (bits_of(all_fit) == 0xFF) {
-            for (u32 chunk = 0; chunk < CHUNKS; ++chunk) worker.offsets[chunk] = low[chunk] - u32(start);
-            target.lanes = lanes;
-        } else {
-#pragma nounroll
-            for (u32 chunk = 0; chunk < CHUNKS; ++chunk) {
-                worker.offsets[chunk] = fits(chunk) ? low[chunk] - u32(start) : worker.offsets[chunk];
-                target.lanes |= bits_of(fits(chunk)) << chunk * CHUNK;
-            }
-        }
-        if (bytes < worker.size || !(target.lanes >> first & 1)) return wave.give_up("an access out of bounds");
-        target.lanes &= lanes, lanes &= ~target.lanes;
-        worker.targets[worker.target_count++] = target;
-    }
-    return code + WORDS;
+    const bool is_aimed = !lanes || (base.last ? in_one<CHUNKS>(*wave.worker, offset, base, lanes)
+                                               : in_one<CHUNKS>(*wave.worker, base, offset, lanes));
+    if (!is_aimed && !in_several<CHUNKS, REACH == FLAT>(operands, wave, lanes)) return nullptr;
+    CONTINUE_AT(code + WORDS);
 }
 
 #define AIMS(LANES)                                                                                               \

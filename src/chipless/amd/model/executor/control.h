@@ -12,12 +12,14 @@ inline Code refuse(Code, Wave& wave) { return wave.give_up("an instruction with 
 
 inline Code steer(Code code, Wave& wave) {
     const Slot& value = wave.slot(code[0]);
-    return value.is_defined_in(wave.every) && !value.has_raced() ? code + 1 : wave.give_up("an undefined branch");
+    if (!value.is_defined_in(wave.every) || value.has_raced()) return wave.give_up("an undefined branch");
+    CONTINUE_AT(code + 1);
 }
 
 // What the plan has taken for granted.
 inline Code expect(Code code, Wave& wave) {
-    return wave.slot(code[0]).lanes(wave.every) == wave.every ? code + 1 : wave.give_up("a case with no plan");
+    if (wave.slot(code[0]).lanes(wave.every) != wave.every) return wave.give_up("a case with no plan");
+    CONTINUE_AT(code + 1);
 }
 
 // The distance is from the next instruction.
@@ -25,7 +27,7 @@ inline Code branch(Code code, Wave& wave) {
     const Slot& taken = wave.slot(code[1]);
     if (!taken.can_steer()) return wave.give_up("an undefined branch");
     if (taken.lane(0)) wave.pc += code[0];
-    return code + 2;
+    CONTINUE_AT(code + 2);
 }
 
 inline Code jump(Code code, Wave& wave) {
@@ -51,7 +53,7 @@ inline Code take_exec(Code code, Wave& wave) {
     const Slot &low = wave.registers[EXEC_LO], &high = wave.registers[EXEC_HI];
     if (low.last || high.last) return wave.give_up("a case with no plan");
     switch_lanes(wave, low.lane(0) | u64(high.lane(0)) << 32);
-    return code;
+    CONTINUE_AT(code);
 }
 
 inline Code signal(Code code, Wave& wave) {
@@ -80,7 +82,7 @@ INLINE void wait_until(Wave& wave, u32 counter, u32 most) {
 inline Code wait(Code code, Wave& wave) {
     wait_until(wave, code[0], code[1]);
     if (!code[1]) wave.loading &= ~(1 << code[0]);
-    return code + 2;
+    CONTINUE_AT(code + 2);
 }
 
 inline Code count(Code code, Wave& wave) {
@@ -96,33 +98,55 @@ inline Code arrived(Code code, Wave& wave) {
         const Slot& slot = wave.registers[code[at]];
         is_early |= slot.ticket > wave.done[slot.counter];
     }
-    return is_early ? wave.give_up("a missing wait") : code + 1 + code[0];
+    if (is_early) return wave.give_up("a missing wait");
+    CONTINUE_AT(code + 1 + code[0]);
+}
+
+// The registers that an instruction writes wait for its ticket. False if another load may still overwrite one.
+INLINE bool take_ticket(Code code, Wave& wave, u32 counter) {
+    const u32 ticket = wave.issued[counter] + 1;
+#pragma nounroll
+    for (u64 at = code[0]; at; --at) {
+        Slot& slot = wave.result(code[at]);
+        const bool is_in_order = slot.counter == counter && counter != KM;
+        if (slot.ticket > wave.done[slot.counter] && !is_in_order) return false;
+        slot.counter = counter, slot.ticket = ticket;
+    }
+    if (code[0]) wave.loading |= 1 << counter;
+    return true;
+}
+
+INLINE bool join(Wave& wave, u32 counter) {
+    const bool has_room = !(++wave.issued[counter] >> 31);
+    if (counter != KM && counter != STORES) wait_until(wave, counter, MOST_OUTSTANDING);
+    return has_room;
 }
 
 // The instruction joins its queues, with the registers that it writes.
 inline Code retire(Code code, Wave& wave) {
     const u32 queues = wave.queues, counter = __builtin_ctz(queues);
     if (code[0] && queues != 1u << counter) return wave.give_up("a case with no plan");
-    if (code[0]) wave.loading |= queues;
-    for (u32 at = 1; at <= code[0]; ++at) {
-        Slot& slot = wave.registers[code[at]];
-        const bool is_in_order = slot.counter == counter && counter != KM;
-        if (slot.ticket > wave.done[slot.counter] && !is_in_order) return wave.give_up("a missing wait");
-        slot.counter = counter, slot.ticket = wave.issued[counter] + 1;
-    }
-    for (u32 left = queues; left; left &= left - 1) {
-        const u32 each = __builtin_ctz(left);
-        if (++wave.issued[each] >> 31) return wave.give_up("too many accesses");
-        if (each != KM && each != STORES) wait_until(wave, each, MOST_OUTSTANDING);
-    }
+    if (!take_ticket(code, wave, counter)) return wave.give_up("a missing wait");
+    for (u32 left = queues; left; left &= left - 1)
+        if (!join(wave, __builtin_ctz(left))) return wave.give_up("too many accesses");
     wave.queues = 0;
     return code + 1 + code[0];
+}
+
+// The same, where the plan knows the one queue.
+inline Code retire_on(Code code, Wave& wave) {
+    const u32 counter = code[0];
+    const Code next = code + 2 + code[1];
+    if (!take_ticket(code + 1, wave, counter)) return wave.give_up("a missing wait");
+    if (!join(wave, counter)) return wave.give_up("too many accesses");
+    wave.queues = 0;
+    CONTINUE_AT(next);
 }
 
 constexpr NamedStep STEPS[] = {
     {"leave", leave}, {"refuse", refuse}, {"steer", steer}, {"expect", expect}, {"branch", branch}, {"jump", jump},
     {"take_exec", take_exec}, {"signal", signal}, {"await", await}, {"end", end}, {"wait", wait}, {"count", count},
-    {"ask", ask}, {"arrived", arrived}, {"retire", retire}, {},
+    {"ask", ask}, {"arrived", arrived}, {"retire", retire}, {"retire on", retire_on}, {},
 };
 
 }  // namespace control

@@ -11,16 +11,19 @@ namespace {
 
 // A workgroup that touches nothing new for so many instructions may be waiting for another, which the model can run.
 constexpr u64 MOST_IDLE = 1 << 24;
+constexpr u64 FRAME = PLACES + MOST_TEMPORARIES + 1;  // An odd number, so that the cache has room for several.
 
 constexpr u64 rounded(u64 bytes) { return (bytes + LINE - 1) / LINE * LINE; }
 u64 scratch_words(const Launch& launch) { return (launch.scratch_bytes + 3) / 4; }
 u64 scratch_rows(const Launch& launch) { return scratch_words(launch) * (launch.lanes / CHUNK); }
 
-void start_wave(Worker& worker, Wave& wave, const u32* ids) {
+void start_wave(Worker& worker, Wave& wave) {
     const Launch& launch = *worker.launch;
-    for (u32 at = 1, count = peek(launch.registers[0]); at <= count; ++at)
-        memset(&wave.registers[launch.registers[at]], 0, __builtin_offsetof(Slot, data));
-    for (u32 id = 0; id < 4; ++id) wave.registers[GROUP + id].fill(ids[id]);
+    Slot* const registers = wave.registers = worker.spare_frame ?: worker.frames + wave.number * FRAME;
+    for (u32 id = 0; !worker.spare_frame && id < 4; ++id) registers[GROUP + id].fill(worker.ids[id]);
+    worker.spare_frame = nullptr, wave.bases[1] = reinterpret_cast<u64>(registers) - 1;
+    const u32* const places = launch.registers;
+    for (u32 at = peek(places[0]); at; --at) memset(&registers[places[at]], 0, __builtin_offsetof(Slot, data));
     wave.registers[EXEC_LO].fill(wave.launched);
     if (launch.lanes > 32) wave.registers[EXEC_HI].fill(wave.launched >> 32);
     control::switch_lanes(wave, wave.launched);
@@ -39,10 +42,12 @@ bool start_group(Worker& worker) {
     if (worker.group >= launch.grid[0] * launch.grid[1] * launch.grid[2]) return false;
     worker.history.clear(), worker.touched.clear(), worker.history.serial = 0;
     worker.after_last_barrier = {}, worker.idle = 0;
-    for (u32 line = 0; line * LINE < launch.lds_bytes; ++line) worker.lds_lines[line] = {~u64(0)};
+    for (u32 line = 0; line * LINE < launch.lds_bytes; ++line)
+        worker.lds_lines[line] = {{~u64(0)}, 0, worker.readings + line * launch.waves};
     const u32 group = worker.group, across = launch.grid[0], down = launch.grid[1];
-    const u32 ids[] = {group, group % across, group / across % down, group / across / down};
-    for (u32 number = 0; number < launch.waves; ++number) start_wave(worker, worker.waves[number], ids);
+    worker.ids[0] = group, worker.ids[1] = group % across;
+    worker.ids[2] = group / across % down, worker.ids[3] = group / across / down, worker.spare_frame = nullptr;
+    for (u32 number = 0; number < launch.waves; ++number) worker.waves[number].status = UNSTARTED;
     return true;
 }
 
@@ -105,7 +110,9 @@ Status run(Worker& worker, u64 until) {
         }
         Wave& wave = worker.waves[worker.current];
         if (wave.status == NEEDS_MAPPING || wave.status == NEEDS_COPY) wave.status = RUNNING;
+        if (wave.status == UNSTARTED) start_wave(worker, wave);
         const Status status = run_wave(worker, wave, until);
+        if (status == ENDED) worker.spare_frame = wave.registers;
         if (status != AT_BARRIER && status != ENDED) return status;
     }
 }
@@ -124,35 +131,37 @@ extern "C" Step find_step(const char* name) {
 
 // All of a worker is one mapping, most of which is never touched. Null if there is no room.
 extern "C" Worker* open_worker(Launch* launch) {
-    const u64 lds = rounded(launch->lds_bytes), lines = rounded(lds / LINE * sizeof(Line));
+    const u64 lds = rounded(launch->lds_bytes), count = lds / LINE;
+    const u64 lines = rounded(count * (sizeof(SharedLine) + launch->waves * sizeof(Reading)));
     const u64 scratch = 2 * scratch_rows(*launch) * sizeof(Words) + rounded(scratch_words(*launch) * sizeof(u64));
-    const u64 frame = PLACES * sizeof(Slot) + scratch;
-    const u64 bytes = rounded(sizeof(Worker)) + lds + lines + launch->waves * frame;
+    const u64 own = INPUTS * sizeof(Slot) + scratch;
+    const u64 bytes = rounded(sizeof(Worker)) + lds + lines + launch->waves * (own + FRAME * sizeof(Slot));
     void* const room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (room == MAP_FAILED) return nullptr;
     Worker& worker = *static_cast<Worker*>(room);
     worker.launch = launch, worker.mapped_bytes = bytes, worker.current = ~0u, worker.spans.clear();
     worker.lds = static_cast<u8*>(room) + rounded(sizeof(Worker));
-    worker.lds_lines = reinterpret_cast<Line*>(worker.lds + lds);
+    worker.lds_lines = reinterpret_cast<SharedLine*>(worker.lds + lds);
+    worker.readings = reinterpret_cast<Reading*>(worker.lds_lines + count);
+    worker.frames = reinterpret_cast<Slot*>(worker.lds + lds + lines + launch->waves * own);
     for (u32 number = 0; number < launch->waves; ++number) {
         Wave& wave = worker.waves[number];
         wave.worker = &worker, wave.number = number, wave.last = launch->lanes / CHUNK - 1;
         wave.every = ~u64(0) >> (64 - launch->lanes);
-        wave.registers = reinterpret_cast<Slot*>(worker.lds + lds + lines + number * frame);
-        wave.scratch = reinterpret_cast<Words*>(wave.registers + PLACES);
+        Slot* const inputs = reinterpret_cast<Slot*>(worker.lds + lds + lines + number * own);
+        wave.scratch = reinterpret_cast<Words*>(inputs + INPUTS);
         wave.scratch_marks = wave.scratch + scratch_rows(*launch);
         wave.scratch_loads = reinterpret_cast<u64*>(wave.scratch_marks + scratch_rows(*launch));
-        wave.bases[1] = reinterpret_cast<u64>(wave.registers) - 1;
-        wave.bases[2] = reinterpret_cast<u64>(worker.temporaries) - 2;
-        for (u32 input = 0; input < INPUT_COUNT; ++input) {
-            Slot& slot = wave.registers[INPUTS + input];
-            memcpy(slot.data, launch->inputs + (number * INPUT_COUNT + input) * launch->lanes,
+        wave.bases[2] = reinterpret_cast<u64>(inputs) - 2;
+        for (u32 input = 0; input < INPUTS; ++input) {
+            Slot& slot = inputs[input];
+            memcpy(slot.data, launch->inputs + (number * INPUTS + input) * launch->lanes,
                    launch->lanes * sizeof(u32));
             slot.state = DEFINED;
             for (u32 chunk = 0; chunk <= wave.last; ++chunk)
                 slot.last |= any(slot.data[chunk] - slot.data[0][0]) * wave.last;
         }
-        wave.launched = wave.registers[INPUTS].lanes(wave.every);
+        wave.launched = inputs[0].lanes(wave.every);
     }
     return &worker;
 }
@@ -180,7 +189,7 @@ extern "C" u64 find_reads(const Memory* memory, Span* spans) {
     for (u64 line = ~memory->before; line < memory->after && line * LINE < memory->size; ++line)
         for_runs(line, memory->read[line] & ~(memory->mode == WRITTEN ? memory->written[line] : 0),
                  [&](u32 start, u32 stop) {
-                     const u32 site = ~memory->reader[line];
+                     const u32 site = memory->name_of(~memory->reader[line]);
                      if (!count || last.stop != start || last.site != site)
                          last = {start, stop, site, 0, READ_SPAN}, ++count;
                      last.stop = stop;

@@ -36,6 +36,7 @@ constexpr auto add = [](auto a, auto b) { return a + b; };
 constexpr auto sub = [](auto a, auto b) { return a - b; };
 constexpr auto mul = [](auto a, auto b) { return a * b; };
 constexpr auto equal = [](auto a, auto b) { return a == b; };
+constexpr auto unequal = [](auto a, auto b) { return a != b; };
 constexpr auto less = [](auto a, auto b) { return a < b; };
 constexpr auto at_most = [](auto a, auto b) { return a <= b; };
 constexpr auto least = [](auto a, auto b) { return __builtin_elementwise_min(a, b); };
@@ -72,8 +73,8 @@ constexpr auto OF_PERMUTED = [](u32 i, auto high, auto low, auto selector) {
 };
 
 inline Code copy(Code code, Wave& wave) {
-    wave.slot(code[0]).copy(wave.slot(code[1]));
-    return code + 2;
+    wave.result(code[0]).copy(wave.slot(code[1]));
+    CONTINUE_AT(code + 2);
 }
 
 // Addresses are mostly these, so they do without joining the halves.
@@ -82,17 +83,16 @@ Code by_halves(Code code, Wave& wave) {
     const Code start = code;
     const Result<u64> result(code, wave);
     const Source<u64> a(code, wave), b(code, wave);
-    if ((a.state() & b.state()) != DEFINED) return in_general(start, wave);
+    if ((a.state() & b.state()) != DEFINED) [[clang::musttail]] return in_general(start, wave);
     const u32 last = a.last | b.last;
     const Trail trail = a.trail() | b.trail();
-#pragma nounroll
-    for (u32 i = last + 1; i--;) {
+    for_chunks(wave, last, [&](u32 i) {
         Words low = a.low.at(i), high = a.high.at(i);
         function(low, high, b.low.at(i), b.high.at(i));
         result.slots[0]->data[i] = low, result.slots[1]->data[i] = high;
-    }
+    });
     for (Slot* slot : result.slots) slot->state = DEFINED, slot->last = last, slot->trail = trail;
-    return code;
+    CONTINUE_AT(code);
 }
 constexpr auto add_halves = [](Words& low, Words& high, Words other_low, Words other_high) {
     low += other_low, high += other_high - as<u32>(low < other_low);
@@ -100,6 +100,26 @@ constexpr auto add_halves = [](Words& low, Words& high, Words other_low, Words o
 constexpr auto shift_halves = [](Words& low, Words& high, Words count, Words) {  // By 1 to 31.
     high = high << count | low >> (32 - count), low <<= count;
 };
+
+// An index that is widened as its sign says, and shifted left by 1 to 31.
+inline Code scale(Code code, Wave& wave) {
+    const u32 count = *code++;
+    const Result<u64> result(code, wave);
+    const Source<i32> index(code, wave);
+    const Trail trail = index.trail();
+    u8 state = DEFINED;
+    const auto put = [&](auto part, u32 chunk, Chunk<i32> words) {
+        (result.slots[0]->*part)[chunk] = as<u32>(words) << count;
+        (result.slots[1]->*part)[chunk] = as<u32>(words >> (32 - count));
+    };
+    if (index.state() != DEFINED) [[unlikely]] {
+        for (u32 chunk = index.last + 1; chunk--;) put(&Slot::marks, chunk, as<i32>(index.marks(chunk)));
+        state = MARKED;
+    }
+    for_chunks(wave, index.last, [&](u32 chunk) { put(&Slot::data, chunk, index.at(chunk)); });
+    for (Slot* slot : result.slots) slot->state = state, slot->last = index.last, slot->trail = trail;
+    CONTINUE_AT(code);
+}
 
 #define ORDERED(T)                                                                                  \
     {"lt " #T, lanewise<less, WHOLE, u32, T, T>}, {"le " #T, lanewise<at_most, WHOLE, u32, T, T>},  \
@@ -109,7 +129,7 @@ constexpr auto shift_halves = [](Words& low, Words& high, Words count, Words) { 
     {"sub " #T, lanewise<sub, OF_SUM, T, T, T>}, {"mul " #T, lanewise<mul, OF_PRODUCT, T, T, T>},   \
     {"eq " #T, lanewise<equal, OF_EQUAL, u32, T, T>}, {"shl " #T, lanewise<left, OF_SHIFT<left>, T, T, T>}, \
     {"ctpop " #T, lanewise<ones, WHOLE, T, T>}, {"ctlz " #T, lanewise<leading_zeros<T>, WHOLE, T, T>},      \
-    {"cttz " #T, lanewise<trailing_zeros<T>, WHOLE, T, T>}
+    {"cttz " #T, lanewise<trailing_zeros<T>, WHOLE, T, T>}, {"ne " #T, lanewise<unequal, OF_EQUAL, u32, T, T>}
 #define SATURATING(T) \
     {"add_sat " #T, lanewise<add_sat, WHOLE, T, T, T>}, {"sub_sat " #T, lanewise<sub_sat, WHOLE, T, T, T>}
 
@@ -122,6 +142,7 @@ constexpr NamedStep STEPS[] = {
     ORDERED(u32), ORDERED(i32), ORDERED(u64), ORDERED(i64), UNSIGNED(u32), UNSIGNED(u64),
     SATURATING(u32), SATURATING(i32),
     {"copy", copy},
+    {"scale i32", scale},
     {"add u32", lanewise<add, OF_SUM, u32, u32, u32>},
     {"add u64", by_halves<add_halves, lanewise<add, OF_SUM, u64, u64, u64>>},
     {"short shl u64", by_halves<shift_halves, lanewise<left, OF_SHIFT<left>, u64, u64, u64>>},

@@ -29,6 +29,7 @@ struct Source<T> {
     INLINE u8 state() const { return low.state() & high.state(); }
     INLINE Trail trail() const { return low.trail() | high.trail(); }
     INLINE Chunk<T> at(u32 chunk) const { return as<T>(joined(low.at(chunk), high.at(chunk))); }
+    INLINE u64 lane(u32 index) const { return low.slot.lane(index) | u64(high.slot.lane(index)) << 32; }
     INLINE Chunk<u64> marks(u32 chunk) const { return joined(low.marks(chunk), high.marks(chunk)); }
 };
 
@@ -38,7 +39,7 @@ struct Result {
     Slot* slots[SLOTS];
 
     INLINE Result(Code& code, Wave& wave) {
-        for (Slot*& slot : slots) slot = &wave.slot(*code++);
+        for (Slot*& slot : slots) slot = &wave.result(*code++);
     }
 
     template <typename Value>
@@ -62,7 +63,7 @@ struct Spoils {
 constexpr Spoils<~0u> WHOLE;
 constexpr Spoils<0xFFFF> HALF;
 
-[[gnu::noinline]] inline u8 spoil(Code code, Wave& wave, u32 results, u32 sources, u32 last, u32 bits) {
+RARE u8 spoil(Code code, Wave& wave, u32 results, u32 sources, u32 last, u32 bits) {
     Words found = {};
     for (u32 chunk = last + 1; chunk--;) {
         Words marks = {};
@@ -74,38 +75,58 @@ constexpr Spoils<0xFFFF> HALF;
 }
 
 // A result may be one of the sources. So the first chunk, which may stand for all, is written last.
+template <typename Visit>
+INLINE void for_chunks(const Wave& wave, bool lanes_differ, Visit visit) {
+    if (lanes_differ) {
+        u64 chunk = wave.last;
+#pragma nounroll
+        do visit(chunk);
+        while (--chunk);
+    }
+    visit(0);
+}
+
 template <auto function, auto rule, typename R, typename... A>
 Code lanewise(Code code, Wave& wave) {
     struct Call {
-        [[gnu::noinline]] static u8 mark(u32 last, Result<R> result, Source<A>... sources) {
+        INLINE static u8 mark(Result<R> result, Source<A>... sources) {
             bool found = false;
             if constexpr (!requires { rule.SPOILED; })
-                for (u32 chunk = last + 1; chunk--;) {
+                for (u32 chunk = (sources.last | ...) + 1; chunk--;) {
                     const auto marks = rule(chunk, sources...);
                     result.put(&Slot::marks, chunk, marks), found |= __builtin_reduce_or(marks) != 0;
                 }
             return found ? MARKED : DEFINED;
         }
 
+        RARE static u8 mark(Code code, Wave& wave) {
+            struct Marking {
+                u8 state;
+                INLINE Marking(Result<R> result, Source<A>... sources) : state(mark(result, sources...)) {}
+            };
+            return Marking{Result<R>(code, wave), Source<A>(code, wave)...}.state;
+        }
+
         INLINE Call(Code start, Wave& wave, Result<R> result, Source<A>... sources) {
             const u32 last = (sources.last | ...);
-            const Trail trail = (sources.trail() | ...);
             u8 state = (sources.state() & ...);
             if (state != DEFINED) [[unlikely]] {
                 if constexpr (requires { rule.SPOILED; }) {
                     state = spoil(start, wave, result.SLOTS, (sources.SLOTS + ...), last, rule.SPOILED);
                 } else {
-                    state = mark(last, result, sources...);
+                    state = mark(start, wave);
                 }
             }
-#pragma nounroll
-            for (u32 chunk = last + 1; chunk--;) result.put(&Slot::data, chunk, function(sources.at(chunk)...));
+            const Trail trail = (sources.trail() | ...);
+            for_chunks(wave, last, [&](u32 chunk) __attribute__((always_inline)) {
+                result.put(&Slot::data, chunk, function(sources.at(chunk)...));
+            });
             for (Slot* slot : result.slots) slot->state = state, slot->last = last, slot->trail = trail;
         }
     };
     const Code start = code;
     Call{start, wave, Result<R>(code, wave), Source<A>(code, wave)...};
-    return code;
+    CONTINUE_AT(code);
 }
 
 // For what has no vector form.

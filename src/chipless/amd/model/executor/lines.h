@@ -63,6 +63,17 @@ struct Line {
     u32 reads, writes, authors;
 };
 
+// The loads of one wave from one line of LDS. There are too many for a list, so each wave has a place of its own.
+struct Reading {
+    u64 mask;
+    u32 ticket;
+};
+
+struct SharedLine : Line {
+    u32 readers;  // The waves whose readings count, as bits.
+    Reading* readings;
+};
+
 class History {
     List<Record> records;
     u32 spare;
@@ -90,6 +101,12 @@ class History {
         return !record.actor.is_copy || record.ticket <= wave->done[record.actor.counter];
     }
 
+    [[gnu::noinline]] bool follows_writes(Line& line, u64 mask) {
+        bool safe = true;
+        for_records(line.writes, [&](const Record& record) { safe &= !(record.mask & mask) || follows(record); });
+        return safe;
+    }
+
     // Accesses of one kind by one wave share a record, which lasts as long as the latest.
     INLINE void remember(u32& list, u64 mask) {
         const auto is_own = [&](const Record& record) {
@@ -100,11 +117,16 @@ class History {
         if (!own) for_records(list, [&](Record& record) { own = is_own(record) ? &record : own; });
         if (own) {
             own->mask |= mask, own->ticket = ticket;
-        } else if (const u32 reused = spare) {
-            spare = records[reused].next, records[reused] = {mask, actor, ticket, list}, list = reused;
         } else {
-            list = records.add({mask, actor, ticket, list});
+            list = added(mask, list);
         }
+    }
+
+    INLINE u32 added(u64 mask, u32 next) {
+        const u32 reused = spare;
+        if (!reused) return records.add({mask, actor, ticket, next});
+        spare = records[reused].next, records[reused] = {mask, actor, ticket, next};
+        return reused;
     }
 
 public:
@@ -120,10 +142,28 @@ public:
 
     // Says whether it is in no race.
     INLINE bool read(Line& line, u64 mask) {
-        bool safe = true;
-        for_records(line.writes, [&](const Record& record) { safe &= !(record.mask & mask) || follows(record); });
         remember(line.reads, mask);
-        return safe;
+        return !line.writes || follows_writes(line, mask);
+    }
+
+    // The same for a load that takes its ticket among those of LDS.
+    INLINE bool read_shared(SharedLine& line, u64 mask) {
+        const u32 own = actor.wave;
+        Reading& reading = line.readings[own];
+        const bool lasts = line.readers >> own & 1 && reading.ticket > shown[own][DS];
+        reading = {lasts ? reading.mask | mask : mask, ticket}, line.readers |= 1 << own;
+        return !line.writes || follows_writes(line, mask);
+    }
+
+    // The bytes that other waves may still be loading.
+    INLINE u64 being_read(SharedLine& line) const {
+        u64 found = 0;
+        for (u32 left = line.readers & ~(1 << actor.wave); left; left &= left - 1) {
+            const u32 other = __builtin_ctz(left);
+            if (line.readings[other].ticket > shown[other][DS]) found |= line.readings[other].mask;
+            else line.readers ^= 1 << other;
+        }
+        return found;
     }
 
     struct Clash {
@@ -150,6 +190,10 @@ public:
                 records[at].is_rewritten = true;
         remember(line.writes, mask);
         line.just_written = earlier | mask, line.serial = serial;
+    }
+
+    INLINE void write_first(Line& line, u64 mask) {
+        line.writes = added(mask, 0), line.just_written = mask, line.serial = serial;
     }
 
     INLINE void sign(Line& line, u64 mask, u32 site) {

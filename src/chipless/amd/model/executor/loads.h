@@ -17,62 +17,91 @@ namespace loads {
     });
 }
 
-template <u32 CHUNKS>
-INLINE bool load_from(const Access& access, const Target target, bool is_alone, Loaded& loaded) {
-    const Pattern& pattern = access.pattern<CHUNKS>(target);
-    if (!access.is_in_bounds(target, pattern)) return false;
+// Notes the load in each of its lines, and gives some bits if any of its bytes is undefined.
+INLINE u64 check(const Access& access, const Target target, Mode mode, const Pattern& pattern, u64& loads) {
     const u32 origin = access.origin(target);
-    const Mode mode = target.memory ? target.memory->enter(READ_SO_FAR) : WRITTEN;
     if (mode == WRITTEN) access.act(!target.memory, false);
     if (mode != CONSTANT) access.note_look(origin + pattern.lowest);
     bool safe = true;
     u64 undefined = 0;
     for (auto *piece = pattern.pieces, *end = piece + pattern.count; piece < end; ++piece)
         undefined |= access.read(target, mode, origin / LINE + piece->line, piece->mask, safe);
-    loaded.loads |= (target.memory ? 0 : access.worker.load) | (safe ? 0 : RACED);
-    if (is_alone) {
-        BY_SIZE(gather, access.worker.size, access.data(target) + origin, pattern, loaded.slots)
-        for (u32 word = 0; target.lanes != EVERY<CHUNKS> && word < loaded.count; ++word)
-            for (u32 chunk = 0; chunk < CHUNKS; ++chunk)
-                loaded.slots[word]->data[chunk] &= truth_of(target.lanes, chunk);
-    }
-    if (undefined || !is_alone) [[unlikely]] load_with_care(access, target, mode, undefined, loaded);
-    return true;
+    loads |= (target.memory ? 0 : access.worker.load) | (safe ? 0 : RACED);
+    return undefined;
 }
 
-// Lanes that are off get 0.
-template <u32 CHUNKS, bool IN_LDS>
-Code load(Code code, Wave& wave) {
+[[gnu::noinline]] inline u64 check_anywhere(Code code, Wave& wave, Target target, Mode mode, const Pattern& pattern,
+                                            u64& loads) {
+    return check(Access(code, wave), target, mode, pattern, loads);
+}
+
+// For any load. Lanes that are off get 0.
+template <u32 CHUNKS>
+[[gnu::noinline]] Code load_from_all(Code code, Wave& wave) {
     const Access access(code, wave);
     Worker& worker = access.worker;
-    const u32 count = (worker.size + 3) / 4;
-    Loaded loaded;
-    loaded.count = count;
-    for (u32 word = 0; word < count; ++word) loaded.slots[word] = &wave.slot(code[1 + word]);
-    const bool is_alone = worker.target_count == 1 && (IN_LDS || worker.targets[0].kind != Target::SCRATCH);
-    for (u32 word = 0; !is_alone && word < count; ++word) memset(loaded.slots[word]->data, 0, CHUNKS * sizeof(Words));
+    Loaded loaded(code + 1, wave);
+    for (u32 word = 0; word < loaded.count; ++word) memset(loaded.slots[word]->data, 0, CHUNKS * sizeof(Words));
     for (u32 at = 0; at < worker.target_count; ++at) {
-        const Target target = IN_LDS ? Target{Target::LDS, nullptr, worker.targets[0].lanes} : worker.targets[at];
-        const bool is_scratch = target.kind == Target::SCRATCH;
-        if (is_scratch ? !access.is_in_bounds(target) : !load_from<CHUNKS>(access, target, is_alone, loaded))
-            return wave.give_up("a load past its array");
-        if (is_scratch) scratch::load(wave, target.lanes, loaded);
+        const Target target = worker.targets[at];
+        if (!access.is_in_bounds(target)) return wave.give_up("a load past its array");
+        if (target.kind == Target::SCRATCH) {
+            scratch::load(wave, target.lanes, loaded);
+            continue;
+        }
+        const Mode mode = target.memory ? target.memory->enter(READ_SO_FAR) : WRITTEN;
+        const u64 undefined = check_anywhere(code, wave, target, mode, access.pattern<CHUNKS>(target), loaded.loads);
+        load_with_care(access, target, mode, undefined, loaded);
     }
-    if (IN_LDS && worker.past_lds) [[unlikely]] {
-        loaded.mark();
-        for (u32 at = 0; at < count * CHUNKS; ++at)
-            loaded.slots[at / CHUNKS]->marks[at % CHUNKS] |= truth_of(worker.past_lds, at % CHUNKS);
-    }
-    for (u32 word = 0; word < count; ++word) {
+    if (worker.past_lds) loaded.mark();
+    for (u32 at = 0; worker.past_lds && at < loaded.count * CHUNKS; ++at)
+        loaded.slots[at / CHUNKS]->marks[at % CHUNKS] |= truth_of(worker.past_lds, at % CHUNKS);
+    for (u32 word = 0; word < loaded.count; ++word) {
         Slot& slot = *loaded.slots[word];
         slot.last = CHUNKS - 1, slot.state = loaded.is_marked ? MARKED : DEFINED;
         slot.trail = Trail{loaded.loads | loaded.spilled[word]};
     }
-    return access.finish(code + 1 + count);
+    return access.finish(code + 1 + loaded.count);
+}
+
+[[gnu::noinline]] inline void mark(Code code, Wave& wave, Mode mode) {
+    Loaded loaded(code + 1, wave);
+    load_with_care(Access(code, wave), wave.worker->targets[0], mode, true, loaded);
+    for (u32 word = 0; word < loaded.count; ++word) loaded.slots[word]->state = MARKED;
+}
+
+// The same, quickly, where the lanes all reach LDS or one array. `WORDS` is 0 for a size that is known only now.
+template <u32 CHUNKS, bool IN_LDS, u32 WORDS>
+Code load(Code code, Wave& wave) {
+    const Access access(code, wave);
+    Worker& worker = access.worker;
+    const Target target = access.sole_target<IN_LDS>();
+    if (!target.lanes) [[unlikely]] [[clang::musttail]] return load_from_all<CHUNKS>(code, wave);
+    const u32 size = WORDS ? 4 * WORDS : worker.size, count = (size + 3) / 4;
+    const Pattern& pattern = access.pattern<CHUNKS>(target);
+    if (!access.is_in_bounds(target, pattern)) return wave.give_up("a load past its array");
+    const Mode mode = IN_LDS ? WRITTEN : target.memory->enter(READ_SO_FAR);
+    u64 loads = 0;
+    const u64 undefined = IN_LDS                ? check(access, target, WRITTEN, pattern, loads)
+                          : mode == READ_SO_FAR ? check(access, target, READ_SO_FAR, pattern, loads)
+                                                : check_anywhere(code, wave, target, mode, pattern, loads);
+    if (!IN_LDS) __builtin_prefetch(target.memory->data + access.origin(target) + AHEAD);
+    Slot* slots[4];
+    for (u32 word = 0; word < count; ++word) slots[word] = &wave.result(code[1 + word]);
+    BY_SIZE(gather, size, access.data(target) + access.origin(target), pattern, slots)
+    for (u32 word = 0; word < count; ++word) {
+        Slot& slot = *slots[word];
+        for (u32 chunk = 0; target.lanes != EVERY<CHUNKS> && chunk < CHUNKS; ++chunk)
+            slot.data[chunk] &= truth_of(target.lanes, chunk);
+        slot.last = CHUNKS - 1, slot.state = DEFINED, slot.trail = Trail{loads};
+    }
+    if (undefined) [[unlikely]] mark(code, wave, mode);
+    access.join_queues(IN_LDS);
+    CONTINUE_AT(code + 1 + count);
 }
 
 // The compiler widens these. What they read past the end is undefined.
-inline Code load_scalar(Code code, Wave& wave) {
+[[gnu::noinline]] inline Code load_any_scalar(Code code, Wave& wave) {
     const Access access(code, wave);
     const u32 size = code[1], count = (size + 3) / 4;
     const Code sources = code + 2 + count;
@@ -112,10 +141,33 @@ inline Code load_scalar(Code code, Wave& wave) {
     return access.finish(sources + 4);
 }
 
-constexpr NamedStep STEPS[] = {
-    {"load 32", load<4, false>}, {"load lds 32", load<4, true>},
-    {"load 64", load<8, false>}, {"load lds 64", load<8, true>},
-    {"load scalar", load_scalar}, {},
-};
+// The same, quickly, for whole words of the kernel's arguments, which are the first mapping.
+inline Code load_scalar(Code code, Wave& wave) {
+    const u64 size = code[1], count = (size + 3) / 4;
+    Code next = code + 2 + count;
+    const Source<u64> base(next, wave), offset(next, wave);
+    const u64 address = base.lane(0) + offset.lane(0);
+    const bool is_plain = (base.state() & offset.state()) == DEFINED && !(base.last | offset.last) &&
+                          !((base.trail() | offset.trail())[0] & RACED) && (address | size) % 4 == 0;
+    const Mapping& arguments = wave.worker->launch->mappings[0];
+    const u64 start = address - arguments.address;
+    if (!is_plain || start >= arguments.size || start + size > arguments.size) [[unlikely]]
+        [[clang::musttail]] return load_any_scalar(code, wave);
+    const Memory& memory = *arguments.memory;
+    u64 undefined = 0;
+    if (memory.undefined) for_lines(start, size, [&](u32 line, u64 mask) { undefined |= memory.undefined[line] & mask; });
+    if (undefined) [[clang::musttail]] return load_any_scalar(code, wave);
+    const u32* const words = reinterpret_cast<const u32*>(memory.data + start);
+#pragma nounroll
+    for (u64 word = 0; word < count; ++word) wave.result(code[2 + word]).fill(words[word]);
+    wave.worker->target_count = 0, wave.queues |= 1 << KM;
+    CONTINUE_AT(next);
+}
+
+#define LOAD_STEPS(LANES)                                                                                    \
+    {"load " #LANES, load<LANES / CHUNK, false, 0>}, {"load lds " #LANES, load<LANES / CHUNK, true, 0>}, \
+    {"load word " #LANES, load<LANES / CHUNK, false, 1>}, {"load word lds " #LANES, load<LANES / CHUNK, true, 1>}
+
+constexpr NamedStep STEPS[] = {LOAD_STEPS(32), LOAD_STEPS(64), {"load scalar", load_scalar}, {}};
 
 }  // namespace loads

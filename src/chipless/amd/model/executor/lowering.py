@@ -46,6 +46,8 @@ def lowered(steps: Steps, operation: str, type: Type, operands: Sequence[Operand
             return [steps.select(words[0][0], yes, no) for yes, no in zip(words[1], words[2], strict=True)]
         case "and" | "or" | "xor":
             return [steps.logic(operation, a, b) for a, b in zip(*words, strict=True)]
+        case "not" if type == BOOL:
+            return [steps.negated(words[0][0])]
         case "not":
             return [steps.logic("xor", word, constant(_ones(type))) for word in words[0]]
         case "neg" | "abs":
@@ -155,6 +157,8 @@ def _shifted_pair(steps: Steps, operation: str, is_signed: bool, words: Words, c
         return constant(0), shifted("shl u32", low, count - 32)
     if count >= 32:
         return shifted(right, high, count - 32), shifted(right, high, 31) if is_signed else constant(0)
+    if operation == "shl" and (sign := steps.sources_of(high, "shr i32")) and (sign[0], bits_in(sign[1])) == (low, 31):
+        return steps.add("scale i32", [low], 2, [count])
     if operation == "shl":
         return steps.add("short shl u64", (low, high, constant(count), constant(0)), 2)
     middle = steps.logic("or", shifted("shl u32", high, 32 - count), shifted("shr u32", low, count))

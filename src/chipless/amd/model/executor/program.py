@@ -12,6 +12,7 @@ from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.recorder import Mode, Plan, Recorder, record
+from chipless.amd.model.executor.slots import PLACES
 from chipless.amd.model.executor.steps import packed
 from chipless.amd.model.fetching import fetch
 from chipless.amd.semantics import entry
@@ -20,7 +21,7 @@ from chipless.amd.semantics.wave import NotModelled
 from chipless.machine.layouts import Array
 
 MOST_BLOCKS = 1 << 16
-_PLACES, _OWN_BITS, _OTHER_LOADS, _MODE_BITS = 1456, 62, 1 << 63, 24
+_OWN_BITS, _OTHER_LOADS, _MODE_BITS = 62, 1 << 63, 24
 _MOST_PLANS = 1 << 17
 _LDS, _SCRATCH, _NO_END = 1, 2, 1 << 30
 _plans: dict[Hashable, Plan] = {}
@@ -32,7 +33,7 @@ class Program:
 
     def __init__(self, binary: Binary) -> None:
         self.heads = np.zeros(len(binary.image) // 4 + 1, U64)
-        self.registers = np.zeros(1 + _PLACES, U32)
+        self.registers = np.zeros(1 + PLACES, U32)
         """How many the blocks write, and then their places."""
         self.names: list[dict[int, str]] = []
         """Of each block's instructions, by address."""
@@ -52,7 +53,7 @@ class Program:
             if follows_floats not in self._entries:
                 recorder = Recorder(Mode(binary.chip, follows_floats), is_full=False, next_address=0)
                 entry.start(recorder, kernel)
-                recorder.wait("km", 0)
+                recorder.wait_for_all()
                 plan = recorder.plan(is_entry=True)
                 block = self._block([0, 0, 0, 0, kernel.entry, self._number(plan.mode)], [plan.code], [plan], {})
                 self._entries[follows_floats] = block

@@ -12,7 +12,7 @@ from chipless.amd.model import lanes, memory
 from chipless.amd.model.executor import products, slots
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.lowering import Words
-from chipless.amd.model.executor.slots import Constant, Counter, constant, place_of, register_slot
+from chipless.amd.model.executor.slots import Constant, Counter, constant, input_slot, place_of, register_slot
 from chipless.amd.model.executor.steps import ALL, Steps, packed
 from chipless.amd.model.executor.values import Planned, planned
 from chipless.amd.model.lanes import Lanes
@@ -27,6 +27,7 @@ from chipless.machine.integers import ceil_div
 
 _HOW = struct.Struct("BB????Bx")
 """As in access.h."""
+_NEVER_LOADED = frozenset(map(place_of, (SCC, EXEC_LO, EXEC_HI)))
 
 
 class Mode(NamedTuple):
@@ -77,17 +78,25 @@ class Recorder(Wave):
         self._steps = Steps()
         self._reads: set[int] = set()
         self._writes: dict[Register, Planned] = {}
-        self._joins_queue = self._waits = self._reaches_memory = self._ends_block = self._uses_scc = False
+        self._queues: set[Counter] = set()
+        """Those that it may join."""
+        self._waits = self._reaches_memory = self._ends_block = self._uses_scc = False
         self.knows_its_address = False
+        self.only_tests_exec = False
+        """Then a full EXEC is a constant. Any other use would pass on the loads that it derives from."""
         self._unmade = constant(0) if mode.follows_floats else None
         self._zero = Planned(self._steps, U32, known=lanes.constant(0, U32), made=self._unmade)
 
     def plan(self, *, is_entry: bool = False) -> Plan:
         """What the wave loads as it starts is there at once."""
         places, switches = frozenset(map(place_of, self._writes)), EXEC_LO in self._writes or EXEC_HI in self._writes
+        if switches and self._queues and not is_entry:
+            raise NotModelled("a load to EXEC")
         tail = [step("take_exec")] * switches
-        if self._joins_queue:
-            tail += [step("retire"), 0] if is_entry else [step("retire"), len(places), *places]
+        if self._queues:
+            loaded = [] if is_entry else list(map(register_slot, self._writes))
+            join = [step("retire on"), *self._queues] if len(self._queues) == 1 else [step("retire")]
+            tail += [*join, len(loaded), *loaded]
         code = self._encoded(self._writes) + tail
         but_scc = {register: value for register, value in self._writes.items() if register != SCC}
         return Plan(
@@ -95,9 +104,9 @@ class Recorder(Wave):
             packed(*self._encoded(but_scc), *tail) if SCC in self._writes else None,
             self._uses_scc,
             [each for each in code if isinstance(each, Constant)],
-            frozenset(self._reads) | (frozenset() if self._joins_queue else places),
+            (frozenset(self._reads) | (frozenset() if self._queues else places)) - _NEVER_LOADED,
             places,
-            self._joins_queue,
+            bool(self._queues),
             self._waits,
             self._reaches_memory,
             self._ends_block or switches,
@@ -125,14 +134,16 @@ class Recorder(Wave):
             return self.constant(int(FIXED_INPUTS[name]), FIXED_INPUTS[name].dtype)
         if name == "image":
             self.knows_its_address = True
-            return self._value(U64, [register_slot((each, 0)) for each in ("image", "image_high")])
+            return self._value(U64, [input_slot(each) for each in ("image", "image_high")])
         if name not in slots.INPUTS and not name.startswith("group"):
             raise NotModelled(f"the input {name}")
-        return self._value(BOOL if name == "launched" else U32, [register_slot((name, 0))])
+        return self._value(BOOL if name == "launched" else U32, [input_slot(name)])
 
     def kept(self, register: Register) -> Value:
         if register in self._writes:
             return self._writes[register]
+        if self.only_tests_exec and self._is_full and register in (EXEC_LO, EXEC_HI)[: self.chip.lanes // 32]:
+            return self.constant(ALL)
         slot = register_slot(register)
         self._uses_scc |= register == SCC
         return Planned(self._steps, BOOL if register == SCC else U32, (slot,), None, self._unmade and slot)
@@ -161,7 +172,7 @@ class Recorder(Wave):
             return self._answers.pop(0)
         self._steps.drop_effects()
         self._leave("ask", sources=planned(value.to(U32)).words)
-        self._writes, self._joins_queue = {}, False
+        self._writes, self._queues = {}, set()
         raise _Question(self.plan()._replace(mode=self._mode._replace(asks=True)))
 
     def indices(self, index: Value, first: Register) -> Iterable[int]:
@@ -242,11 +253,12 @@ class Recorder(Wave):
                 self._steps.do("stored", made)
 
     def _name(self, step: str, access: Access) -> str:
-        return f"{step}{' lds' * (access.space == 'lds')} {self.chip.lanes}"
+        is_word = access.size == 4 and step != "update"
+        return f"{step}{' word' * is_word}{' lds' * (access.space == 'lds')} {self.chip.lanes}"
 
     def _aim(self, access: Access, action: str) -> int:
         """Gives the `How` of the step that follows."""
-        self._joins_queue = self._reaches_memory = True
+        self._reaches_memory = True
         if access.enabled is not None:
             space = "buffer" if access.limit is not None else access.space
             kind = f"lds {action if action in ('load', 'store') else 'update'}" if space == "lds" else space
@@ -256,6 +268,7 @@ class Recorder(Wave):
         if access.asynchronous:
             in_lds = elsewhere = access.counter
         counters = self._counter(in_lds), 0 if access.space == "lds" else self._counter(elsewhere)
+        self._queues.update(map(Counter, counters if access.space == "flat" else [counters[1] or counters[0]]))
         flags = access.space == "flat", access.asynchronous, access.coherent, access.narrow
         return int.from_bytes(_HOW.pack(*counters, *flags, memory.ACTIONS.index(action)), "little")
 
@@ -270,8 +283,12 @@ class Recorder(Wave):
             self._waits = True
             self._steps.do("wait", Counter[counter.upper()], most)
 
+    def wait_for_all(self) -> None:
+        for counter in self._queues:
+            self.wait(counter.name.lower(), 0)
+
     def count(self, counter: str) -> None:
-        self._joins_queue = True
+        self._queues.add(self._counter(counter))
         self._steps.do("count", self._counter(counter))
 
     def barrier(self, *, signal: bool, wait: bool) -> None:
@@ -282,7 +299,8 @@ class Recorder(Wave):
 
     def branch(self, target: int, condition: Value | None = None) -> None:
         taken = [constant(ALL)] if condition is None else planned(condition).words
-        self._leave("branch", (target - self._next_address) % (1 << 64), sources=taken)
+        if slots.bits_in(taken[0]) != 0:
+            self._leave("branch", (target - self._next_address) % (1 << 64), sources=taken)
 
     def jump(self, pointer: Value) -> None:
         self._leave("jump", sources=planned(pointer).words)
@@ -304,6 +322,7 @@ class Recorder(Wave):
 def record(instruction: Instruction, mode: Mode, is_full: bool) -> tuple[Plan, bool]:
     """With whether the plan holds only at this address."""
     recorder = Recorder(mode, is_full, instruction.address + instruction.size)
+    recorder.only_tests_exec = instruction.name.startswith("s_cbranch_exec")
     try:
         execute(recorder, instruction)
     except _Question as question:

@@ -7,6 +7,9 @@
 template <typename T>
 INLINE T peek(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_SEQ_CST); }
 
+template <typename T>
+INLINE T glance(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_RELAXED); }
+
 // Gives the bits that are new. While there is only one thread, these need no lock.
 INLINE u64 add_bits(u64& word, u64 bits, bool is_shared) {
     const u64 fresh = bits & ~peek(word);
@@ -16,7 +19,7 @@ INLINE u64 add_bits(u64& word, u64 bits, bool is_shared) {
 }
 
 INLINE void raise(u32& word, u32 value, bool is_shared) {
-    if (peek(word) < value) is_shared ? __atomic_fetch_max(&word, value, __ATOMIC_SEQ_CST) : word = value;
+    if (glance(word) < value) is_shared ? __atomic_fetch_max(&word, value, __ATOMIC_SEQ_CST) : word = value;
 }
 
 // A region that is only read needs no race check. If it is written after all, the launch starts again.
@@ -32,7 +35,10 @@ struct Memory {
     u32 before, after;              // The complement of one line, and another, between which all reads lie.
     u64 is_private;                 // Until then, `data` is not ours to write.
     u64 has_atomics, is_untyped;
-    u32 floats;  // See made.h.
+    const u32* namesakes;  // See namesakes.py. Only a large region has them.
+    u32 floats;            // See made.h.
+
+    INLINE u32 name_of(u32 site) const { return namesakes ? namesakes[site / 4] : site; }
 
     INLINE Mode enter(Mode wanted) {
         Mode now = Mode(peek(reinterpret_cast<u64&>(mode)));
@@ -44,7 +50,7 @@ struct Memory {
     // Says whether any of it had not been read before.
     INLINE bool note_read(u32 line, u64 mask, u32 site, bool is_shared) {
         raise(reader[line], ~site, is_shared);
-        if (!(mask & ~peek(read[line]))) return false;
+        if (!(mask & ~glance(read[line]))) return false;
         raise(before, ~line | 1023, is_shared), raise(after, (line | 1023) + 1, is_shared);
         return add_bits(read[line], mask, is_shared);
     }
@@ -105,7 +111,8 @@ class Touched {
     u32 bits;
 
     INLINE u32& bucket(const Memory* memory, u32 number) const {
-        return buckets[(number + (memory->number << 26)) * 0x9E3779B97F4A7C15 >> (64 - bits)];
+        // Neighbours stay together, which spares the cache.
+        return buckets[(number / 16 + (memory->number << 26)) * 0x9E3779B97F4A7C15 >> (64 - bits) ^ number % 16];
     }
 
     [[gnu::noinline]] void grow() {

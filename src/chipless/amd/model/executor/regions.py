@@ -11,6 +11,7 @@ from chipless.amd.model.addresses import Buffer
 from chipless.amd.model.executor.library import library
 from chipless.amd.model.executor.values import FLOAT_BITS
 from chipless.amd.model.float_uses import FloatUses, Use
+from chipless.amd.model.namesakes import namesakes_in
 from chipless.amd.model.setup import Setup
 from chipless.amd.semantics.values import U32, U64
 from chipless.machine import ranges
@@ -19,7 +20,7 @@ from chipless.machine.ranges import Ranges
 
 SPAN = np.dtype([("start", U32), ("stop", U32), ("site", U32), ("tag", U32)])
 """The tag is a region's number, below a `Use`."""
-_LINE, _MOST_REGIONS = 64, 4096
+_LINE, _MOST_REGIONS, _BITMAPS = 64, 4096, 5
 _WRITTEN, _CONSTANT = 2, 3
 
 
@@ -28,7 +29,7 @@ class _Fields(ctypes.Structure):
         *((name, ctypes.c_uint64) for name in ("data", "number", "size", "writable_from", "mode", "undefined")),
         *((name, ctypes.c_uint64) for name in ("read", "written", "updated", "reader")),
         *((name, ctypes.c_uint32) for name in ("before", "after")),
-        *((name, ctypes.c_uint64) for name in ("is_private", "has_atomics", "is_untyped")),
+        *((name, ctypes.c_uint64) for name in ("is_private", "has_atomics", "is_untyped", "namesakes")),
         ("floats", ctypes.c_uint32),
     )
 
@@ -37,8 +38,8 @@ class Region:
     def __init__(self, number: int, data: Array, undefined: Ranges, writable_from: int, is_written: bool) -> None:
         self.data, lines = data, data.size // _LINE + 1
         self._original = data  # Another worker may still be reading it when the copy is made.
-        self._arrays = [np.zeros(lines, type) for type in (U64, U64, U64, U32, U64)]
-        *bitmaps, marks = (each.ctypes.data for each in self._arrays)
+        self._bitmaps = np.zeros((_BITMAPS, lines), U64)  # In one piece, so that a large one gets huge pages.
+        *bitmaps, marks = (self._bitmaps.ctypes.data + row * self._bitmaps.strides[0] for row in range(_BITMAPS))
         if len(undefined):
             rows = np.ascontiguousarray(undefined[:, :2])
             library().fill_bitmap(rows.ctypes.data, len(rows), marks)
@@ -88,6 +89,8 @@ class Regions:
             storage, constant = buffer.storage, self._setup.writable_from(number)
             region = Region(number, storage.view(), storage.undefined, constant, number in self._written)
             region.fields.is_untyped = buffer.is_untyped and buffer.element is not None
+            if (table := namesakes_in(self._setup.binary, self._setup.kernel, storage.size)) is not None:
+                region.fields.namesakes = table.ctypes.data
             self.by_number[number] = region
         return self.by_number[number]
 

@@ -32,7 +32,7 @@ _SLICE = 1 << 16
 class _Status(IntEnum):
     """As in wave.h."""
 
-    DONE = 3
+    DONE = 4
     PAUSED = auto()
     NEEDS_PLAN = auto()
     NEEDS_MAPPING = auto()

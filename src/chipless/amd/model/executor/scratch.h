@@ -9,6 +9,10 @@ struct Loaded {
     bool is_marked = false;
     u64 loads = 0, spilled[4] = {};  // For the trails of all, and of each.
 
+    INLINE Loaded(Code results, Wave& wave) : count((wave.worker->size + 3) / 4) {
+        for (u32 word = 0; word < count; ++word) slots[word] = &wave.slot(results[word]);
+    }
+
     void mark() {
         for (u32 word = 0; !is_marked && word < count; ++word) memset(slots[word]->marks, 0, sizeof(Slot::marks));
         is_marked = true;

@@ -9,6 +9,8 @@ using i32 = int32_t;
 using i64 = int64_t;
 
 #define INLINE [[gnu::always_inline]] inline
+// For what is seldom needed. It saves the registers that it uses, so that its callers need not.
+#define RARE [[gnu::noinline, gnu::cold, clang::preserve_most]] inline
 
 // Lanes are worked on eight at a time. A truth value has all of its bits alike.
 constexpr u32 CHUNK = 8, MOST_CHUNKS = 8;
@@ -68,11 +70,12 @@ struct Slot {
     INLINE bool has_raced() const { return trail[0] & RACED; }
     INLINE bool can_steer() const { return state == DEFINED && !last && !has_raced(); }
 
-    bool is_defined_in(u64 lanes) const {
-        if (state == DEFINED) return true;
+    INLINE bool is_defined_in(u64 lanes, u32 bits = ~0u) const { return state == DEFINED || !has_marks_in(lanes, bits); }
+
+    RARE bool has_marks_in(u64 lanes, u32 bits) const {
         Words found = {};
         for (u32 chunk = 0; chunk < MOST_CHUNKS; ++chunk) found |= marks_at(chunk) & truth_of(lanes, chunk);
-        return !any(found);
+        return any(found & bits);
     }
 
     INLINE void fill(u32 word, u32 undefined = 0, Trail from = {}) {
@@ -83,15 +86,21 @@ struct Slot {
     // The lanes in which this truth value holds.
     INLINE u64 lanes(u64 every) const {
         if (!last) return data[0][0] ? every : 0;
-        u64 found = 0;
-        for (u32 chunk = 0; chunk <= last; ++chunk) found |= bits_of(data[chunk]) << chunk * CHUNK;
-        return found;
+        const auto half = [](const Words* words) {
+            return bits_of(words[0]) | bits_of(words[1]) << 8 | bits_of(words[2]) << 16 | bits_of(words[3]) << 24;
+        };
+        return half(data) | (last > 3 ? half(data + 4) << 32 : 0);
     }
 
-    void copy(const Slot& other) {
+    INLINE void copy(const Slot& other) {
         const u8 chunks = other.last, theirs = other.state;
-        for (u32 chunk = 0; chunk <= chunks; ++chunk) data[chunk] = other.data[chunk];
-        for (u32 chunk = 0; theirs == MARKED && chunk <= chunks; ++chunk) marks[chunk] = other.marks[chunk];
+        const auto move = [=](Words* to, const Words* from) {
+            to[0] = from[0];
+            if (chunks) to[1] = from[1], to[2] = from[2], to[3] = from[3];
+            if (chunks > 3) to[4] = from[4], to[5] = from[5], to[6] = from[6], to[7] = from[7];
+        };
+        move(data, other.data);
+        if (theirs == MARKED) [[unlikely]] move(marks, other.marks);
         last = chunks, state = theirs, trail = other.trail;
     }
 };
@@ -100,6 +109,6 @@ static_assert(sizeof(Slot) == 544, "slots.py has its size");
 // Where a wave keeps what is not a general register.
 enum Place : u32 {
     EXEC_LO, EXEC_HI, ACTIVE, LOADED, GROUP, GROUP_X, GROUP_Y, GROUP_Z,
-    INPUTS, INPUT_COUNT = 8,  // These depend only on the wave's number in its workgroup.
     PLACES = 1456
 };
+constexpr u32 INPUTS = 8, MOST_TEMPORARIES = 1 << 15;  // Inputs depend only on the wave's number in its workgroup.

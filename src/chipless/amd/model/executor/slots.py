@@ -10,13 +10,13 @@ from chipless.amd.semantics.values import U8, U32
 from chipless.amd.semantics.wave import NotModelled, Register
 from chipless.machine.layouts import Array
 
-SIZE, CHUNK, MOST_TEMPORARIES = 544, 8, 1 << 15
+SIZE, CHUNK, PLACES, MOST_TEMPORARIES = 544, 8, 1456, 1 << 15
 _HEADER, _DEFINED = struct.Struct("BBxxII20x"), 3
-_REGISTER, _TEMPORARY = 1, 2
+_REGISTER, _INPUT = 1, 2
 
 INPUTS = ("launched", "wave", "item_x", "item_y", "item_z", "image", "image_high", "private_size")
 """Those that depend only on a wave's number in its workgroup."""
-_SPECIAL = ("active", "loaded", "group", "group_x", "group_y", "group_z", *INPUTS)
+_SPECIAL = ("active", "loaded", "group", "group_x", "group_y", "group_z")
 _FILES = {
     "exec": 2,
     **dict.fromkeys(_SPECIAL, 1),
@@ -82,7 +82,11 @@ def register_slot(register: Register) -> int:
 def temporary_slot(number: int) -> int:
     if number >= MOST_TEMPORARIES:
         raise NotModelled("so long a plan")
-    return number * SIZE + _TEMPORARY
+    return (PLACES + number) * SIZE + _REGISTER
+
+
+def input_slot(name: str) -> int:
+    return INPUTS.index(name) * SIZE + _INPUT if name in INPUTS else register_slot((name, 0))
 
 
 def bits_in(slot: int) -> int | None:

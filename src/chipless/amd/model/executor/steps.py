@@ -8,6 +8,9 @@ from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.slots import bits_in, constant, temporary_slot
 
 ALL = 0xFFFFFFFF
+_OPPOSITES = {
+    f"{one} {type}": f"{other} {type}" for one, other in (("eq", "ne"), ("ne", "eq")) for type in ("u32", "u64")
+}
 
 
 def packed(*words: int) -> bytes:
@@ -15,7 +18,7 @@ def packed(*words: int) -> bytes:
 
 
 class _Step(NamedTuple):
-    function: int
+    name: str
     numbers: Sequence[int]
     results: Sequence[int]
     sources: Sequence[int]
@@ -25,6 +28,7 @@ class _Step(NamedTuple):
 class Steps:
     def __init__(self) -> None:
         self._steps: list[_Step] = []
+        self._makers: dict[int, _Step] = {}
         self._temporaries = 0
 
     def add(
@@ -33,8 +37,21 @@ class Steps:
         """Gives the slots of its results."""
         slots = tuple(map(temporary_slot, range(self._temporaries, self._temporaries + results)))
         self._temporaries += results
-        self._steps.append(_Step(step(name), numbers, slots, sources, has_effect))
+        self._steps.append(added := _Step(name, numbers, slots, sources, has_effect))
+        if results == 1:
+            self._makers[slots[0]] = added
         return slots
+
+    def sources_of(self, slot: int, name: str) -> Sequence[int]:
+        """Nothing, unless a step of this name made it."""
+        maker = self._makers.get(slot)
+        return maker.sources if maker and maker.name == name else ()
+
+    def negated(self, truth: int) -> int:
+        for name, opposite in _OPPOSITES.items():
+            if sources := self.sources_of(truth, name):
+                return self.add(opposite, sources)[0]
+        return self.logic("xor", truth, constant(ALL))
 
     def do(self, name: str, *numbers: int, sources: Sequence[int] = (), results: int = 0) -> tuple[int, ...]:
         """A step that is run even if nothing uses its results."""
@@ -84,8 +101,8 @@ class Steps:
             elif slot != register:
                 copies.append((register, slot))
         code = []
-        for function, numbers, results, sources, _ in kept:
-            code += [function, *numbers, *[renamed.get(slot, slot) for slot in (*results, *sources)]]
+        for name, numbers, results, sources, _ in kept:
+            code += [step(name), *numbers, *[renamed.get(slot, slot) for slot in (*results, *sources)]]
         for register, slot in copies:
             code += [step("copy"), register, renamed.get(slot, slot)]
         return code

@@ -31,7 +31,7 @@ INLINE bool may_update(const Access& access, const Target& target, const Slot* c
         u8* const data = access.data(target);
         for_lines(start, size, [&](u32 number, u64 mask) {
             Line& line = access.line(target, number);
-            const History::Clash clash = access.history.clash(line, mask);
+            const History::Clash clash = access.clash(target, line, mask);
             u64 changed = 0, undefined = 0;
             for_lanes(mask, [&](u32 byte) {
                 const u32 at = number * LINE + byte, from = at - start;
@@ -50,49 +50,79 @@ INLINE bool may_update(const Access& access, const Target& target, const Slot* c
     return doubt;
 }
 
-template <u32 CHUNKS, bool IN_LDS>
-Code store(Code code, Wave& wave) {
+// To LDS or one array. False if the wave cannot go on.
+template <u32 CHUNKS>
+INLINE bool store_to(const Access& access, const Target target, const u32 size, const Slot* const* words) {
+    Wave& wave = access.wave;
+    Worker& worker = access.worker;
+    const Pattern& pattern = access.pattern<CHUNKS>(target);
+    const u32 origin = access.origin(target), pieces = pattern.count;
+    if (!access.is_in_bounds(target, pattern)) return wave.give_up("a store past its array");
+    if (!access.may_write(target, origin + pattern.lowest)) return false;
+    access.act(!target.memory, true);
+    u64 doubts = pattern.overlaps && worker.launch->is_checked;
+    for (u32 word = 0; 4 * word < size; ++word)
+        doubts |= !words[word]->is_defined_in(target.lanes, ~0u >> (size < 4 ? 32 - 8 * size : 0));
+    if (target.memory) worker.touched.reserve(pieces), __builtin_prefetch(target.memory->data + origin + AHEAD, 1);
+    const u32 known = worker.touched.count();
+    Line* lines[2 * MOST_LANES];
+    for (u32 piece = 0; piece < pieces; ++piece) lines[piece] = &access.line(target, origin / LINE + pattern.pieces[piece].line);
+    const bool are_new = target.memory && worker.touched.count() - known == pieces;
+    for (u32 piece = 0; !are_new && piece < pieces; ++piece) {
+        const History::Clash clash = access.clash(target, *lines[piece], pattern.pieces[piece].mask);
+        doubts |= clash.always | clash.if_changed;
+    }
+    if (doubts) [[unlikely]] {
+        const char* const doubt = store_with_care(Access(access.code, wave), target, words);
+        return doubt ? bool(wave.give_up(doubt)) : true;
+    }
+    if (are_new) {
+        access.write_first(target, lines, pattern);
+    } else {
+        for (u32 piece = 0; piece < pieces; ++piece) access.write(target, *lines[piece], pattern.pieces[piece].mask);
+    }
+    BY_SIZE(scatter, size, access.data(target) + origin, pattern, words)
+    return true;
+}
+
+// False if one of them may have raced.
+INLINE bool take_words(Code code, Wave& wave, u32 count, const Slot** words) {
+    u64 loads = 0;
+    for (u32 word = 0; word < count; ++word) words[word] = &wave.slot(code[word]), loads |= words[word]->trail[0];
+    return loads & RACED && wave.worker->target_count ? bool(wave.give_up("a load that may race")) : true;
+}
+
+template <u32 CHUNKS>
+[[gnu::noinline]] Code store(Code code, Wave& wave) {
     const Access access(code, wave);
     Worker& worker = access.worker;
     const u32 size = worker.size, count = (size + 3) / 4;
-    if (!access.has_copies(code)) return nullptr;
     const Slot* words[4];
-    for (u32 word = 0; word < count; ++word) words[word] = &wave.slot(code[1 + word]);
-    for (u32 word = 0; word < count && worker.target_count; ++word)
-        if (words[word]->has_raced()) return wave.give_up("a load that may race");
+    if (!access.has_copies(code) || !take_words(code + 1, wave, count, words)) return nullptr;
     for (u32 at = 0; at < worker.target_count; ++at) {
-        const Target target = IN_LDS ? Target{Target::LDS, nullptr, worker.targets[0].lanes} : worker.targets[at];
-        if (target.kind == Target::SCRATCH) {
-            if (!access.is_in_bounds(target)) return wave.give_up("a store past its array");
+        const Target target = worker.targets[at];
+        if (target.kind != Target::SCRATCH) {
+            if (!store_to<CHUNKS>(access, target, size, words)) return nullptr;
+        } else if (access.is_in_bounds(target)) {
             scratch::store(wave, target.lanes, words);
-            continue;
+        } else {
+            return wave.give_up("a store past its array");
         }
-        const Pattern& pattern = access.pattern<CHUNKS>(target);
-        const u32 origin = access.origin(target);
-        if (!access.is_in_bounds(target, pattern)) return wave.give_up("a store past its array");
-        if (!access.may_write(target, origin + pattern.lowest)) return nullptr;
-        access.act(!target.memory, true);
-        u64 doubts = pattern.overlaps && worker.launch->is_checked;
-        for (u32 word = 0; word < count; ++word)
-            for (u32 chunk = 0; words[word]->state != DEFINED && chunk <= wave.last; ++chunk)
-                doubts |= any(words[word]->marks_at(chunk) & truth_of(target.lanes, chunk) &
-                              (~0u >> (size < 4 ? 32 - 8 * size : 0)));
-        const u32 pieces = pattern.count;
-        if (target.memory) worker.touched.reserve(pieces);
-        Line* lines[2 * MOST_LANES];
-        for (u32 piece = 0; piece < pieces; ++piece) {
-            lines[piece] = &access.line(target, origin / LINE + pattern.pieces[piece].line);
-            const History::Clash clash = access.history.clash(*lines[piece], pattern.pieces[piece].mask);
-            doubts |= clash.always | clash.if_changed;
-        }
-        if (doubts) {
-            if (const char* doubt = store_with_care(access, target, words)) return wave.give_up(doubt);
-            continue;
-        }
-        for (u32 piece = 0; piece < pieces; ++piece) access.write(target, *lines[piece], pattern.pieces[piece].mask);
-        BY_SIZE(scatter, size, access.data(target) + origin, pattern, words)
     }
     return access.finish(code + 1 + count);
+}
+
+// The same, quickly, for a word in each lane that all go to LDS or to one array.
+template <u32 CHUNKS, bool IN_LDS>
+Code store_word(Code code, Wave& wave) {
+    const Access access(code, wave);
+    const Target target = access.sole_target<IN_LDS>();
+    if (!target.lanes || (!IN_LDS && !peek(target.memory->is_private))) [[unlikely]]
+        [[clang::musttail]] return store<CHUNKS>(code, wave);
+    const Slot* word;
+    if (!take_words(code + 1, wave, 1, &word) || !store_to<CHUNKS>(access, target, 4, &word)) return nullptr;
+    access.join_queues(IN_LDS);
+    return code + 2;
 }
 
 // An atomic that gives nothing back, and so orders nothing. In global memory the workgroups must then run in order, so
@@ -120,7 +150,7 @@ Code update(Code code, Wave& wave) {
         for (u32 piece = 0; piece < pattern.count; ++piece) {
             const auto& [mask, number] = pattern.pieces[piece];
             Line& line = access.line(target, origin / LINE + number);
-            safe &= !access.history.clash(line, mask).always && !(line.undefined & mask);
+            safe &= !access.clash(target, line, mask).always && !(line.undefined & mask);
             access.write(target, line, mask);
         }
         for_lanes(target.lanes, [&](u32 lane) {
@@ -138,12 +168,11 @@ Code update(Code code, Wave& wave) {
     return access.finish(code + 1 + size / 4);
 }
 
-constexpr NamedStep STEPS[] = {
-    {"store 32", store<4, false>}, {"store lds 32", store<4, true>},
-    {"update 32", update<4>}, {"update lds 32", update<4>},
-    {"store 64", store<8, false>}, {"store lds 64", store<8, true>},
-    {"update 64", update<8>}, {"update lds 64", update<8>},
-    {},
-};
+#define STORE_STEPS(LANES)                                                                                     \
+    {"store " #LANES, store<LANES / CHUNK>}, {"store word " #LANES, store_word<LANES / CHUNK, false>},         \
+    {"store lds " #LANES, store<LANES / CHUNK>}, {"store word lds " #LANES, store_word<LANES / CHUNK, true>},  \
+    {"update " #LANES, update<LANES / CHUNK>}, {"update lds " #LANES, update<LANES / CHUNK>}
+
+constexpr NamedStep STEPS[] = {STORE_STEPS(32), STORE_STEPS(64), {}};
 
 }  // namespace stores

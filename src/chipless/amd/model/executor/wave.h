@@ -8,6 +8,13 @@ struct Wave;
 struct Worker;
 using Step = Code (*)(Code, Wave&);
 
+// Or it goes straight on to the next, which is quicker.
+#define CONTINUE_AT(next)                                                       \
+    do {                                                                        \
+        const Code following = next;                                            \
+        [[clang::musttail]] return Step(*following)(following + 1, wave);       \
+    } while (false)
+
 struct NamedStep {
     const char* name;
     Step step;
@@ -17,7 +24,7 @@ struct NamedStep {
 enum Counter : u8 { PROGRAM, LOADS, STORES, DS, KM, ASYNC, TENSOR, COUNTERS = 8 };
 
 enum Status : u64 {
-    RUNNING, AT_BARRIER, ENDED,
+    RUNNING, AT_BARRIER, ENDED, UNSTARTED,
     DONE, PAUSED, NEEDS_PLAN, NEEDS_MAPPING, NEEDS_COPY, WRITTEN_AFTER_ALL, NEEDS_ORDER, GAVE_UP
 };
 
@@ -32,9 +39,9 @@ struct Sites {
 constexpr u32 LOADS_REMEMBERED = 16;
 
 struct Wave {
-    u64 bases[4];  // The low bits of an operand say whether it is a constant, a register or a temporary.
+    u64 bases[4];  // The low bits of an operand say whether it is a constant, a register or an input.
     Worker* worker;
-    Slot* registers;
+    Slot* registers;                 // And then the temporaries. A wave that has ended leaves them to the next.
     Words *scratch, *scratch_marks;  // [word][chunk]
     u64* scratch_loads;              // For each word, the loads in the trail of what it holds.
     u64 every, exec, launched;       // A bit for each lane.
@@ -54,6 +61,12 @@ struct Wave {
     Sites since_barrier;
 
     INLINE Slot& slot(u64 operand) const { return *reinterpret_cast<Slot*>(bases[operand & 3] + operand); }
+
+    // The same for a register or a temporary, but sooner. Some processors hold up each load until they know where all
+    // the stores before it go.
+    INLINE Slot& result(u64 operand) const {
+        return *reinterpret_cast<Slot*>(reinterpret_cast<u8*>(registers) + operand - 1);
+    }
 
     // Returns to Python, and then runs the step with these operands again.
     Code ask(Status need, Code operands) {

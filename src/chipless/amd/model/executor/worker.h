@@ -45,7 +45,7 @@ struct Bounds {
     u32 kind : 2, may_be_merged : 1, start : 29, stop;
 };
 
-constexpr u32 LDS_REGION = 1, SCRATCH_REGION = 2, MOST_TEMPORARIES = 1 << 15;
+constexpr u32 LDS_REGION = 1, SCRATCH_REGION = 2;
 
 struct Worker {
     Report report;
@@ -64,12 +64,17 @@ struct Worker {
     u64 past_lds;
 
     u8* lds;
-    Line* lds_lines;
+    SharedLine* lds_lines;
+    Reading* readings;  // [line][wave]
+    u32 ids[4];                     // The workgroup's number, and its coordinates.
+    Slot *frames, *spare_frame;     // For registers: one for each wave, and that of the last wave to end.
     Sites after_last_barrier;  // Of the waves that have ended.
     Wave waves[MOST_WAVES];
     History history;
     Touched touched;
     Spans spans;
+    Mapping recent_mappings[512];
     Patterns patterns;
-    Slot temporaries[MOST_TEMPORARIES];
+
+    Mapping& likely_mapping() { return recent_mappings[site / 8 % 512]; }
 };
