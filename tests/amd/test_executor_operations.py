@@ -13,7 +13,7 @@ from chipless.amd.host import launch
 from chipless.amd.host.arguments import Binding
 from chipless.amd.host.code import binary_of, run
 from chipless.amd.model.arithmetic import OPERATIONS
-from chipless.amd.model.executor import program
+from chipless.amd.model.executor import plans
 from chipless.amd.model.executor.aftermath import Spans
 from chipless.amd.model.geometry import Geometry
 from chipless.amd.model.lanes import Lanes
@@ -61,6 +61,11 @@ CASES = [
 ]
 SHIFTS = [(operation, type, by, type) for operation in ("shl", "shr") for type in ("u64", "i64") for by in (5, 32, 40)]
 CASES += SHIFTS
+DERIVED = {"ne": lambda a, b: a.ne(b), "scale": lambda a, count: a.to(U64) * count}
+"""What takes the executor fewer steps than it takes operations."""
+CASES += [("ne", type, type, "bool") for type in ("u32", "u64")] + [
+    ("scale", type, by, "u64") for type in ("i32", "u64") for by in (2, 16)
+]
 
 
 def type_of(name):
@@ -77,7 +82,7 @@ def edge_bits(rng, name):
 
 class Kernel:
     def __init__(self, folder, patch):
-        patch.setattr(program, "_plans", {})
+        patch.setattr(plans, "_plans", {})
         patch.setitem(MEANINGS, "s_sleep", self.meaning)
         lines = ["s_load_dwordx4 s[60:63], s[0:1], 0", "v_lshl_add_u32 v63, s2, 7, v0", "s_waitcnt lgkmcnt(0)"]
         self.code = assembly.kernel(folder, "gfx942", [*lines, *(f"s_sleep {n}" for n in range(len(CASES)))])
@@ -107,7 +112,10 @@ class Kernel:
             return value & 8 * type.itemsize - 1 if name == "count" else value
 
         first, *others = (operand(*each) for each in enumerate(names))
-        value = first.apply(operation, type_of(result), *others)
+        if operation in DERIVED:
+            value = DERIVED[operation](first, names[1] if isinstance(names[1], int) else others[0])
+        else:
+            value = first.apply(operation, type_of(result), *others)
         for index, each in enumerate(split(value.view(unsigned(value.type)).to(U64))):
             if isinstance(each, Lanes):
                 self.undefined[number, index] = np.broadcast_to(each.mask, (LANES // 64, 64)).ravel()

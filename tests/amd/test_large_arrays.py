@@ -16,6 +16,13 @@ extern "C" __global__ void shift(short* x, short* y, int from, int to) {
     const short value = x[from + i];  // @read
     y[to + i] = value + 1;  // @write
 }
+
+extern "C" __global__ void weave(volatile int* x, volatile int* y) {
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) x[2 * threadIdx.x + i] = i;
+    y[2 * threadIdx.x] = 1;
+    y[2 * threadIdx.x + 1] = 2;
+}
 """
 
 
@@ -42,3 +49,10 @@ def test_a_footprint_has_the_bytes_and_the_line_of_each_use(code, size):
         for start, stop, place, use in each.runs.tolist()
     }
     assert found == {(6, 262, "shift.hip", 4, Use.READ), (1002, 1258, "shift.hip", 5, Use.WRITE)}
+
+
+@pytest.mark.parametrize(("size", "stores"), [(1024, 2), (1 << 20, 1)])
+def test_in_a_large_array_the_stores_of_one_line_count_as_one(code, size, stores):
+    launched, _ = run(code, "weave", (np.zeros(size, np.int32), np.zeros(size, np.int32)), 1, 64)
+    one_line, two_lines = (each.places for each in launched.outcome().footprints.values())
+    assert [place.line for place in one_line] == [10] * stores and [place.line for place in two_lines] == [11, 12]

@@ -37,8 +37,8 @@ _COUNTS = (
 """A kernel's metadata that, if present, is sure to be a number that is not negative."""
 
 
-def parse(data: bytes, name: str) -> Binary:
-    """`name` stands for the file in errors."""
+def parse(data: bytes, name: str, *, with_parameters: bool = True) -> Binary:
+    """`name` stands for the file in errors. Reading the parameters from DWARF takes most of the time."""
     if len(data) > SIZE_LIMIT:
         raise InputError(f"{name} has {len(data):,} bytes. The limit for a code object is {SIZE_LIMIT >> 20} MiB")
     elf = Elf(data, name)
@@ -46,7 +46,8 @@ def parse(data: bytes, name: str) -> Binary:
     image, writable = _load(elf)
     metadata, symbols = _metadata(elf), _symbols(elf, len(image))
     debug = _debug_sizes(elf)
-    parameters = dwarf.parameters(data) if 0 < debug.get(".debug_info", 0) <= _LARGEST_DEBUG_INFO else {}
+    is_described = with_parameters and 0 < debug.get(".debug_info", 0) <= _LARGEST_DEBUG_INFO
+    parameters = dwarf.parameters(data) if is_described else {}
     kernels = {kernel.name: kernel for kernel in _kernels(elf, chip, image, metadata, symbols, parameters)}
     taken = {address for kernel in kernels.values() for address in (kernel.entry, kernel.descriptor_address)}
     return Binary(

@@ -23,6 +23,8 @@ _ALWAYS = frozenset(
 _IGNORED = {"tensor_load": "63:56,22,0", "tensor_store": "63:56,22,0", "v_wmma_ld_": "58:57", "v_wmma_f32_32x16": "14"}
 """Unused bits, where LLVM insists on one value, and Triton's newer LLVM or AMD's shipped code has another."""
 _VCC = {bits: Operand("vcc", 0, bits) for bits in (32, 64)}
+_MOST_REMEMBERED = 1 << 16
+_decoded: dict[tuple[str, bytes], Instruction] = {}
 
 
 class Undecodable(InputError):
@@ -39,6 +41,19 @@ class Undecodable(InputError):
 
 
 def decode(chip: Chip, image: bytes, address: int) -> Instruction:
+    """Most instructions are met many times, and no instruction's bytes begin with another's."""
+    for size in range(4, _LONGEST + 1, 4) if address >= 0 else ():
+        if known := _decoded.get((chip.name, bytes(image[address : address + size]))):
+            return known.at(address)
+    instruction = _decode(chip, image, address)
+    if not (instruction.name.startswith(RELATIVE) or instruction.name in SCALE_PREFIXES):
+        if len(_decoded) >= _MOST_REMEMBERED:
+            _decoded.clear()
+        _decoded[chip.name, bytes(image[address : address + instruction.size])] = instruction
+    return instruction
+
+
+def _decode(chip: Chip, image: bytes, address: int) -> Instruction:
     code = image[address : address + _LONGEST + 8] if address >= 0 else b""
     word = int.from_bytes(code[:_LONGEST], "little")
     size, reason = 4, "no such encoding"

@@ -58,6 +58,13 @@ class Instruction:
     partner: "Instruction | None" = None
     """The second half of a dual-issue instruction. Both halves keep their v_dual_ names."""
 
+    def at(self, address: int) -> "Instruction":
+        """The same at another address."""
+        partner = self.partner and self.partner.at(address)
+        return Instruction(
+            address, self.size, self.name, self.encoding, self.operands, self.results, self.modifiers, partner
+        )
+
     @property
     def written(self) -> tuple[Operand, ...]:
         return self.operands[: self.results]

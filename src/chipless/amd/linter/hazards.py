@@ -5,7 +5,7 @@ keep its distance.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache, partial
@@ -97,7 +97,7 @@ class Hazard:
 
 
 Uses = dict[Role, int]
-Unsettled = Iterable[tuple[tuple[Hazard, ...], int]]
+Unsettled = Sequence[tuple[tuple[Hazard, ...], int]]
 
 _SCALAR_RESULT = (
     Hazard(rules.SCALAR_HAZARD, Role.ADDRESSES, 5, shipped=2),

@@ -1,45 +1,54 @@
 """Compares the registers that a kernel's code names with those that its descriptor and metadata declare."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.binary.descriptor import ACCUM_GRANULE, SGPR_GRANULE, VGPR_GRANULE
-from chipless.amd.chips import GFX942, Chip
+from chipless.amd.chips import GFX942
 from chipless.amd.isa.banks import banked, banks_after
 from chipless.amd.isa.control_flow import Flow
-from chipless.amd.isa.instruction import Operand
+from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.isa.locations import locate
 from chipless.amd.linter import rules
+from chipless.amd.linter.repeats import per_encoding
 from chipless.machine.integers import round_up
 from chipless.report import Finding, Location
 from chipless.report.rules import Rule
 
+_FILES = ("v", "a", "s")
 _SPECIAL_SGPRS = 6
 """VCC, FLAT_SCRATCH and XNACK_MASK, which gfx942's count includes."""
 _SGPR_BLOCK = 16
 """The chip hands them out in blocks of this many, says AMDGPUUsage."""
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(NamedTuple):
     address: int
     last: int
 
 
-def _uses(chip: Chip, flow: Flow) -> dict[str, list[_Use]]:
-    uses: dict[str, list[_Use]] = {"v": [], "a": [], "s": []}
+def _highest(instruction: Instruction) -> dict[str, int]:
+    highest: dict[str, int] = {}
+    for half in instruction.halves:
+        for operand in half.operands:
+            if operand.kind in _FILES:
+                highest[operand.kind] = max(operand.registers[-1], highest.get(operand.kind, 0))
+    return highest
+
+
+_highest_encoded = per_encoding(_highest)
+
+
+def _uses(binary: Binary, flow: Flow) -> dict[str, list[_Use]]:
+    uses: dict[str, list[_Use]] = {kind: [] for kind in _FILES}
     joins = {each for following in flow.successors.values() for each in following[:-1]}
     banks = 0
     for address, encoded in flow.instructions.items():
         if address in joins or encoded.name.startswith(("s_setreg", "s_branch", "s_endpgm", "s_set_pc", "s_swap")):
             banks = 0
-        instruction, banks = banked(encoded, banks), banks_after(encoded, banks) * (chip != GFX942)
-        highest: dict[str, int] = {}
-        for half in instruction.halves:
-            for operand in half.operands:
-                if operand.kind in uses:
-                    highest[operand.kind] = max(operand.registers[-1], highest.get(operand.kind, 0))
+        highest = _highest(banked(encoded, banks)) if banks else _highest_encoded(binary, encoded)
+        banks = banks_after(encoded, banks) if binary.chip is not GFX942 else 0
         for kind, last in highest.items():
             uses[kind].append(_Use(address, last))
     return uses
@@ -66,7 +75,7 @@ def descriptor_place(kernel: Kernel, field: str) -> Location:
 
 
 def check_registers(binary: Binary, kernel: Kernel, flow: Flow) -> Iterator[Finding]:
-    uses, fields = _uses(binary.chip, flow), kernel.descriptor
+    uses, fields = _uses(binary, flow), kernel.descriptor
     used = {kind: max((use.last + 1 for use in found), default=0) for kind, found in uses.items()}
     vgpr_field, sgpr_field = "GRANULATED_WORKITEM_VGPR_COUNT", "GRANULATED_WAVEFRONT_SGPR_COUNT"
     vgprs = (fields[vgpr_field] + 1) * VGPR_GRANULE[binary.chip.name]

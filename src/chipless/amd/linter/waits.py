@@ -1,5 +1,6 @@
 """Follows every path from each instruction that leaves something unsettled, until enough wait states have passed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from chipless.amd.isa.instruction import Instruction
 from chipless.amd.isa.locations import in_assembly, locate
 from chipless.amd.linter import rules
 from chipless.amd.linter.hazards import Hazard, Match, Role, Uses, effects, first_register, passes_of
+from chipless.amd.linter.repeats import per_encoding
 from chipless.report import Finding, Location
 from chipless.report.rules import Rule, Severity
 from chipless.report.text import counted
@@ -37,17 +39,45 @@ class _Shortfall:
         return self.hazard.states - self.elapsed
 
 
+_effects = per_encoding(effects)
+
+
 def missing_wait_states(binary: Binary, flow: Flow) -> list[Finding]:
-    known = {address: effects(instruction) for address, instruction in flow.instructions.items()}
+    known = {address: _effects(binary, instruction) for address, instruction in flow.instructions.items()}
     uses = {address: used for address, (used, _) in known.items()}
+    reach = _Reach(flow, uses)
     shortfalls = [
         shortfall
         for address, (_, unsettled) in known.items()
         for hazards, registers in unsettled
-        if registers
+        if registers and address in reach.of(hazards)
         for shortfall in _follow(flow, uses, flow.instructions[address], hazards, registers)
     ]
     return [_finding(binary, gap) for gap in _gaps(shortfalls)]
+
+
+class _Reach:
+    """Most instructions leave something unsettled, but few are close before one with a role that it would harm."""
+
+    def __init__(self, flow: Flow, uses: dict[int, Uses]) -> None:
+        self._before, self._users = defaultdict[int, list[int]](list), defaultdict[Role, set[int]](set)
+        self._known: dict[int, tuple[tuple[Hazard, ...], set[int]]] = {}
+        for address, used in uses.items():
+            for following in flow.successors[address]:
+                self._before[following].append(address)
+            for role, registers in used.items():
+                if registers:
+                    self._users[role].add(address)
+
+    def of(self, hazards: tuple[Hazard, ...]) -> set[int]:
+        """The addresses at which these could begin and do harm. Each instruction takes at least one wait state."""
+        if id(hazards) not in self._known:  # Hashing them takes longer than most paths do.
+            found, latest = set[int](), set[int]().union(*(self._users[each.role] for each in hazards))
+            for _ in range(max(each.states for each in hazards)):
+                latest = {earlier for address in latest for earlier in self._before[address]} - found
+                found |= latest
+            self._known[id(hazards)] = hazards, found
+        return self._known[id(hazards)][1]
 
 
 def _follow(

@@ -39,6 +39,7 @@ from chipless.toolchain.lines import Line
 from chipless.verify.launches import Wanted
 
 _STARTUP = Path(__file__).with_name("startup")
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _SPACING = 1 << 32
 """Between the addresses of two tensors."""
 _CODE_ADDRESS = 1 << 28
@@ -58,6 +59,9 @@ class TritonService(Service):
         """With no AMD chip the client changes nothing, and only says what to pass when a GPU is missed."""
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), environment.get("PYTHONPATH")]))
         environment["CHIPLESS_PYTHON_STARTUP"] = str(_STARTUP)
+        if self.run.chip in CHIPS and _HUGE_PAGES.exists():
+            # A GPU's allocator keeps its memory. PyTorch's for the CPU takes a fault for each page of each new tensor.
+            environment.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         environment["CHIPLESS_GPU"] = json.dumps(_described(CHIPS[self.run.chip]) if self.run.chip in CHIPS else {})
 
 
@@ -73,10 +77,11 @@ class _Module(NamedTuple):
 
 
 class _Process(Session):
-    """A request is a line of JSON with a list of calls, and then the bytes that they bring. So is its reply.
+    """A request is a line of JSON with a list of calls, and then any code object. Its reply is the last call's answer.
 
-    The program holds the true contents of its tensors. It sends those that changed before each launch, and gets back
-    what the kernel wrote. It also picks all addresses and handles, so that only a launch has to wait for an answer.
+    The program holds the true contents of its tensors. Each reply brings it the file of the device's memory. It writes
+    the tensors that have changed to that before a launch, and afterwards reads what the kernel wrote. It also picks all
+    addresses and handles, so that few calls have to wait for an answer.
     """
 
     def __init__(self, run: Run, connection: socket.socket) -> None:
@@ -89,13 +94,11 @@ class _Process(Session):
         self._rebuilt: dict[int, tuple[list[str], Binary]] = {}
         self._streams: dict[int, Stream] = {}
         self._events: dict[int, Clock] = defaultdict(Clock)
-        self._incoming = np.zeros(0, np.uint8)
-        self._outgoing: list[bytes] = []
+        self._incoming = b""
 
     def answer(self, request: Request) -> Reply:
         end = request.data.index(b"\n")
-        self._incoming, self._outgoing = np.frombuffer(request.data, np.uint8)[end + 1 :], []
-        result = None
+        self._incoming, result = bytes(request.data[end + 1 :]), None
         for name, *arguments in json.loads(request.data[:end]):
             try:
                 result = getattr(self, f"on_{name}")(*arguments)
@@ -103,16 +106,18 @@ class _Process(Session):
                 result = {"error": f"{error}{' is not modelled' * isinstance(error, NotModelled)}"}
         found, self._device.findings = self._device.findings, []
         self._ledger.add(map(advice.for_the_host, found))
-        return Reply(data=b"".join([json.dumps(result).encode(), b"\n", *self._outgoing]))
+        return Reply(data=json.dumps(result).encode(), file=os.dup(self._device.arena.file.descriptor))
 
     def on_allocate(self, address: int, size: int) -> None:
         self._memory[address] = allocation = self._device.allocate(size, f"a tensor of {size} bytes")
         self._addresses[allocation.number] = address
 
-    def on_write(self, address: int, unwritten: list[int]) -> None:
-        allocation = self._memory[address]
-        self._device.arena.write(allocation.offset, self._take(allocation.size))
-        allocation.unwritten = allocation.undefined = np.array(unwritten, np.int64).reshape(-1, 2)
+    def on_write(self, tensors: list[tuple[int, list[int]]]) -> list[int]:
+        """Each has its address and the edges of what is never written. Gives their offsets in the device's file."""
+        for address, unwritten in tensors:
+            allocation = self._memory[address]
+            allocation.unwritten = allocation.undefined = np.array(unwritten, np.int64).reshape(-1, 2)
+        return [self._memory[address].offset for address, _ in tensors]
 
     def on_free(self, address: int, lines: list[Any]) -> None:
         self._free(allocation := self._memory[address], _call("PyTorch", lines))
@@ -144,8 +149,9 @@ class _Process(Session):
             reader, launcher = _call(read["reader"], read["lines"]), _call(read["kernel"], read["launched"])
             self._ledger.add([advice.unwritten_output(read, reader, launcher)])
 
-    def on_load(self, handle: int, name: str, size: int) -> dict[str, int]:
-        binary = elf.parse(code := self._take(size).tobytes(), f"Triton's code object for {name}")
+    def on_load(self, handle: int, name: str) -> dict[str, int]:
+        code = self._incoming
+        binary = elf.parse(code, f"Triton's code object for {name}", with_parameters=False)
         image, kernel = self._device.allocate(len(binary.image), "the code object"), binary.kernels[name]
         self._device.arena.write(image.offset, loaded(binary, _CODE_ADDRESS))
         image.unwritten = image.undefined = ranges.NONE
@@ -192,7 +198,7 @@ class _Process(Session):
             if self._rebuilt.get(handle, [None])[0] != overlays.flags():  # A run's patch is tried on every launch.
                 if not (code := self._compiled_again(overlays.edited())):
                     raise CompileError("Triton refuses the edit")
-                self._rebuilt[handle] = overlays.flags(), elf.parse(code, "Triton's code object")
+                self._rebuilt[handle] = overlays.flags(), elf.parse(code, "Triton's code object", with_parameters=False)
             return self._rebuilt[handle][1]
 
         if handle not in self._can_rebuild:
@@ -202,7 +208,7 @@ class _Process(Session):
     def _compiled_again(self, edited: Mapping[Path, str]) -> bytes:
         """Only the program has Triton. It is waiting for the answer to a launch, and gets this question first."""
         texts = {str(path): (patches.text_of(path), text) for path, text in edited.items()}
-        send_reply(self._connection, Reply(data=json.dumps({"compile": texts}).encode() + b"\n"))
+        send_reply(self._connection, Reply(data=json.dumps({"compile": texts}).encode()))
         return receive_request(self._connection).data
 
     def _free(self, allocation: Allocation, call: HostCall) -> None:
@@ -210,13 +216,12 @@ class _Process(Session):
         self._device.free(call, allocation)
 
     def _written(self, outcome: Outcome) -> list[Any]:
-        """For each tensor, its address, where the bytes that follow belong, and what is still never written."""
+        """For each tensor, its address, its offset in the device's file, its new parts, and what is never written."""
         written = []
         for number, footprint in outcome.footprints.items():
             if footprint.patches and (address := self._addresses.get(number)):
-                self._outgoing += [data.tobytes() for _, data in footprint.patches]
-                places = [(start, data.size) for start, data in footprint.patches]
-                written.append((address, places, self._memory[address].undefined.ravel().tolist()))
+                allocation, parts = self._memory[address], [(start, data.size) for start, data in footprint.patches]
+                written.append((address, allocation.offset, parts, allocation.undefined.ravel().tolist()))
         return written
 
     def _buffer(self, address: int, name: str) -> Buffer:
@@ -233,10 +238,6 @@ class _Process(Session):
         if handle not in self._streams:
             self._streams[handle] = self._device.create_stream(f"stream {handle}" if handle else "the default stream")
         return self._streams[handle]
-
-    def _take(self, size: int) -> Any:
-        taken, self._incoming = self._incoming[:size], self._incoming[size:]
-        return taken
 
 
 def _kernarg(kernel: Kernel, values: list[str]) -> list[tuple[int, bytes]]:

@@ -100,23 +100,28 @@ constexpr auto add_halves = [](Words& low, Words& high, Words other_low, Words o
 constexpr auto shift_halves = [](Words& low, Words& high, Words count, Words) {  // By 1 to 31.
     high = high << count | low >> (32 - count), low <<= count;
 };
+constexpr auto double_halves = [](Words& low, Words& high, Words power, Words) {  // From 2 on.
+    shift_halves(low, high, all(u32(__builtin_ctz(power[0]))), Words{});
+};
 
-// An index that is widened as its sign says, and shifted left by 1 to 31.
+// An index that is widened as its sign says, times two to a power from 1 to 31.
 inline Code scale(Code code, Wave& wave) {
     const u32 count = *code++;
     const Result<u64> result(code, wave);
     const Source<i32> index(code, wave);
     const Trail trail = index.trail();
-    u8 state = DEFINED;
-    const auto put = [&](auto part, u32 chunk, Chunk<i32> words) {
-        (result.slots[0]->*part)[chunk] = as<u32>(words) << count;
-        (result.slots[1]->*part)[chunk] = as<u32>(words >> (32 - count));
-    };
-    if (index.state() != DEFINED) [[unlikely]] {
-        for (u32 chunk = index.last + 1; chunk--;) put(&Slot::marks, chunk, as<i32>(index.marks(chunk)));
-        state = MARKED;
+    const u8 state = index.state() == DEFINED ? DEFINED : MARKED;
+    if (state != DEFINED) [[unlikely]] {
+        for (u32 chunk = index.last + 1; chunk--;) {
+            const Words marks = index.marks(chunk);
+            result.slots[0]->marks[chunk] = upwards(marks), result.slots[1]->marks[chunk] = whole(marks);
+        }
     }
-    for_chunks(wave, index.last, [&](u32 chunk) { put(&Slot::data, chunk, index.at(chunk)); });
+    for_chunks(wave, index.last, [&](u32 chunk) {
+        const Chunk<i32> words = index.at(chunk);
+        result.slots[0]->data[chunk] = as<u32>(words) << count;
+        result.slots[1]->data[chunk] = as<u32>(words >> (32 - count));
+    });
     for (Slot* slot : result.slots) slot->state = state, slot->last = index.last, slot->trail = trail;
     CONTINUE_AT(code);
 }
@@ -146,6 +151,7 @@ constexpr NamedStep STEPS[] = {
     {"add u32", lanewise<add, OF_SUM, u32, u32, u32>},
     {"add u64", by_halves<add_halves, lanewise<add, OF_SUM, u64, u64, u64>>},
     {"short shl u64", by_halves<shift_halves, lanewise<left, OF_SHIFT<left>, u64, u64, u64>>},
+    {"short mul u64", by_halves<double_halves, lanewise<mul, OF_PRODUCT, u64, u64, u64>>},
     {"and u32", lanewise<both, OF_AND, u32, u32, u32>},
     {"or u32", lanewise<either, OF_OR, u32, u32, u32>},
     {"xor u32", lanewise<differ, OF_XOR, u32, u32, u32>},

@@ -135,7 +135,7 @@ def _of_integers(steps: Steps, operation: str, type: Type, operands: Sequence[Op
         if (operation, *map(bits_in, words[-1])) == ("add", 0, 0):
             return words[0]
         if operation == "mul" and bits_in(words[1][1]) == 0 and count and count.bit_count() == 1:
-            return _shifted_pair(steps, "shl", False, words[0], count.bit_length() - 1)
+            return _scaled_pair(steps, words[0], count)
         if operation in ("shl", "shr") and count is not None:
             return _shifted_pair(steps, operation, is_signed, words[0], count)
         if operation == "bitreverse":
@@ -149,6 +149,14 @@ def _of_integers(steps: Steps, operation: str, type: Type, operands: Sequence[Op
     return [_cut(steps, steps.add(name, sources)[0], type)]
 
 
+def _scaled_pair(steps: Steps, words: Words, power_of_two: int) -> Words:
+    if power_of_two == 1:
+        return words
+    if (sign := steps.sources_of(words[1], "shr i32")) and (sign[0], bits_in(sign[1])) == (words[0], 31):
+        return steps.add("scale i32", words[:1], 2, [power_of_two.bit_length() - 1])
+    return steps.add("short mul u64", (*words, constant(power_of_two), constant(0)), 2)
+
+
 def _shifted_pair(steps: Steps, operation: str, is_signed: bool, words: Words, count: int) -> Words:
     (low, high), right, shifted = words, "shr i32" if is_signed else "shr u32", steps.shifted
     if not count:
@@ -157,8 +165,6 @@ def _shifted_pair(steps: Steps, operation: str, is_signed: bool, words: Words, c
         return constant(0), shifted("shl u32", low, count - 32)
     if count >= 32:
         return shifted(right, high, count - 32), shifted(right, high, 31) if is_signed else constant(0)
-    if operation == "shl" and (sign := steps.sources_of(high, "shr i32")) and (sign[0], bits_in(sign[1])) == (low, 31):
-        return steps.add("scale i32", [low], 2, [count])
     if operation == "shl":
         return steps.add("short shl u64", (low, high, constant(count), constant(0)), 2)
     middle = steps.logic("or", shifted("shl u32", high, 32 - count), shifted("shr u32", low, count))

@@ -1,19 +1,19 @@
 """A kernel's plans, joined into the blocks of worker.h as waves first reach them."""
 
+import itertools
 import threading
-from collections.abc import Hashable
+from collections.abc import Sequence
 
 import numpy as np
 
 from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.binary.memo import per_kernel
-from chipless.amd.isa.banks import banked
 from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.executor.library import step
-from chipless.amd.model.executor.recorder import Mode, Plan, Recorder, record
+from chipless.amd.model.executor.plans import plan_of
+from chipless.amd.model.executor.recorder import Mode, Plan, Recorder
 from chipless.amd.model.executor.slots import PLACES
-from chipless.amd.model.executor.steps import packed
 from chipless.amd.model.fetching import fetch
 from chipless.amd.semantics import entry
 from chipless.amd.semantics.values import U32, U64
@@ -22,10 +22,7 @@ from chipless.machine.layouts import Array
 
 MOST_BLOCKS = 1 << 16
 _OWN_BITS, _OTHER_LOADS, _MODE_BITS = 62, 1 << 63, 24
-_MOST_PLANS = 1 << 17
 _LDS, _SCRATCH, _NO_END = 1, 2, 1 << 30
-_plans: dict[Hashable, Plan] = {}
-"""Kernels have many instructions in common."""
 
 
 class Program:
@@ -67,20 +64,20 @@ class Program:
                 raise NotModelled("so many blocks")
             answer, number = divmod(key >> 1, 1 << _MODE_BITS)
             pc, mode, is_full = start, self._modes[number].given(answer), bool(key & 1)
-            parts, plans, names = [b""], list[Plan](), dict[int, str]()
+            parts, plans, names = list[Sequence[int]]([()]), list[Plan](), dict[int, str]()
             # No load completes or starts between two changes to the queues, so one step checks all that lies between.
             check_at, unchecked, arrived = 0, set[int](), set[int]()
-            unused_scc: tuple[int, bytes] | None = None
+            unused_scc: tuple[int, Sequence[int]] | None = None
             while not plans or not plans[-1].ends_block:
                 try:
                     if not (instruction := fetch(binary, kernel, pc)):
                         raise NotModelled("what is not code")
-                    plan = _plan(binary, instruction, mode, is_full)
+                    plan = plan_of(binary, instruction, mode, is_full)
                 except (NotModelled, Undecodable):
-                    parts.append(packed(step("refuse")))
+                    parts.append([step("refuse")])
                     break
                 if plan.reaches_memory:
-                    parts.append(packed(step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)))
+                    parts.append([step("at"), pc, _bounds(binary, kernel, pc), self._bit_of(instruction)])
                 if unused_scc and plan.without_scc is not None and not plan.uses_scc:
                     parts[unused_scc[0]] = unused_scc[1]
                 if plan.uses_scc or plan.without_scc is not None:
@@ -92,16 +89,16 @@ class Program:
                     pc += instruction.size
                 unchecked |= plan.arrived - arrived
                 if plan.joins_queue or plan.waits or plan.ends_block:
-                    parts[check_at] = packed(step("arrived"), len(unchecked), *unchecked) if unchecked else b""
+                    parts[check_at] = [step("arrived"), len(unchecked), *unchecked] if unchecked else ()
                     arrived = (arrived | unchecked) - (plan.writes if plan.joins_queue else set())
                     check_at, unchecked = len(parts), set()
-                    parts.append(b"")
+                    parts.append(())
             header = [int(self.heads[start // 4]), key, len(self.names), len(names), pc, self._number(mode)]
             self.heads[start // 4] = self._block(header, parts, plans, names)
             self._planned.add((start, key))
 
-    def _block(self, header: list[int], parts: list[bytes], plans: list[Plan], names: dict[int, str]) -> int:
-        block = np.frombuffer(b"".join([packed(*header), *parts, packed(step("leave"))]), U64)
+    def _block(self, header: list[int], parts: list[Sequence[int]], plans: list[Plan], names: dict[int, str]) -> int:
+        block = np.fromiter(itertools.chain(header, *parts, [step("leave")]), U64)
         new, count = list(set().union(*(plan.writes for plan in plans)) - self._places), len(self._places)
         self.registers[1 + count :][: len(new)] = new
         self.registers[0] = count + len(new)
@@ -126,21 +123,6 @@ class Program:
 @per_kernel
 def program_of(binary: Binary, kernel: Kernel) -> Program:
     return Program(binary)
-
-
-def _plan(binary: Binary, instruction: Instruction, mode: Mode, is_full: bool) -> Plan:
-    key = (
-        bytes(binary.image[instruction.address : instruction.address + instruction.size]),
-        mode.chip.name,
-        *mode[1:],
-        is_full,
-    )
-    if plan := _plans.get(key):
-        return plan
-    plan, knows_its_address = record(banked(instruction, mode.banks), mode, is_full)
-    if len(_plans) >= _MOST_PLANS:
-        _plans.clear()
-    return plan if knows_its_address else _plans.setdefault(key, plan)
 
 
 def _bounds(binary: Binary, kernel: Kernel, address: int) -> int:

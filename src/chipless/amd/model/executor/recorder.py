@@ -12,8 +12,8 @@ from chipless.amd.model import lanes, memory
 from chipless.amd.model.executor import products, slots
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.lowering import Words
-from chipless.amd.model.executor.slots import Constant, Counter, constant, input_slot, place_of, register_slot
-from chipless.amd.model.executor.steps import ALL, Steps, packed
+from chipless.amd.model.executor.slots import Counter, constant, input_slot, place_of, register_slot
+from chipless.amd.model.executor.steps import ALL, Steps
 from chipless.amd.model.executor.values import Planned, planned
 from chipless.amd.model.lanes import Lanes
 from chipless.amd.model.setup import FIXED_INPUTS
@@ -49,12 +49,11 @@ class Mode(NamedTuple):
 
 
 class Plan(NamedTuple):
-    code: bytes
-    without_scc: bytes | None
+    code: Sequence[int]
+    """It keeps its constants alive."""
+    without_scc: Sequence[int] | None
     """If it sets SCC, the code for when nothing looks at that."""
     uses_scc: bool
-    constants: Sequence[Constant]
-    """What the code points to."""
     arrived: frozenset[int]
     """The places of the registers that no load may be in flight to."""
     writes: frozenset[int]
@@ -100,10 +99,9 @@ class Recorder(Wave):
         code = self._encoded(self._writes) + tail
         but_scc = {register: value for register, value in self._writes.items() if register != SCC}
         return Plan(
-            packed(*code),
-            packed(*self._encoded(but_scc), *tail) if SCC in self._writes else None,
+            code,
+            self._encoded(but_scc) + tail if SCC in self._writes else None,
             self._uses_scc,
-            [each for each in code if isinstance(each, Constant)],
             (frozenset(self._reads) | (frozenset() if self._queues else places)) - _NEVER_LOADED,
             places,
             bool(self._queues),

@@ -44,6 +44,10 @@ class Counter(IntEnum):
     TENSOR = 6
 
 
+class RegisterSlot(int):
+    """In a plan's code, its type tells it from a number."""
+
+
 class Constant(int):
     """The address of a slot that lives as long as this does."""
 
@@ -75,8 +79,9 @@ def place_of(register: Register) -> int:
     return _PLACES[register]
 
 
-def register_slot(register: Register) -> int:
-    return place_of(register) * SIZE + _REGISTER
+@functools.cache
+def register_slot(register: Register) -> RegisterSlot:
+    return RegisterSlot(place_of(register) * SIZE + _REGISTER)
 
 
 def temporary_slot(number: int) -> int:

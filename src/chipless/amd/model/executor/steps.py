@@ -1,6 +1,5 @@
 """The steps of one instruction's plan, and their encoding."""
 
-import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,10 +10,6 @@ ALL = 0xFFFFFFFF
 _OPPOSITES = {
     f"{one} {type}": f"{other} {type}" for one, other in (("eq", "ne"), ("ne", "eq")) for type in ("u32", "u64")
 }
-
-
-def packed(*words: int) -> bytes:
-    return struct.pack(f"{len(words)}Q", *words)
 
 
 class _Step(NamedTuple):

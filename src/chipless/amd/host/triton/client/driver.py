@@ -34,7 +34,7 @@ class _Module:
 
     def load(self) -> None:
         if self._link is not (link := device.link):
-            self.needs, _ = link.ask(("load", self.handle, self.name, len(self._image)), data=[self._image])
+            self.needs = link.ask(("load", self.handle, self.name), data=self._image)
             self._link = link
 
 

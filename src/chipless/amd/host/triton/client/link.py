@@ -1,5 +1,7 @@
 """The connection to `chipless run`. service.py is its other end, and runtime/protocol.py describes the headers."""
 
+import contextlib
+import io
 import json
 import os
 import socket
@@ -8,7 +10,7 @@ import sys
 import sysconfig
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -35,6 +37,7 @@ class Link:
         """The server's state is unknown, after a fork or an interrupted request. The owner must start a new link."""
         self._waiting: deque[Sequence[Any]] = deque()
         self._connection: socket.socket | None = None
+        self._memory: io.FileIO | None = None
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -49,40 +52,60 @@ class Link:
     def tell(self, *call: Any) -> None:
         self._waiting.append(call)
 
-    def ask(
-        self, *calls: Sequence[Any], data: Sequence[Any] = (), compiler: Compiler | None = None
-    ) -> tuple[Any, memoryview]:
-        """The answer to the last call, and the bytes that come with it. A launch may need `compiler` before that."""
-        with self.lock:
+    def ask(self, *calls: Sequence[Any], data: bytes = b"", compiler: Compiler | None = None) -> Any:
+        """The answer to the last call. A launch may need `compiler` before that."""
+        with self.whole():
             earlier = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            parts = [json.dumps([*earlier, *calls]).encode() + b"\n", *data]
+            answer = self._exchange(json.dumps([*earlier, *calls]).encode() + b"\n" + data)
+            while compiler and "compile" in answer:
+                answer = self._exchange(compiler(answer["compile"]))
+        if isinstance(answer, dict) and "error" in answer:
+            raise RuntimeError(f"chipless: {answer['error']}")
+        return answer
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[None]:
+        """For what breaks the link if it is left half done."""
+        with self.lock:
             try:
-                while True:
-                    reply = self._exchange(parts)
-                    answer = json.loads(reply[: (end := reply.index(b"\n"))])
-                    if not (compiler and "compile" in answer):
-                        break
-                    parts = [compiler(answer["compile"])]
+                yield
             except BaseException:
                 self.close()
                 raise
-        if answer and "error" in answer:
-            raise RuntimeError(f"chipless: {answer['error']}")
-        return answer, memoryview(reply)[end + 1 :]
+
+    def write(self, offset: int, data: memoryview) -> None:
+        """To the device's memory."""
+        assert self._memory
+        self._memory.seek(offset)
+        while data:
+            data = data[self._memory.write(data) :]
+
+    def read(self, offset: int, data: memoryview) -> None:
+        assert self._memory
+        self._memory.seek(offset)
+        while data:
+            data = data[self._memory.readinto(data) :]
 
     def close(self) -> None:
         self.broken = True
-        if self._connection:
-            self._connection.close()
+        for each in (self._connection, self._memory):
+            if each:
+                each.close()
 
-    def _exchange(self, parts: Sequence[Any]) -> bytearray:
+    def _exchange(self, data: bytes) -> Any:
         if not self._connection:
             self._connection = socket.socket(socket.AF_UNIX)
             self._connection.settimeout(None)
             self._connection.connect(_SOCKET)
-        for part in (_REQUEST.pack(_VERSION, _CODE, os.getpid(), *[0] * 7, sum(map(len, parts))), *parts):
-            self._connection.sendall(part)
-        return self._receive(_REPLY.unpack(self._receive(_REPLY.size))[-1])
+        self._connection.sendall(_REQUEST.pack(_VERSION, _CODE, os.getpid(), *[0] * 7, len(data)) + data)
+        header, files, _, _ = socket.recv_fds(self._connection, _REPLY.size, 1)
+        for descriptor in files:
+            if self._memory:
+                self._memory.close()
+            os.set_inheritable(descriptor, False)
+            self._memory = io.FileIO(descriptor, "r+")
+        header += self._receive(_REPLY.size - len(header))
+        return json.loads(self._receive(_REPLY.unpack(header)[-1]))
 
     def _receive(self, size: int) -> bytearray:
         assert self._connection

@@ -9,7 +9,6 @@ import ctypes
 import os
 import weakref
 from collections import deque
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -141,25 +140,23 @@ class _Device:
     def launch(self, order: dict[str, Any], compiler: Compiler) -> Any:
         """Send what has changed, run the kernel, and take in what it wrote."""
         with (link := self.link).lock:
-            # The program writes pinned memory unseen. The model refuses a kernel that reaches a larger tensor.
-            changed = [each for each in list(self.changed) if each.address and each.size <= _LARGEST]
-            self.changed = weakref.WeakSet(each for each in changed if each.pinned)
-            storages = [each.storage for each in changed]
-            writes = [("write", each.address, each.unwritten) for each in changed]
-            answer, data = link.ask(
-                *writes, ("launch", order), data=[each.contents for each in changed], compiler=compiler
-            )
+            with link.whole():
+                # The program writes pinned memory unseen. The model refuses a kernel that reaches a larger tensor.
+                changed = [each for each in list(self.changed) if each.address and each.size <= _LARGEST]
+                self.changed = weakref.WeakSet(each for each in changed if each.pinned)
+                storages = [each.storage for each in changed]
+                offsets = link.ask(("write", [(each.address, each.unwritten) for each in changed])) if changed else []
+                for memory, offset in zip(changed, offsets, strict=True):
+                    link.write(offset, memory.contents)
+            answer = link.ask(("launch", order), compiler=compiler)
             del storages  # Held until here, in case another thread drops their tensors.
-            for address, patches, unwritten in answer["written"]:
-                data = self._patch(self.exposed.get(address), patches, unwritten, data)
+            with link.whole():
+                for address, offset, parts, unwritten in answer["written"]:
+                    if written := self.exposed.get(address):
+                        written.unwritten = unwritten
+                        for start, size in parts:
+                            link.read(offset + start, written.contents[start : start + size])
         return answer
-
-    def _patch(self, memory: Memory | None, patches: Sequence[Any], unwritten: list[int], data: memoryview) -> Any:
-        for start, size in patches:
-            if memory:
-                memory.contents[start : start + size], memory.unwritten = data[:size], unwritten
-            data = data[size:]
-        return data
 
     def _announce(self, address: int, memory: Memory) -> None:
         self._link.tell("allocate", address, memory.size)
