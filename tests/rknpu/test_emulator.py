@@ -27,8 +27,13 @@ from rknpu.handwritten import (
 import chipless
 from chipless import rknpu
 from chipless.machine import progress
+from chipless.machine.log import FindingLog
 from chipless.rknpu import pack_features, pack_weights, unpack_features
 from chipless.rknpu.diagnostics.description import describe
+from chipless.rknpu.host.core import Core
+from chipless.rknpu.instructions.casts import cast
+from chipless.rknpu.instructions.products import add_products
+from chipless.rknpu.model.memory import Memory
 from chipless.rknpu.model.registers import FIELDS, REGISTERS
 
 
@@ -174,6 +179,33 @@ def test_weights_that_a_task_has_rewritten_are_read_again():
     product = convolution(x.shape, 16)
     double = elementwise((1, 64, 8), ew_cfg=0x108202C0).replace({0x5018: B, 0x4020: B})
     assert (result([product, double, product], x, pack_weights(w), (4, 1, 16), np.float32) == x @ (2 * w).T).all()
+
+
+@pytest.mark.parametrize(("rows", "kernels", "depth"), [(1, 1, 3), (5, 7, 147), (3, 9, 140_001), (300, 301, 1500)])
+def test_products_of_bytes_are_exact_in_any_shape_and_on_any_number_of_cores(rows, kernels, depth, monkeypatch):
+    monkeypatch.setenv("CHIPLESS_CORES", "3")
+    inputs, weights = (np.random.default_rng(n).integers(-128, 128, (n, depth), np.int16) for n in (rows, kernels))
+    inputs[0] = weights[0] = -128
+    totals = np.ones((rows, kernels + 1), np.int64)
+    add_products(totals[:, :-1], inputs, weights)
+    assert (totals[:, :-1] == 1 + inputs.astype(float) @ weights.T).all() and (totals[:, -1] == 1).all()
+
+
+def test_every_half_is_converted_as_numpy_does():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(256, -1).T
+    singles = np.random.default_rng(0).integers(0, 1 << 32, 1 << 16, np.uint32).view(np.float32)
+    with np.errstate(all="ignore"):
+        for values, dtype in ((halves, np.float32), (singles, np.float16)):
+            assert cast(values, dtype).tobytes() == values.astype(dtype).tobytes()
+
+
+def test_weights_are_kept_between_submits_only_while_their_bytes_stay():
+    core, x, w = Core(FindingLog()), np.ones((4, 32), np.float16), np.ones((16, 32), np.float16)
+    buffers = {A: pack_features(x), B: pack_weights(w), OUT: np.zeros(64, np.float32)}
+    for last in (1, 1, 1, 5, 5):
+        buffers[B][-1] = last
+        output, _ = core.execute(core.load(0, convolution((4, 1, 32), 16)), Memory.of_arrays(buffers))
+        assert output.values.max() == 31 + last
 
 
 def test_int8_sums_are_exact_past_the_24_bits_of_float32():

@@ -94,6 +94,20 @@ def test_the_command_saves_each_output_and_says_that_the_runtime_is_older(folder
     assert (np.load("out/out%2Fy.npy") == 2 * X).all()
 
 
+def test_the_runtime_stays_for_the_next_call_until_something_changes_or_is_found(folder, runtime, capfd):
+    def starts(given):
+        assert (rknpu.infer("m.rknn", given, runtime=runtime).outputs["out/y"] == 2 * given).all()
+        return capfd.readouterr().out.count("loaded")
+
+    assert [starts(X), starts(X + 1), starts(-X)] == [1, 0, 0]
+    Path("m.rknn").write_bytes(model(toolkit="2.3.1"))
+    assert [starts(X), starts(X + 2)] == [1, 0]
+    with pytest.raises(chipless.KernelFault, match=r"Mul:/twice \(submit 1, task 1\)"):
+        rknpu.infer("m.rknn", X + 1000, runtime=runtime)
+    with pytest.raises(chipless.InputError, match="ended by a signal"):
+        starts(X), rknpu.infer("m.rknn", X + 2000, runtime=runtime)
+
+
 def test_a_finding_names_its_layer_and_a_refusal_its_call(folder, runtime, monkeypatch):
     monkeypatch.setenv("WAY", "address")
     with pytest.raises(chipless.KernelFault, match=r"Mul:/twice \(submit 1, task 1\)"):

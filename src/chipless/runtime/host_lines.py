@@ -90,10 +90,10 @@ class HostCall:
         return Location(file=str(line.file), line=line.number, note=note, source=source_text(line), engine=engine)
 
 
-def mappings(process: int) -> list[Mapping]:
-    """Empty once the process has ended."""
+def mappings(process: int, word: bytes = b"") -> list[Mapping]:
+    """Those whose row has this word in it. Empty once the process has ended."""
     try:
-        rows = [row.split(maxsplit=5) for row in Path(f"/proc/{process}/maps").read_bytes().splitlines()]
+        rows = [row.split(maxsplit=5) for row in Path(f"/proc/{process}/maps").read_bytes().splitlines() if word in row]
     except OSError:
         return []
     return [

@@ -62,8 +62,9 @@ def execute(
     ledger: Ledger,
     chip: str | None = None,
     variables: Mapping[str, str] | None = None,
+    on_start: Callable[[Callable[[], None]], None] = lambda _: None,
 ) -> Ending:
-    """`variables` are added to the program's environment."""
+    """`variables` are added to the program's environment. `on_start` gets a function that kills it, in any thread."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chipless-", ignore_cleanup_errors=True)))
         # The folder's own path may be too long for a socket, or hold a space, which LD_PRELOAD cannot.
@@ -88,6 +89,7 @@ def execute(
         with server.answering(process.pid), ours.makefile("rb") as lines, contextlib.suppress(ConnectionError):
             ours.sendall(json.dumps(orders).encode() + b"\n")
             received.started()
+            on_start(lambda: received.receive(signal.SIGKILL, None))
             answer = lines.readline()
         outcome = json.loads(answer) if answer else {"status": -signal.SIGKILL, "killed": _kill_marked(alias)}
     if "error" in outcome:

@@ -24,7 +24,7 @@ from chipless.rknpu.diagnostics import agreement
 from chipless.rknpu.model import commands, cubes, stages
 from chipless.rknpu.model.faults import at, at_enable, place, setting
 from chipless.rknpu.model.registers import FIELDS, REGISTERS, label
-from chipless.rknpu.model.state import State
+from chipless.rknpu.model.state import State, remembered
 from chipless.rknpu.model.task import origin
 
 _SIZES = ("SIZE_E_0", "SIZE_E_1", "SIZE_E_2")
@@ -33,6 +33,16 @@ _SIZES = ("SIZE_E_0", "SIZE_E_1", "SIZE_E_2")
 def check(state: State) -> Iterator[Fault]:
     if caveat := origin(state.task).caveat:
         yield caveat
+    if origin(state.task).overruns or not _is_sound(state):
+        yield from _faults(state)
+
+
+@remembered
+def _is_sound(state: State) -> bool:
+    return next(_faults(state), None) is None
+
+
+def _faults(state: State) -> Iterator[Fault]:
     yield from _commands(state)
     yield from overruns(state)
     if broken := list(_units(state)):

@@ -132,8 +132,8 @@ class Buffers:
 
     def _mapped(self, process: int) -> Iterator[tuple[list[DmaBuffer], ranges.Ranges, int]]:
         """Each part of a file that the process has mapped, and what turns its offsets into addresses."""
-        for each in mappings(process):
-            if each.inode in self._by_inode and "memfd:" in each.path and each.permissions.endswith("s"):
+        for each in mappings(process, b"memfd:"):
+            if each.inode in self._by_inode and each.permissions.endswith("s"):
                 offsets = ranges.single(each.offset, each.offset + each.stop - each.start)
                 yield self._by_inode[each.inode], offsets, each.start - each.offset
 

@@ -7,15 +7,13 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from chipless.machine.faults import Fault
 from chipless.machine.integers import round_up
-from chipless.report import Location, files
+from chipless.report import Location
 from chipless.rknpu import rules
 from chipless.rknpu.chips import ATOM, FP16
 from chipless.rknpu.host.models import IMAGE_RANK, Layer, Port
-from chipless.rknpu.host.readers import LARGEST_MODEL
 
 _RUNTIME_VERSION = re.compile(rb"librknnrt version: ([\d.]+)")
 _SECOND_SERIES = [2]
@@ -29,9 +27,9 @@ _OPERANDS = 3
 """A recurrent layer's first inputs, as in ONNX: the data, their weights, and the hidden state's weights."""
 
 
-def runtime_version(library: Path) -> str:
+def runtime_version(library: bytes) -> str:
     """Empty if it does not say."""
-    found = _RUNTIME_VERSION.search(files.read_whole(library, LARGEST_MODEL))
+    found = _RUNTIME_VERSION.search(library)
     return found[1].decode() if found else ""
 
 

@@ -1,11 +1,12 @@
-// Runs one model once through Rockchip's runtime, for inference.py. The two talk through files in a folder.
+// Runs one model through Rockchip's runtime, each time that vendor_runtime.py asks. It names the files to talk by.
 // The types are those of Rockchip's rknn_api.h, which is not needed to build this.
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 __attribute__((used, retain, section(".interp"))) const char loader[] = LOADER;
 
@@ -14,6 +15,7 @@ namespace {
 using Context = uintptr_t;
 enum Query { COUNTS, INPUT_ATTRIBUTES, OUTPUT_ATTRIBUTES };
 constexpr uint32_t CHANNELS_LAST = 1;
+constexpr int IDLE_MILLISECONDS = 10000;
 
 struct Attributes {
     uint32_t index, rank, extents[16];
@@ -36,14 +38,8 @@ struct Output {
 
 void* runtime;
 
-FILE* in_folder(const char* name, unsigned number, const char* mode) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s-%u", getenv("CHIPLESS_INFER_FOLDER"), name, number);
-    return fopen(path, mode);
-}
-
 template <class... Values> [[noreturn]] void give_up(const char* format, Values... values) {
-    if (FILE* file = in_folder("error", 0, "w")) fprintf(file, format, values...), fclose(file);
+    if (FILE* file = fopen(getenv("CHIPLESS_INFER_ERROR"), "w")) fprintf(file, format, values...), fclose(file);
     exit(2);
 }
 
@@ -53,34 +49,24 @@ template <class... Arguments> void call(const char* name, Arguments... arguments
     if (const int status = function(arguments...); status < 0) give_up("%s returned %d", name, status);
 }
 
-void* contents(FILE* file, uint32_t& size) {
-    if (!file) give_up("%s", "the model takes more inputs than it lists, or a file cannot be read");
-    fseek(file, 0, SEEK_END), size = ftell(file), rewind(file);
+void* next_bytes(FILE* file, uint32_t size) {
     void* data = malloc(size);
-    if (!data || fread(data, 1, size, file) != size) give_up("%s", "memory ran out");
-    fclose(file);
+    if (!data || !file || fread(data, 1, size, file) != size)
+        give_up("%s", "the model takes more inputs than it lists, or memory ran out");
     return data;
 }
 
-}  // namespace
-
-extern "C" [[noreturn]] void start() {
-    if (!(runtime = dlopen(getenv("CHIPLESS_INFER_RUNTIME"), RTLD_NOW))) give_up("%s", dlerror());
-    Context context;
-    uint32_t size, counts[2];
-    void* model = contents(fopen(getenv("CHIPLESS_INFER_MODEL"), "rb"), size);
-    call("rknn_init", &context, model, size, 0u, nullptr);
-    call("rknn_set_core_mask", context, atoi(getenv("CHIPLESS_INFER_CORES")));
-    call("rknn_query", context, COUNTS, counts, uint32_t(sizeof counts));
-
-    // An input's file starts with its type, in as many bytes as keep the rest aligned.
-    constexpr uint32_t PREFIX = 16;
+// Each input comes after its size and its type, and each output after its size.
+void run(Context context, const uint32_t* counts) {
+    FILE* arrays = fopen(getenv("CHIPLESS_INFER_ARRAYS"), "rb");
     auto* inputs = static_cast<Input*>(calloc(counts[0], sizeof(Input)));
     for (uint32_t index = 0; index < counts[0]; ++index) {
         Attributes wanted = {index};
         call("rknn_query", context, INPUT_ATTRIBUTES, &wanted, uint32_t(sizeof wanted));
-        auto* data = static_cast<uint8_t*>(contents(in_folder("input", index, "rb"), size));
-        inputs[index] = {index, data + PREFIX, size - PREFIX, 0, *data, wanted.rank == 4 ? CHANNELS_LAST : wanted.format};
+        auto* header = static_cast<uint32_t*>(next_bytes(arrays, 2 * sizeof(uint32_t)));
+        const uint32_t format = wanted.rank == 4 ? CHANNELS_LAST : wanted.format;
+        inputs[index] = {index, next_bytes(arrays, header[0]), header[0], 0, header[1], format};
+        free(header);
     }
     call("rknn_inputs_set", context, counts[0], inputs);
     call("rknn_run", context, nullptr);
@@ -88,12 +74,37 @@ extern "C" [[noreturn]] void start() {
     auto* outputs = static_cast<Output*>(calloc(counts[1], sizeof(Output)));
     for (uint32_t index = 0; index < counts[1]; ++index) outputs[index] = {1, 0, index};
     call("rknn_outputs_get", context, counts[1], outputs, nullptr);
-    for (uint32_t index = 0; index < counts[1]; ++index) {
-        FILE* file = in_folder("output", index, "wb");
-        if (!file || fwrite(outputs[index].data, 1, outputs[index].size, file) != outputs[index].size || fclose(file))
-            give_up("%s", "an output cannot be written");
-    }
+    bool is_written = arrays && (arrays = freopen(getenv("CHIPLESS_INFER_ARRAYS"), "wb", arrays));
+    for (const Output* each = outputs; is_written && each < outputs + counts[1]; ++each)
+        is_written = fwrite(&each->size, sizeof each->size, 1, arrays) &&
+                     fwrite(each->data, 1, each->size, arrays) == each->size;
+    if (!is_written || fclose(arrays)) give_up("%s", "an output cannot be written");
     call("rknn_outputs_release", context, counts[1], outputs);
+    for (uint32_t index = 0; index < counts[0]; ++index) free(inputs[index].data);
+    free(inputs), free(outputs), fflush(nullptr);
+}
+
+// Tells that the outputs are there, and waits a while for more inputs.
+bool is_wanted_again() {
+    static FILE* const done = fopen(getenv("CHIPLESS_INFER_DONE"), "w");
+    static FILE* const again = fopen(getenv("CHIPLESS_INFER_AGAIN"), "r");
+    char byte = 1;
+    if (!done || !again || write(fileno(done), &byte, 1) != 1) return false;
+    pollfd asked = {fileno(again), POLLIN};
+    return poll(&asked, 1, IDLE_MILLISECONDS) == 1 && read(asked.fd, &byte, 1) == 1;
+}
+
+}  // namespace
+
+extern "C" [[noreturn]] void start() {
+    if (!(runtime = dlopen(getenv("CHIPLESS_INFER_RUNTIME"), RTLD_NOW))) give_up("%s", dlerror());
+    Context context;
+    uint32_t size = atoi(getenv("CHIPLESS_INFER_SIZE")), counts[2];
+    call("rknn_init", &context, next_bytes(fopen(getenv("CHIPLESS_INFER_MODEL"), "rb"), size), size, 0u, nullptr);
+    call("rknn_set_core_mask", context, atoi(getenv("CHIPLESS_INFER_CORES")));
+    call("rknn_query", context, COUNTS, counts, uint32_t(sizeof counts));
+    do run(context, counts);
+    while (is_wanted_again());
     call("rknn_destroy", context);
     exit(0);
 }

@@ -3,12 +3,11 @@
 import contextlib
 import math
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,18 +27,11 @@ from chipless.rknpu.host.layers import LayerResults
 from chipless.rknpu.host.models import IMAGE_RANK, Port
 from chipless.rknpu.host.readers import LARGEST_MODEL
 from chipless.rknpu.host.reference import Difference
-from chipless.rknpu.host.service import NpuService
 from chipless.rknpu.host.stream import checked_path, lint, load
+from chipless.rknpu.host.vendor_runtime import TYPES, VendorRuntime
 from chipless.rknpu.model.faults import record
-from chipless.runtime import programs
 from chipless.runtime.ledger import Ledger
 from chipless.runtime.python_api import conclude
-from chipless.runtime.services import Run
-
-_PROGRAM = Path(__file__).with_name("infer.cpp")
-_TYPES = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
-"""In the order of rknn_tensor_type."""
-_PREFIX = 16
 
 
 @dataclass(frozen=True)
@@ -74,62 +66,128 @@ def infer(
     if cores not in range(1, CORES + 1):
         raise InputError(f"cores must be 1, 2 or 3, not {cores!r}")
     path, library = checked_path(model), checked_path(runtime)
-    network = models.parse(data := files.read_whole(path, LARGEST_MODEL), str(path))
-    if network.chip != "rk3588":
-        raise InputError(f"{path} was compiled for {network.chip}, and only the RK3588 is modelled")
-    if network.is_dynamic:
-        raise InputError(f"{path} was compiled with dynamic_input, which infer cannot run. Compile it for one shape")
-    if len(inputs) != len(network.inputs):
-        wanted = ", ".join(f"{port.name} {port.shape}" for port in network.inputs)
-        raise InputError(f"{path} takes {counted(len(network.inputs), 'input')}, not {len(inputs)}: {wanted}")
-    arrays = [_as_original(port, given) for port, given in zip(network.inputs, inputs, strict=True)]
-    size, inner, overruns, delicate = 0, dict[str, models.Result](), {}, []
-    with contextlib.suppress(InputError):  # The runtime may know a form of the tensors that we do not.
-        overruns = models.overruns(data, str(path))
-        size, inner = models.results(data, str(path))
-        delicate = models.layers(data, str(path), errata.OPERATORS)
-    names = (each.name for each in inner.values())
-    expected = {} if against is None else reference.outputs(checked_path(against), network, arrays, names)
-    kept = LayerResults(
-        size, inner, {layer for layer, each in inner.items() if _is_like(each, expected.get(each.name))}
-    )
-    ledger = Ledger(lambda *_: None)
-    if overruns:
-        ledger.add([each for each in lint(load(path)).findings if each.rule == rules.OUTSIDE_TENSOR.name])
-    del data
+    captures = None if save is None else checked_path(save)
+    data = files.read_whole(path, LARGEST_MODEL)
+    setting = _Setting((path, library), data, _contents(library), cores, dict(os.environ), os.getpid())
+    if (waiting := _take_waiting()) and waiting.setting == setting and not captures:
+        # A finding counts submits from the start, and might be due to an earlier run. So it is looked for afresh.
+        with contextlib.suppress(_NotAgain):
+            return waiting.infer(inputs, against, check)
+    elif waiting:
+        waiting.close()
+    return _Loaded(setting, captures).infer(inputs, against, check)
 
-    def service(run: Run) -> NpuService:
-        made = NpuService(run, captures, network.layers)
-        made.npu.on_write = kept.written
-        return made
 
-    with tempfile.TemporaryDirectory(prefix="chipless-") as name:
-        folder, captures = Path(name), None if save is None else checked_path(save)
-        for index, (port, array) in enumerate(zip(network.inputs, arrays, strict=True)):
-            stored = np.moveaxis(array, 1, -1) if array.ndim == IMAGE_RANK and port.channels_first else array
-            (folder / f"input-{index}").write_bytes(
-                bytes([_TYPES.index(array.dtype.name)]) * _PREFIX + stored.tobytes()
+class _Setting(NamedTuple):
+    """What a run depends on, beside its inputs."""
+
+    paths: tuple[Path, Path]
+    model: bytes
+    runtime: bytes
+    cores: int
+    environment: dict[str, str]
+    process: int
+
+
+class _NotAgain(Exception):
+    pass
+
+
+class _Loaded:
+    """A model, and the runtime that runs it."""
+
+    def __init__(self, setting: _Setting, captures: Path | None) -> None:
+        self.setting, self._captures = setting, captures
+        self._path, self._library = path, _ = setting.paths
+        self._network = network = models.parse(data := setting.model, str(path))
+        if network.chip != "rk3588":
+            raise InputError(f"{path} was compiled for {network.chip}, and only the RK3588 is modelled")
+        if network.is_dynamic:
+            raise InputError(
+                f"{path} was compiled with dynamic_input, which infer cannot run. Compile it for one shape"
             )
-        settings = {"FOLDER": folder, "MODEL": path.absolute(), "RUNTIME": library.absolute(), "CORES": 2**cores - 1}
-        ending = programs.execute(
-            [str(_program(library, folder))],
-            [service],
-            ledger,
-            variables={f"CHIPLESS_INFER_{key}": str(value) for key, value in settings.items()},
-        )
-        version = errata.runtime_version(library)
-        remarks = errata.remarks(version, network.toolkit)
-        _add(ledger, errata.faults(version, network.toolkit, delicate))
+        self._size, self._inner, self._overruns, self._delicate = 0, dict[str, models.Result](), {}, []
+        with contextlib.suppress(InputError):  # The runtime may know a form of the tensors that we do not.
+            self._overruns = models.overruns(data, str(path))
+            self._size, self._inner = models.results(data, str(path))
+            self._delicate = models.layers(data, str(path), errata.OPERATORS)
+        self._version = errata.runtime_version(setting.runtime)
+        self._runtime: VendorRuntime | None = None
+
+    def infer(self, inputs: Sequence[ArrayLike], against: str | PathLike[str] | None, check: Check) -> Inference:
+        """Afterwards it waits for the next call if nothing was found, and is closed otherwise."""
+        is_first = not self._runtime
+        with contextlib.ExitStack() as ending:
+            ending.callback(self.close)
+            result, finished = self._run(self._arrays(inputs), against, is_first)
+            if finished and not (result.report.findings or self._captures):
+                ending.pop_all()
+                _wait(self)
+            elif not is_first:
+                raise _NotAgain
+        return replace(result, report=conclude(result.report, check, [self._path.name], finished=finished))
+
+    def close(self) -> None:
+        if self._runtime:
+            self._runtime.close()
+
+    def _arrays(self, inputs: Sequence[ArrayLike]) -> list[Array]:
+        if len(inputs) != len(ports := self._network.inputs):
+            wanted = ", ".join(f"{port.name} {port.shape}" for port in ports)
+            raise InputError(f"{self._path} takes {counted(len(ports), 'input')}, not {len(inputs)}: {wanted}")
+        return [_as_original(port, given) for port, given in zip(ports, inputs, strict=True)]
+
+    def _run(self, arrays: list[Array], against: str | PathLike[str] | None, is_first: bool) -> tuple[Inference, bool]:
+        """With whether it ran to its end."""
+        network, inner, version = self._network, self._inner, self._version
+        names = (each.name for each in inner.values())
+        expected = {} if against is None else reference.outputs(checked_path(against), network, arrays, names)
+        wanted = {layer for layer, each in inner.items() if _is_like(each, expected.get(each.name))}
+        kept = LayerResults(self._size, inner, wanted)
+        if not self._runtime:
+            self._runtime = VendorRuntime(self._library, self._path, self.setting.cores, network.layers, self._captures)
+        ledger, remarks = self._runtime.ledger, errata.remarks(version, network.toolkit)
+        if self._overruns and is_first:
+            ledger.add([each for each in lint(load(self._path)).findings if each.rule == rules.OUTSIDE_TENSOR.name])
+        flat = self._runtime.run(list(map(_as_stored, network.inputs, arrays)), kept)
+        why = self._runtime.why_it_ended() if flat is None else ""
+        _add(ledger, errata.faults(version, network.toolkit, self._delicate))
         _add(ledger, errata.misnormalised(version, network.inputs))
-        if ending.status and ledger.report().ok:
-            raise _failure(library, folder, ending, remarks)
-        outputs = {} if ending.status else _outputs(network.outputs, folder)
-    if all(np.isfinite(each).all() for each in arrays) and (fault := kept.overflow(outputs.values())):
-        _add(ledger, [fault])
-    differences = {key: Difference.between(outputs[key], expected[key]) for key in outputs if key in expected}
-    layers = {key: Difference.between(values, expected[inner[key].name]) for key, values in kept.values().items()}
-    report = conclude(ledger.report(), check, [path.name], finished=not ending.status)
-    return Inference(outputs, report, differences, remarks, layers)
+        if why and is_first and ledger.report().ok:
+            raise InputError("\n".join([f"{self._library} cannot run the model: {why}", *remarks]))
+        outputs = {
+            port.name: values.reshape(port.shape) if values.size == math.prod(port.shape) else values
+            for port, values in zip(network.outputs, flat or (), strict=False)
+        }
+        if all(np.isfinite(each).all() for each in arrays) and (fault := kept.overflow(outputs.values())):
+            _add(ledger, [fault])
+        differences = {key: Difference.between(outputs[key], expected[key]) for key in outputs if key in expected}
+        layers = {key: Difference.between(values, expected[inner[key].name]) for key, values in kept.values().items()}
+        return Inference(outputs, ledger.report(), differences, remarks, layers), not why
+
+
+_waiting: list[_Loaded] = []
+"""The last model that ran, if it had no finding."""
+
+
+def _take_waiting() -> _Loaded | None:
+    with contextlib.suppress(IndexError):
+        return _waiting.pop()
+    return None
+
+
+def _wait(loaded: _Loaded) -> None:
+    if other := _take_waiting():  # Another thread's.
+        other.close()
+    _waiting.append(loaded)
+
+
+def _contents(library: Path) -> bytes:
+    return files.read_whole(library, LARGEST_MODEL) if guests.cpu_of(library) else b""
+
+
+def _as_stored(port: Port, array: Array) -> Array:
+    return np.moveaxis(array, 1, -1) if array.ndim == IMAGE_RANK and port.channels_first else array
 
 
 def _add(ledger: Ledger, faults: Iterable[Fault]) -> None:
@@ -160,34 +218,10 @@ def _as_original(port: Port, given: ArrayLike) -> Array:
 
 def _for_the_runtime(port: Port, array: Array) -> Array:
     """Given any other type, it may go on with an input that it has failed to convert, or take that as quantized."""
-    if port.dtype not in _TYPES or np.dtype(port.dtype).kind == "f":
+    if port.dtype not in TYPES or np.dtype(port.dtype).kind == "f":
         return array if array.dtype == np.uint8 and len(port.shape) == IMAGE_RANK else array.astype(np.float32)
     with np.errstate(invalid="ignore"):
         converted = array.astype(port.dtype)
     if not np.array_equal(converted, array):
         raise InputError(f"the input {port.name} has values that its type, {port.dtype}, cannot hold")
     return converted
-
-
-def _program(library: Path, folder: Path) -> Path:
-    if not (cpu := guests.cpu_of(library)):
-        why = "is not a library for ARM" if library.is_file() else "is not a file"
-        raise InputError(f"{library} {why}. Give Rockchip's librknnrt.so for Linux, for aarch64 or armhf")
-    if not guests.is_native(cpu):
-        guests.requirements(cpu, str(library), os.environ)
-    (program := shutil.copyfile(guests.executable(_PROGRAM, cpu), folder / "infer")).chmod(0o700)
-    return program
-
-
-def _outputs(ports: Sequence[Port], folder: Path) -> dict[str, Array]:
-    outputs = {}
-    for index, port in enumerate(ports):
-        values = np.fromfile(folder / f"output-{index}", np.float32)
-        outputs[port.name] = values.reshape(port.shape) if values.size == math.prod(port.shape) else values
-    return outputs
-
-
-def _failure(library: Path, folder: Path, ending: programs.Ending, remarks: Sequence[str]) -> InputError:
-    told = folder / "error-0"
-    why = told.read_text(errors="replace") if told.exists() else "; ".join(ending.remarks)
-    return InputError("\n".join([f"{library} cannot run the model: {why or f'exit status {ending.status}'}", *remarks]))

@@ -8,6 +8,7 @@ from chipless.report.text import counted
 from chipless.rknpu import rules
 from chipless.rknpu.chips import FP16, INT32
 from chipless.rknpu.instructions.arithmetic import requantized, saturated
+from chipless.rknpu.instructions.casts import cast
 from chipless.rknpu.model import cubes, stages
 from chipless.rknpu.model.faults import at, unsupported
 from chipless.rknpu.model.state import State
@@ -48,7 +49,7 @@ def _from_floats(state: State, values: Array, dtype: np.dtype[np.generic]) -> Co
                 raise unsupported(state, "MINUS_EXP", "a 0 that goes through MINUS_EXP to fp16 with no lookup")
             values, faults = np.where(values == 0, 1 << _ZERO_EXPONENT, values), (_zero_code(state, zeros),)
         values = np.ldexp(values, -exponent)
-    return values.astype(dtype) if cubes.output_precision(state).floating else saturated(values, dtype), faults
+    return cast(values, dtype) if cubes.output_precision(state).floating else saturated(values, dtype), faults
 
 
 def _looks_up(state: State) -> bool:

@@ -23,6 +23,8 @@ from chipless.rknpu.chips import (
 )
 from chipless.rknpu.instructions import kernels
 from chipless.rknpu.instructions.arithmetic import requantized, saturated, shifted
+from chipless.rknpu.instructions.casts import cast
+from chipless.rknpu.instructions.products import add_products
 from chipless.rknpu.model import cubes, stages
 from chipless.rknpu.model.cbuf import Cbuf, not_held
 from chipless.rknpu.model.dma import Dma
@@ -41,8 +43,6 @@ _MODES = {
 _SIZES = ("DATAIN_WIDTH", "DATAIN_HEIGHT", "DATAIN_CHANNEL", "WEIGHT_WIDTH", "WEIGHT_HEIGHT", "WEIGHT_KERNELS")
 _CONVERTERS = 4
 _MOST_PRODUCTS = 1 << 36
-_EXACT_TERMS = 1 << 10
-"""float32 holds every sum of this many int8 products exactly, and has the fastest matmul."""
 _GATHERED = 1 << 19
 """How many inputs are laid out for one matmul."""
 
@@ -68,32 +68,26 @@ def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
     within_limit(state, "DATAOUT_HEIGHT", shape[0] * shape[1] * max(shape[2], cube.channels))
     if shape[0] * shape[1] * weights.size > _MOST_PRODUCTS:
         raise unsupported(state, "DATAOUT_HEIGHT", f"a task of more than {_MOST_PRODUCTS} products")
-    windows = _windows(state, kernels.operands(cbuf.features.astype(weights.dtype), precision), shape)
+    windows = _windows(state, kernels.operands(cast(cbuf.features, weights.dtype), precision), shape)
     depthwise, dtype = cubes.is_depthwise(state), np.float32 if precision.floating else np.int64
     values, sums = np.zeros(shape, dtype), np.zeros(shape if depthwise else (*shape[:2], 1), dtype)
     summed = any(step.action == "zero point" for step in stages.steps(state))
     if depthwise:
         _by_channel(windows[..., : shape[2]], weights[0, :, : shape[2]], values, sums if summed else None)
     else:
-        terms = _EXACT_TERMS if precision in (INT4, INT8) else weights[0].size
-        _by_kernel(windows, weights[: shape[2]], terms, values, sums if summed else None)
+        _by_kernel(windows, weights[: shape[2]], values, sums if summed else None)
     return Accumulated(values if precision.floating else clipped(state, values), sums, held.faults)
 
 
-def _by_kernel(windows: Array, weights: Array, terms: int, values: Array, sums: Array | None) -> None:
-    """As a matmul of each window's inputs, a few rows and `terms` products at a time."""
-    factors = weights.reshape(len(weights), -1)
+def _by_kernel(windows: Array, weights: Array, values: Array, sums: Array | None) -> None:
+    """As a matmul of each window's inputs, a few rows at a time."""
+    factors = np.ascontiguousarray(weights).reshape(len(weights), -1)
     rows = max(_GATHERED // windows[0].size, 1)
     for top in range(0, len(windows), rows):
         inputs = np.ascontiguousarray(windows[top : top + rows]).reshape(-1, factors.shape[1])
-        total = values[top : top + rows].reshape(len(inputs), -1)[:, : len(factors)]
-        for start in range(0, factors.shape[1], terms):
-            part = inputs[:, start : start + terms]
-            total += (part @ factors[:, start : start + terms].T).astype(total.dtype, copy=False)
-            if sums is not None:
-                sums[top : top + rows].reshape(-1)[...] += (part @ np.ones(part.shape[1], part.dtype)).astype(
-                    sums.dtype
-                )
+        add_products(values[top : top + rows].reshape(len(inputs), -1)[:, : len(factors)], inputs, factors)
+        if sums is not None:
+            add_products(sums[top : top + rows].reshape(-1, 1), inputs, np.ones_like(factors[:1]))
 
 
 def _by_channel(windows: Array, weights: Array, values: Array, sums: Array | None) -> None:

@@ -13,6 +13,7 @@ from chipless.machine.layouts import Array
 from chipless.rknpu.chips import BF16, JOINED_FOR_OPERAND, TF32
 from chipless.rknpu.instructions import converter, read_dma, write_dma
 from chipless.rknpu.instructions.arithmetic import requantized, saturated, shifted
+from chipless.rknpu.instructions.casts import cast
 from chipless.rknpu.instructions.convolution import Accumulated, clipped
 from chipless.rknpu.instructions.lookup import Tables
 from chipless.rknpu.model import cubes, stages
@@ -88,11 +89,12 @@ class _Run:
     passed_32_bits: bool = False
 
     def widened(self, values: Array) -> Array:
-        return values.astype(np.float32 if self.floating else np.int64, copy=False)
+        dtype = np.float32 if self.floating else np.int64
+        return values if values.dtype == dtype else cast(values, dtype)
 
     def through_stages(self, values: Array, *, saturating: bool = False) -> Array:
         """Each step works in place, on a copy that this makes."""
-        values = self._handed_on(values.astype(np.float32 if self.floating else np.int64), saturating)
+        values = self._handed_on(cast(values, np.float32 if self.floating else np.int64), saturating)
         for _, steps in itertools.groupby(stages.steps(self.state), lambda step: step.stage):
             for step in steps:
                 values = self._apply(step, values)

@@ -9,7 +9,8 @@ from chipless.machine.faults import Fault
 from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
-from chipless.rknpu.chips import CBUF_BANK_BYTES, DEPTHWISE_BLOCK, INT4, INT16, TF32, Precision
+from chipless.rknpu.chips import CBUF_BANK_BYTES, DEPTHWISE_BLOCK, FP16, INT4, INT8, INT16, TF32, Precision
+from chipless.rknpu.instructions.casts import cast
 from chipless.rknpu.model import cubes
 from chipless.rknpu.model.cbuf import Cbuf, Weights, not_held
 from chipless.rknpu.model.dma import Dma
@@ -30,7 +31,8 @@ def held(state: State, dma: Dma, cbuf: Cbuf) -> Weights:
         # The tasks of one layer read the same weights, and unpacking can cost more than a task's products.
         same = next((each for each in cbuf.weights if (each.layout, each.version) == (layout, version)), None)
         cbuf.evict(banks)
-        values = same.values if same else operands(_unpacked(state, stored, precision), precision)
+        place, unpack = (state[_BASE], layout), lambda: operands(_unpacked(state, stored, precision), precision)
+        values = same.values if same else cbuf.earlier.unpacked(place, stored, unpack)
         faults = () if same else tuple(_unpadded(state, stored, values))
         cbuf.weights += (Weights(banks, layout, version, values, faults),)
     weights = next((each for each in cbuf.weights if each.banks.start == first), None)
@@ -63,7 +65,9 @@ def _unpacked(state: State, stored: Array, precision: Precision) -> Array:
     channels, rest = divmod(values.size, kernels * taps)
     if rest or not channels:
         raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
-    return unpacked_weights(values, kernels, channels, taps, precision, wide)
+    if precision is FP16:
+        return cast(unpacked_weights(values, kernels, channels, taps, precision, dtype), wide)
+    return unpacked_weights(values, kernels, channels, taps, precision, np.int16 if precision in (INT4, INT8) else wide)
 
 
 def _unpadded(state: State, stored: Array, values: Array) -> Iterator[Fault]:

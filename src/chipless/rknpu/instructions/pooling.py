@@ -8,6 +8,7 @@ from chipless.machine.faults import Fault
 from chipless.rknpu import rules
 from chipless.rknpu.chips import FP16, INT8, INT16, POOLING_METHODS
 from chipless.rknpu.instructions.arithmetic import saturated
+from chipless.rknpu.instructions.casts import cast
 from chipless.rknpu.model import cubes
 from chipless.rknpu.model.dma import Dma, Output
 from chipless.rknpu.model.faults import at, refuse_modes, unsupported
@@ -40,13 +41,13 @@ def pool(state: State, dma: Dma) -> Output:
             raise unsupported(state, "PAD_VALUE_0", "a floating-point padding value")
     (rows, above), (columns, left) = _taps(state, "HEIGHT", "TOP"), _taps(state, "WIDTH", "LEFT")
     padded = np.pad(
-        values.astype(np.float64 if method == "average" else np.float32), [above, left, (0, 0)], constant_values=fill
+        cast(values, np.float64 if method == "average" else np.float32), [above, left, (0, 0)], constant_values=fill
     )
     pooled = functools.reduce(combine, (padded[row, column] for row in rows for column in columns))
     if method == "average":
         for name in ("RECIP_KERNEL_HEIGHT", "RECIP_KERNEL_WIDTH"):
             pooled = pooled * (_fp17(state[name]) if floating else state[name] / 2**16)
-    values = pooled.astype(values.dtype) if floating else saturated(pooled, values.dtype)
+    values = cast(pooled, values.dtype) if floating else saturated(pooled, values.dtype)
     return Output(result, values, result.channels)
 
 

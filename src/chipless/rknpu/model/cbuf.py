@@ -4,12 +4,13 @@ The features start at the first bank, and the weights after DATA_BANK banks. The
 each gate's weights in a bank of their own, and picks them by DATA_BANK.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
+from chipless.rknpu.model.earlier_weights import EarlierWeights
 from chipless.rknpu.model.faults import at, setting, unsupported
 from chipless.rknpu.model.state import State
 
@@ -28,6 +29,7 @@ class Weights(NamedTuple):
 class Cbuf:
     features: Array | None = None
     weights: tuple[Weights, ...] = ()
+    earlier: EarlierWeights = field(default_factory=EarlierWeights)
 
     def evict(self, banks: range) -> None:
         self.weights = tuple(

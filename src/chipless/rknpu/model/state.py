@@ -5,7 +5,7 @@ a unit in full twice, and after that only what differs from the task before last
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -16,11 +16,13 @@ from chipless.rknpu.model.registers import FIELDS, REGISTERS
 from chipless.rknpu.model.task import Task, writes
 
 _POINTERS = {unit.value: FIELDS[f"{name}_POINTER"].address for name, unit in Unit.__members__.items()}
+_BLOCKS = {commands.block(address): address for address in _POINTERS.values()}
 _PING_PONG, _CLEAR = FIELDS["DPU_POINTER_PP_EN"], FIELDS["DPU_POINTER_PP_CLEAR"]
 _UNGROUPED = {*_POINTERS.values(), FIELDS["LUT_ADDR"].address, FIELDS["LUT_ACCESS_DATA"].address}
 # Nothing sets these in allbilly's elementwise.py, which passes on a board, so a stage that is never set does nothing.
 _NEVER_SET = {FIELDS[name].address: FIELDS[name].into(0, 1) for name in ("BS_BYPASS", "BN_BYPASS", "EW_BYPASS")}
 _PLACES = {name: (each.address, each.low, (1 << each.bits) - 1) for name, each in FIELDS.items()}
+_MOST_REMEMBERED = 1 << 10
 _Derived = TypeVar("_Derived")
 
 
@@ -34,8 +36,11 @@ class State:
     """Those that only the other group holds. The model lends them, and the lint warns."""
     group: int = 0
     """Which of the two its last unit runs from."""
-    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
-    """For `remembered`."""
+
+    @functools.cached_property
+    def derived(self) -> dict[object, Any]:
+        """For `remembered`. Tasks that are alike share it, since a program submits the same ones again and again."""
+        return _derived(self.task.words, tuple(self.values.items()), tuple(self.borrowed))
 
     def __getitem__(self, name: str) -> int:
         address, low, mask = _PLACES[name]
@@ -59,6 +64,11 @@ class State:
 
     def runs(self, units: Unit) -> bool:
         return not int(units) & ~self.task.enable
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _derived(*_key: Hashable) -> dict[object, Any]:
+    return {}
 
 
 @functools.cache
@@ -98,21 +108,19 @@ class RegisterFile:
         }
 
     def load(self, number: int, task: Task) -> State:
-        for address, value in writes(task):
-            if not (groups := self._units.get(commands.block(address))):
-                continue
-            if address not in _UNGROUPED:
-                groups.current[address] = value
-            elif address in _POINTERS.values():
-                groups.ping_pong = bool(_PING_PONG.of(value))
-                if _CLEAR.of(value) and groups.swapped:
+        for block, pointer, written in _by_unit(task):
+            groups = self._units[block]
+            if pointer is not None:
+                groups.ping_pong = bool(_PING_PONG.of(pointer))
+                if _CLEAR.of(pointer) and groups.swapped:
                     groups.swap()
+            groups.current |= written
         values: dict[int, int] = {}
         borrowed: list[int] = []
         group = 0
-        for unit, pointer in _POINTERS.items():
+        for unit, address in _POINTERS.items():
             if task.enable & unit:
-                groups = self._units[commands.block(pointer)]
+                groups = self._units[commands.block(address)]
                 lent = {key: groups.other[key] for key in sorted(groups.other.keys() - groups.current.keys())}
                 values |= groups.current | lent
                 borrowed += [address for address, value in lent.items() if value and address in REGISTERS]
@@ -120,6 +128,20 @@ class RegisterFile:
                 if groups.ping_pong:
                     groups.swap()
         return State(number, task, values, borrowed, group)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _by_unit(task: Task) -> list[tuple[int, int | None, dict[int, int]]]:
+    """Its writes in runs, each with its unit's block and any value of that unit's pointer that comes before it."""
+    runs, latest = list[tuple[int, int | None, dict[int, int]]](), dict[int, dict[int, int]]()
+    for address, value in writes(task):
+        if (block := commands.block(address)) in _BLOCKS:
+            if address == _BLOCKS[block] or block not in latest:
+                latest[block] = {}
+                runs.append((block, value if address == _BLOCKS[block] else None, latest[block]))
+            if address not in _UNGROUPED:
+                latest[block][address] = value
+    return runs
 
 
 def states(tasks: Iterable[tuple[int, Task]]) -> Iterator[State]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -67,10 +67,10 @@ class Task:
         """The units that it starts: 0xd for a convolution, 0x18 for the DPU alone, 0x60 for pooling."""
         return commands.split(self._commands[-1])[2]
 
-    @cached_property
+    @property
     def registers(self) -> Mapping[int, int]:
         """The last value that it writes to each register, its link apart."""
-        return MappingProxyType({address: value for address, value in writes(self) if address not in _LINK})
+        return MappingProxyType(self._decoded.registers)
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -118,12 +118,12 @@ class Task:
         return f"<Task enable={self.enable:#x}, {len(self.registers)} registers>"
 
     @cached_property
-    def _writes(self) -> list[tuple[int, int]]:
-        return commands.writes(self._commands[:-1])
+    def _decoded(self) -> "_Decoded":
+        return _decode(self._commands)
 
-    @cached_property
+    @property
     def _link(self) -> dict[int, int]:
-        return {address: value for address, value in writes(self) if address in _LINK}
+        return self._decoded.link
 
     def _values(self) -> dict[int, int]:
         return {**self._origin.inherited, **self.registers, **self._link}
@@ -141,6 +141,18 @@ class Task:
             word = changes.get(wanted.address, known.get(wanted.address, 0))
             changes[wanted.address] = wanted.into(word, _fitted(name, value, wanted.bits))
         return _rewritten(self._commands, changes)
+
+
+class _Decoded(NamedTuple):
+    writes: list[tuple[int, int]]
+    registers: dict[int, int]
+    link: dict[int, int]
+
+
+@lru_cache(1 << 10)
+def _decode(words: tuple[int, ...]) -> _Decoded:
+    registers = dict(written := commands.writes(words[:-1]))
+    return _Decoded(written, registers, {address: registers.pop(address) for address in _LINK if address in registers})
 
 
 def from_commands(words: Iterable[int], origin: Origin) -> Task:
@@ -173,7 +185,7 @@ def link_size(task: Task, size: int) -> int:
 
 def writes(task: Task) -> Sequence[tuple[int, int]]:
     """Each register write in order. The order matters to the lookup table."""
-    return task._writes
+    return task._decoded.writes
 
 
 def with_writes(task: Task, extra: Iterable[tuple[int, int]]) -> Task:

@@ -1,0 +1,77 @@
+// Sums of products of 8-bit integers. As 16-bit integers, a processor does twice as many at once as it does floats.
+#include <stdint.h>
+
+namespace {
+
+constexpr int64_t EXACT_TERMS = 1 << 16;  // Their sum fits 32 bits.
+constexpr int64_t CACHED = 1 << 16;       // So many inputs meet every kernel before the next ones do.
+
+struct Shape {
+    int64_t depth, stride;
+};
+
+constexpr int WIDTH = 16;
+using Factors = int16_t __attribute__((vector_size(2 * WIDTH)));
+using Sums = int32_t __attribute__((vector_size(2 * WIDTH)));
+
+// Each lane gets two of the products.
+inline Sums products(const int16_t* inputs, const int16_t* weights) {
+    Factors a, b;
+    __builtin_memcpy(&a, inputs, sizeof a), __builtin_memcpy(&b, weights, sizeof b);
+#ifdef __AVX2__
+    return __builtin_ia32_pmaddwd256(a, b);
+#else
+    const Sums pairs = __builtin_bit_cast(Sums, a * b);
+    return (pairs << 16 >> 16) + (pairs >> 16);
+#endif
+}
+
+template <int ROWS, int KERNELS>
+void add_tile(const Shape& shape, const int16_t* inputs, const int16_t* weights, int64_t* totals) {
+    const int64_t depth = shape.depth, whole = depth - depth % WIDTH;
+    const auto for_each = [](auto visit) __attribute__((always_inline)) {
+#pragma unroll
+        for (int at = 0; at < ROWS * KERNELS; ++at) visit(at % ROWS, at / ROWS);
+    };
+    for (int64_t at = 0; at < whole;) {
+        Sums sums[ROWS][KERNELS] = {};
+#pragma nounroll
+        for (const int64_t stop = at + EXACT_TERMS < whole ? at + EXACT_TERMS : whole; at < stop; at += WIDTH)
+            for_each([&](int row, int kernel) {
+                sums[row][kernel] += products(inputs + row * depth + at, weights + kernel * depth + at);
+            });
+        for_each([&](int row, int kernel) {
+            totals[row * shape.stride + kernel] += __builtin_reduce_add(sums[row][kernel]);
+        });
+    }
+#pragma clang loop unroll(disable) vectorize(disable)
+    for (int64_t at = whole; at < depth; ++at)
+        for_each([&](int row, int kernel) {
+            totals[row * shape.stride + kernel] += inputs[row * depth + at] * weights[kernel * depth + at];
+        });
+}
+
+template <int KERNELS>
+void add_columns(const Shape& shape, int64_t rows, const int16_t* inputs, const int16_t* weights, int64_t* totals) {
+    int64_t row = 0;
+    for (; row + 2 <= rows; row += 2)
+        add_tile<2, KERNELS>(shape, inputs + row * shape.depth, weights, totals + row * shape.stride);
+    if (row < rows) add_tile<1, KERNELS>(shape, inputs + row * shape.depth, weights, totals + row * shape.stride);
+}
+
+}  // namespace
+
+// Adds inputs[row] . weights[kernel] to totals[row * stride + kernel].
+extern "C" void add_products(const int16_t* inputs, const int16_t* weights, int64_t* totals, int64_t rows,
+                             int64_t kernels, int64_t depth, int64_t stride) {
+    const Shape shape{depth, stride};
+    const int64_t step = (CACHED / depth | 1) + 1;
+    for (; rows > 0; rows -= step, inputs += step * depth, totals += step * stride) {
+        const int64_t count = rows < step ? rows : step;
+        int64_t kernel = 0;
+        for (; kernel + 4 <= kernels; kernel += 4)
+            add_columns<4>(shape, count, inputs, weights + kernel * depth, totals + kernel);
+        for (; kernel < kernels; ++kernel)
+            add_columns<1>(shape, count, inputs, weights + kernel * depth, totals + kernel);
+    }
+}

@@ -1,0 +1,42 @@
+"""The matrix products of a convolution. Those of 8-bit integers are made by products.cpp, and the rest by NumPy."""
+
+import ctypes
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from chipless.machine import library
+from chipless.machine.integers import ceil_div
+from chipless.machine.layouts import Array
+from chipless.machine.parts import sharing
+from chipless.toolchain import native
+
+_WORTH_A_THREAD = 1 << 26
+"""Products. They take about a millisecond."""
+
+
+def add_products(totals: Array, inputs: Array, weights: Array) -> None:
+    """Add `inputs @ weights.T`. Factors of int16 must fit 8 bits and be contiguous, and their totals are int64."""
+    if inputs.dtype != np.int16:
+        totals += (inputs @ weights.T).astype(totals.dtype, copy=False)
+    elif (threads := min(sharing().cores, inputs.size * len(weights) // _WORTH_A_THREAD)) < 2:
+        _add(totals, inputs, weights)
+    else:
+        step = ceil_div(len(weights), threads)
+        parts = [slice(first, first + step) for first in range(0, len(weights), step)]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda part: _add(totals[:, part], inputs, weights[part]), parts))
+
+
+def _add(totals: Array, inputs: Array, weights: Array) -> None:
+    pointers = (each.ctypes.data for each in (inputs, weights, totals))
+    _library().add_products(*pointers, len(inputs), *weights.shape, totals.strides[0] // totals.itemsize)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    loaded = native.load(library.build(Path(__file__).with_suffix(".cpp")).read_bytes(), ctypes.CDLL)
+    loaded.add_products.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int64] * 4
+    return loaded
