@@ -121,3 +121,9 @@ def test_what_is_not_modelled_is_refused_by_name(setting, told):
     script = toolkit.folder() / "tools/tikcpp/ascendc_kernel_cmake/ascendc.cmake"
     done = subprocess.run(["cmake", f"-D{setting}", "-P", script], capture_output=True, text=True, check=False)
     assert done.returncode and told in " ".join(done.stderr.split())
+
+
+def test_tiling_code_that_another_compiler_builds_is_told_which_to_use():
+    command = ["g++", "-I", toolkit.folder() / "host_include", "-E", "-x", "c++", "-"]
+    done = subprocess.run(command, input='#include "tiling/tiling_api.h"', capture_output=True, text=True, check=False)
+    assert done.returncode and "CXX=bisheng" in done.stderr

@@ -24,6 +24,11 @@ _PARTS = ("acl_compilation.h", "acl_arguments.h", "acl_graphs.h")
 _KERNEL_CMAKE = Path("tikcpp", "ascendc_kernel_cmake")
 _KERNEL_CMAKE_PARENTS = ("", "tools", "compiler", f"{platform.machine()}-linux")
 """Releases of CANN differ, and projects look in one or another."""
+_TILING_HEADERS = ("tiling/tiling_api.h", library.TILING_STRUCTS)
+_ONLY_FOR_BISHENG = (
+    '#error "chipless: only its own compiler has the tiling API. Build with CXX=bisheng in the environment, and with '
+    'ASCEND_HOME_PATH set to a checkout of asc-devkit"\n'
+)
 _SET_UP_SCRIPTS = ("set_env.sh", "bin/setenv.bash")
 _OTHER_NAMES_OF_HOME = ("ASCEND_TOOLKIT_HOME", "ASCEND_INSTALL_PATH")
 HALVES = compiler.INCLUDE.with_name("runtime") / "halves.cpp"
@@ -62,6 +67,9 @@ def folder(checkout: Path | None = None) -> Path:
             (place / "ascendc.cmake").write_text(f'include("${{CMAKE_CURRENT_LIST_DIR}}/{ours}")\n')
         # Not in include, where they would come before a checkout's own.
         shutil.copytree(TOOLKIT, draft / "host_include", copy_function=shutil.copyfile)
+        for header in (draft / "host_include" / name for name in _TILING_HEADERS):
+            header.parent.mkdir(exist_ok=True)
+            header.write_text(_ONLY_FOR_BISHENG)
         for name in _SET_UP_SCRIPTS:
             (draft / name).write_text("# Projects source this. `chipless run` has set the variables already.\n")
         if checkout:
