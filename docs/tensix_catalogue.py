@@ -58,9 +58,7 @@ def _parts(thread: str) -> list[tuple[str, str]]:
             "".join(f"#include <chipless/tensix/{ours}>\n" for ours in headers.ALIASES if ours not in _ON_DEMAND)
         )
         defines = {thread: "1", "CHIPLESS_STANDARD_LIBRARY": "1"}
-        text = compiler.preprocess(
-            source, source.parent, include=headers.folders(), defines=defines, language=[headers.STANDARD]
-        )
+        text = compiler.preprocess(source, include=headers.folders(), defines=defines, language=[headers.STANDARD])
     _, *pieces = _LINE_MARKER.split(text)
     parts: dict[str, str] = defaultdict(str)
     for path, piece in zip(map(Path, pieces[::2]), pieces[1::2], strict=True):

@@ -53,6 +53,20 @@ def test_a_change_of_flag_source_or_header_is_compiled(project):
     assert result(project) == -5
 
 
+def test_a_library_s_precompiled_header_serves_other_kernels_until_it_changes(project, monkeypatch):
+    def value(extra):
+        commands.clear()
+        return result(project, extra), sum("-emit-pch" in each for each in commands)
+
+    run, commands = compiler.run, []
+    monkeypatch.setattr(compiler, "run", lambda words, *rest: commands.append(words) or run(words, *rest))
+    header = "inline int value() { return %d; }\n#define VALUE value()"
+    (project / "second/inner.h").write_text(header % 1)
+    assert [value(0), value(10)] == [(1, 1), (11, 0)]
+    (project / "second/inner.h").write_text(header % 2)
+    assert value(10) == (12, 1)
+
+
 def test_a_cache_that_cannot_be_written_is_named(project, monkeypatch):
     monkeypatch.setenv("CHIPLESS_CACHE", str(project / "k.cpp" / "cache"))
     with pytest.raises(chipless.Error, match="Set CHIPLESS_CACHE"):

@@ -8,7 +8,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from chipless.report.errors import CompileError, Error, OutOfMemory
@@ -23,6 +23,18 @@ _OUT_OF_MEMORY = re.compile(
 )
 _DISK_FULL = re.compile(rb": (?:No space left on device|Disk quota exceeded|NoSpaceLeft)$", re.MULTILINE)
 _LANGUAGE = ["-std=gnu++17", "-fPIC", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-ferror-limit=5"]
+_LIBCPP_HAS = (
+    "THREADS MONOTONIC_CLOCK TERMINAL MUSL_LIBC=0 VENDOR_AVAILABILITY_ANNOTATIONS=0 FILESYSTEM RANDOM_DEVICE "
+    "LOCALIZATION UNICODE WIDE_CHARACTERS NO_STD_MODULES TIME_ZONE_DATABASE"
+)
+STANDARD_MACROS = (
+    *("__GLIBC_MINOR__=31", "_LIBCPP_ABI_VERSION", "_LIBCPP_ABI_NAMESPACE=__1", "_LIBCPP_PSTL_BACKEND_SERIAL"),
+    *(f"_LIBCPP_HAS_{feature}" for feature in _LIBCPP_HAS.split()),
+    *("_LIBCPP_DISABLE_VISIBILITY_ANNOTATIONS", "_LIBCXXABI_DISABLE_VISIBILITY_ANNOTATIONS"),
+    "_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
+    "_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
+)
+"""Those with which zig's own driver configures the standard headers."""
 
 
 @functools.cache
@@ -53,52 +65,30 @@ def environment() -> object:
     return search_path(), [os.environ.get(name) for name in (*_SEARCH_VARIABLES, "CCC_OVERRIDE_OPTIONS")]
 
 
+def standard_folders() -> list[Path]:
+    """Where zig's own driver has clang look for the standard headers of a C++ file."""
+    family = {"x86_64": "x86"}.get(platform.machine(), platform.machine())
+    libc = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
+    parts = ("libcxx/", "libcxxabi/", "")
+    folders = (*(f"{part}include" for part in parts), *(f"libc/include/{name}" for name in libc), "libunwind/include")
+    return [home() / "lib" / folder for folder in folders]
+
+
 def preprocess(
     source: Path,
-    scratch: Path,
     *,
     include: Iterable[Path] = (),
     defines: Mapping[str, str] | None = None,
-    prelude: Iterable[Path] = (),
     language: Iterable[str] = (),
 ) -> str:
-    """The source with its headers and line markers. Latin-1 carries any encoding through unchanged."""
-    flags = [*language, *(f"-I{folder}" for folder in include)]
-    flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
-    flags += [word for header in prelude for word in ("-include", str(header))]
-    return _with_zig_s_headers([*_LANGUAGE, "-w", *flags, "-E", "-x", "c++", str(source)], scratch)[0]
+    """The source with its headers and line markers. Latin-1 carries any encoding through unchanged.
 
-
-def preprocess_alone(source: Path, flags: Iterable[str]) -> str:
-    """With clang alone, which knows neither the standard folders nor the macros that zig sets for them."""
-    return run(["clang", *_target(), *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
-
-
-def standard_folders(source: Path, scratch: Path) -> list[str]:
-    """Where zig has clang look for the standard headers of a C++ file."""
-    _, said = _with_zig_s_headers(["-v", "-E", str(source)], scratch)
-    return [line[1:] for line in os.fsdecode(said).splitlines() if line.startswith(f" {home()}/lib/")]
-
-
-def _with_zig_s_headers(flags: list[str], scratch: Path) -> tuple[str, bytes]:
-    """What zig's own C++ driver prints, and what it says beside that.
-
-    It keeps a cache, which does not notice a new header that shadows an old one. And it names its headers by relative
-    paths if they lie below the current folder, as they do in a project's own environment.
+    zig's own driver would be slower, would name its headers by relative paths, and would trust a cache of its own.
     """
-    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(scratch / "zig"))
-    result = _finished(["c++", *_target(), *flags], "", caches, None)
-    printed, said = result.stdout, result.stderr
-    if home().is_relative_to(Path.cwd()):
-        relative, absolute = (os.fsencode(each / "lib") + b"/" for each in (home().relative_to(Path.cwd()), home()))
-        printed = re.sub(rb'(\n# \d+ ")' + re.escape(_quoted(relative)), lambda at: at[1] + _quoted(absolute), printed)
-        said = said.replace(b"\n " + relative, b"\n " + absolute)
-    return printed.decode("latin-1"), said
-
-
-def _quoted(path: bytes) -> bytes:
-    """As in a line marker."""
-    return re.sub(rb'[^ -~]|["\\]', lambda at: b"\\" + at[0] if at[0] in b'"\\' else b"\\%03o" % at[0][0], path)
+    flags = [*(f"-isystem{folder}" for folder in standard_folders()), *(f"-D{each}" for each in STANDARD_MACROS)]
+    flags += [*language, *(f"-I{folder}" for folder in include)]
+    flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
+    return run(["clang", *_target(), *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
 
 
 def compile_preprocessed(text: str, flags: list[str]) -> str:
@@ -122,25 +112,27 @@ def run(
     arguments: list[str], text: str = "", environment: Mapping[str, str] | None = None, folder: Path | None = None
 ) -> str:
     """Run one of zig's tools, such as "clang" or "ld.lld", with `text` as its input, and return what it prints."""
-    return _finished(arguments, text, environment, folder).stdout.decode("latin-1")
+    return run_program([home() / "zig", *arguments], text, environment, folder)
 
 
-def _finished(
-    arguments: list[str], text: str, environment: Mapping[str, str] | None, folder: Path | None
-) -> subprocess.CompletedProcess[bytes]:
+def run_program(
+    command: Sequence[str | Path],
+    text: str = "",
+    environment: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+    *,
+    most_lines: int = _DIAGNOSTIC_LINES,
+) -> str:
+    """The same for any compiler. If it fails, the error holds what it said."""
+    variables = environment and {**os.environ, **environment}
     result = subprocess.run(
-        [home() / "zig", *arguments],
-        input=text.encode("latin-1"),
-        cwd=folder,
-        capture_output=True,
-        env={**os.environ, **(environment or {})},
-        check=False,
+        command, input=text.encode("latin-1"), cwd=folder, capture_output=True, env=variables or None, check=False
     )
     if result.returncode == -signal.SIGKILL or (result.returncode and _OUT_OF_MEMORY.search(result.stderr)):
         raise OutOfMemory("the compiler ran out of memory, or was killed")
     if result.returncode and _DISK_FULL.search(result.stderr):
         raise Error("the disk is full, so the compiler cannot write. Free some space, or set CHIPLESS_CACHE")
     if result.returncode:
-        lines = result.stderr.decode(errors="replace").splitlines()[:_DIAGNOSTIC_LINES]
+        lines = result.stderr.decode(errors="replace").splitlines()[:most_lines]
         raise CompileError("\n".join(printable(line) for line in lines) or "the compiler failed and gave no reason")
-    return result
+    return result.stdout.decode("latin-1")

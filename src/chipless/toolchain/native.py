@@ -27,7 +27,7 @@ def library(*files: Path, flags: Sequence[str] = (), link: Sequence[str] = ()) -
         scratch.mkdir()
         inputs: set[str] = set()
         for file in files:
-            text = compiler.preprocess(file, scratch, language=flags)
+            text = compiler.preprocess(file, language=flags)
             inputs |= sources.inputs(text, [])
             compiler.compile_preprocessed(text, [*_FLAGS, *flags, "-o", str(scratch / f"{file.stem}.o")])
         compiler.link(sorted(scratch.glob("*.o")), folder / _LIBRARY, ["-Bsymbolic", "--eh-frame-hdr", *link])

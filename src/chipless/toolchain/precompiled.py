@@ -1,15 +1,15 @@
 """Precompiled headers for preprocessed C++. Most of a small kernel's build is otherwise spent on its headers."""
 
 import hashlib
+import itertools
 import re
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from chipless.toolchain import cache, compiler, images
 
-_HEADER, _MACROS, _FOLDERS = "header.pch", "macros.h", "folders.txt"
+_HEADER, _MACROS = "header.pch", "macros.h"
 _LINE_MARKER = re.compile(r'\n# (\d+) "(.*)"((?: \d)*)(?=\n)')
 _DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
 _ENTERS, _RETURNS, _IS_SYSTEM = "1", "2", "3"
@@ -23,35 +23,30 @@ class Standard(NamedTuple):
     """For the front end."""
 
     def preprocess(self, source: Path, flags: Iterable[str]) -> str:
-        """Twice as fast as `compiler.preprocess`, since zig's own driver has no part in it."""
-        folders = (f"-isystem{folder}" for folder in self.macros.with_name(_FOLDERS).read_text().splitlines())
-        return compiler.preprocess_alone(source, [*folders, "-include", str(self.macros), *flags])
+        return compiler.preprocess(source, language=["-include", str(self.macros), *flags])
 
 
 def standard(names: Sequence[str], defines: Mapping[str, str], language: Sequence[str]) -> Standard:
     """`language` starts with the flag that names the C++ standard."""
 
     def build(folder: Path) -> list[Path]:
-        (scratch := folder / "scratch").mkdir()
-        (source := scratch / "standard.cpp").write_text("".join(f"#include <{name}>\n" for name in names))
+        (source := folder / "standard.cpp").write_text("".join(f"#include <{name}>\n" for name in names))
         text, macros = (
-            compiler.preprocess(source, scratch, defines=defines, language=[language[0], *flags])
-            for flags in ([], ["-dM"])
+            compiler.preprocess(source, defines=defines, language=[language[0], *flags]) for flags in ([], ["-dM"])
         )
         (folder / _MACROS).write_text("\n".join(_DEFINITION.findall(macros)) + "\n", "latin-1")
-        (folder / _FOLDERS).write_text("\n".join(compiler.standard_folders(source, scratch)))
         _write(text, language, folder)
-        shutil.rmtree(scratch)
         return []
 
     folder = cache.cached(("standard library", tuple(names), tuple(defines.items()), tuple(language)), build)
-    return Standard(folder / _MACROS, _use(folder))
+    return Standard(folder / _MACROS, use(folder / _HEADER))
 
 
 def header(text: str, language: Sequence[str]) -> tuple[str, ...]:
     """The flags that put this text before what the front end reads. They replace any such flags in `language`."""
     digest = hashlib.sha256(text.encode("latin-1")).hexdigest()
-    return _use(cache.cached(("header", digest, tuple(language)), lambda folder: _write(text, language, folder)))
+    folder = cache.cached(("header", digest, tuple(language)), lambda folder: _write(text, language, folder))
+    return use(folder / _HEADER)
 
 
 def hoist(preprocessed: str, is_shared: Callable[[str], bool]) -> tuple[str, str]:
@@ -69,9 +64,25 @@ def hoist(preprocessed: str, is_shared: Callable[[str], bool]) -> tuple[str, str
         including[-1] = is_shared(file)
         if text and not text.isspace():
             hoisting &= including[-1] or not any(including)
-            marker = f'\n# {line} "{file}"{f" {_IS_SYSTEM}" * (_IS_SYSTEM in flags)}'
-            (shared if hoisting and including[-1] else rest).append(marker + text)
+            (shared if hoisting and including[-1] else rest).append(_plain_marker(line, file, flags) + text)
     return "".join(shared), "".join(rest)
+
+
+def preamble(preprocessed: str, folders: tuple[str, ...]) -> tuple[str, int]:
+    """The text that comes from these folders before any other does, and where the rest starts."""
+    pieces, start, markers = list[str](), 0, _LINE_MARKER.finditer(preprocessed)
+    for marker, following in itertools.pairwise(markers):
+        if text := preprocessed[marker.end() : following.start()].rstrip():
+            if not marker[2].startswith(folders):
+                return "".join(pieces), marker.start()
+            pieces.append(_plain_marker(*marker.groups()) + text)
+        start = following.start()
+    return "".join(pieces), start
+
+
+def _plain_marker(line: str, file: str, flags: str) -> str:
+    """One that neither enters nor leaves a file."""
+    return f'\n# {line} "{file}"{f" {_IS_SYSTEM}" * (_IS_SYSTEM in flags)}'
 
 
 def _write(text: str, language: Iterable[str], folder: Path) -> list[Path]:
@@ -80,6 +91,6 @@ def _write(text: str, language: Iterable[str], folder: Path) -> list[Path]:
     return []
 
 
-def _use(folder: Path) -> tuple[str, ...]:
-    """The cache has checked the file's contents."""
-    return "-Xclang", "-include-pch", "-Xclang", str(folder / _HEADER), "-Xclang", "-fno-validate-pch"
+def use(file: Path) -> tuple[str, ...]:
+    """The flags that put a precompiled header first. The cache has checked its contents."""
+    return "-Xclang", "-include-pch", "-Xclang", str(file), "-Xclang", "-fno-validate-pch"

@@ -44,12 +44,17 @@ def inputs(preprocessed: str, include: Iterable[Path]) -> set[str]:
     names = {name for _, name in candidates}
     # No text shows the name behind `#include MACRO`, but the file that was found does. So it is with standard headers.
     names |= {_STANDARD_FOLDER.sub("", file, 1) for file in marked if file.startswith(f"{compiler.home()}/")}
-    candidates |= set(itertools.product(folders, names))
+    exists = functools.cache(functools.partial(os.access, mode=os.F_OK))
+    continued = any(each.continues_a_search for each in includes.values())
+    for name in names:
+        for folder in folders:
+            candidates.add((folder, name))
+            if not continued and _first_missing(folder, name, exists) in includes:
+                break
     if computing := [str(Path(file).parent) for file, each in includes.items() if each.computes_a_name]:
         folders += computing
         names = {file[len(each) + 1 :] for file in includes for each in folders if file.startswith(f"{each}/")}
         candidates |= set(itertools.product(folders, names))
-    exists = functools.cache(functools.partial(os.access, mode=os.F_OK))
     found = {_first_missing(folder, name, exists) for folder, name in candidates} | includes.keys()
     return found | ({UNNAMED} if any(each.computes_a_test for each in includes.values()) else set())
 
@@ -58,12 +63,15 @@ class _Includes(NamedTuple):
     names: tuple[str, ...]
     computes_a_name: bool
     computes_a_test: bool
+    continues_a_search: bool
 
 
 @functools.lru_cache(_TEXTS_REMEMBERED)
 def _includes(text: bytes) -> _Includes:
     names = tuple(map(os.fsdecode, _INCLUDED_NAME.findall(text) + _TESTED_NAME.findall(text)))
-    return _Includes(names, bool(_COMPUTED_INCLUDE.search(text)), bool(_COMPUTED_TEST.search(text)))
+    return _Includes(
+        names, bool(_COMPUTED_INCLUDE.search(text)), bool(_COMPUTED_TEST.search(text)), b"include_next" in text
+    )
 
 
 def _files(marked: Iterable[str]) -> list[str]:

@@ -173,14 +173,10 @@ def clang_for(chip: Chip) -> list[str]:
 
 
 def _hip_compiler(chip: Chip, level: int) -> list[str]:
-    library, host = compiler.home() / "lib", platform.machine()
-    family = {"x86_64": "x86"}.get(host, host)
-    libc = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
-    standard = ("libcxx/include", "libcxxabi/include", "include", *(f"libc/include/{name}" for name in libc))
     return [
         *(*device_pass(chip), *own_library(chip), *wave_size_macros(chip)),
         *("-std=gnu++17", f"-O{level}", "-fuse-cuid=none"),
-        *("-nostdinc", *(f"-isystem{library / folder}" for folder in standard)),
+        *("-nostdinc", *(f"-isystem{folder}" for folder in compiler.standard_folders())),
         *(f"-D{name}={value}" for name, value in _STANDARD_LIBRARY.items()),
         *("-DCHIPLESS_KERNELS_ONLY", "-include", str(INCLUDE / "hip" / "hip_runtime.h")),
     ]

@@ -103,7 +103,7 @@ def _build_into(folder: Path, recipe: Recipe) -> set[str]:
         def compile_(text: str, flags: list[str]) -> None:
             images.build(text, name, folder / kind, language=[*DEVICE_LANGUAGE, *flags], lower=lower)
 
-        unit.compile(cpp, compile_)
+        unit.compile(cpp, compile_, front_end.shared)
         if kind is task_type.kinds[-1]:
             (folder / _TEXT).write_bytes(structs.compressed(replace(unit, own=cpp)))
         return set() if is_first else front_end.inputs(unit)

@@ -88,6 +88,16 @@ class FrontEnd:
             return (*HEADER_FOLDERS, *self.include, TOOLKIT)
         return (*self.include, *library.search_path(self.library), *HEADER_FOLDERS)
 
+    @property
+    def _provided(self) -> tuple[str, ...]:
+        """The folders of what comes with the maker's compiler."""
+        return (*(f"{each}/" for each in (*HEADER_FOLDERS, compiler.home(), self.added)), *self._library_folders)
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The folders whose headers other kernels are likely to include too."""
+        return (*self._provided, *(f"{each}/" for each in self.include if not self.source.is_relative_to(each)))
+
     def preprocess(
         self,
         kind: CoreKind,
@@ -107,9 +117,8 @@ class FrontEnd:
             defines["__MIX_CORE_AIC_RATION__"] = "1"
         parsing, search = [*LANGUAGE, *parsing], (self.added, *self._search)
         flags = [*forced, *parsing, *macros, *self.overlay_flags]
-        text = compiler.preprocess(self.source, self.scratch, include=search, defines=defines, language=flags)
-        shared = (*(f"{each}/" for each in (*HEADER_FOLDERS, compiler.home(), self.added)), *self._library_folders)
-        unit = Unit.split(text, shared, bool(self.library), parsing)
+        text = compiler.preprocess(self.source, include=search, defines=defines, language=flags)
+        unit = Unit.split(text, self._provided, bool(self.library), parsing)
         own = operators.with_tiling_structs(unit.own, unit.runs, self.source, self.host_structs, self.defines)
         return replace(unit, own=operators.with_workspaces(own))
 

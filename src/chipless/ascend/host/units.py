@@ -1,7 +1,7 @@
 """A preprocessed file, with the author's text apart from that of the headers that every kernel shares.
 
 Huawei's headers and the C++ library make up six megabytes, and a kernel a few pages. So only the author's text is
-rewritten for each build. The rest is compiled once, into a precompiled header.
+rewritten for each build. The rest is compiled once, into a precompiled header. So is a library such as catlass or PTO.
 """
 
 import contextlib
@@ -16,13 +16,15 @@ from typing import TypeVar
 
 from chipless.ascend.host import dialect, library_hooks
 from chipless.report.errors import CompileError
-from chipless.toolchain import cache, compiler
+from chipless.toolchain import cache, compiler, precompiled
 
 _MARKER = re.compile(r'(\n# \d+ "([^\n]*)"[^\n]*)')
 _NESTING = re.compile(r'(\n# \d+ "[^\n]*") [12]')
 _PLACE_OF_RUN = re.compile(r"\n#run (\d+)")
 _ROUNDABOUT_FILE = re.compile(r'(\n# \d+ ")(/[ !#-\[\]-~]*/\.\./[ !#-\[\]-~]*)(?=")')
 _PRECOMPILED = "headers.pch"
+_LEAST_PREAMBLE = 200_000
+"""A shorter one is not worth a second precompiled header."""
 
 Result = TypeVar("Result")
 
@@ -61,17 +63,27 @@ class Unit:
         """The file that a place in the author's text comes from."""
         return str(_MARKER.findall(self.own, 0, position)[-1][1])
 
-    def compile(self, cpp: str, compile_: Callable[[str, list[str]], Result]) -> Result:
+    def compile(self, cpp: str, compile_: Callable[[str, list[str]], Result], shared: tuple[str, ...] = ()) -> Result:
         """`cpp` is the author's text as standard C++. `compile_` is given a text, and the flags that it needs.
 
         A precompiled header comes before all of the author's text. Where that order fails, the true one decides.
+        Whatever the text starts with from the `shared` folders is precompiled too.
         """
         if self.on_library and not self._has_run_in_a_scope():
             with contextlib.suppress(CompileError):
-                flags = ["-Xclang", "-include-pch", "-Xclang", str(self._precompiled), "-Xclang", "-fno-validate-pch"]
-                return compile_(_NESTING.sub(r"\1", _PLACE_OF_RUN.sub("", cpp)), [*self.parsing, *flags])
+                return compile_(*self._after_preamble(_PLACE_OF_RUN.sub("", cpp), shared, self._precompiled))
         runs = self._as_cpp("\0".join(self.runs)).split("\0")
-        return compile_(_PLACE_OF_RUN.sub(lambda place: runs[int(place[1])], cpp), [*self.parsing])
+        whole = _PLACE_OF_RUN.sub(lambda place: runs[int(place[1])], cpp)
+        if shared and not self.on_library:
+            with contextlib.suppress(CompileError):
+                return compile_(*self._after_preamble(whole, shared, None))
+        return compile_(whole, [*self.parsing])
+
+    def _after_preamble(self, text: str, shared: tuple[str, ...], header: Path | None) -> tuple[str, list[str]]:
+        preamble, rest = precompiled.preamble(text, shared)
+        if len(preamble) >= (_LEAST_PREAMBLE if header else 1):
+            text, header = text[rest:], self._header(preamble, str, precompiled.use(header) if header else ())
+        return _NESTING.sub(r"\1", text), [*self.parsing, *(precompiled.use(header) if header else ())]
 
     def _has_run_in_a_scope(self) -> bool:
         """Such a run would mean something else at the start, and might still compile."""
@@ -83,14 +95,16 @@ class Unit:
         # The markers of the author's files have no text after them, and would make each kernel's headers differ.
         _, *parts = _MARKER.split("".join(self.runs))
         kept = (marker + body.rstrip() for marker, body in zip(parts[::3], parts[2::3], strict=True) if body.strip())
-        text = "".join(kept) + "\n"
+        text = _NESTING.sub(r"\1", "".join(kept))
+        return self._header(text, self._as_cpp, ["-fpch-instantiate-templates"])
 
+    def _header(self, text: str, as_cpp: Callable[[str], str], flags: Sequence[str]) -> Path:
         def build(folder: Path) -> list[Path]:
-            flags = ["-fpch-instantiate-templates", "-Xclang", "-emit-pch", "-c", "-o", str(folder / _PRECOMPILED)]
-            compiler.compile_preprocessed(self._as_cpp(_NESTING.sub(r"\1", text)), [*self.parsing, *flags])
+            output = ["-Xclang", "-emit-pch", "-c", "-o", str(folder / _PRECOMPILED)]
+            compiler.compile_preprocessed(as_cpp(f"{text}\n"), [*self.parsing, *flags, *output])
             return [Path(file) for file in (__file__, dialect.__file__, library_hooks.__file__)]
 
-        key = ("ascend headers", hashlib.sha256(text.encode("latin-1")).hexdigest(), list(self.parsing))
+        key = ("ascend headers", hashlib.sha256(text.encode("latin-1")).hexdigest(), [*self.parsing, *flags])
         return cache.cached(key, build) / _PRECOMPILED
 
     def _as_cpp(self, text: str) -> str:

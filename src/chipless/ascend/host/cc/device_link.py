@@ -8,9 +8,9 @@ from chipless.report.errors import CompileError
 from chipless.toolchain import compiler, images
 
 
-def objects_for(inputs: Iterable[Path], scratch: Path) -> list[Path]:
+def objects_for(inputs: Iterable[bytes], scratch: Path) -> list[Path]:
     """Those that define the bundles which these objects and archives leave undefined."""
-    found = (bundle for path in inputs for bundle in Bundle.within(path.read_bytes()))
+    found = (bundle for each in inputs for bundle in Bundle.within(each))
     units = {bundle.manifest["symbol"]: bundle for bundle in found if bundle.manifest.get("symbol")}
     assembly = ""
     for symbol, unit in units.items():

@@ -47,7 +47,9 @@ def _build_in(scratch: Path, command: Command) -> None:
         except CompileError as error:
             raise CompileError(f"cannot compile {source.path}:\n{error}") from None
     if not command.compile_only:
-        _link_with_tiling(command, [*objects, *device_link.objects_for([*objects, *_static_inputs(command)], scratch)])
+        given = list(map(Path.read_bytes, _static_inputs(command)))
+        objects += device_link.objects_for([*map(Path.read_bytes, objects), *given], scratch)
+        _link_with_tiling(command, objects, beside_gcc=system_linker.is_needed(given))
 
 
 def _static_inputs(command: Command) -> list[Path]:
@@ -69,11 +71,12 @@ def _compile_host(command: Command, source: SourceFile, output: Path, scratch: P
     _zig([tool, *flags, "-c", "-x", source.language, str(source.path), "-o", str(output)], scratch / "zig")
 
 
-def _link_with_tiling(command: Command, objects: list[Path]) -> None:
+def _link_with_tiling(command: Command, objects: list[Path], *, beside_gcc: bool) -> None:
     root, tiling = library.find(command.include), set[Path]()
     while True:
         try:
-            return _link(command, [*objects, *(_tiling_object(root, each) for each in sorted(tiling) if root)])
+            added = [_tiling_object(root, each) for each in sorted(tiling) if root]
+            return _link(command, [*objects, *added], beside_gcc=beside_gcc)
         except CompileError as error:
             if not (root and (more := tiling_library.sources_for(root, str(error)) - tiling)):
                 raise
@@ -92,13 +95,13 @@ def _tiling_object(root: Path, source: Path) -> Path:
     return cache.cached(("ascend tiling", source, TOOLKIT), build) / "tiling.o"
 
 
-def _link(command: Command, objects: list[Path]) -> None:
+def _link(command: Command, objects: list[Path], *, beside_gcc: bool) -> None:
     """zig builds each system library from source on first use, so libc++ is linked only if it is needed."""
     shared = "-shared" in command.linker
     inputs = [*map(str, objects), *command.linker, *([] if shared else [str(_runtime_object(command))])]
     flags = [*HOST_FLAGS, *inputs, "-o", output := str(command.output or "a.out")]
     with system_libraries() as folder:
-        if system_linker.is_needed(_static_inputs(command)):
+        if beside_gcc:
             return _link_beside_gcc([*inputs, "-o", output], folder)
         with_cpp = has_built(folder, "libc++.a")
         if not (with_cpp or shared):

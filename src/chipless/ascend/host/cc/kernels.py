@@ -108,7 +108,7 @@ def _device_code(command: Command, front_end: FrontEnd, casts: dict[str, str]) -
     if command.relocatable:  # Another file's kernel may call these functions on any core.
         kinds.update((command.task_type or TaskType.MIX_1_2).kinds)
     built = {
-        kind: _to_ir(unit if (kind, shared) == (first_kind, guess) else preprocess(kind, shared), usual)
+        kind: _to_ir(unit if (kind, shared) == (first_kind, guess) else preprocess(kind, shared), usual, front_end)
         for kind in sorted(kinds)
     }
     manifest = {
@@ -145,11 +145,11 @@ def _write_object(
         _write_dependencies(command, output, unit, (scratch, front_end.added))
 
 
-def _to_ir(unit: Unit, usual: TaskType) -> tuple[str, dict[str, Any]]:
+def _to_ir(unit: Unit, usual: TaskType, front_end: FrontEnd) -> tuple[str, dict[str, Any]]:
     """With the facts of each kernel."""
     definitions = dialect.kernels(unit.own)
     cpp = _rewrite(unit.own, definitions, _device_body) + _DISPATCH
-    ir = unit.compile(cpp, lambda text, flags: images.to_ir(text, [*flags, *_DEVICE_LANGUAGE]))
+    ir = unit.compile(cpp, lambda text, flags: images.to_ir(text, [*flags, *_DEVICE_LANGUAGE]), front_end.shared)
     defined = dead_code.items(ir)
     kernels: dict[str, dict[str, Any]] = {}
     entries: list[str] = []

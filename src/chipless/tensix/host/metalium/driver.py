@@ -160,11 +160,9 @@ def _client(chip: str) -> Path:
     """`chip` is its name, and then its harvested rows."""
 
     def write(folder: Path) -> list[Path]:
-        (scratch := folder / "scratch").mkdir()
         defines = {"CHIPLESS_CHIP": f'"{chip}"', "CHIPLESS_PYTHON": json.dumps(sys.executable, ensure_ascii=False)}
-        text = compiler.preprocess(_CLIENT, scratch, include=[protocol.INCLUDE], defines=defines)
+        text = compiler.preprocess(_CLIENT, include=[protocol.INCLUDE], defines=defines)
         compiler.compile_preprocessed(text, ["-O1", "-funwind-tables", "-c", "-o", str(folder / "client.o")])
-        shutil.rmtree(scratch)
         return [_CLIENT, *protocol.INCLUDE.glob("*.h")]
 
     return cache.cached(("metalium client", _CLIENT, sys.executable, chip), write) / "client.o"
