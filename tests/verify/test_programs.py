@@ -205,6 +205,11 @@ def test_triton_and_gluon_kernels_get_their_barriers_and_lose_a_spare_one(tmp_pa
             lambda at: sync_before(at(3), "FROM"),
         ),
         (
+            "a.py",
+            "sync(a, TO_DEVICE)\nsync(out, TO_DEVICE)\nsubmit()\n+sync(out, FROM_DEVICE)\nprint(data[0])\n",
+            lambda at: sync_before(at(4), "FROM"),
+        ),
+        (
             "a.c",
             "void f() {\njob.flags = RKNPU_JOB_NONBLOCK | RKNPU_JOB_FENCE_OUT;\nioctl(fd, SUBMIT, &job);\n"
             "+struct pollfd fence = {job.fence_fd, POLLIN, 0};\n+poll(&fence, 1, -1);\nuse(out[0]);\n}\n",

@@ -68,7 +68,7 @@ def cure_the_host(orders: Orders, ledger: Ledger, seconds: float) -> list[str]:
     ledger.amend(proof.cured.draft.edits, proof.judged)
     if proof.credits or reruns.has_built:
         return []
-    return ["an edit of C or C++ host code needs a build by one of chipless's cc commands, or by the command itself"]
+    return ["no edit of host code was proven. One of C or C++ counts only if the command, or chipless's cc, builds it"]
 
 
 class _Reruns:

@@ -3,30 +3,29 @@
 from chipless.report.cures import ARGUMENT, Cure, Quote, Rewrite, Where, inserting
 from chipless.runtime.host_lines import HostCall
 
-_CALL_OF = r"^\s*(?P<call>[\w.]*(?:(?i:{0})\w*\(|(?i:ioctl)\(.*(?:{1})).*\);?)\s*$"
-_OWN = _CALL_OF.format("sync|flush|fini_bo|prep_bo", "SYNC|FINI_BO|PREP_BO")
+_CALL_OF = r"^[ \t]*(?P<call>[\w.]*(?:(?i:{0})\w*\(|(?i:ioctl)\(.*(?:{1})).*\);?)\s*$"
+_OWN = "(?!.*(?:TO|FROM)_DEVICE)" + _CALL_OF.format("sync|(?<!f)flush|fini_bo|prep_bo", "SYNC|FINI_BO|PREP_BO")
 _OWN_WAIT = _CALL_OF.format("poll|select|wait|prep", "PREP_BO")
 _FENCED = r"(?P<job>\w+(?:\.|->))flags\b[^;\n]*FENCE_OUT"
 _OUTPUTS = r"\bout_bo_handles\s*=(?:\s*\(\w+\)|\s*\w+_cast<\w+>\()*\s*"
 _HANDLES = {"{handle}": rf"{_OUTPUTS}&(?P<handle>[\w.>\[\]-]+)", "{handle}[0]": rf"{_OUTPUTS}(?P<handle>\w+)\)?[;,]"}
 _ROCKET = rf"(?P<ioctl>\w+\({ARGUMENT},)\s*DRM_IOCTL_ROCKET_SUBMIT"
 _NONBLOCK = r"[\w.]*JOB_NONBLOCK\b"
-_EITHER_WAY = r"^\s*(?P<start>\w.*[(,].*?)(?:TO|FROM)_DEVICE(?P<end>.*\);?)\s*$"
-_BOUND = rf"\brknn_set_io_mem\s*\((?P<memory>{ARGUMENT},{ARGUMENT}),"
+_EITHER_WAY = r"^\s*{0}(?P<start>\w.*[(,].*?)(?:TO|FROM)_DEVICE(?P<end>.*\);?)\s*$"
+_BOUND = rf"\brknn_set_io_mem\s*\({{0}}(?P<memory>{ARGUMENT},{ARGUMENT}),"
 
 
 def sync_before(call: HostCall, direction: str) -> list[Cure]:
     """`direction` is "TO" before a submit, and "FROM" before the CPU reads."""
-    spellings = {
-        f"{{start}}{direction}_DEVICE{{end}}": _EITHER_WAY,
-        f"rknn_mem_sync({{memory}}, RKNN_MEMORY_SYNC_{direction}_DEVICE);": _BOUND,
-        "{call}": _OWN,
-    }
+    flipped = f"{{start}}{direction}_DEVICE{{end}}"
+    bound = f"rknn_mem_sync({{memory}}, RKNN_MEMORY_SYNC_{direction}_DEVICE);"
+    # The buffer's name is only a hint of what to try first.
+    hint = "(?=.*(?i:out|dst|result))" if direction == "FROM" else ""
+    spellings = [(flipped, _EITHER_WAY.format(hint)), (bound, _BOUND.format(hint)), ("{call}", _OWN)]
+    spellings += [(flipped, _EITHER_WAY.format("")), (bound, _BOUND.format(""))]
     wheres = (Where.BEFORE,) if direction == "TO" else (Where.BEFORE_LOOP, Where.BEFORE)
     return [
-        cure
-        for code, pattern in spellings.items()
-        for cure in inserting(code, call.lines, *wheres, quotes=(Quote(pattern),))
+        cure for code, pattern in spellings for cure in inserting(code, call.lines, *wheres, quotes=(Quote(pattern),))
     ]
 
 
