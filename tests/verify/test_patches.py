@@ -134,6 +134,30 @@ def test_either_half_of_a_signal_between_cores_is_put_back(tmp_path, call):
     assert (report.findings, is_right) == ([], True)
 
 
+@pytest.mark.parametrize("call", ["tile_regs_release();", "tile_regs_commit();"])
+def test_a_step_that_the_first_of_two_sections_lacks_goes_back_into_that_one(tmp_path, call):
+    """At the kernel's end it would even out the counts too, and the second tile would be a copy of the first."""
+    steps = "tile_regs_acquire();|copy_tile(0, N, 0);|tile_regs_commit();|cb_reserve_back(16, 1);|tile_regs_wait();|"
+    steps += "pack_tile(0, 16);|tile_regs_release();|cb_push_back(16, 1);|"
+    body = "compute_kernel_hw_startup(0, 0, 16), copy_init(0), cb_wait_front(0, 2);|"
+    body += steps.replace("N", "0") + steps.replace("N", "1")
+    text = '#include "api/compute/tile_move_copy.h"\nvoid kernel_main() {\n' + body.replace("|", "\n") + "}\n"
+    (source := tmp_path / "compute.cpp").write_text(text.replace(f"{call}\n", "", 1))
+    (reader := tmp_path / "reader.cpp").write_text("""#include "api/dataflow/dataflow_api.h"
+        void kernel_main() {
+            cb_reserve_back(0, 2);
+            for (int n : {0, 1}) noc_async_read_page(n, TensorAccessor(tensor::x), get_write_ptr(0) + 2048 * n);
+            noc_async_read_barrier(), cb_push_back(0, 2), cb_wait_front(16, 2);
+            for (int n : {0, 1}) noc_async_write_page(n, TensorAccessor(tensor::out), get_read_ptr(16) + 2048 * n);
+            noc_async_write_barrier();
+        }""")
+    device, program, x = tensix.Device(), tensix.Program(), np.arange(64 * 32).reshape(64, 32) % 199
+    program.circular_buffer(0, 2), program.circular_buffer(16, 2), program.compute(source)
+    program.reader(reader, bindings={"x": device.to_tiles(x), "out": (out := device.empty_tiles(x.shape))})
+    apply(device.run(program, check=False, fix=True))
+    assert device.run(program).findings == [] and np.array_equal(out.numpy(), x)
+
+
 def test_a_missing_wait_for_pages_that_shows_as_a_race_is_cured(tmp_path):
     def launch(**options):
         device, program = tensix.Device(), tensix.Program()

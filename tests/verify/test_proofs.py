@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -168,3 +169,13 @@ def test_a_program_that_an_edit_of_the_host_stops_early_is_not_cured(monkeypatch
     monkeypatch.setattr(reruns._Reruns, "_run", lambda *_: next(endings))
     again = reruns._Reruns(reruns.Orders([], None, (), ()), (), 1)
     assert [again.trial(Draft()).results is not None for _ in "ab"] == [True, is_whole]
+
+
+@pytest.mark.parametrize(("line", "patch"), [(9, "reserve; push;"), (3, "")])
+def test_a_fault_of_an_added_statement_is_not_cured_by_adding_another(source, line, patch):
+    def ending(story, words):
+        unreserved = replace(story.finding(0, "reserve"), locations=(Location(file=str(source), line=line),))
+        findings = {0: [story.finding(1, "push", kind="deadlock")], 1: [unreserved], 2: []}[len(words)]
+        return findings, b"" if words else None
+
+    assert Story(source, ending).search()[0] == patch

@@ -20,6 +20,8 @@ class Where(Enum):
     EARLIER = auto()
     """As early in the block as its names allow, or else before any statement from there on."""
     LATER = auto()
+    NEXT = auto()
+    """Before one of the next few statements of the function that have the insertion's landmark."""
     BEFORE_LOOP = auto()
     AFTER_LOOP = auto()
     BLOCK_END = auto()
@@ -36,7 +38,7 @@ class Order(IntEnum):
     """That in which one thread issues its work. With no race left, the numbers can only be the right ones."""
     UNKNOWN = auto()
     GUESSED = auto()
-    """One of two, between threads. The faulty run may have taken the same one by chance."""
+    """One of two that the model cannot tell apart. The faulty run may have taken the same one by chance."""
 
 
 class Like(NamedTuple):
@@ -73,6 +75,8 @@ class Insertion(NamedTuple):
     otherwise: str = ""
     """The code for a place where `like` gives none, or gives names that are out of scope."""
     order: Order = Order.UNKNOWN
+    landmark: str = ""
+    """A regular expression, for Where.NEXT."""
 
 
 class Move(NamedTuple):

@@ -119,16 +119,18 @@ class Draft:
                     found = re.compile(change.pattern).finditer(syntax.code, 0, statement.stop)
                     yield from ([(path, Splice(*each.span(), each.expand(change.text)))] for each in [*found][::-1])
 
-    def _places(self, where: Where, at: Stack, apart_from: Stack = ()) -> Iterator[tuple[_Frame, Place]]:
+    def _places(
+        self, where: Where, at: Stack, apart_from: Stack = (), landmark: str = ""
+    ) -> Iterator[tuple[_Frame, Place]]:
         frames, others = list(self.statements(at)), [each for _, _, each in self.statements(apart_from)]
         if where in (Where.KERNEL_START, Where.KERNEL_END):
             frames = frames[-1:]
         functions = [each.function for each in others]
         for frame in sorted(frames, key=lambda frame: (frame[2].function not in functions, _wraps(frame))):
-            yield from ((frame, place) for place in places.places(frame[1], frame[2], where, others))
+            yield from ((frame, place) for place in places.places(frame[1], frame[2], where, others, landmark))
 
     def _inserted(self, change: Insertion) -> Iterator[Splices]:
-        for frame, place in self._places(change.where, change.at, change.apart_from):
+        for frame, place in self._places(change.where, change.at, change.apart_from, change.landmark):
             path, syntax, statement = frame
             known = syntax.locals_at(statement if place.is_inside else place.statement, is_after=place.is_after)
             codes = dict.fromkeys(each.code for each in self._spellings(change, frame) if each.needs <= known)

@@ -8,6 +8,7 @@ from chipless.report.cures import Like, Where
 from chipless.toolchain.sources import end_of_brackets, split_arguments
 from chipless.verify.statements import Kind, Statement, Syntax
 
+_MOST_NEXT = 3
 _PRAGMAS = re.compile(r"(?:^[ \t]*#[ \t]*pragma\b.*\n)*\Z", re.MULTILINE)
 _LEAVES = re.compile(r"(?:return|break|continue)\b")
 _NAMESPACE_IN_USE = re.compile(r"\busing\s+namespace\s+(\w+)\s*;")
@@ -29,7 +30,9 @@ class Place(NamedTuple):
     """The statement is an empty block."""
 
 
-def places(syntax: Syntax, statement: Statement, where: Where, apart_from: Sequence[Statement] = ()) -> Iterator[Place]:
+def places(
+    syntax: Syntax, statement: Statement, where: Where, apart_from: Sequence[Statement] = (), landmark: str = ""
+) -> Iterator[Place]:
     chain = [each for each in statement.outwards() if each.kind is not Kind.BLOCK]
     siblings = statement.parent.children if statement.parent and statement.is_in_braces else [statement]
     index, shared = siblings.index(statement), {each for other in apart_from for each in other.outwards()}
@@ -47,6 +50,9 @@ def places(syntax: Syntax, statement: Statement, where: Where, apart_from: Seque
             yield from map(Place, dict.fromkeys([siblings[first], *reversed(siblings[first : index + 1])]))
         case Where.LATER:
             yield from (Place(each, is_after=True) for each in siblings[index:])
+        case Where.NEXT if body := statement.function:
+            later = (each for each in body.inwards() if each.kind is Kind.SIMPLE and each.start >= statement.stop)
+            yield from map(Place, [each for each in later if re.search(landmark, syntax.code_of(each))][:_MOST_NEXT])
         case Where.BEFORE_LOOP | Where.AFTER_LOOP:
             yield from (Place(each, where is Where.AFTER_LOOP) for each in chain if each.kind is Kind.LOOP)
         case Where.BLOCK_END:

@@ -152,6 +152,8 @@ class Search:
         key = next((key for key, each in left.items() if each.cures), None)
         if key is None or (attempt.results is None and before.results is not None):
             return []
+        if any(_blames_an_edit(each, attempt.draft) for each in left.values()):
+            return []
         new = _Lead(attempt, key, lead.cost, lead.last_trial, steps, lead.depth)
         is_less = attempt.results is not None and attempt.counts.total() < before.counts.total()
         if is_less and before.results is not None and all(each.rule == finding.rule for each in left.values()):
@@ -174,7 +176,9 @@ class Search:
         keeps_the_numbers = attempt.results is not None and attempt.results == lead.trial.results
         if order is Order.OF_THE_PROGRAM or (order is Order.UNKNOWN and keeps_the_numbers):
             return True
-        for candidate in filter(None, map(lead.candidate, range(number + 1, number + 1 + _RIVALS))):
+        following = filter(None, map(lead.candidate, range(number + 1, number + 1 + TRIALS_FOR_A_CURE)))
+        # A guess is held against the other guess first.
+        for candidate in sorted(following, key=lambda each: not order is each.order is Order.GUESSED)[:_RIVALS]:
             if not (self._trials.has(candidate.draft) or self._may_go_on(last)):
                 return False
             rival = self._trials.of(candidate.draft)
@@ -182,6 +186,12 @@ class Search:
             if rival and is_as_good and rival.results not in (None, attempt.results, cured.results):
                 return False
         return True
+
+
+def _blames_an_edit(finding: Finding, draft: Draft) -> bool:
+    """A push that needs a new reserve, say, is in the wrong place. The two would hand on a page that nothing filled."""
+    lines = (draft.original_line(at.file, at.line) for at in finding.locations[:1] if at.file and at.line)
+    return finding.kind not in (Kind.UNFINISHED, Kind.STALE_STATE) and any(line % 1 for line in lines)
 
 
 def _candidates(trial: Trial, key: Hashable) -> Iterator[_Candidate]:

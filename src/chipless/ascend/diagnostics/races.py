@@ -36,7 +36,7 @@ class Races:
         self._missing_waits: dict[Hashable, tuple[Engine, Site, Site, list[Cure]]] = {}
         """For a race that a flag would have ordered: who sets the flag, where, the read, and the wait."""
         self._spare_signals: dict[Hashable, dict[Cure, None]] = defaultdict(dict)
-        """For a race between cores: a wait for each signal that one of them has been sent, and has not taken."""
+        """For a race: a wait for each flag that one side has been sent, and has not taken."""
         self._unawaited: dict[str, dict[Hashable, str]] = defaultdict(dict)
         """For a line whose flags are never waited for: each one's finding, and the wait that it lacks."""
 
@@ -118,6 +118,8 @@ class Races:
         _, site, sender = flag.tokens[-1]
         if isinstance(flag, CoreFlag):
             self._offer_signal(core, flag)
+        elif isinstance(flag, PipeFlag) and site:
+            self._offer_flag(core, flag, site)
         if flag.taken or not site:
             return
         self._unawaited[site.place][finding] = wait
@@ -140,6 +142,13 @@ class Races:
             for access in (each for each in (race.first, race.second) if each.engine.core is core):
                 waits = inserting(cures.signal_wait(flag.number, core), access.site.own_lines, Where.BEFORE)
                 self._spare_signals[cause] |= dict.fromkeys(waits)
+
+    def _offer_flag(self, core: Core, flag: PipeFlag, set_at: Site) -> None:
+        for cause, (first, second, *_) in self._between_pipes.items():
+            pipes = first.engine.name, second.engine.name
+            if second.engine.core is core and pipes == (flag.event[0].name, flag.event[1].name):
+                waits = cures.counterpart("wait", flag.event, core, set_at, second.site, Where.BEFORE)
+                self._spare_signals[cause] |= dict.fromkeys(waits[:1])
 
     def _with_wait(self, cause: Hashable, story: Story) -> Story:
         if cause not in self._missing_waits:

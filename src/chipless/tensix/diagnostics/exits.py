@@ -7,6 +7,7 @@ from chipless.machine.log import FindingLog, locate
 from chipless.report.cures import Cure, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
+from chipless.tensix.instructions.dst import releasing
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.signals import has_landed
 from chipless.tensix.model.transfers import UNTAGGED, Stage, TransferQueue
@@ -36,7 +37,7 @@ def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str])
                 "the kernel ends with DST committed and not released",
                 "follow each tile_regs_commit with tile_regs_wait and tile_regs_release.",
                 note="committed here",
-                cures=inserting("tile_regs_release();", site.own_lines, Where.BLOCK_END, Where.LATER),
+                cures=releasing(thread.core.coprocessor),
             )
             thread.warn(fault, site)
 

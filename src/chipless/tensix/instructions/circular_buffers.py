@@ -2,12 +2,12 @@
 
 from chipless.machine.faults import Fault
 from chipless.machine.scheduler import Steps
-from chipless.report.cures import Cure, Like, Where, inserting
+from chipless.report.cures import Cure, Insertion, Like, Order, Where
 from chipless.report.text import counted
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned
-from chipless.tensix.model.circular_buffers import Ring
+from chipless.tensix.model.circular_buffers import Counter, Ring
 from chipless.tensix.model.recording import larger
 from chipless.tensix.model.risc import POLLS, Risc
 from chipless.tensix.model.threads import Need
@@ -100,16 +100,24 @@ def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Event
     return available
 
 
-def _counterpart(call: str, other: str, site: Site | None, *wheres: Where) -> list[Cure]:
+def _counterpart(call: str, other: str, site: Site, *wheres: Where, order: Order = Order.UNKNOWN) -> list[Cure]:
     """A call with the arguments of the other one, which is at this site. That may be a helper with a like name."""
     word, other_word = (name.partition("_")[0] for name in (call, other))
-    code, at = "{prefix}" + call + "({args});", site.own_lines if site else ()
-    helper = Like(rf"(?<!regs_){other_word}", swap=(other_word, word))
-    return [
-        *inserting(code, at[:1], Where.IDLE_TWIN, like=Like(other)),
-        *inserting("{prefix}{name}{template}({args});", at, *wheres, like=helper),
-        *inserting(code, at, *wheres, like=Like(other)),
-    ]
+    direct = Insertion("{prefix}" + call + "({args});", Where.IDLE_TWIN, site.own_lines, Like(other), order=order)
+    direct = direct._replace(landmark=rf"\breturn\b|{call}")
+    like = Like(rf"(?<!regs_){other_word}", swap=(other_word, word))
+    helper = direct._replace(code="{prefix}{name}{template}({args});", like=like)
+    elsewhere = (each._replace(where=where) for each in (helper, direct) for where in wheres)
+    return [(each,) for each in (direct._replace(at=site.own_lines[:1]), *elsewhere)]
+
+
+def _closing(call: str, opening: str, awaited: Counter) -> list[Cure]:
+    """If it is missing after an earlier wait, every later use is a page behind. Then the last wait is not the place."""
+    sites = [each for each in dict.fromkeys((awaited.left_open, awaited.asked_at)) if each]
+    order = Order.GUESSED if sites[1:] else Order.UNKNOWN
+    wheres = Where.BLOCK_END, Where.NEXT, Where.LATER
+    each_site = [_counterpart(call, opening, site, *wheres, order=order) for site in sites]
+    return [cure for turn in zip(*each_site, strict=True) for cure in turn]
 
 
 def _sized(thread: Risc, index: int, pages: int) -> Ring:
@@ -136,8 +144,7 @@ def _supply(ring: Ring, pages: int) -> Need:
     what = f"{counted(pages, 'page')} in {ring.name}, which holds {held} after {pushes.total} pushed"
     clues = pushes.locate_latest("pushed")
     fix = f"push as many pages to {ring.name} as are waited for. Check the index, and both loops' counts."
-    unpushed = ring.pops.asked_at if ring.reserved > pushes.total else None
-    cures = _counterpart("push_back", "reserve_back", unpushed, Where.BLOCK_END, Where.LATER)
+    cures = _closing("push_back", "reserve_back", ring.pops) if ring.reserved > pushes.total else []
     return Need(what, pushes.thread, fix, clues, rank=2, cures=cures)
 
 
@@ -146,8 +153,7 @@ def _room(ring: Ring, pages: int) -> Need:
     what = f"room for {counted(pages, 'page')} in {ring.name}, which has {free} free after {pops.total} popped"
     clues = pops.locate_latest("popped")
     fix = f"pop every page that is pushed to {ring.name}."
-    unpopped = ring.pushes.asked_at if ring.pushes.granted > pops.total else None
-    cures = _counterpart("pop_front", "wait_front", unpopped, Where.BLOCK_END, Where.LATER)
+    cures = _closing("pop_front", "wait_front", ring.pushes) if ring.pushes.granted > pops.total else []
     # More pages would only hide a missing pop, unless the consumer is stuck before it has had these.
     consumer = pops.thread
     if (consumer is None or not consumer.ended) and ring.pushes.granted <= pops.total:

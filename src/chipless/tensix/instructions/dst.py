@@ -9,11 +9,11 @@ from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array
 from chipless.machine.log import locate
 from chipless.machine.scheduler import Steps
-from chipless.report.cures import Cure, Where, inserting
+from chipless.report.cures import Cure, Insertion, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import SOURCE_BANKS, Role
 from chipless.tensix.instructions.registry import Word, instruction, planned
-from chipless.tensix.model.coprocessor import Combination, Section
+from chipless.tensix.model.coprocessor import Combination, Coprocessor, Section
 from chipless.tensix.model.origins import UNWRITTEN_DST
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need, Thread
@@ -29,13 +29,10 @@ def tile_regs_acquire(thread: Risc) -> Steps:
     if not unit.math_holds_dst and unit.committed.total >= len(unit.sections):
         fix = "call tile_regs_release once for each tile_regs_commit."
         pack = thread.core.threads[Role.PACK]
-        yield from unit.released.take(
-            thread,
-            lambda: Need(
-                "pack to release DST", pack, fix, cures=_adding("release", thread, Where.BLOCK_END, Where.LATER)
-            ),
-        )
-    unit.math_holds_dst = True
+        yield from unit.released.take(thread, lambda: Need("pack to release DST", pack, fix, cures=releasing(unit)))
+    if unit.math_holds_dst and not unit.uncommitted:
+        unit.uncommitted = unit.acquired_at
+    unit.math_holds_dst, unit.acquired_at = True, thread.call.site
 
 
 @instruction(None)
@@ -53,13 +50,11 @@ def tile_regs_commit(thread: Risc) -> Steps:
 def tile_regs_wait(thread: Risc) -> Steps:
     unit = thread.core.coprocessor
     fix = "call tile_regs_commit once for each tile_regs_wait."
-    yield from unit.committed.peek(
-        thread,
-        lambda: Need(
-            "math to commit DST", thread.core.threads[Role.MATH], fix, cures=_adding("commit", thread, Where.BEFORE)
-        ),
-    )
-    unit.packer.holds_dst = True
+    maths = thread.core.threads[Role.MATH]
+    yield from unit.committed.peek(thread, lambda: Need("math to commit DST", maths, fix, cures=_committing(thread)))
+    if unit.packer.holds_dst and not unit.packer.unreleased:
+        unit.packer.unreleased = unit.packer.waited_at
+    unit.packer.holds_dst, unit.packer.waited_at = True, thread.call.site
 
 
 @instruction(None)
@@ -115,7 +110,7 @@ def maths_section(thread: Risc) -> Eventually[Section]:
                 rules.DST_PROTOCOL,
                 "math uses DST without having acquired it",
                 fix,
-                cures=_adding("acquire", thread, Where.BEFORE),
+                cures=_opening("acquire", "commit", thread),
             )
         )
         yield from tile_regs_acquire(thread)
@@ -131,15 +126,35 @@ def packs_section(thread: Risc) -> Eventually[Section]:
                 rules.DST_PROTOCOL,
                 "pack uses DST without having waited for math",
                 fix,
-                cures=_adding("wait", thread, Where.BEFORE),
+                cures=_opening("wait", "release", thread),
             )
         )
         yield from tile_regs_wait(thread)
     return unit.sections[unit.committed.taken % len(unit.sections)]
 
 
-def _adding(step: str, thread: Thread, *wheres: Where) -> list[Cure]:
-    return inserting(f"tile_regs_{step}();", thread.call.site.own_lines, *wheres)
+def _opening(step: str, closing: str, thread: Thread) -> list[Cure]:
+    """An empty section is no cure. It evens out the counts, and leaves every section since the fault one behind."""
+    is_empty = thread.call.name == f"tile_regs_{closing}"
+    return [] if is_empty else inserting(f"tile_regs_{step}();", thread.call.site.own_lines, Where.BEFORE)
+
+
+def _committing(pack: Risc) -> list[Cure]:
+    code, acquire = "tile_regs_commit();", pack.core.coprocessor.uncommitted
+    cures = inserting(code, pack.call.site.own_lines, Where.BEFORE)
+    if not acquire:
+        return cures
+    before_wait = Insertion(code, Where.NEXT, acquire.own_lines, landmark="tile_regs_wait")
+    return [(before_wait,), *cures, *inserting(code, acquire.own_lines, Where.BLOCK_END)]
+
+
+def releasing(unit: Coprocessor) -> list[Cure]:
+    """For the section that pack has kept."""
+    if not (wait := unit.packer.unreleased or unit.packer.waited_at):
+        return []
+    code, at = "tile_regs_release();", wait.own_lines
+    before_push = Insertion(code, Where.NEXT, at, landmark="push_back|tile_regs_acquire")
+    return [(before_push,), *inserting(code, at, Where.BLOCK_END, Where.LATER)]
 
 
 def own_section(thread: Risc) -> Eventually[Section]:

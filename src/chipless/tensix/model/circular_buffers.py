@@ -24,6 +24,8 @@ class Counter(Milestones):
     asked_twice: Choice[Site | None] = Choice(None)
     """Where a thread waited for the same total as before, having given nothing in between."""
     asked_at: Choice[Site | None] = Choice(None)
+    left_open: Choice[Site | None] = Choice(None)
+    """The latest wait that was followed by another for the same total."""
     granted = Count()
     """The highest total that a wait has got."""
     _asked = Count()
@@ -53,7 +55,10 @@ class Counter(Milestones):
         self.advance(pages)
 
     def wait(self, thread: Thread, total: int, explain: Explain) -> Steps:
-        self.asked_twice = thread.call.site if total == self._asked else None
+        if total == self._asked:
+            self.asked_twice, self.left_open = thread.call.site, self.asked_at
+        else:
+            self.asked_twice = None
         self.asked_at = thread.call.site
         yield from self.await_total(thread, total, explain)
         self.granted, self._asked = larger(self.granted, total), total

@@ -256,6 +256,9 @@ class Packer(Shared):
     relu = Choice((Relu.NONE, 0))
     accumulates = Choice(False)
     holds_dst = Choice(False)
+    waited_at: Choice[Site | None] = Choice(None)
+    unreleased: Choice[Site | None] = Choice(None)
+    """The first wait that another followed with no release between."""
 
 
 class SyncSemaphore:
@@ -269,6 +272,9 @@ class SyncSemaphore:
 
 class Coprocessor(Shared):
     math_holds_dst = Choice(False)
+    acquired_at: Choice[Site | None] = Choice(None)
+    uncommitted: Choice[Site | None] = Choice(None)
+    """The first acquire that another followed with no commit between."""
 
     def __init__(self, block: Block, settings: ComputeSettings, matrix_unit: MatrixUnit) -> None:
         super().__init__(block)
