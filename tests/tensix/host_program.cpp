@@ -79,7 +79,15 @@ int main(int, char** argv) {
 #endif
     std::vector<uint32_t> tiles(64 * 64);
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = i;
+    const auto rows = tiles;
     tiles = tilize_nfaces(tiles, 64, 64);
+    using enum TensorLayoutType;
+    using Span = tt::stl::Span<const decltype(tiles)::value_type>;
+    const auto whole_tiles = convert_layout(Span(tiles), {1, 64, 64}, TILED_NFACES, TILED_SWIZZLED);
+    assert(whole_tiles[32] == 64 && whole_tiles[1024] == 32);
+    assert(convert_layout(Span(whole_tiles), {64, 64}, TILED_SWIZZLED, LIN_ROW_MAJOR) == rows);
+    const CoreRangeSet left(CoreRange({0, 0}, {2, 1})), right{CoreRange({1, 0}, {3, 1}), CoreRange({0, 2}, {1, 2})};
+    assert(left.merge(right) == (CoreRangeSet{CoreRange({0, 0}, {3, 1}), CoreRange({0, 2}, {1, 2})}));
     std::cout << (in == out ? "right " : "wrong ") << device->worker_core_from_logical_core({1, 0}).str() << ' '
               << bfloat16(1.007f).to_float() << ' ' << tiles[16] << ' ' << tiles[256] << ' ' << tiles[1024] << '\n';
 }

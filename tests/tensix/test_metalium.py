@@ -82,6 +82,9 @@ FOR_A_BUILD_OF_TT_METAL = "-I/absent/tt_metal/api/tt-metalium -L /absent/lib -We
 
 def test_a_makefiles_flags_for_tt_metal_are_taken_and_a_mistake_is_told_before_any_link(tmp_path, capfd):
     (source := tmp_path / "main.cpp").write_text("""#include "host_api.hpp"
+        #if __has_include("/usr/include/zlib.h")
+        #include <zlib.h>
+        #endif
         int main() { assert(tt::tt_metal::CreateDevice(0)); return misspelt; }""")
     assert driver.build([*FOR_A_BUILD_OF_TT_METAL.split(), str(source), "-o", str(tmp_path / "main")]) == 1
     told = capfd.readouterr().err

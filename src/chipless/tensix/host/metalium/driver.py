@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -30,8 +31,9 @@ _CLIENT = Path(__file__).with_name("client.cpp")
 _TODAY = """allocator.hpp assert.hpp base_types.hpp bfloat16.hpp buffer.hpp buffer_types.hpp circular_buffer.hpp
 circular_buffer_config.hpp command_queue.hpp constants.hpp core_coord.hpp data_types.hpp device.hpp distributed.hpp
 event.hpp hal.hpp host_api.hpp kernel_types.hpp math.hpp mesh_buffer.hpp mesh_command_queue.hpp mesh_coord.hpp
-mesh_device.hpp mesh_event.hpp mesh_workload.hpp program.hpp runtime_args_data.hpp tensor_accessor_args.hpp
-tilize_utils.hpp tt_align.hpp tt_backend_api_types.hpp tt_metal.hpp util.hpp work_split.hpp"""
+mesh_device.hpp mesh_event.hpp mesh_workload.hpp persistent_kernel_cache.hpp program.hpp runtime_args_data.hpp
+tensor_accessor_args.hpp tilize_utils.hpp tt_align.hpp tt_backend_api_types.hpp tt_metal.hpp tt_metal_profiler.hpp
+util.hpp work_split.hpp"""
 _OF_2024 = """host_api.hpp detail/tt_metal.hpp detail/util.hpp impl/device/device.hpp impl/dispatch/command_queue.hpp
 impl/buffers/buffer.hpp common/assert.hpp common/bfloat16.hpp common/constants.hpp common/core_coord.h
 common/logger.hpp common/math.hpp common/tilize_untilize.hpp
@@ -41,7 +43,9 @@ _OLD_FORM = "#define CHIPLESS_METALIUM_2024\n" + _EVERYTHING
 _WORK_SPLIT = "#include <chipless/metalium/work_split.h>\n"
 _HEADERS = {
     **{f"tt-metalium/{name}": _EVERYTHING for name in _TODAY.split()},
-    **dict.fromkeys(("tt_stl/assert.hpp", "tt-logger/tt-logger.hpp", "umd/device/types/xy_pair.hpp"), _EVERYTHING),
+    **dict.fromkeys(
+        ("tt_stl/assert.hpp", "tt_stl/span.hpp", "tt-logger/tt-logger.hpp", "umd/device/types/xy_pair.hpp"), _EVERYTHING
+    ),
     **{f"tt_metal/{name}": _OLD_FORM for name in _OF_2024.split()},
     **{name: _OLD_FORM for name in _OF_2024.split() if "/" in name},
     # The examples of 2024 bring their own.
@@ -60,6 +64,10 @@ _OF_TT_METAL = re.compile(r"-l(yaml-cpp|hwloc|numa|spdlog|tracy|TracyClient|uv|n
 """Its own dependencies, which Makefiles name for its sake. One that is installed stays, in case the program uses it."""
 # zig has one C++ library. To strip, it would build that all over again.
 _NOT_FOR_ZIG = re.compile(r"-stdlib=.*|-l(std)?c\+\+(fs|abi)?|-s")
+_MULTIARCH = f"{platform.machine()}-linux-gnu"
+# Given a target, zig looks only in its own folders. Programs use the system's fmt, and its libraries in C.
+_SYSTEM_HEADERS = ("/usr/local/include", f"/usr/include/{_MULTIARCH}", "/usr/include")
+_SYSTEM_LIBRARIES = ("/usr/local/lib", f"/usr/lib/{_MULTIARCH}", "/usr/lib64", "/usr/lib")
 
 
 def build(arguments: Sequence[str]) -> int:
@@ -87,6 +95,7 @@ def build(arguments: Sequence[str]) -> int:
     client = [str(_client(" ".join(map(str, [chip.name, *rows]))))] if links and "-shared" not in firsts else []
     if installed:
         return subprocess.run([installed, *flags, *client, *_words(theirs)], check=False).returncode
+    flags += [f"-idirafter{folder}" for folder in _SYSTEM_HEADERS]
     with tempfile.TemporaryDirectory(prefix="chipless-") as scratch:
         if links:
             return _compile_and_link(flags, client, theirs, Path(scratch))
@@ -135,6 +144,8 @@ def _compile_and_link(flags: list[str], client: list[str], options: list[list[st
                 return status
         elif not option[0].startswith("-") or _FOR_LINKER.fullmatch(option[0]):
             inputs += option
+    if any(word.startswith("-l") for word in inputs):
+        inputs += [f"-L{folder}" for folder in _SYSTEM_LIBRARIES if Path(folder).is_dir()]
     with system_libraries() as folder:
         if not has_built(folder, "libc++.a"):
             announce(FIRST_LINK_OF_CPP)

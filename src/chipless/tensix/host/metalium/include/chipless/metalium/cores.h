@@ -114,6 +114,26 @@ class CoreRangeSet {
         }
         return box;
     }
+    // The union, as each row's runs of cores, stacked where they are alike.
+    CoreRangeSet merge(const CoreRangeSet& other) const {
+        std::set<std::pair<size_t, size_t>> cores;
+        for (const CoreRangeSet* each : {this, &other})
+            for (const CoreRange& range : each->all)
+                for (const CoreCoord& core : range) cores.insert({core.y, core.x});
+        std::vector<CoreRange> merged;
+        for (const auto& [y, first] : cores) {
+            if (first && cores.count({y, first - 1})) continue;
+            size_t last = first;
+            while (cores.count({y, last + 1})) ++last;
+            const auto above = std::find_if(merged.begin(), merged.end(), [&, y = y, first = first](const CoreRange& range) {
+                return range.start_coord.x == first && range.end_coord.x == last && range.end_coord.y + 1 == y;
+            });
+            if (above == merged.end()) merged.push_back({{first, y}, {last, y}});
+            else above->end_coord.y = y;
+        }
+        return std::set<CoreRange>(merged.begin(), merged.end());
+    }
+    CoreRangeSet merge_ranges() const { return merge({}); }
     std::string str() const {
         std::string text;
         for (const CoreRange& range : all) text += (text.empty() ? "" : ", ") + range.str();

@@ -174,3 +174,27 @@ template <class T> void tilize(std::vector<T>& values, uint32_t m, uint32_t n) {
 template <class T> void untilize(std::vector<T>& values, uint32_t m, uint32_t n) {
     values = untilize_nfaces(values, m, n);
 }
+
+namespace ttsl {
+template <class T> using Span = std::span<T>;
+}
+namespace tt {
+namespace stl = ttsl;
+}
+
+enum class TensorLayoutType { LIN_ROW_MAJOR, TILED_SWIZZLED, TILED_NFACES };
+
+template <class T>
+std::vector<T> convert_layout(std::span<const T> from, const std::vector<size_t>& shape, TensorLayoutType old_layout,
+                              TensorLayoutType new_layout) {
+    size_t count = 1;
+    for (const size_t length : shape) count *= length;
+    if (shape.size() < 2 || !count || count != from.size() || shape.end()[-2] % tt::constants::TILE_HEIGHT)
+        chipless::refuse("convert_layout needs a shape of whole tiles that has as many elements as its data");
+    const uint32_t n = shape.back(), m = count / n;
+    std::vector<T> values(from.begin(), from.end());
+    if (old_layout == TensorLayoutType::TILED_NFACES) values = untilize_nfaces(values, m, n);
+    if (old_layout == TensorLayoutType::TILED_SWIZZLED) values = untilize_swizzled(values, m, n);
+    if (new_layout == TensorLayoutType::TILED_NFACES) return tilize_nfaces(values, m, n);
+    return new_layout == TensorLayoutType::TILED_SWIZZLED ? tilize_swizzled(values, m, n) : values;
+}

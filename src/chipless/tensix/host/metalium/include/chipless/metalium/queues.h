@@ -142,6 +142,9 @@ CHIPLESS_HOST_CALL void LaunchProgram(IDevice*, const Program& program) {
     program.launch("LaunchProgram", std::nullopt);
 }
 inline void CompileProgram(IDevice*, Program&) {}  // Each launch builds what it needs.
+// chipless's build cache is always on.
+inline void EnablePersistentKernelCache() {}
+inline void DisablePersistentKernelCache() {}
 }  // namespace detail
 
 }  // namespace tt::tt_metal
