@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,9 +110,11 @@ def execute(
 
 def _environment(services: Sequence[Service], folder: Path) -> dict[str, str]:
     environment, preloads = dict(os.environ), []
-    for service in services:
+    with ThreadPoolExecutor() as pool:  # With an empty cache, each is a build.
+        stand_ins = list(pool.map(lambda service: service.preloads(), services))
+    for service, libraries in zip(services, stand_ins, strict=True):
         service.prepare(environment)
-        for number, library in enumerate(service.preloads()):
+        for number, library in enumerate(libraries):
             preloads.append(str(shutil.copyfile(library, folder / f"{service.name}-{number}.so")))
     # AddressSanitizer refuses to start if another library is loaded before it.
     for variable, ours, separator in (
