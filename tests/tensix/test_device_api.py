@@ -122,7 +122,9 @@ void kernel_main() {
     compute_kernel_hw_startup(dfb::in, dfb::out), copy_init(dfb::in);
     in.push_back(4), indices.push_back(1), in.wait_front(4), indices.wait_front(1), out.reserve_back(3);
     for (uint32_t i = 0; i < 3; ++i) {
-        const uint32_t index = i ? indices.read_tile_value(0, i) : read_tile_value(dfb::indices, 0, i);
+        uint32_t index = i ? indices.read_tile_value(0, i) : read_tile_value(dfb::indices, 0, i);
+        if (volatile uint32_t* older; i == 2)
+            cb_get_tile(dfb::indices, 0, &older), index = older[4 + i], cb_release_tile(dfb::indices);
         tile_regs_acquire(), copy_tile(dfb::in, index, index), tile_regs_commit();
         tile_regs_wait(), pack_tile(index, dfb::out), tile_regs_release();
     }

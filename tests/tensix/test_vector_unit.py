@@ -77,6 +77,11 @@ RIGHT = {
         "MATH(for (int row = 0; row < 32; ++row) dst_reg[row] = dst_reg[row] * 2.0f)",
         2 * X,
     ),
+    "the older way to point at a tile": (
+        "COPY, copy_tile(IN, 0, 1); MATH((math::set_dst_write_addr<DstTileLayout::Default, Tile32x32>(1))); "
+        "MATH(for (int row = 0; row < 32; ++row) dst_reg[row] = 9.0f)",
+        X,
+    ),
     "on the pack thread": ("COPY; PACKED(silu_tile_init_pack(), silu_tile_pack(0))", X / (1 + np.exp(-X))),
     "init again": ("COPY; recip_tile_init();\nlog_tile_init();\nrecip_tile_init(), recip_tile(0)", 1 / X),
     "reconfig first": ("reconfig_data_format_srca(NARROW); reconfig_data_format_srca(IN); COPY", X),

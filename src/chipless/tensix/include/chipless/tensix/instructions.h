@@ -132,6 +132,9 @@ template <uint32_t ROWS> void inc_dst_addr() { TTI_SETRWC(0, p_setrwc::CR_D, ROW
 template <DstTileShape SHAPE, auto...> void set_dst_write_addr(uint32_t tile) {
     TT_SETC16(DEST_TARGET_REG_CFG_MATH_Offset_ADDR32, tile * DstTileSize[SHAPE]);
 }
+template <DstTileLayout, DstTileShape SHAPE, auto...> void set_dst_write_addr(uint32_t tile) {
+    set_dst_write_addr<SHAPE>(tile);
+}
 }  // namespace math
 
 inline void _llk_math_eltwise_sfpu_start_(uint32_t tile) {

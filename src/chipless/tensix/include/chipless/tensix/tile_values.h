@@ -32,4 +32,18 @@ inline uint32_t read_tile_value(uint32_t index, uint32_t tile, uint32_t word) {
     return to_all_threads([&] { return reinterpret_cast<volatile uint32_t*>(tile_address(index, tile))[word]; });
 }
 
+// The older call. Its pointer is 16 bytes short of the tile, where a header once lay.
+template <class Pointer> void cb_get_tile(uint32_t index, uint32_t tile, Pointer* result) {
+    *result = (Pointer)uintptr_t(get_tile_address(index, tile) - 16);
+}
+
+// Unpack waits until the other two have done with the tile.
+inline void cb_release_tile(uint32_t) {
+#ifdef TRISC_UNPACK
+    mailbox_read(MathThreadId), mailbox_read(PackThreadId);
+#else
+    mailbox_write(UnpackThreadId, 0);
+#endif
+}
+
 }  // namespace ckernel

@@ -68,6 +68,7 @@ struct TensorShape {
 };
 constexpr TensorShape DEFAULT_TENSOR_SHAPE = {16, 16, 2, 2};
 
+enum class DstTileLayout { Default };  // Older kernels name it.
 enum DstTileShape { Tile32x32, Tile32x16, Tile16x16 };
 template <DstSync SYNC, bool WIDE, DstTileShape SHAPE> constexpr uint32_t get_dest_max_tiles() {
     return (SYNC == DstSync::SyncFull ? 16 : 8) >> WIDE << SHAPE;
