@@ -33,6 +33,7 @@ _turns: dict[tuple[int, Path], threading.Lock] = defaultdict(threading.Lock)
 """So that two threads of one process do not build the same thing."""
 _digests: dict[tuple[int, ...], str] = {}
 
+Digest = Callable[[str], str | None]
 Build = Callable[[Path], Iterable[Path | str]]
 """Fills a folder, and returns every path whose contents, or absence, decided the result."""
 
@@ -50,14 +51,17 @@ def unusable(error: OSError) -> Error:
     return Error(f"cannot build in {root()}: {error}. Set CHIPLESS_CACHE to a folder that you can write")
 
 
-def cached(recipe: object, build: Build) -> Path:
-    """The folder that `build` fills, built now unless a valid one exists. `recipe` is identified by its repr."""
+def cached(recipe: object, build: Build, digest_of_input: Digest | None = None) -> Path:
+    """The folder that `build` fills, built now unless a valid one exists. `recipe` is identified by its repr.
+
+    Lookups that are made together may share a `digest_of_input` that remembers its answers.
+    """
     key = repr((recipe, compiler.identity(), compiler.environment(), _toolchain_digest()))
     shelf = root() / hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:32]
     try:
         with _turns[os.getpid(), shelf]:
             for manifest in shelf.glob(f"entry-*/{_MANIFEST}"):
-                if _is_valid(manifest):
+                if _is_valid(manifest, digest_of_input or digest):
                     eviction.mark_used(manifest.parent)
                     return manifest.parent
             entry = _build_entry(shelf, build)
@@ -120,11 +124,11 @@ def _build_entry(shelf: Path, build: Build) -> Path:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _is_valid(manifest: Path) -> bool:
+def _is_valid(manifest: Path, digest_of_input: Digest) -> bool:
     """A damaged entry is removed, so that it is built again."""
     try:
         recorded = json.loads(manifest.read_text())
-        if any(digest(path) != expected for path, expected in recorded["inputs"].items()):
+        if any(digest_of_input(path) != expected for path, expected in recorded["inputs"].items()):
             return False
         if are_intact(manifest.parent, recorded["outputs"]):
             return True

@@ -94,7 +94,7 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
     if missing := {key: recipe for key, recipe in zip(keys, recipes, strict=True) if key not in known}:
         if len(_recent) > _MOST_RECENT:
             _recent.clear()
-        build = functools.partial(_build, headers.folders())
+        build = functools.partial(_build, headers.folders(), digest)
         with ThreadPoolExecutor(_BUILDS_PER_CORE * len(os.sched_getaffinity(0))) as pool:
             pool.submit(matrix_unit.library)
             for key, (built, inputs) in zip(missing, pool.map(build, missing.values()), strict=True):
@@ -104,7 +104,7 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
     return [known[key] for key in keys]
 
 
-def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str | None] | None]:
+def _build(ours: tuple[Path, ...], digest: cache.Digest, recipe: Recipe) -> tuple[Build, dict[str, str | None] | None]:
     source, role, chip, descriptors = recipe
     wheel = extras.wheel_folders(source.include, chip)
     digests = [
@@ -126,7 +126,7 @@ def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str
         return texts[0].inputs
 
     try:
-        folder = cache.cached(key, build_into)
+        folder = cache.cached(key, build_into, digest)
     except CompileError as error:
         if str(error).startswith(images.ENTRY_FILE):
             raise CompileError(f"{source.path.name} defines no kernel_main(), and no MAIN in NAMESPACE") from None
@@ -139,7 +139,7 @@ def _build(ours: tuple[Path, ...], recipe: Recipe) -> tuple[Build, dict[str, str
             _texts.clear()
         _texts[text_key] = texts[0], inputs
     built = Build(image, ownership, vector_unit.library() if vector_unit.ENTRY_POINTS in image.library else b"")
-    return built, inputs and {path: digest for path, digest in inputs.items() if not path.startswith(fixed)}
+    return built, inputs and {path: found for path, found in inputs.items() if not path.startswith(fixed)}
 
 
 def _without_numbers(descriptors: str) -> tuple[str, list[str]]:

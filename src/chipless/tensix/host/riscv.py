@@ -11,7 +11,7 @@ _ATOMIC_ACCESS = re.compile(r"(\s*(?:%\S+ = load|store)) atomic (?:volatile )?(.
 _UPDATE = re.compile(r"(\s*%\S+ = )atomicrmw (?:volatile )?(\w+) (ptr [^,]+), (i32 \S+) .*?(, !dbg !\d+)?")
 _EXCHANGE = re.compile(r"\s*%\S+ = cmpxchg (?:weak )?(?:volatile )?(ptr [^,]+), .*?(, !dbg !\d+)?")
 _FENCE = re.compile(r"\s*fence (?!syncscope).*?(, !dbg !\d+)?")
-_MARKS = ("div ", "rem ", "atomic", "cmpxchg", "fence ")
+_MARKS = ("div ", "rem ", " atomic ", " atomicrmw ", " cmpxchg ", " fence ")
 # RISC-V does not trap. A quotient by zero has every bit set, and the one that overflows is the dividend.
 _SPECIAL_RESULTS = {"udiv": ("-1", "udiv {} %a, -1"), "urem": ("%a", "urem {} %a, -1")}
 _SPECIAL_RESULTS |= {"sdiv": ("-1", "sub {} 0, %a"), "srem": ("%a", "and {} %a, 0")}

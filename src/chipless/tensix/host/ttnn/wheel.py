@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from chipless.report import Error
 from chipless.runtime import protocol
-from chipless.toolchain import native
+from chipless.toolchain import cache, native
 
 RELEASES = ("0.80", "0.81")
 """Those that have been tried. The calls that reach a kernel change from one to the next."""
 
+_FLAGS = "flags.json"
 _STAND_IN = Path(__file__).with_name("stand_in.cpp")
 _LIBRARY = Path("build", "lib", "libtt_metal.so")
 _COMPILER = Path("runtime", "sfpi", "compiler", "bin", "riscv-tt-elf-g++")
@@ -127,14 +128,29 @@ def stand_in(package: Path, version: str) -> Path:
             f"chipless does not understand ttnn {version}. It runs releases {' and '.join(RELEASES)}: "
             f"pip install 'ttnn=={RELEASES[-1]}.*'"
         )
-    exported, flags = _exports(package / _LIBRARY), [f'-DLIBRARY="{_LIBRARY.name}"']
+    if not (library := package / _LIBRARY).is_file():
+        raise Error(f"chipless runs ttnn only as its wheel lays it out, and there is no {library}")
+
+    def write(folder: Path) -> list[Path]:
+        (folder / _FLAGS).write_text(json.dumps(_symbol_flags(library, version)))
+        return []
+
+    # The library is too large to read in each run.
+    identity = (status := library.stat()).st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    symbols = cache.cached(("ttnn symbols", library, identity, _REQUIRED, _OPTIONAL), write) / _FLAGS
+    flags = [f'-DLIBRARY="{_LIBRARY.name}"', *json.loads(symbols.read_text())]
+    return native.library(_STAND_IN, flags=[*flags, f"-I{protocol.INCLUDE}", "-fvisibility=hidden", "-funwind-tables"])
+
+
+def _symbol_flags(library: Path, version: str) -> list[str]:
+    exported, flags = _exports(library), []
     for name, pattern in (_REQUIRED | _OPTIONAL).items():
         # Where a function has moved, its old name only calls the new one.
         found = max(re.findall(f"\0({pattern})(?=\0)".replace(".*", "[^\0]*"), exported), key=len, default="")
         if not found and name in _REQUIRED:
             raise Error(f"chipless does not understand this build of ttnn {version}: it lacks a function for {name}")
         flags.append(f'-DSYMBOL_{name}="{found}"')
-    return native.library(_STAND_IN, flags=[*flags, f"-I{protocol.INCLUDE}", "-fvisibility=hidden", "-funwind-tables"])
+    return flags
 
 
 def environment(root: Path, chip: str, folder: Path) -> dict[str, str]:
@@ -160,8 +176,6 @@ def environment(root: Path, chip: str, folder: Path) -> dict[str, str]:
 def _exports(library: Path) -> str:
     from elftools.elf.elffile import ELFFile  # Slow to load, and most runs have no use for it.
 
-    if not library.is_file():
-        raise Error(f"chipless runs ttnn only as its wheel lays it out, and there is no {library}")
     with library.open("rb") as file:
         names = ELFFile(file).get_section_by_name(".dynstr")
         return bytes(names.data()).decode("latin-1") if names else ""
