@@ -54,6 +54,9 @@ class Strided(Layout):
         self.ordered_footprint = self._describe(dimensions)
         self.footprint = self._describe(sorted((pair for pair in dimensions if pair[1]), key=lambda pair: -pair[1]))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return strided, (self.dtype, *zip(self.shape, self.strides, strict=True))
+
     def _describe(self, dimensions: list[tuple[int, int]]) -> bytes:
         run, outer = self.dtype.itemsize, list(dimensions)
         while outer and outer[-1][1] == run:

@@ -9,7 +9,7 @@ from chipless.toolchain import native
 _SOURCES = Path(__file__).with_name("native")
 _ARITIES = {
     "shadow": {
-        "create": 1, "add": 5, "add_engine": 3, "remove": 1, "retire": 2, "disown": 2,
+        "create": 1, "destroy": 1, "add": 5, "add_engine": 3, "remove": 1, "retire": 2, "disown": 2,
         "first_touches": 1, "only_read": 1, "census": 2, "runs": 3,
     },
     "clock": {"make": 0, "discard": 1, "clear": 1, "at": 2, "advance": 3, "merge": 2, "including": 3, "spread": 2},

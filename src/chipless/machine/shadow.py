@@ -63,6 +63,9 @@ class Shadow:
         self._handle = loaded.shadow_create(not checked)
         self._conflicts = memoryview((ctypes.c_char * (_CONFLICT.size * _MOST_CONFLICTS)).from_address(self._handle))
 
+    def __del__(self) -> None:
+        self._native.shadow_destroy(self._handle)
+
     def add(self, size: int, undefined: Ranges, *, holds_results: bool = True) -> int:
         table = np.ascontiguousarray(undefined).tobytes()
         return int(self._native.shadow_add(self._handle, size, table, len(undefined), holds_results))

@@ -37,6 +37,9 @@ Shadow* shadow_create(bool unchecked) {
     return shadow;
 }
 
+// What else it holds goes with its process.
+void shadow_destroy(Shadow* shadow) { free(shadow); }
+
 Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count, bool holds_results) {
     auto* memory = granted<Memory>(malloc(sizeof(Memory) + count * sizeof(Range)));
     memory->shadow = shadow, memory->size = size, memory->undefined_count = count;

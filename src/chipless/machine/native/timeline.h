@@ -23,7 +23,6 @@ struct Timeline {
     List<Edge> edges;
     List<Transfer> transfers;
     uint32_t most, tracks;
-    uint32_t recent[1 << RECENT_BITS];  // Such indices, by a hash.
 
     int32_t add_track(Engine& engine) {
         engine.track = tracks++;
@@ -50,6 +49,7 @@ struct Timeline {
 
    private:
     uint32_t index_of(Operation each) {
+        static uint32_t recent[1 << RECENT_BITS];  // By a hash. Each is only a guess, so timelines may share them.
         const uint64_t low = uint64_t(each.track) << 32 | uint32_t(each.kind);
         const uint64_t high = uint64_t(each.work) << 32 | uint32_t(each.since_issuer);
         uint32_t& index = recent[(low * 0x9E3779B97F4A7C15 + high * 0xC2B2AE3D27D4EB4F) >> (64 - RECENT_BITS)];
