@@ -15,7 +15,8 @@ def both_ways(monkeypatch, request):
     def run_with(planning, run, job, memory, before_run):
         options = job.options._replace(planning=planning, hindsight=launcher.Hindsight())
         outcome = in_worker(run, replace(job, options=options), options, memory, before_run=before_run)
-        return outcome, os.pread(memory.descriptor, os.fstat(memory.descriptor).st_size, 0)
+        patches = [(at, data.tobytes()) for each in outcome.footprints.values() for at, data in each.patches]
+        return outcome, (patches, os.pread(memory.descriptor, os.fstat(memory.descriptor).st_size, 0))
 
     def twice(run, job, options, memory, *rest, **named):
         if "before_run" not in named or options.planning is None:

@@ -17,7 +17,7 @@ MOST_BYTES = 8 << 30
 
 class ArrayLaunch:
     def __init__(self, arrays: Sequence[tuple[str, Array]], arena: Arena | None = None) -> None:
-        """A worker cannot reach the caller's private memory, so for one the arrays are copied into an arena."""
+        """A worker cannot reach the caller's private memory, so it is sent the arrays, or copies in an arena."""
         self._arrays, self._arena = [array for _, array in arrays], arena
         self._copies: list[tuple[int, Bytes]] = []
         groups = _overlapping(self._arrays)
@@ -47,8 +47,8 @@ class ArrayLaunch:
 
     def fill_arena(self) -> None:
         """Before each run, since a run changes it."""
-        assert self._arena
         for offset, contents in self._copies:
+            assert self._arena
             self._arena.write(offset, contents)
 
     def finish(self, outcome: Outcome) -> Report:

@@ -1,5 +1,6 @@
 """Loading and launching: the caller's side."""
 
+import functools
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -30,6 +31,9 @@ from chipless.verify.trials import results
 MOST_BLOCKS = 65535
 """Documented by the Ascend C programming guide as the range of numBlocks."""
 
+_MOST_BYTES_IN_A_JOB = 1 << 14
+"""Arrays this small cost less to send than to map."""
+_empty_arena = functools.cache(Arena)
 _CORES = {"vector": TaskType.VECTOR, "cube": TaskType.CUBE, "mix": TaskType.MIX_1_2}
 _KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\"\n]*>)?", re.ASCII)
 
@@ -91,7 +95,9 @@ class Kernel:
         auto_sync = self._auto_sync if auto_sync is None else _checked_auto_sync(auto_sync)
 
         def once(built: Build, options: launcher.Options) -> tuple[Outcome, ArrayLaunch]:
-            on_device = ArrayLaunch(binding.arrays, arena := Arena())
+            is_small = sum(array.nbytes for _, array in binding.arrays) <= _MOST_BYTES_IN_A_JOB
+            arena = _empty_arena() if is_small else Arena()
+            on_device = ArrayLaunch(binding.arrays, None if is_small else arena)
             job = Job(
                 build=built,
                 options=options,
