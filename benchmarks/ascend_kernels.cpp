@@ -1,4 +1,4 @@
-// The kernels of ascend_elementwise.py, ascend_gemm.py and tiny_launches.py.
+// The kernels of ascend_launches.py.
 #include "kernel_operator.h"
 
 // z = x + y in tiles of `tile` floats, through two sets of buffers. The sizes are multiples of 8.

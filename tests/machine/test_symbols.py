@@ -85,6 +85,8 @@ def test_arithmetic(loops, dtype):
         assert_same(loops, function, x, y)
     assert_same(loops, lambda a, b: a.astype(np.float32) @ b.astype(np.float32).T, x, y)
     assert_same(loops, lambda a: a.max(axis=0), any_bits(np.uint32, (37, 70)))
+    for shape in ((3, 16, 16), (2, 8, 40), (1, 24, 12)):
+        assert_same(loops, lambda a: a.swapaxes(1, 2), any_bits(dtype, shape))
 
 
 @st.composite

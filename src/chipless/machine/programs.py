@@ -5,6 +5,7 @@ NumPy's own inner loops do the arithmetic, so a program gives the bytes that the
 
 import ctypes
 import functools
+import itertools
 import math
 from array import array
 from collections.abc import Hashable, Sequence
@@ -24,6 +25,8 @@ _LINE = 64
 # A call of NumPy's costs as much as this many elements, so shorter runs are gathered first.
 _SHORT_RUN = 32
 _FEW_RUNS = 4
+_HALF, _SQUARE = 2, 8
+"""The size of the elements that have a loop to transpose them, and the side of the squares that it takes."""
 _COPY_SIZES = (1, 2, 4, 8, 16, 32, 64)
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -255,6 +258,8 @@ class Program:
         if loop and not by_runs:
             count, steps = dimensions.pop() if dimensions else (1, tuple(each.dtype.itemsize for each in operands))
             return loop, dimensions, (count,), steps
+        if not loop and operands[0].dtype.itemsize == _HALF and (square := _transposition(dimensions[-2:])):
+            return self.loops["transpose_2"], dimensions[:-2], *square
         contiguous = dimensions and dimensions[-1][1] == tuple(each.dtype.itemsize for each in operands)
         run = dimensions.pop()[0] if contiguous else 1
         if len(dimensions) > 1 and dimensions[-1][0] < min(dimensions[-2][0], _FEW_RUNS):
@@ -344,6 +349,14 @@ def _merged(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[tupl
         follows = dimensions and dimensions[-1][1] == tuple([step * count for step in steps])
         dimensions.append((count * dimensions.pop()[0] if follows else count, steps))
     return dimensions
+
+
+def _transposition(pair: list[tuple[int, tuple[int, ...]]]) -> tuple[Sequence[int], Sequence[int]] | None:
+    """Sizes and steps for two dimensions of a copy, if the source is contiguous in one and the target in the other."""
+    for (rows, (source_pitch, down)), (columns, (across, target_pitch)) in itertools.permutations(pair, 2):
+        if down == across == _HALF and not (rows % _SQUARE or columns % _SQUARE):
+            return (rows, columns), (source_pitch, target_pitch)
+    return None
 
 
 def _is_in_runs(view: View) -> bool:

@@ -22,6 +22,26 @@ template <int BYTES> LOOP(copy) {
     return 0;
 }
 
+// sizes[0] rows of sizes[1] elements of 16 bits, both multiples of 8. The steps are from one row to the next.
+LOOP(transpose) {
+    using Row = uint16_t __attribute__((vector_size(16)));
+    for (int64_t top = 0; top < sizes[0]; top += 8)
+        for (int64_t left = 0; left < sizes[1]; left += 8) {
+            Row rows[8], mixed[8];
+            for (int row = 0; row < 8; ++row) rows[row] = load<Row>(data[0] + (top + row) * steps[0] + 2 * left);
+#pragma unroll
+            for (int round = 0; round < 3; ++round) {  // Three perfect shuffles transpose a square of 8.
+                for (int row = 0; row < 4; ++row) {
+                    mixed[2 * row] = __builtin_shufflevector(rows[row], rows[row + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+                    mixed[2 * row + 1] = __builtin_shufflevector(rows[row], rows[row + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+                }
+                memcpy(rows, mixed, sizeof rows);
+            }
+            for (int row = 0; row < 8; ++row) store(data[1] + (left + row) * steps[1] + 2 * top, rows[row]);
+        }
+    return 0;
+}
+
 struct Half {
     uint16_t bits;
 };
@@ -148,5 +168,6 @@ EXPORT(cast_f2_f4, cast<Half, float>) EXPORT(cast_f4_f2, cast<float, Half>)
 EXPORT(cast_bf_f4, cast<Brain, float>) EXPORT(cast_f4_bf, cast<float, Brain>)
 MOVES(1, uint8_t) MOVES(2, uint16_t) MOVES(4, uint32_t) MOVES(8, uint64_t)
 EXPORT(copy_16, copy<16>) EXPORT(copy_32, copy<32>) EXPORT(copy_64, copy<64>) EXPORT(copy_any, copy<0>)
+EXPORT(transpose_2, transpose)
 
 extern "C" void program_run(const Program* program, char** bases) { program->run(bases); }
