@@ -15,8 +15,13 @@ def both_ways(monkeypatch, request):
     def run_with(planning, run, job, memory, before_run):
         options = job.options._replace(planning=planning, hindsight=launcher.Hindsight())
         outcome = in_worker(run, replace(job, options=options), options, memory, before_run=before_run)
-        patches = [(at, data.tobytes()) for each in outcome.footprints.values() for at, data in each.patches]
-        return outcome, (patches, os.pread(memory.descriptor, os.fstat(memory.descriptor).st_size, 0))
+        storages = [each.placement.storage for each in job.arrays]
+        left = {each.number: each.map() for each in storages if not each.in_place}
+        for number, footprint in outcome.footprints.items():
+            for start, data in footprint.patches:
+                left[number][start : start + data.size] = data
+        arena = os.pread(memory.descriptor, os.fstat(memory.descriptor).st_size, 0)
+        return outcome, [arena, *map(bytes, left.values())]
 
     def twice(run, job, options, memory, *rest, **named):
         if "before_run" not in named or options.planning is None:
