@@ -11,7 +11,9 @@ KERNEL = """
 #define REDUCE_OP PoolType::MAX
 #define REDUCE_DIM ReduceDim::REDUCE_COL
 #include "api/compute/compute_kernel_api.h"
+#include "api/compute/add_int_sfpu.h"
 enum { A, B, OUT = 16 };
+#define ADD_WORDS copy_tile(A, i, i), copy_tile(B, i, 2), add_int_tile<DataFormat::Int32>(i, 2, i)
 #define POOL unpack_tilizeA_B_block(A, B, 2, 0); for (int i = 0; i < 2; ++i) reduce_tile_math<REDUCE_OP, REDUCE_DIM>(i)
 
 void kernel_main() {
@@ -30,6 +32,7 @@ CASES = {
     "copy": f"copy_init(A); {EACH} copy_tile(A, i, i)",
     **{name: f"{name}_init(A, B); {EACH} {name}_tiles(A, B, i, i, i)" for name in ("add", "mul")},
     "matmul": f"matmul_init(A, B); {EACH} matmul_tiles(A, B, i, i, i)",
+    "sum of words": f"copy_init(A), add_int_tile_init(); {EACH} ADD_WORDS",
     "pool": "tilizeA_B_reduce_init(A, B, OUT); POOL",
     "pool after another init": "add_init(A, B); POOL",
 }
@@ -71,9 +74,10 @@ def test_arithmetic_on_int8_is_exact_and_gives_a_sign_and_a_magnitude(run, case,
     assert np.array_equal(np.where(words < 0, -(words & 0x7FFFFFFF), words), FUNCTIONS[case](a, b))
 
 
-def test_32_bit_integers_are_copied_whole_through_a_16_bit_dst(run):
+def test_32_bit_integers_are_copied_and_summed_whole_in_a_16_bit_dst(run):
     a = RANDOM.integers(-(2**31), 2**31, SHAPE)
     assert np.array_equal(run("copy", a, a, ["int32"] * 3), a)
+    assert np.array_equal(run("sum of words", a // 2, a[::-1] // 2, ["int32"] * 3), a // 2 + a[::-1] // 2)
     assert run("add", a, a, ["int32"] * 3) == ["unsupported"]
 
 

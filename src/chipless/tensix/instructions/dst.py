@@ -18,6 +18,7 @@ from chipless.tensix.model.origins import UNWRITTEN_DST
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need, Thread
 from chipless.tensix.model.waits import Eventually
+from chipless.toolchain.lines import Site
 
 ALL_THREADS_FIX = "run each operation in all three threads, not under UNPACK() or MATH()."
 
@@ -91,6 +92,14 @@ def math(thread: Risc, first: Word) -> Steps:
 def store(thread: Risc, section: Section, first: int, tiles: Data, part: Any = None) -> None:
     section.write(first, tiles, thread.call.site, part)
     thread.watch("DST", first, tiles.values)
+
+
+def note_words(site: Site, section: Section, tile: int) -> None:
+    """The unpacker and the packer move 32-bit integers whatever DST's mode. Documented in tt-metal's cpack_common.h."""
+    if tile >= (room := len(section.written) // 2):
+        message = f"DST tile {tile} is used, but this kernel's DST holds {room} of 32-bit integers at a time"
+        raise Fault(rules.DST_CAPACITY, message, "pass fp32_dest=True, and work on fewer tiles.", cause="capacity")
+    section.copied_words[tile] = site
 
 
 def undefined(thread: Thread, held: Data, where: Array, why: str, tile: int) -> Data:

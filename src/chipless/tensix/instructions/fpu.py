@@ -13,6 +13,7 @@ from chipless.machine.layouts import Array
 from chipless.machine.scheduler import Steps
 from chipless.tensix import rules
 from chipless.tensix.chips import FACE, TILE, Role
+from chipless.tensix.instructions.dst import note_words
 from chipless.tensix.instructions.inits import is_set_up, require_setup
 from chipless.tensix.instructions.registry import Offset, Word, instruction, planned, unsupported
 from chipless.tensix.instructions.unpacker import (
@@ -38,7 +39,6 @@ from chipless.tensix.model.integer_unit import IntegerUnit
 from chipless.tensix.model.matrix_unit import MatrixUnit
 from chipless.tensix.model.recording import only_in_python
 from chipless.tensix.model.risc import Risc
-from chipless.toolchain.lines import Site
 
 _OF_FACES, _WITHIN_FACES = 1, 2
 _ZEROS = Data(np.zeros((1, TILE, TILE), F32))
@@ -193,7 +193,7 @@ def _unit_for(math: Risc, section: Section, results: range, *indices: int) -> Ma
     unit = _arithmetic(math, *indices)[1]
     if isinstance(unit, IntegerUnit) and not math.core.coprocessor.settings.fp32_dest:
         for tile in results:
-            _note_words(math.call.site, section, tile)
+            note_words(math.call.site, section, tile)
     return unit
 
 
@@ -227,16 +227,8 @@ def _moved(math: Risc, section: Section, first: int, index: int, data: Data) -> 
     else:
         section.copied_uint16.pop(first, None)
     if is_word(stored) and not wide:
-        _note_words(math.call.site, section, first)
+        note_words(math.call.site, section, first)
     return data
-
-
-def _note_words(site: Site, section: Section, tile: int) -> None:
-    """The unpacker and the packer move 32-bit integers whatever DST's mode. Documented in tt-metal's cpack_common.h."""
-    if tile >= (room := len(section.written) // 2):
-        message = f"DST tile {tile} is used, but this kernel's DST holds {room} of 32-bit integers at a time"
-        raise Fault(rules.DST_CAPACITY, message, "pass fp32_dest=True, and work on fewer tiles.", cause="capacity")
-    section.copied_words[tile] = site
 
 
 def _transposed(option: int, tile: Array) -> Array:

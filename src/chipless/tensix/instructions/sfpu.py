@@ -39,6 +39,7 @@ _INTEGERS = {
     Number.INT8: np.int8,
     Number.BITS: np.uint32,
 }
+_WORDS = {Number.INT32, Number.UINT32}
 # An integer average is rounded towards zero as it is written.
 _POOLS: dict[int, Callable[[Array], Array]] = {
     Pool.SUM: lambda lines: lines.sum(axis=1),
@@ -74,11 +75,15 @@ def sfpu(
         raise unsupported(f"{function.name} with VectorMode {vector_mode}")
     source, target = (_format(function.name, function.formats, code) for code in (from_format, to_format))
     takes, gives = _kind(function.takes, source), _kind(function.gives, target)
-    _require_room(thread, function.name, takes, gives)
     _check_init(thread, function)
 
-    section = yield from dst.own_section(thread)
-    inputs = [_operand(thread, section, tile) for tile in (tile_0, tile_1, tile_2)[: function.inputs]]
+    section, taken = (yield from dst.own_section(thread)), (tile_0, tile_1, tile_2)[: function.inputs]
+    if {takes, gives} <= _WORDS and taken and all(tile in section.copied_words for tile in taken):
+        # Its loads and stores of these reach all 32 bits, whatever DST's mode. Documented in SFPLOAD.md.
+        dst.note_words(thread.call.site, section, out)
+    else:
+        _require_room(thread, function.name, takes, gives)
+    inputs = [_operand(thread, section, tile) for tile in taken]
     words = np.array([parameter_0, parameter_1, parameter_2], np.uint32).view(F32)
     tiles = [_read(takes, each.values, function.method) for each in inputs]
     kinds = (_kind(kind, source) for kind in function.parameters)
@@ -136,7 +141,7 @@ def _reduce_init(pool: int) -> str:
 
 
 def _require_room(thread: Risc, name: str, *kinds: Number) -> None:
-    if not thread.core.coprocessor.settings.fp32_dest and {*kinds} & {Number.INT32, Number.UINT32}:
+    if not thread.core.coprocessor.settings.fp32_dest and {*kinds} & _WORDS:
         raise unsupported(f"{name} on 32-bit integers in a 16-bit DST (fp32_dest=False)")
 
 
