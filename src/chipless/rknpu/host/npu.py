@@ -34,6 +34,8 @@ from chipless.runtime.ledger import Ledger
 from chipless.runtime.streams import Stream
 
 Where = Callable[[], Location]
+_LARGE_BLOCK = 16 << 20
+"""Once malloc has freed such a block, it keeps smaller ones. Otherwise each task's arrays fault on every page."""
 
 
 class Advice(NamedTuple):
@@ -59,6 +61,7 @@ class Npu:
         self.device, self.log = Device("rknpu", cures.JobWaits()), FindingLog()
         self.cores = [Core(self.log, index) for index in range(CORES)]
         self.caches = Caches(self.log)
+        np.empty(_LARGE_BLOCK, np.uint8)
         self.buffers = Buffers(self.device, self.caches)
         self._ledger, self._on_submit, self._submits = ledger, on_submit, 0
         self._advice: Advice | None = None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from chipless.machine.layouts import Array
+from chipless.rknpu.instructions.library import library
 
 _WIDEST_SHIFT = 62
 
@@ -10,12 +11,10 @@ _WIDEST_SHIFT = 62
 def shifted(values: Array, shift: int, *, halves_up: bool = False) -> Array:
     """Divide integers by a power of two, in place, to the nearest. Halves go to the even one unless `halves_up`."""
     if shift := min(shift, _WIDEST_SHIFT):
-        if not halves_up:
-            odd = values >> shift
-            odd &= 1
-            values += odd
-        values += (1 << shift - 1) - (not halves_up)
-        values >>= shift
+        whole = np.require(values, np.int64, "CW")
+        library().shift(whole.ctypes.data, whole.size, shift, halves_up)
+        if whole is not values:
+            values[...] = whole
     return values
 
 

@@ -196,7 +196,7 @@ def _windows(state: State, features: Array, shape: tuple[int, int, int]) -> Arra
     if any(map(any, padding)):
         (top, _), (left, _), (height, width, channels) = *padding, features.shape
         padded = np.empty((height + sum(padding[0]), width + sum(padding[1]), channels), features.dtype)
-        padded[...] = _padding(state, channels)
+        padded[...] = np.tile(_padding(state, channels).astype(padded.dtype), (padded.shape[1], 1))
         padded[top : top + height, left : left + width] = features
         features = padded
     extents = *shape[:2], state["WEIGHT_HEIGHT"], state["WEIGHT_WIDTH"], features.shape[2]

@@ -1,17 +1,13 @@
-"""The matrix products of a convolution. Those of 8-bit integers are made by products.cpp, and the rest by NumPy."""
+"""The matrix products of a convolution. Those of 8-bit integers are made by integers.cpp, and the rest by NumPy."""
 
-import ctypes
-import functools
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-from chipless.machine import library
 from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.machine.parts import sharing
-from chipless.toolchain import native
+from chipless.rknpu.instructions.library import library
 
 _WORTH_A_THREAD = 1 << 26
 """Products. They take about a millisecond."""
@@ -32,11 +28,4 @@ def add_products(totals: Array, inputs: Array, weights: Array) -> None:
 
 def _add(totals: Array, inputs: Array, weights: Array) -> None:
     pointers = (each.ctypes.data for each in (inputs, weights, totals))
-    _library().add_products(*pointers, len(inputs), *weights.shape, totals.strides[0] // totals.itemsize)
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    loaded = native.load(library.build(Path(__file__).with_suffix(".cpp")).read_bytes(), ctypes.CDLL)
-    loaded.add_products.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int64] * 4
-    return loaded
+    library().add_products(*pointers, len(inputs), *weights.shape, totals.strides[0] // totals.itemsize)

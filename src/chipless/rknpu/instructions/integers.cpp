@@ -1,4 +1,4 @@
-// Sums of products of 8-bit integers. As 16-bit integers, a processor does twice as many at once as it does floats.
+// The two loops that take most of a quantized network's time: its products, and its rounding shifts.
 #include <stdint.h>
 
 namespace {
@@ -61,7 +61,8 @@ void add_columns(const Shape& shape, int64_t rows, const int16_t* inputs, const 
 
 }  // namespace
 
-// Adds inputs[row] . weights[kernel] to totals[row * stride + kernel].
+// Adds inputs[row] . weights[kernel] to totals[row * stride + kernel]. The factors fit 8 bits. As 16-bit integers, a
+// processor multiplies twice as many of them at once as it does floats.
 extern "C" void add_products(const int16_t* inputs, const int16_t* weights, int64_t* totals, int64_t rows,
                              int64_t kernels, int64_t depth, int64_t stride) {
     const Shape shape{depth, stride};
@@ -73,5 +74,14 @@ extern "C" void add_products(const int16_t* inputs, const int16_t* weights, int6
             add_columns<4>(shape, count, inputs, weights + kernel * depth, totals + kernel);
         for (; kernel < kernels; ++kernel)
             add_columns<1>(shape, count, inputs, weights + kernel * depth, totals + kernel);
+    }
+}
+
+// Divides by two to a power from 1 to 62, to the nearest. Halves go to the even one unless they go up.
+extern "C" void shift(int64_t* values, int64_t count, int64_t bits, int64_t halves_up) {
+    const uint64_t bias = (uint64_t(1) << (bits - 1)) - !halves_up, odd = !halves_up;
+    for (int64_t at = 0; at < count; ++at) {
+        const uint64_t value = values[at];
+        values[at] = int64_t(value + (value >> bits & odd) + bias) >> bits;
     }
 }
