@@ -1,5 +1,6 @@
-"""AMD launches with every check on, beside NumPy. With --large, also a 4096^3 GEMM and an add of 50M values."""
+"""AMD launches with every check on, beside NumPy. With --large, also a 4096^3 GEMM, which takes 15 s a chip."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -7,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from measure import fastest, peak_megabytes, print_ratio, seconds
+from measure import fastest, peak_megabytes, seconds
 
 # isort: split
 import numpy as np
@@ -57,23 +58,31 @@ def triton_matmul(chip, size):
     return launch, partial(np.matmul, a.astype(np.float32), b.astype(np.float32)), c
 
 
-def beside_numpy(what, launch, peer, result, once=False):
+def beside_numpy(what, launch, peer, result, note="", once=False):
+    """Gives its time on one core."""
     ours, theirs = partial(on_cores, 1, launch), partial(peer, out=(expected := np.ones_like(result)))
-    ours, theirs = map(seconds, (ours, theirs)) if once else fastest(ours, theirs)
+    if once:
+        times, before = [], psutil.Process().memory_info().rss / 1e6
+        peak = peak_megabytes(lambda: times.append(seconds(ours)))
+        ours, theirs = times[0], seconds(theirs)
+        arrays = sum(each.nbytes for each in launch.args if isinstance(each, np.ndarray)) / 1e6
+        note = f"peak {peak:.0f} MB, {1 + (peak - before) / arrays:.1f} x its arrays, target 3 x"
+    else:
+        ours, theirs = fastest(ours, theirs)
     np.testing.assert_allclose(result, expected, rtol=1e-4)
-    print_ratio(what, ours, "NumPy", theirs)
+    print(f"{what:24}{ours:8.3f} s {ours / theirs:6.1f} x NumPy ({theirs:.4f} s)  {note}")
+    return ours
 
 
-def memory(what, launch):
-    """The arrays count as once their size."""
-    arrays = sum(each.nbytes for each in launch.args if isinstance(each, np.ndarray)) / 1e6
-    before, peak = psutil.Process().memory_info().rss / 1e6, peak_megabytes(launch)
-    print(f"{what:34}{peak:8.0f} MB {1 + (peak - before) / arrays:7.2f} x its arrays ({arrays:.0f} MB)")
+def growth(costs):
+    """From the time for each unit of work, in order of size."""
+    steepest = max(later / earlier for earlier, later in itertools.combinations(costs, 2))
+    print(f"  a larger size costs at most {steepest:.2f} x as much for its work")
 
 
 def two_cores(what, launch):
     one, two = fastest(partial(on_cores, 1, launch), partial(on_cores, 2, launch))
-    print(f"{what:34}{two:8.3f} s {one / two:8.2f} x as fast on two cores")
+    print(f"{what:24}{two:8.3f} s {one / two:6.2f} x as fast on two cores, target 1.6 x")
 
 
 def main(folder):
@@ -81,21 +90,14 @@ def main(folder):
     for chip in CHIPS:
         print(chip)
         adder, multiplier = amd.compile(source, chip), amd.compile(KERNELS / "matmul.hip", chip)
-        for size in (80_000, 800_001, 8_000_000):
-            beside_numpy(f"add of {size:,}", *add(adder, size))
-        for size in (128, 250, 256, 593):
-            beside_numpy(f"tiled matmul, {size}^3", *tiled_matmul(multiplier, size))
-        memory("add of 8,000,000", add(adder, 8_000_000)[0])
+        notes = {500_000: "", 2_000_003: "", 8_000_000: "target 40 x", 50_000_000: None}
+        growth([beside_numpy(f"add of {n:,}", *add(adder, n), note, note is None) / n for n, note in notes.items()])
+        notes = {128: "", 250: "target 200 x", 256: "target 200 x", 593: "target 200 x"}
+        growth([beside_numpy(f"tiled matmul, {n}^3", *tiled_matmul(multiplier, n), notes[n]) / n**3 for n in notes])
         if len(CORES) > 1:
             two_cores("tiled matmul, 512^3", tiled_matmul(multiplier, 512)[0])
         if "--large" in sys.argv:
-            for what, case in (
-                ("add of 50,000,000", partial(add, adder, 50_000_000)),
-                ("Triton GEMM, 4096^3", partial(triton_matmul, chip, 4096)),
-            ):
-                launch, *others = case()
-                memory(what, launch)
-                beside_numpy(what, launch, *others, once=True)
+            beside_numpy("Triton GEMM, 4096^3", *triton_matmul(chip, 4096), once=True)
 
 
 if __name__ == "__main__":

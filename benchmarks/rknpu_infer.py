@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from measure import fastest, print_ratio
+from measure import fastest, print_ratio, seconds
 
 # isort: split
 import numpy as np
@@ -30,6 +30,7 @@ def main(model, original, given, runtime):
         session = onnxruntime.InferenceSession(original, options)
         return session.run(None, {session.get_inputs()[0].name: values})
 
+    first = seconds(lambda: rknpu.infer(model, values, runtime=runtime))
     reference, called, bare, whole = fastest(
         peer,
         lambda: rknpu.infer(model, values, runtime=runtime),
@@ -37,7 +38,8 @@ def main(model, original, given, runtime):
         lambda: python(COMMAND, "rknpu", "infer", model, given, "--runtime", runtime),
     )
     print(Path(model).name)
-    print_ratio("rknpu.infer", called, "ONNX Runtime's load and run", reference)
+    print_ratio("rknpu.infer, the first call", first, "ONNX Runtime's load and run", reference)
+    print_ratio("rknpu.infer, a later call", called, "ONNX Runtime's load and run", reference)
     print_ratio("chipless rknpu infer", whole, "starting Python with NumPy", bare)
 
 

@@ -1,14 +1,22 @@
 """How the RK3588 model's time and memory grow with a matmul's size, up to 4096³, beside NumPy in fp32."""
 
+import os
+import subprocess
+import sys
 import time
 import tracemalloc
 
 import measure  # noqa: F401  It holds NumPy to one thread.
 
 # isort: split
-import numpy as np
+CORES = sorted(os.sched_getaffinity(0))
+THREADS = 2 if sys.argv[1:] else 1
+"""Given a type, it only times the largest size, on two cores."""
+os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "CHIPLESS_CORES"), str(THREADS))
 
-from chipless import rknpu
+import numpy as np  # noqa: E402
+
+from chipless import rknpu  # noqa: E402
 
 SIZES = (512, 1000, 1025, 2048, 4096)
 
@@ -21,15 +29,19 @@ def product(a, b):
 
 
 def timed(work, *arguments):
-    started = time.process_time()
-    return work(*arguments), time.process_time() - started
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started
+
+
+def factors(size, dtype):
+    return np.random.default_rng(0).integers(-3, 4, (2, size, size), np.int8).astype(dtype)
 
 
 def main():
-    chance = np.random.default_rng(0)
-    for dtype in (np.float16, np.int8):
+    for dtype in ("float16", "int8"):
+        product(*factors(SIZES[0], dtype))  # It builds what it needs.
         for size in SIZES:
-            a, b = chance.integers(-3, 4, (2, size, size), np.int8).astype(dtype)
+            a, b = factors(size, dtype)
             expected, peer = timed(np.matmul, a.astype(np.float32), b.astype(np.float32))
             result, ours = timed(product, a, b)
             assert (result == expected.astype(result.dtype)).all()
@@ -39,7 +51,13 @@ def main():
             tracemalloc.stop()
             memory = f"{(peak + given) / 1e6:5.0f} MB, {(peak + given) / (given + result.nbytes):.1f} x its arrays"
             print(f"{a.dtype} {size}³".ljust(14), f"{ours:7.3f} s {ours / peer:6.1f} x NumPy ({peer:.3f} s) {memory}")
+        if len(CORES) > 1:
+            two = float(subprocess.check_output([sys.executable, __file__, dtype]))
+            print(f"{'':14} {two:7.3f} s {ours / two:6.2f} x as fast on two cores")
 
 
-if __name__ == "__main__":
+if sys.argv[1:]:
+    product(*factors(SIZES[0], sys.argv[1]))
+    print(timed(product, *factors(SIZES[-1], sys.argv[1]))[1])
+else:
     main()

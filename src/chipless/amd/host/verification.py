@@ -15,6 +15,7 @@ from chipless.amd.isa.instruction import Instruction
 from chipless.amd.model.addresses import AddressSpace, Arguments, Buffer, loaded
 from chipless.amd.model.geometry import Geometry
 from chipless.amd.model.setup import Setup
+from chipless.amd.semantics.addresses import is_coherent
 from chipless.machine import ranges
 from chipless.machine.storage import Outcome, Storage
 from chipless.machine.watchdog import Timeout
@@ -86,8 +87,9 @@ def _may_race(instruction: Instruction) -> bool:
     """Two such accesses never count as a race, so nothing would show that a barrier between them is needed."""
     if instruction.encoding == "DS":
         return "_rtn_" in instruction.name
-    is_coherent = any(map(instruction.modifiers.get, ("scope", "sc0", "sc1", "glc")))
-    return "atomic" in instruction.name or (is_coherent and bool(re.search("_load|_store", instruction.name)))
+    return "atomic" in instruction.name or (
+        is_coherent(instruction) and bool(re.search("_load|_store", instruction.name))
+    )
 
 
 def _storages(launched: Launched) -> list[Storage]:

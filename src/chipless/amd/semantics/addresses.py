@@ -4,7 +4,7 @@ from functools import partial, reduce
 from operator import add, or_
 
 from chipless.amd.chips import GFX942
-from chipless.amd.isa.instruction import Operand
+from chipless.amd.isa.instruction import Instruction, Operand
 from chipless.amd.semantics.step import Step
 from chipless.amd.semantics.values import I32, U32, U64, Value
 from chipless.amd.semantics.wave import DEVICE_SCOPE, M0, Access, NotModelled
@@ -24,8 +24,7 @@ def access_of(step: Step, size: int, *, every_lane: bool = False) -> Access:
         raise NotModelled("gds or tfe on a memory instruction")
     name, sources = instruction.name, step.sources
     scale, immediate = size if step["scale_offset"] else 1, wave.constant(step["offset"], U64)
-    coherent = bool(step["scope"] or step["sc1"] or step["glc"] or (step["sc0"] and "atomic" not in name))
-    access = partial(Access, size=size, enabled=wave.active, coherent=coherent, narrow=_is_narrow(step))
+    access = partial(Access, size=size, enabled=wave.active, coherent=is_coherent(instruction), narrow=_is_narrow(step))
     if instruction.encoding == "SMEM":
         return access("constant", *_scalar_address(step, scale, min(size, 4)), enabled=None)
     if instruction.encoding == "DS":
@@ -46,6 +45,12 @@ def access_of(step: Step, size: int, *, every_lane: bool = False) -> Access:
     # gfx1250 takes the lane's offset as signed.
     offset = words[0].view(U32 if wave.chip is GFX942 else I32).to(U64)
     return access(step.value(scalar, U64), offset * scale + immediate)
+
+
+def is_coherent(instruction: Instruction) -> bool:
+    """Whether a memory instruction goes past a cache, as an atomic load or store does."""
+    flag = instruction.modifiers.get
+    return bool(flag("scope") or flag("sc1") or flag("glc") or (flag("sc0") and "atomic" not in instruction.name))
 
 
 def _is_narrow(step: Step) -> bool:

@@ -11,7 +11,7 @@ _WIDEST_SHIFT = 62
 def shifted(values: Array, shift: int, *, halves_up: bool = False) -> Array:
     """Divide integers by a power of two, in place, to the nearest. Halves go to the even one unless `halves_up`."""
     if shift := min(shift, _WIDEST_SHIFT):
-        whole = np.require(values, np.int64, "CW")
+        whole = np.require(values, np.int64, ("C", "W"))
         library().shift(whole.ctypes.data, whole.size, shift, halves_up)
         if whole is not values:
             values[...] = whole
