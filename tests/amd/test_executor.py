@@ -36,6 +36,13 @@ KERNEL spare_waves(int* x, int* y, int used) {
     if (used) y[I] = value;
 }
 
+KERNEL spare_branches(int* x, int* y, int writers) {
+    int value = ((volatile int*)x)[blockIdx.x * 32 + threadIdx.x % 32];  // @read
+    if (value % 2 == 0) asm volatile("v_add_f32 %0, 0, %0" : "+v"(value));
+    if (threadIdx.x < 32) x[blockIdx.x * 32 + threadIdx.x] = value + 2;  // @write
+    if (threadIdx.x < writers) y[I] = 1;
+}
+
 KERNEL reverse(int* x, int* y, int wait) {
     __shared__ int tile[128];
     tile[threadIdx.x] = x[I];  // @write
@@ -103,6 +110,13 @@ def test_atomic_sums_of_floats_are_taken_in_order(code, first):
 def test_a_load_that_races_counts_only_if_it_is_used(code, used, expected):
     is_native, findings = launched(code, "spare_waves", np.zeros(GROUPS, np.int32), np.zeros(SIZE, np.int32), used)
     assert (is_native, [(rule, *sorted(lines, reverse=True)) for rule, *lines in findings]) == expected
+
+
+@pytest.mark.parametrize(("writers", "expected"), [(32, (True, [])), (BLOCK, (False, ["global-race"]))])
+def test_a_load_that_races_may_choose_a_computation_unless_its_wave_then_writes(code, writers, expected):
+    x, y = np.arange(SIZE, dtype=np.int32) + (1 << 30), np.zeros(SIZE, np.int32)
+    is_native, findings = launched(code, "spare_branches", x, y, writers)
+    assert (is_native, [rule for rule, *_ in findings]) == expected
 
 
 @pytest.mark.parametrize("may_be_an_update", [True, False])

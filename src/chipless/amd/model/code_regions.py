@@ -29,7 +29,7 @@ class CodeRegions:
 
     def only_computes(self, address: int) -> bool:
         """Whether this is part of an `if` whose branches do nothing but set registers."""
-        return address in self._computing
+        return address in self.computing
 
     @cached_property
     def _loops(self) -> list[list[int]]:
@@ -37,7 +37,7 @@ class CodeRegions:
         return list(ranges.union(*back).tolist())
 
     @cached_property
-    def _computing(self) -> set[int]:
+    def computing(self) -> set[int]:
         starts = (index for index, each in enumerate(self.code) if _OPENS.match(each.name))
         indices = {each.address: index for index, each in enumerate(self.code)}
         on_exec = {each.address for start in starts for each in _without_effects(self.code, indices, start)}

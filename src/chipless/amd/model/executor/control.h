@@ -10,10 +10,20 @@ constexpr u32 MOST_OUTSTANDING = 64, MODE_BITS = 24;
 inline Code leave(Code, Wave&) { return nullptr; }
 inline Code refuse(Code, Wave& wave) { return wave.give_up("an instruction with no plan"); }
 
+// A value that may have raced does no harm if it only chooses between two computations, as in dataflow.py.
+// The operands begin with the instruction's address. False if Python must be asked.
+RARE bool mislead(Code code, Wave& wave) {
+    wave.misled = RACED;
+    if (peek(wave.worker->launch->only_computes[code[0] / 4])) return true;
+    wave.worker->report.address = code[0];
+    return wave.ask(NEEDS_VERDICT, code);
+}
+
 inline Code steer(Code code, Wave& wave) {
-    const Slot& value = wave.slot(code[0]);
-    if (!value.is_defined_in(wave.every) || value.has_raced()) return wave.give_up("an undefined branch");
-    CONTINUE_AT(code + 1);
+    const Slot& value = wave.slot(code[1]);
+    if (!value.is_defined_in(wave.every)) return wave.give_up("an undefined branch");
+    if (value.has_raced() && !mislead(code, wave)) return nullptr;
+    CONTINUE_AT(code + 2);
 }
 
 // What the plan has taken for granted.
@@ -24,10 +34,11 @@ inline Code expect(Code code, Wave& wave) {
 
 // The distance is from the next instruction.
 inline Code branch(Code code, Wave& wave) {
-    const Slot& taken = wave.slot(code[1]);
-    if (!taken.can_steer()) return wave.give_up("an undefined branch");
-    if (taken.lane(0)) wave.pc += code[0];
-    CONTINUE_AT(code + 2);
+    const Slot& taken = wave.slot(code[2]);
+    if (taken.state != DEFINED || taken.last) return wave.give_up("an undefined branch");
+    if (taken.has_raced() && !mislead(code, wave)) return nullptr;
+    if (taken.lane(0)) wave.pc += code[1];
+    CONTINUE_AT(code + 3);
 }
 
 inline Code jump(Code code, Wave& wave) {
@@ -50,7 +61,8 @@ INLINE void switch_lanes(Wave& wave, u64 lanes) {
 }
 
 inline Code take_exec(Code code, Wave& wave) {
-    const Slot &low = wave.registers[EXEC_LO], &high = wave.registers[EXEC_HI];
+    Slot &low = wave.registers[EXEC_LO], &high = wave.registers[EXEC_HI];
+    low.trail = high.trail = Trail{};
     if (low.last || high.last) return wave.give_up("a case with no plan");
     switch_lanes(wave, low.lane(0) | u64(high.lane(0)) << 32);
     CONTINUE_AT(code);

@@ -32,7 +32,7 @@ void start_wave(Worker& worker, Wave& wave) {
         memset(wave.scratch_loads, 0, scratch_words(launch) * sizeof(u64));
     }
     memset(wave.issued, 0, sizeof wave.issued), memset(wave.done, 0, sizeof wave.done);
-    wave.loading = wave.queues = wave.passed = 0, wave.since_barrier = {}, wave.status = RUNNING;
+    wave.misled = wave.loading = wave.queues = wave.passed = 0, wave.since_barrier = {}, wave.status = RUNNING;
     wave.pc = launch.entry->next_pc, wave.mode = launch.entry->next_mode, wave.resume = launch.entry->code;
 }
 
@@ -109,7 +109,7 @@ Status run(Worker& worker, u64 until) {
             worker.current = 0;
         }
         Wave& wave = worker.waves[worker.current];
-        if (wave.status == NEEDS_MAPPING || wave.status == NEEDS_COPY) wave.status = RUNNING;
+        if (wave.status >= NEEDS_MAPPING && wave.status <= NEEDS_VERDICT) wave.status = RUNNING;
         if (wave.status == UNSTARTED) start_wave(worker, wave);
         const Status status = run_wave(worker, wave, until);
         if (status == ENDED) worker.spare_frame = wave.registers;

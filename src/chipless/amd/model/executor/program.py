@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from chipless.amd.binary.contents import Binary, Kernel
 from chipless.amd.binary.memo import per_kernel
 from chipless.amd.isa.decoder import Undecodable
 from chipless.amd.isa.instruction import Instruction
+from chipless.amd.model.code_regions import CodeRegions
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.plans import plan_of
 from chipless.amd.model.executor.recorder import Mode, Plan, Recorder
-from chipless.amd.model.executor.slots import PLACES
+from chipless.amd.model.executor.slots import HERE, PLACES
 from chipless.amd.model.fetching import fetch
 from chipless.amd.semantics import entry
-from chipless.amd.semantics.values import U32, U64
+from chipless.amd.semantics.values import U8, U32, U64
 from chipless.amd.semantics.wave import NotModelled
 from chipless.machine.layouts import Array
 
@@ -30,6 +31,8 @@ class Program:
 
     def __init__(self, binary: Binary) -> None:
         self.heads = np.zeros(len(binary.image) // 4 + 1, U64)
+        self.only_computes = np.zeros(len(self.heads), U8)
+        """For every fourth byte, whether the instruction there is known to be part of an `if` that has no effect."""
         self.registers = np.zeros(1 + PLACES, U32)
         """How many the blocks write, and then their places."""
         self.names: list[dict[int, str]] = []
@@ -42,6 +45,7 @@ class Program:
         self._modes: list[Mode] = []
         self._places: set[int] = set()
         self._kept: list[tuple[Array, list[Plan]]] = []
+        self._computing: Container[int] | None = None
         self._lock = threading.Lock()
 
     def entry(self, binary: Binary, kernel: Kernel, follows_floats: bool) -> int:
@@ -81,8 +85,8 @@ class Program:
                 if unused_scc and plan.without_scc is not None and not plan.uses_scc:
                     parts[unused_scc[0]] = unused_scc[1]
                 if plan.uses_scc or plan.without_scc is not None:
-                    unused_scc = None if plan.without_scc is None else (len(parts), plan.without_scc)
-                parts.append(plan.code)
+                    unused_scc = None if plan.without_scc is None else (len(parts), _at(pc, plan.without_scc))
+                parts.append(_at(pc, plan.code))
                 plans.append(plan)
                 if not (mode := plan.mode).asks:
                     names[pc] = instruction.name
@@ -96,6 +100,13 @@ class Program:
             header = [int(self.heads[start // 4]), key, len(self.names), len(names), pc, self._number(mode)]
             self.heads[start // 4] = self._block(header, parts, plans, names)
             self._planned.add((start, key))
+
+    def may_mislead(self, binary: Binary, kernel: Kernel, address: int) -> bool:
+        """Whether a value that may have raced can decide this branch, in a wave that writes nothing afterwards."""
+        if self._computing is None:
+            self._computing = CodeRegions(binary, kernel).computing
+        self.only_computes[address // 4] = address in self._computing
+        return address in self._computing
 
     def _block(self, header: list[int], parts: list[Sequence[int]], plans: list[Plan], names: dict[int, str]) -> int:
         block = np.fromiter(itertools.chain(header, *parts, [step("leave")]), U64)
@@ -123,6 +134,10 @@ class Program:
 @per_kernel
 def program_of(binary: Binary, kernel: Kernel) -> Program:
     return Program(binary)
+
+
+def _at(address: int, code: Sequence[int]) -> list[int]:
+    return [address if word is HERE else word for word in code]
 
 
 def _bounds(binary: Binary, kernel: Kernel, address: int) -> int:

@@ -12,7 +12,7 @@ from chipless.amd.model import lanes, memory
 from chipless.amd.model.executor import products, slots
 from chipless.amd.model.executor.library import step
 from chipless.amd.model.executor.lowering import Words
-from chipless.amd.model.executor.slots import Counter, constant, input_slot, place_of, register_slot
+from chipless.amd.model.executor.slots import HERE, Counter, constant, input_slot, place_of, register_slot
 from chipless.amd.model.executor.steps import ALL, Steps
 from chipless.amd.model.executor.values import Planned, planned
 from chipless.amd.model.lanes import Lanes
@@ -81,8 +81,6 @@ class Recorder(Wave):
         """Those that it may join."""
         self._waits = self._reaches_memory = self._ends_block = self._uses_scc = False
         self.knows_its_address = False
-        self.only_tests_exec = False
-        """Then a full EXEC is a constant. Any other use would pass on the loads that it derives from."""
         self._unmade = constant(0) if mode.follows_floats else None
         self._zero = Planned(self._steps, U32, known=lanes.constant(0, U32), made=self._unmade)
 
@@ -140,7 +138,7 @@ class Recorder(Wave):
     def kept(self, register: Register) -> Value:
         if register in self._writes:
             return self._writes[register]
-        if self.only_tests_exec and self._is_full and register in (EXEC_LO, EXEC_HI)[: self.chip.lanes // 32]:
+        if self._is_full and register in (EXEC_LO, EXEC_HI)[: self.chip.lanes // 32]:
             return self.constant(ALL)
         slot = register_slot(register)
         self._uses_scc |= register == SCC
@@ -154,7 +152,7 @@ class Recorder(Wave):
     def put(self, register: Register, value: Value, enabled: Value | None = None) -> None:
         whole = planned(value if enabled is None else enabled.choose(value, self.kept(register)))
         if register in (EXEC_LO, EXEC_HI):
-            self._steps.do("steer", sources=whole.words)
+            self._steer(whole)
         self._writes[register] = whole
 
     def set_mode(self, mode: FloatMode) -> None:
@@ -298,19 +296,22 @@ class Recorder(Wave):
     def branch(self, target: int, condition: Value | None = None) -> None:
         taken = [constant(ALL)] if condition is None else planned(condition).words
         if slots.bits_in(taken[0]) != 0:
-            self._leave("branch", (target - self._next_address) % (1 << 64), sources=taken)
+            self._leave("branch", HERE, (target - self._next_address) % (1 << 64), sources=taken)
 
     def jump(self, pointer: Value) -> None:
         self._leave("jump", sources=planned(pointer).words)
 
     def require(self, condition: Value, otherwise: str) -> None:
-        self._steps.do("steer", sources=planned(condition).words)
+        self._steer(condition)
         self._steps.do("expect", sources=planned(condition).words)
 
     def end(self, *, trapped: bool = False) -> None:
         if trapped:
             raise NotModelled("a trap")
         self._leave("end")
+
+    def _steer(self, value: Value) -> None:
+        self._steps.do("steer", HERE, sources=planned(value).words)
 
     def _leave(self, name: str, *numbers: int, sources: Words = ()) -> None:
         self._ends_block = True
@@ -320,7 +321,6 @@ class Recorder(Wave):
 def record(instruction: Instruction, mode: Mode, is_full: bool) -> tuple[Plan, bool]:
     """With whether the plan holds only at this address."""
     recorder = Recorder(mode, is_full, instruction.address + instruction.size)
-    recorder.only_tests_exec = instruction.name.startswith("s_cbranch_exec")
     try:
         execute(recorder, instruction)
     except _Question as question:

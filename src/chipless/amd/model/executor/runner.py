@@ -37,6 +37,7 @@ class _Status(IntEnum):
     NEEDS_PLAN = auto()
     NEEDS_MAPPING = auto()
     NEEDS_COPY = auto()
+    NEEDS_VERDICT = auto()
     WRITTEN_AFTER_ALL = auto()
     NEEDS_ORDER = auto()
     GAVE_UP = auto()
@@ -49,7 +50,8 @@ def _words(names: str) -> list[tuple[str, type[ctypes.c_uint64]]]:
 class _Launch(ctypes.Structure):
     _fields_ = _words(
         "blocks entry registers image_address image_size lanes waves x y z lds_bytes scratch_bytes stores_need_wait "
-        "mapped_group inputs mappings mapping_count has_run is_checked next_group is_shared is_in_order"
+        "mapped_group inputs mappings mapping_count has_run only_computes is_checked next_group is_shared "
+        "is_in_order"
     )
 
 
@@ -112,7 +114,7 @@ class _Attempt:
             *(setup.lds_bytes, setup.scratch_bytes, binary.chip is not GFX942),
             (setup.groups - 1) // setup.groups_in_a_batch() * setup.groups_in_a_batch(),
             *(self._inputs.ctypes.data, self._regions.mappings.ctypes.data, self._regions.count),
-            self._has_run.ctypes.data,
+            *(self._has_run.ctypes.data, self._program.only_computes.ctypes.data),
             setup.checked,
             is_in_order=in_order,
         )
@@ -172,6 +174,9 @@ class _Attempt:
                     self._launch.mapping_count = self._regions.count
                 case _Status.NEEDS_COPY:
                     self._regions.make_private(worker.address)
+                case _Status.NEEDS_VERDICT:
+                    if not self._program.may_mislead(setup.binary, setup.kernel, worker.address):
+                        raise GaveUp("a branch on a load that may race")
                 case _Status.WRITTEN_AFTER_ALL:
                     self._program.written.add(worker.address)
                     raise _Again(self._launch.is_in_order)

@@ -48,6 +48,14 @@ class RegisterSlot(int):
     """In a plan's code, its type tells it from a number."""
 
 
+class _Here(int):
+    pass
+
+
+HERE = _Here()
+"""In a plan's code, this stands for the address of its instruction."""
+
+
 class Constant(int):
     """The address of a slot that lives as long as this does."""
 

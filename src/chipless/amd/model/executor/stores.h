@@ -87,7 +87,7 @@ INLINE bool store_to(const Access& access, const Target target, const u32 size, 
 
 // False if one of them may have raced.
 INLINE bool take_words(Code code, Wave& wave, u32 count, const Slot** words) {
-    u64 loads = 0;
+    u64 loads = wave.misled;
     for (u32 word = 0; word < count; ++word) words[word] = &wave.slot(code[word]), loads |= words[word]->trail[0];
     return loads & RACED && wave.worker->target_count ? bool(wave.give_up("a load that may race")) : true;
 }
@@ -139,7 +139,7 @@ Code update(Code code, Wave& wave) {
         bool safe =
             target.kind != Target::SCRATCH && access.is_in_bounds(target) && !(target.memory && access.how.is_narrow);
         safe = safe && low.is_defined_in(target.lanes) && high.is_defined_in(target.lanes);
-        safe = safe && !low.has_raced() && !high.has_raced();
+        safe = safe && !wave.misled && !low.has_raced() && !high.has_raced();
         if (!safe) return wave.give_up("an odd atomic");
         if (target.memory && peek(worker.launch->is_shared)) return wave.status = NEEDS_ORDER, nullptr;
         if (target.memory) target.memory->has_atomics = worker.launch->is_in_order = true;

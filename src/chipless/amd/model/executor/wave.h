@@ -25,7 +25,7 @@ enum Counter : u8 { PROGRAM, LOADS, STORES, DS, KM, ASYNC, TENSOR, COUNTERS = 8 
 
 enum Status : u64 {
     RUNNING, AT_BARRIER, ENDED, UNSTARTED,
-    DONE, PAUSED, NEEDS_PLAN, NEEDS_MAPPING, NEEDS_COPY, WRITTEN_AFTER_ALL, NEEDS_ORDER, GAVE_UP
+    DONE, PAUSED, NEEDS_PLAN, NEEDS_MAPPING, NEEDS_COPY, NEEDS_VERDICT, WRITTEN_AFTER_ALL, NEEDS_ORDER, GAVE_UP
 };
 
 // A set of instructions, which may seem to hold a few more than it does.
@@ -57,6 +57,7 @@ struct Wave {
     u32 loading;              // The queues that may have a load to a register in flight, as bits.
     u32 queues;               // Those that the current instruction joins, as bits.
     u32 passed;               // Barriers.
+    u64 misled;               // RACED once such a load has decided a branch. The wave must then write nothing.
     u64 last_loads[LOADS_REMEMBERED];
     Sites since_barrier;
 

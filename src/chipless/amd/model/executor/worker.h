@@ -21,6 +21,7 @@ struct Launch {
     const Mapping* mappings;
     u64 mapping_count;
     u8* has_run;  // For each block.
+    const u8* only_computes;  // For every fourth byte, whether Python has found that of the `if` there.
     u64 is_checked;  // Otherwise, nothing looks for races within a workgroup.
     u64 next_group, is_shared, is_in_order;
 };
