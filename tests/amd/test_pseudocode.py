@@ -18,7 +18,7 @@ from amd import assembly, oracle, random_instructions
 from chipless.amd.chips import GFX942, GFX1250
 from chipless.amd.isa.decoder import decode
 from chipless.amd.isa.printer import text
-from chipless.amd.model.executor import program
+from chipless.amd.model.executor import plans
 from chipless.amd.semantics.table import MEANINGS
 
 NOT_COMPARED = {
@@ -93,7 +93,7 @@ def test_so_they_do_when_denormals_are_flushed(tmp_path, form, single, others):
 
 
 def test_a_wrong_meaning_is_noticed(tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "_plans", {})
+    monkeypatch.setattr(plans, "_plans", {})
     monkeypatch.setitem(MEANINGS, "v_min_f32", MEANINGS["v_max_f32"])
     monkeypatch.setitem(MEANINGS, "s_max_i32", MEANINGS["s_or_b32"])
     for name in ("v_min_f32", "s_max_i32"):
