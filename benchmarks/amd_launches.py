@@ -58,17 +58,15 @@ def triton_matmul(chip, size):
     return launch, partial(np.matmul, a.astype(np.float32), b.astype(np.float32)), c
 
 
-def beside_numpy(what, launch, peer, result, note="", once=False):
-    """Gives its time on one core."""
+def beside_numpy(what, launch, peer, result, note="", with_peak=False, once=False):
+    """Gives its time on one core. The run that shows the peak is also the timed one if there is only to be one."""
     ours, theirs = partial(on_cores, 1, launch), partial(peer, out=(expected := np.ones_like(result)))
-    if once:
+    if with_peak:
         times, before = [], psutil.Process().memory_info().rss / 1e6
         peak = peak_megabytes(lambda: times.append(seconds(ours)))
-        ours, theirs = times[0], seconds(theirs)
         arrays = sum(each.nbytes for each in launch.args if isinstance(each, np.ndarray)) / 1e6
         note = f"peak {peak:.0f} MB, {1 + (peak - before) / arrays:.1f} x its arrays, target 3 x"
-    else:
-        ours, theirs = fastest(ours, theirs)
+    ours, theirs = (times[0], seconds(theirs)) if once else fastest(ours, theirs)
     np.testing.assert_allclose(result, expected, rtol=1e-4)
     print(f"{what:24}{ours:8.3f} s {ours / theirs:6.1f} x NumPy ({theirs:.4f} s)  {note}")
     return ours
@@ -97,7 +95,7 @@ def main(folder):
         if len(CORES) > 1:
             two_cores("tiled matmul, 512^3", tiled_matmul(multiplier, 512)[0])
         if "--large" in sys.argv:
-            beside_numpy("Triton GEMM, 4096^3", *triton_matmul(chip, 4096), once=True)
+            beside_numpy("Triton GEMM, 4096^3", *triton_matmul(chip, 4096), with_peak=True, once=True)
 
 
 if __name__ == "__main__":
