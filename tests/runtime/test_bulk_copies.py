@@ -5,6 +5,7 @@ import pytest
 
 from chipless.runtime import bulk_copies
 from chipless.runtime.arena import Arena
+from chipless.toolchain.memory_files import HUGE_PAGE
 
 
 @pytest.mark.parametrize("cores", ["1", "3"])
@@ -14,7 +15,7 @@ def test_a_large_copy_moves_its_own_bytes_and_no_others(monkeypatch, cores, gran
     if not granted:
         monkeypatch.setattr(bulk_copies, "_MADV_COLLAPSE", -1)
     arena, rng = Arena(), np.random.default_rng(0)
-    small, size = arena.reserve(100), bulk_copies.LEAST + bulk_copies.HUGE_PAGE + 12345
+    small, size = arena.reserve(100), bulk_copies.LEAST + HUGE_PAGE + 12345
     offset, expected = arena.reserve(size), np.zeros(size, np.uint8)
     for start, stop in ((4097, size - 77), (0, bulk_copies.LEAST), (size - bulk_copies.LEAST - 1, size)):
         expected[start:stop] = rng.integers(1, 256, stop - start, np.uint8)

@@ -17,6 +17,7 @@ from chipless.machine.ranges import Ranges
 from chipless.report import Location, Report
 from chipless.report.memory_use import Writers
 from chipless.toolchain.isolation import SharedFile
+from chipless.toolchain.memory_files import HUGE_PAGE, mapped_for_huge_pages
 
 Bytes = NDArray[np.uint8]
 
@@ -59,6 +60,8 @@ class Storage(NamedTuple):
         if not self.size:
             return np.zeros(0, np.uint8)
         flags = mmap.MAP_SHARED | mmap.MAP_POPULATE if self.in_place else mmap.MAP_PRIVATE | _MAP_NORESERVE
+        if self.in_place and self.size >= HUGE_PAGE:
+            return mapped_for_huge_pages(self.file.descriptor, self.offset, self.size, flags)
         return np.frombuffer(mmap.mmap(self.file.descriptor, self.size, flags, offset=self.offset), np.uint8)
 
 

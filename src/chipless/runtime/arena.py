@@ -10,7 +10,7 @@ from chipless.machine.integers import round_up
 from chipless.machine.storage import Bytes
 from chipless.runtime import bulk_copies
 from chipless.toolchain.isolation import SharedFile
-from chipless.toolchain.memory_files import memory_file
+from chipless.toolchain.memory_files import HUGE_PAGE, memory_file
 
 _CHUNK = 1 << 22
 _forks = 0
@@ -40,7 +40,7 @@ class Arena:
         return SharedFile(self._descriptor)
 
     def reserve(self, size: int) -> int:
-        offset = round_up(self._end, bulk_copies.HUGE_PAGE) if size >= bulk_copies.LEAST else self._end
+        offset = round_up(self._end, HUGE_PAGE) if size >= bulk_copies.LEAST else self._end
         whole = round_up(max(size, 1), mmap.PAGESIZE)
         os.ftruncate(self._own(), offset + whole)
         self._sizes[offset], self._end = whole, offset + whole

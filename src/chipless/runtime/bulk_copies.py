@@ -5,26 +5,22 @@ it. So a large copy asks for huge pages, which Linux has granted since 6.1, and 
 """
 
 import ctypes
-import mmap
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from chipless.machine.parts import sharing
 from chipless.machine.storage import Bytes
+from chipless.toolchain.memory_files import HUGE_PAGE, mapped_for_huge_pages
 
-HUGE_PAGE = 2 << 20
 LEAST = 4 * HUGE_PAGE
 """The size from which a copy is large."""
 
-_MAP_FIXED, _MADV_COLLAPSE = 0x10, 25
+_MADV_COLLAPSE = 25
 # More would only wait for the memory.
 _MOST_THREADS = 4
 
 _libc = ctypes.CDLL(None)
-_libc.mmap.argtypes, _libc.mmap.restype = [ctypes.c_void_p] * 6, ctypes.c_void_p
 _libc.madvise.argtypes = [ctypes.c_void_p] * 3
 
 
@@ -46,7 +42,7 @@ def write(descriptor: int, offset: int, data: Bytes) -> None:
     if data.size < LEAST:
         return plainly(0, data.size)
     starts = range(-offset % HUGE_PAGE, data.size - HUGE_PAGE + 1, HUGE_PAGE)
-    pages = _mapped(descriptor, offset + starts.start, len(starts) * HUGE_PAGE)
+    pages = mapped_for_huge_pages(descriptor, offset + starts.start, len(starts) * HUGE_PAGE)
     plainly(0, starts.start)
     _share(fill_page, starts)
     return plainly(starts[-1] + HUGE_PAGE, data.size)
@@ -57,16 +53,6 @@ def read(descriptor: int, offset: int, into: Bytes) -> None:
         os.preadv(descriptor, [into[start : start + LEAST].data], offset + start)
 
     _share(read_part, range(0, into.size, LEAST))
-
-
-def _mapped(descriptor: int, offset: int, size: int) -> Bytes:
-    """At a multiple of a huge page."""
-    room = np.frombuffer(mmap.mmap(-1, size + HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
-    pages = room[-room.ctypes.data % HUGE_PAGE :][:size]
-    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
-    if _libc.mmap(pages.ctypes.data, size, protection, flags, descriptor, offset) != pages.ctypes.data:
-        raise MemoryError
-    return pages
 
 
 def _share(work: Callable[[int], None], starts: range) -> None:
