@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import itertools
 import os
 import platform
 import re
@@ -27,8 +28,8 @@ _LIBCPP_HAS = (
     "THREADS MONOTONIC_CLOCK TERMINAL MUSL_LIBC=0 VENDOR_AVAILABILITY_ANNOTATIONS=0 FILESYSTEM RANDOM_DEVICE "
     "LOCALIZATION UNICODE WIDE_CHARACTERS NO_STD_MODULES TIME_ZONE_DATABASE"
 )
-STANDARD_MACROS = (
-    *("__GLIBC_MINOR__=31", "_LIBCPP_ABI_VERSION", "_LIBCPP_ABI_NAMESPACE=__1", "_LIBCPP_PSTL_BACKEND_SERIAL"),
+_STANDARD_MACROS = (
+    *("_LIBCPP_ABI_VERSION", "_LIBCPP_ABI_NAMESPACE=__1", "_LIBCPP_PSTL_BACKEND_SERIAL"),
     *(f"_LIBCPP_HAS_{feature}" for feature in _LIBCPP_HAS.split()),
     *("_LIBCPP_DISABLE_VISIBILITY_ANNOTATIONS", "_LIBCXXABI_DISABLE_VISIBILITY_ANNOTATIONS"),
     "_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
@@ -65,9 +66,9 @@ def environment() -> object:
     return search_path(), [os.environ.get(name) for name in (*_SEARCH_VARIABLES, "CCC_OVERRIDE_OPTIONS")]
 
 
-def standard_folders() -> list[Path]:
+def standard_folders(machine: str = platform.machine()) -> list[Path]:
     """Where zig's own driver has clang look for the standard headers of a C++ file."""
-    family = {"x86_64": "x86"}.get(platform.machine(), platform.machine())
+    family = {"x86_64": "x86"}.get(machine, machine)
     libc = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
     parts = ("libcxx/", "libcxxabi/", "")
     folders = (*(f"{part}include" for part in parts), *(f"libc/include/{name}" for name in libc), "libunwind/include")
@@ -83,12 +84,16 @@ def preprocess(
 ) -> str:
     """The source with its headers and line markers. Latin-1 carries any encoding through unchanged.
 
+    `language` may name another target.
     zig's own driver would be slower, would name its headers by relative paths, and would trust a cache of its own.
     """
-    flags = [*(f"-isystem{folder}" for folder in standard_folders()), *(f"-D{each}" for each in STANDARD_MACROS)]
+    language = [*_target(), *language]
+    *_, machine = (triple.partition("-")[0] for flag, triple in itertools.pairwise(language) if flag == "-target")
+    macros = (*_STANDARD_MACROS, f"__GLIBC_MINOR__={34 if machine == 'arm' else 31}")
+    flags = [*(f"-isystem{folder}" for folder in standard_folders(machine)), *(f"-D{each}" for each in macros)]
     flags += [*language, *(f"-I{folder}" for folder in include)]
     flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
-    return run(["clang", *_target(), *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
+    return run(["clang", *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
 
 
 def compile_preprocessed(text: str, flags: list[str]) -> str:
