@@ -10,9 +10,9 @@ import measure  # noqa: F401  It holds NumPy to one thread.
 
 # isort: split
 CORES = sorted(os.sched_getaffinity(0))
-THREADS = 2 if sys.argv[1:] else 1
-"""Given a type, it only times the largest size, on two cores."""
-os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "CHIPLESS_CORES"), str(THREADS))
+THREADS = sys.argv[2] if sys.argv[1:] else "1"
+"""Given a type and a number of cores, it only times the largest size's submit."""
+os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "CHIPLESS_CORES"), THREADS)
 
 import numpy as np  # noqa: E402
 
@@ -52,12 +52,13 @@ def main():
             memory = f"{(peak + given) / 1e6:5.0f} MB, {(peak + given) / (given + result.nbytes):.1f} x its arrays"
             print(f"{a.dtype} {size}³".ljust(14), f"{ours:7.3f} s {ours / peer:6.1f} x NumPy ({peer:.3f} s) {memory}")
         if len(CORES) > 1:
-            two = float(subprocess.check_output([sys.executable, __file__, dtype]))
-            print(f"{'':14} {two:7.3f} s {ours / two:6.2f} x as fast on two cores")
+            one, two = (float(subprocess.check_output([sys.executable, __file__, dtype, cores])) for cores in "12")
+            print(f"  its submit   {one:7.3f} s, and {one / two:.2f} x as fast on two cores, target 1.6 x")
 
 
 if sys.argv[1:]:
     product(*factors(SIZES[0], sys.argv[1]))
-    print(timed(product, *factors(SIZES[-1], sys.argv[1]))[1])
+    (largest := rknpu.Chain()).matmul(*factors(SIZES[-1], sys.argv[1]))
+    print(timed(largest.submit)[1])
 else:
     main()

@@ -6,7 +6,7 @@ import numpy as np
 
 from chipless.machine import floats
 from chipless.machine.faults import Fault
-from chipless.machine.integers import ceil_div
+from chipless.machine.integers import ceil_div, round_up
 from chipless.machine.layouts import Array
 from chipless.rknpu import rules
 from chipless.rknpu.chips import CBUF_BANK_BYTES, DEPTHWISE_BLOCK, FP16, INT4, INT8, INT16, TF32, Precision
@@ -19,6 +19,7 @@ from chipless.rknpu.model.layouts import nibbles, unpacked_weights
 from chipless.rknpu.model.state import State
 
 _BASE = "DECOMPRESS_ADDR0"
+_AT_ONCE = 1 << 16
 
 
 def held(state: State, dma: Dma, cbuf: Cbuf) -> Weights:
@@ -66,8 +67,19 @@ def _unpacked(state: State, stored: Array, precision: Precision) -> Array:
     if rest or not channels:
         raise unsupported(state, "WEIGHT_BYTES", "a size that is not that of whole kernels")
     if precision is FP16:
-        return cast(unpacked_weights(values, kernels, channels, taps, precision, dtype), wide)
+        return _widened(values.reshape(kernels, -1), taps)
     return unpacked_weights(values, kernels, channels, taps, precision, np.int16 if precision in (INT4, INT8) else wide)
+
+
+def _widened(halves: Array, taps: int) -> Array:
+    """Unpacks a few groups of kernels at a time, so that no second copy of them all is made."""
+    kernels, size = halves.shape
+    weights, step = np.empty((kernels, taps, size // taps), np.float32), round_up(_AT_ONCE // size + 1, FP16.kernels)
+    for first in range(0, kernels, step):
+        part = halves[first : first + step]
+        unpacked = unpacked_weights(part.ravel(), len(part), size // taps, taps, FP16, part.dtype)
+        weights[first : first + step] = cast(unpacked, np.float32)
+    return weights
 
 
 def _unpadded(state: State, stored: Array, values: Array) -> Iterator[Fault]:
