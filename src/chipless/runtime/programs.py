@@ -67,7 +67,8 @@ def execute(
 ) -> Ending:
     """`variables` are added to the program's environment. `on_start` gets a function that kills it, in any thread."""
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chipless-", ignore_cleanup_errors=True)))
+        # A TemporaryDirectory would also go when a fork of this process exits.
+        stack.callback(shutil.rmtree, folder := Path(tempfile.mkdtemp(prefix="chipless-")), ignore_errors=True)
         # The folder's own path may be too long for a socket, or hold a space, which LD_PRELOAD cannot.
         stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
         alias = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
