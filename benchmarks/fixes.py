@@ -65,7 +65,7 @@ def on_tensix(name, deleted, folder, fix):
 
 
 def on_amd(name, deleted, folder, fix):
-    a, b, c = np.ones((3, 4, 64, 64), np.float32)
+    a, b, c = np.random.default_rng(0).standard_normal((3, 4, 64, 64), np.float32)
     if name == "split_k.s":
         code = amd.compile(copy_without(EXAMPLES / "amd" / name, deleted, folder), "gfx942", defines={"DEFECT": 0})
         return code.launch("split_k", a, b, c, 64, 64, 64, 4, grid=(1, 4, 64), block=64, check=False, fix=fix)

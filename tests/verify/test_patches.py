@@ -215,8 +215,9 @@ def test_a_barrier_goes_before_a_loop_that_holds_only_one_of_the_accesses(tmp_pa
         "if (blockIdx.x == 0) {\nsums[t] = x[t];\nout[t] = sums[127 - t];\n}",
         "sums[t] = 0;\n__syncthreads();\nsums[127 - t] += x[t] - 1;\nsums[t] += x[1];\n"
         "__syncthreads();\nout[t] = sums[t];",
+        "if (t == 0) {\nsums[0] = x[127];\n}\nout[t] = out[t] * x[0] + sums[0] - t;",
     ],
-    ids=["in a condition that all threads meet", "as a lost update"],
+    ids=["in a condition that all threads meet", "as a lost update", "after a store that the compiler has moved"],
 )
 def test_a_missing_barrier_is_put_back(tmp_path, body):
     head = 'extern "C" __global__ void k(const int* x, int* out) {\n__shared__ int sums[128];\nint t = threadIdx.x;'
@@ -289,11 +290,13 @@ def test_a_hip_program_is_built_again_with_its_variables_as_they_were(tmp_path, 
     (tmp_path / "src/main.hip").write_text("""
 #include <hip/hip_runtime.h>
 __device__ int where = 99;
-#define LAST out[where] = sums[0]
+__constant__ int further = 99;
+#define LAST out[where + further] = sums[0]
 #include "total.h"
 int main() {
     int *x, *out, first = 0;
     hipMalloc(&x, 1024), hipMalloc(&out, 4), hipMemset(x, 1, 1024), hipMemcpyToSymbol(where, &first, 4);
+    hipMemcpyToSymbol(further, &first, 4);
     for (int turn = 0; turn < 3; ++turn) total<<<1, 256>>>(x, out);
     return hipDeviceSynchronize();
 }

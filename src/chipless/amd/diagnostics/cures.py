@@ -31,7 +31,12 @@ def of_race(binary: Binary, race: Race, *, between_groups: bool) -> list[Cure]:
     if race.is_tested and clash == Clash.WITH_READ:
         return _barriers(binary, place, at)
     cures = in_assembly(binary, place, wait_instructions(binary.chip, {unawaited: 0}), Where.AFTER) if unawaited else []
-    return cures + _barriers(binary, at, place, unawaited)
+    cures += _barriers(binary, at, place, unawaited)
+    # A compiler may move a condition's body behind what follows it. Then the accesses ran against the source's order.
+    second, first = binary.lines.at(at), binary.lines.at(place)
+    if first and second and first.file == second.file and first.number > second.number:
+        cures += in_hip(binary, place, "__syncthreads();", Where.BEFORE_FOR_ALL, apart_from=at)
+    return cures
 
 
 def _barriers(binary: Binary, before: int, after: int, unawaited: str | None = None) -> list[Cure]:

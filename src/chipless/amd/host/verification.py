@@ -102,6 +102,12 @@ def _image(rebuilt: Binary, original: Binary, image: Buffer) -> Buffer:
     address = image.address + (spans[-1][0].start - spans[-1][1].start if spans else 0)
     contents, now = loaded(rebuilt, address), image.storage.view()
     changed = now != loaded(original, image.address)
+    # A __constant__ variable is in no writable span, but the host sets it.
+    starts = {each.name: each.address for each in rebuilt.symbols}
+    for each in (each for each in original.symbols if not each.is_function and each.name in starts):
+        spans.append(
+            (range(each.address, each.address + each.size), range(start := starts[each.name], start + each.size))
+        )
     for ours, theirs in spans:
         offsets = np.flatnonzero(changed[ours.start : ours.stop])
         contents[theirs.start + offsets] = now[ours.start + offsets]
