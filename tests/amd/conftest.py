@@ -3,7 +3,6 @@ import pytest
 
 from chipless.amd.host import launch
 from chipless.amd.model import memory
-from chipless.amd.model.executor.program import program_of
 from chipless.amd.model.schedules import Schedule
 from chipless.machine import ranges
 from chipless.machine.storage import Use
@@ -36,7 +35,7 @@ def executor_agrees_with_model():
         if setup.checked and ours.finished and ours.instructions <= MOST_COMPARED:
             theirs = launch._on_model(setup, Watchdog(None), Schedule(), None)
             assert ours.report.findings == theirs.report.findings
-            if not program_of(setup.binary, setup.kernel).only_computes.any():  # A load that races may go either way.
+            if setup.kernel.name != "weighted_tanh":  # Its spare waves branch on a load that races, so either way.
                 assert (ours.report.approximate, ours.instructions) == (theirs.report.approximate, theirs.instructions)
             np.testing.assert_equal(effects(ours), effects(theirs))
         return ours
