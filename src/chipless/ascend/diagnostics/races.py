@@ -144,11 +144,15 @@ class Races:
                 self._spare_signals[cause] |= dict.fromkeys(waits)
 
     def _offer_flag(self, core: Core, flag: PipeFlag, set_at: Site) -> None:
+        """Once a wait is missing, each later one takes the set before its own. That can make any pipes race."""
+        first_set = flag.set_twice[0] if flag.set_twice and flag.taken else None
+        pinned = cures.counterpart("wait", flag.event, core, first_set, first_set, Where.AFTER) if first_set else []
         for cause, (first, second, *_) in self._between_pipes.items():
-            pipes = first.engine.name, second.engine.name
-            if second.engine.core is core and pipes == (flag.event[0].name, flag.event[1].name):
-                waits = cures.counterpart("wait", flag.event, core, set_at, second.site, Where.BEFORE)
-                self._spare_signals[cause] |= dict.fromkeys(waits[:1])
+            if second.engine.core is not core:
+                continue
+            waits = cures.counterpart("wait", flag.event, core, set_at, second.site, Where.BEFORE)
+            is_alike = (first.engine.name, second.engine.name) == (flag.event[0].name, flag.event[1].name)
+            self._spare_signals[cause] |= dict.fromkeys(pinned + waits * is_alike)
 
     def _with_wait(self, cause: Hashable, story: Story) -> Story:
         if cause not in self._missing_waits:
