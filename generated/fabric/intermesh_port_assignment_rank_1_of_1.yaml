@@ -1,0 +1,2 @@
+intermesh_port_assignment:
+  {}
