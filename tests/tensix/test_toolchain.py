@@ -77,3 +77,32 @@ def test_each_build_of_a_kernel_has_its_own_arguments_and_headers_and_divides_as
     assert printed(2**31, 2**32 - 1) == [0, 2**31, -(2**31), 0, 0]
     (tmp_path / "offset.h").write_text("#define OFFSET 10\n")
     assert printed(7, 3) == [5, 2, 5, 2, 5]
+
+
+SEARCHES = """
+#include <algorithm>
+#include <cstring>
+#include <cwchar>
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    const auto words = reinterpret_cast<const uint32_t*>(get_write_ptr(0));
+    const auto bytes = reinterpret_cast<const uint8_t*>(words);
+    const uint32_t count = get_arg_val<uint32_t>(0), own[] = {0x0201, 7, 0xFF000009};
+    ASSERT(std::find(words, words + count, 7u) == words + 1 && std::find(words, words + count, 8u) == words + count);
+    ASSERT(std::find(bytes, bytes + 12, uint8_t(0xFF)) == bytes + 11 && !memchr(bytes, 0xFF, 11));
+    ASSERT(std::equal(words, words + 3, own) && !std::equal(words + 1, words + 3, own));
+    ASSERT(memcmp(bytes + 11, bytes, 1) > 0 && memcmp(bytes, bytes + 4, 4) < 0);
+    ASSERT(wmemcmp(reinterpret_cast<const wchar_t*>(words + 2), reinterpret_cast<const wchar_t*>(own), 1) < 0);
+    ASSERT(strlen(reinterpret_cast<const char*>(bytes)) == 2 && strlen(reinterpret_cast<const char*>(own + 1)) == 1);
+}
+"""
+
+
+@pytest.mark.parametrize(("count", "expected"), [(4, []), (5, ["tensix/uninitialized-decision"])])
+def test_the_standard_library_searches_and_compares_l1(saved, count, expected):
+    device, program = tensix.Device(), tensix.Program()
+    device.empty_pages((1, 8), "uint32", shard=[(0, 0)])  # L1 fills from the top, so this follows the words.
+    words = device.to_pages(np.array([[0x0201, 7, 0xFF000009, 0]], np.uint32), shard=[(0, 0)])
+    program.circular_buffer(0, backed_by=words)
+    program.reader(saved(SEARCHES), args=[count])
+    assert [finding.rule for finding in device.run(program, check=False).findings] == expected

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from chipless.report.errors import CompileError
 from chipless.tensix.chips import COMPUTE_ROLES, Chip, Role
-from chipless.tensix.host import extras, headers, riscv, wheel_functions
+from chipless.tensix.host import c_library, extras, headers, riscv, wheel_functions
 from chipless.tensix.model import matrix_unit, vector_unit
 from chipless.tensix.model.configuration import Build
 from chipless.toolchain import cache, compiler, images, overlays, precompiled, sources
@@ -107,10 +107,8 @@ def build_all(recipes: Sequence[Recipe]) -> list[Build]:
 def _build(ours: tuple[Path, ...], digest: cache.Digest, recipe: Recipe) -> tuple[Build, dict[str, str | None] | None]:
     source, role, chip, descriptors = recipe
     wheel = extras.wheel_folders(source.include, chip)
-    digests = [
-        cache.digest(file)
-        for file in (source.path, __file__, riscv.__file__, extras.__file__, wheel_functions.__file__)
-    ]
+    builders = __file__, riscv.__file__, c_library.__file__, extras.__file__, wheel_functions.__file__
+    digests = [cache.digest(file) for file in (source.path, *builders)]
     key = ("tensix", source, role, chip.name, descriptors, ours, digests, headers.STANDARD)
 
     template, numbers = _without_numbers(descriptors)

@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from chipless.tensix.host import c_library
 from chipless.tensix.instructions.semaphores import ATOMIC_OPERATIONS
 from chipless.toolchain.instrumentation import HELPER_ATTRIBUTES
 
@@ -49,7 +50,7 @@ def helpers_for(preprocessed: str) -> str:
 
 
 def lower(ir: str) -> str:
-    head, *functions = ir.split("\ndefine ")
+    head, *functions = c_library.define(ir).split("\ndefine ")
     lowered = "\ndefine ".join([head, *map(_lowered_function, functions)])
     return lowered + "".join(itertools.starmap(_division_helper, sorted(set(_DIVISION_CALL.findall(lowered)))))
 
