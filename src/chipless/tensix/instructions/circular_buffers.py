@@ -36,7 +36,7 @@ def cb_reserve_back(thread: Risc, index: Word, pages: Word) -> Steps:
 def cb_wait_front(thread: Risc, index: Word, pages: Word) -> Steps:
     ring = _sized(thread, index, pages)
     ring.pops.role = thread.role
-    yield from ring.pushes.wait(thread, ring.pops.total + pages, lambda: _supply(ring, pages))
+    yield from ring.pushes.wait(thread, ring.front(thread) + pages, lambda: _supply(ring, pages))
 
 
 @instruction(None)
@@ -68,7 +68,7 @@ def cb_push_back(thread: Risc, index: Word, pages: Word, pointer: Offset) -> Non
 def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Offset) -> None:
     ring = _sized(thread, index, pages)
     _require_contiguous(thread, ring, pages, pointer)
-    total = ring.pops.total + pages
+    total = ring.front(thread) + pages
     # A tensor's shard is there from the start, and kernels step through it with pops alone.
     if pages and not (ring.pushes.is_known(total) or (ring.backed and not ring.pushes.role)):
         ring.misused = True
@@ -77,7 +77,11 @@ def cb_pop_front(thread: Risc, index: Word, pages: Word, pointer: Offset) -> Non
         cures = _counterpart("wait_front", "pop_front", thread.call.site, Where.EARLIER)
         thread.warn(Fault(rules.CB_NO_WAIT, message, fix, cures=cures))
     ring.pops.count(thread, pages)
-    ring.pushes.forget(total)
+    if thread.role is Role.UNPACK:
+        ring.popped_by_unpack = total
+        ring.pushes.forget(total)
+    else:  # Unpack may yet wait for the same pages.
+        ring.pushes.forget(total - ring.pages)
 
 
 @instruction(POLLS)
@@ -95,7 +99,7 @@ def cb_pages_available_at_front(thread: Risc, index: Word, pages: Word) -> Event
     ring = thread.core.ring(index)
     thread.cached.clear()
     yield from thread.poll((ring, "supply"), lambda: _supply(ring, pages))
-    if available := ring.pushes.total >= ring.pops.total + pages:
+    if available := ring.pushes.total >= ring.front(thread) + pages:
         yield from cb_wait_front(thread, index, pages)
     return available
 

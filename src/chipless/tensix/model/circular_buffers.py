@@ -70,6 +70,7 @@ class Ring(Shared):
     """The total up to which pushes have been reserved."""
     misused = Choice(False)
     """Whether a finding already explains any race on its pages."""
+    popped_by_unpack = Count()
 
     def __init__(self, block: Block, placed: PlacedRing, threads: Mapping[Role, Thread]) -> None:
         super().__init__(block)
@@ -79,3 +80,7 @@ class Ring(Shared):
         self.name = f"circular buffer {view.index}"
         self.pages, self.limit = size // view.page_size, self.address + size
         self.pushes, self.pops = Counter(block, threads), Counter(block, threads)
+
+    def front(self, thread: Thread) -> int:
+        """The pages that it counts as popped. Unpack counts only its own. Documented in tt-metal's llk_io_unpack.h."""
+        return self.popped_by_unpack if thread.role is Role.UNPACK else self.pops.total
