@@ -1,5 +1,7 @@
 """A large array keeps no record for the race check until it is written. That must change no verdict."""
 
+import gc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,15 @@ def test_in_a_large_array_the_stores_of_one_line_count_as_one(code, size, stores
     launched, _ = run(code, "weave", (np.zeros(size, np.int32), np.zeros(size, np.int32)), 1, 64)
     one_line, two_lines = (each.places for each in launched.outcome().footprints.values())
     assert [place.line for place in one_line] == [10] * stores and [place.line for place in two_lines] == [11, 12]
+
+
+def test_a_launch_lets_go_of_its_arrays_with_no_collection(code):
+    x, y = np.ones(64, np.int16), np.ones(64, np.int16)
+    gc.disable()
+    try:
+        code.launch("shift", x, y, 0, 0, grid=1, block=64)
+        kept = weakref.ref(x), weakref.ref(y)
+        del x, y
+        assert [each() for each in kept] == [None, None]
+    finally:
+        gc.enable()

@@ -3,6 +3,7 @@
 import numbers
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,9 @@ class Binding:
         self._buffers = self._by_allocation()
         addresses = [self._buffers[place.storage.number].address + place.start for place in self.placements]
         code = Buffer(IMAGE, in_memory.storage, IMAGE_ADDRESS)
-        self.arguments = Arguments(self._encode(addresses), code, list(self._buffers.values()), self._on_host)
+        # A bound method would make a cycle, which would keep the caller's arrays alive until the next collection.
+        on_host = partial(_on_host, self.placements, self.on_device.host_addresses, self._buffers)
+        self.arguments = Arguments(self._encode(addresses), code, list(self._buffers.values()), on_host)
 
     def _by_allocation(self) -> dict[int, Buffer]:
         groups: dict[int, list[tuple[Placement, Array]]] = defaultdict(list)
@@ -63,13 +66,6 @@ class Binding:
             untyped = all(place.name not in self._elements and is_plainly_typed(each) for place, each in group)
             buffers[key] = Buffer(name, first.storage, address_of(index), array.dtype, untyped)
         return buffers
-
-    def _on_host(self, address: int) -> Buffer | None:
-        """A table of pointers may hold the caller's own addresses."""
-        for place, span in zip(self.placements, self.on_device.host_addresses, strict=False):
-            if address in span:
-                return self._buffers[place.storage.number]._replace(address=span.start - place.start)
-        return None
 
     def _encode(self, addresses: Sequence[int] | None) -> list[tuple[int, bytes]]:
         self._addresses, self._next = addresses, 0
@@ -129,6 +125,16 @@ class Binding:
             return 0
         self._next += 1
         return self._addresses[self._next - 1]
+
+
+def _on_host(
+    placements: Sequence[Placement], spans: Sequence[range], buffers: dict[int, Buffer], address: int
+) -> Buffer | None:
+    """A table of pointers may hold the caller's own addresses."""
+    for place, span in zip(placements, spans, strict=False):
+        if address in span:
+            return buffers[place.storage.number]._replace(address=span.start - place.start)
+    return None
 
 
 def _is_slip(element: np.dtype[Any], array: Array) -> bool:
