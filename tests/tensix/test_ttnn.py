@@ -27,7 +27,7 @@ def run(*command, chip="wormhole"):
 
 @needs_ttnn
 @pytest.mark.parametrize(
-    ("chip", "calls"), [("wormhole", ["multiply", "matmul", "own_kernel"]), ("blackhole", ["multiply"])]
+    ("chip", "calls"), [("wormhole", ["multiply", "matmul", "dropout", "own_kernel"]), ("blackhole", ["multiply"])]
 )
 def test_ttnns_kernels_and_the_users_own_give_numpys_results(chip, calls):
     result = run(PYTHON, SCRIPT, *calls, chip=chip)

@@ -47,6 +47,12 @@ def coarse_exp():
     return ttnn.exp(upload(x, ttnn.float32), fast_and_approximate_mode=True), np.exp(x)
 
 
+def dropout():
+    """Its kernel names rdiv_tile, whose header in the wheel lacks an include."""
+    x = numbers(32, 32)
+    return ttnn.experimental.dropout(upload(x), probability=0.0, scale=2.0, seed=1), 2 * x
+
+
 def nonzero():
     """The indices past the count are never written."""
     x = np.arange(32, dtype=np.float32).reshape(1, 1, 1, 32) % 2

@@ -12,6 +12,8 @@ from chipless.tensix.instructions.sfpu_functions import FROM_THE_WHEEL
 
 _LINE_MARKER = re.compile(r'\n# \d+ "([^"]*)".*')
 # What the compute API's own headers include, and kernels then call without a header of their own.
+_TAKEN_FOR_GRANTED = ("sfpu/ckernel_sfpu_load_config.h", "sfpu/ckernel_sfpu_converter.h")
+"""Some of tt-metal's headers use these without including them."""
 _UNDER_THE_API = {"calculate_binop_with_scalar": "ckernel_sfpu_binop_with_unary.h"}
 _OF_2024 = "chipless/tensix/compute_2024.h"
 _WHEEL_CALLS = "chipless/tensix/wheel_calls.h"
@@ -60,7 +62,7 @@ def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path], role: Rol
         after.insert(0, shielded("sfpi.h"))
         if len(after) > 1 or replaced or any(str(folder) in preprocessed for folder in wheel):
             defines["DISABLE_SFPLOADMACRO"] = "1"  # tt-metal's own switch, for simulators.
-            after.insert(1, "sfpu/ckernel_sfpu_load_config.h")
+            after[1:1] = _TAKEN_FOR_GRANTED
             after += [header for name, header in _UNDER_THE_API.items() if name in names]
     elif _INSTRUCTIONS.search(" ".join(names)):
         after.append(shielded("instructions.h"))
