@@ -74,7 +74,7 @@ def limit():
     unit = matrix_unit.MatrixUnit(matrix_unit.library(), ComputeSettings(fp32_dest=True))
     left, right, held = (Data(a.reshape(-1, 32, 32)[at : at + n]) for at, n in ((0, 2), (2, tiles), (16, 2 * tiles)))
     calls = (size // 32) ** 3 // (2 * tiles)
-    reference, ours = fastest(lambda: a @ b, lambda: all(unit.matmul(held, left, right) for _ in range(calls)))
+    reference, ours = fastest(lambda: a @ b, lambda: all(unit.add_products(held, left, right, 4) for _ in range(calls)))
     print_ratio(f"{size}^3, the arithmetic alone", ours, "NumPy", reference)
 
 

@@ -80,8 +80,8 @@ def test_moderate_numbers_on_two_cores_give_the_bits_of_the_general_arithmetic(w
     matrix_unit.start(matrix_unit.library(), 2)
 
     def product(held, left, right):
-        values = unit.matmul(Data(held), Data(left), Data(right)).values
-        return values, unit.erratum.value and unit.take_misnormalized()
+        values = unit.add_products(Data(held.copy()), Data(left), Data(right), phases).values
+        return values, sum(erratum.value for erratum in matrix_unit.finish())
 
     for turn in range(300):
         left, right = (numbers(random, tiles, random.choice([1, 7, 10])) for tiles in (1, 2))

@@ -211,10 +211,10 @@ class Program:
         self._operations.append(_Operation(loop, (left, right, result), sizes=(1, rows, depth, columns)))
         return result
 
-    def call(self, loop: Loop, inputs: Sequence[View], sizes: tuple[int, ...]) -> View:
-        """Of a loop that takes whole, contiguous arrays and several sizes, and gives an array like the first."""
+    def call(self, loop: Loop, inputs: Sequence[View], sizes: tuple[int, ...], *, in_place: bool = False) -> View:
+        """Of a loop that takes whole, contiguous arrays and several sizes. Its result is like the first, or is that."""
         whole = [each if each.is_contiguous() else self.copied(each) for each in inputs]
-        result = self.temporary(inputs[0].dtype, inputs[0].shape)
+        result = inputs[0] if in_place else self.temporary(inputs[0].dtype, inputs[0].shape)
         self._operations.append(_Operation(loop, (*whole, result), sizes=sizes))
         return result
 

@@ -12,6 +12,7 @@ from chipless.machine.memory import Race, Window
 from chipless.machine.simulation import Simulation
 from chipless.machine.storage import Outcome
 from chipless.tensix.diagnostics.deadlock import report_deadlock
+from chipless.tensix.diagnostics.errata import report_errata
 from chipless.tensix.diagnostics.exits import report_unfinished
 from chipless.tensix.diagnostics.outputs import footprints, report_undefined
 from chipless.tensix.diagnostics.races import Races
@@ -71,7 +72,11 @@ class Launch(Simulation):
         return list(self.card.dram.reached.windows.values())
 
     def run(self) -> Outcome:
-        self.run_to_rest(self._programs)
+        try:
+            self.run_to_rest(self._programs)
+        finally:
+            errata = matrix_unit.finish()
+        report_errata(self.card, errata)
         if not self.cut_short:
             self.races.report_signals()
         if finished := not self.cut_short and all(thread.ended for thread in self.threads):

@@ -13,6 +13,7 @@ from chipless.report.cures import Cure, Insertion, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import SOURCE_BANKS, Role
 from chipless.tensix.instructions.registry import Word, instruction, planned
+from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.coprocessor import Combination, Coprocessor, Section
 from chipless.tensix.model.origins import UNWRITTEN_DST
 from chipless.tensix.model.risc import Risc
@@ -80,13 +81,13 @@ def math(thread: Risc, first: Word) -> Steps:
     unpack = thread.core.threads[Role.UNPACK]
     bank = unit.banks[unit.operands.taken % SOURCE_BANKS]
     yield from unit.operands.take(thread, lambda: Need("operands", unpack, ALL_THREADS_FIX))
+    matrix_unit.begin(thread.accesses.address_of(thread.engine), thread.call.site.index)
     if isinstance(operation := bank.contents(), Combination):
         function, constants, operands = operation
         store(thread, section, first, function(thread, section, first, *constants, *operands))
     else:
         store(thread, section, first, operation.work(section, first), operation.part)
     unit.used_banks.advance()
-    thread.if_set(unit.matrix_unit.erratum, _report_erratum)
 
 
 def store(thread: Risc, section: Section, first: int, tiles: Data, part: Any = None) -> None:
@@ -169,14 +170,6 @@ def releasing(unit: Coprocessor) -> list[Cure]:
 def own_section(thread: Risc) -> Eventually[Section]:
     """Either thread can drive the SFPU, on the part of DST that it holds."""
     return packs_section(thread) if thread.role is Role.PACK else maths_section(thread)
-
-
-def _report_erratum(thread: Risc) -> None:
-    wrong = thread.core.coprocessor.matrix_unit.take_misnormalized()
-    if thread.core.chip.arithmetic.misnormalizes:
-        message = f"a sum cancels almost to zero, and Wormhole makes it {wrong:g}"
-        fix = 'use fidelity="HiFi3", at which this is much rarer, or fp32_dest=False. Blackhole is free of it.'
-        thread.warn(Fault(rules.ACCUMULATOR_ERRATUM, message, fix, cause=thread.call.site.place))
 
 
 def _check_packed(thread: Risc, section: Section) -> None:

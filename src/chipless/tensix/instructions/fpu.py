@@ -183,9 +183,11 @@ def matmul(
 def _multiplied(
     math: Risc, section: Section, first: int, phases: int, index_0: int, index_1: int, left: Data, right: Data
 ) -> Data:
-    held = section.read(first, len(left.values) * len(right.values))
-    unit = _unit_for(math, section, range(first, first + len(held.values)), index_0, index_1)
-    return unit.matmul(held, left, right, phases)
+    count = len(left.values) * len(right.values)
+    held, unit = section.lend(first, count), _unit_for(math, section, range(first, first + count), index_0, index_1)
+    if isinstance(unit, IntegerUnit):
+        return unit.matmul(section.read(first, count), left, right, phases)
+    return unit.add_products(held, left, right, phases)
 
 
 def _unit_for(math: Risc, section: Section, results: range, *indices: int) -> MatrixUnit | IntegerUnit:

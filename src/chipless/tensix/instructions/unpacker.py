@@ -54,7 +54,12 @@ def tiles(
     ring = thread.core.ring(index)
     layout = strided(BYTE, (count, step * ring.page_size), (ring.tile.size(ring.format), 1))
     stored = _fetched(thread, sides, ring, pointer, first * ring.page_size, layout)
-    return _unpacked(thread, ring, ring.tile.widened(ring.format, stored)).move(from_faces)
+    stored = ring.tile.widened(ring.format, stored)
+    if isinstance(ring.format, BlockFloat):
+        return _unpacked(thread, ring, stored).move(from_faces)
+    # Converting the faces' rows in their new order takes one pass.
+    rows = stored.move(lambda each: each.reshape(count, 2, 2, FACE, -1).swapaxes(2, 3))
+    return _unpacked(thread, ring, rows).reshape(count, TILE, TILE)
 
 
 def tile_of_rows(thread: Risc, index: int, pointer: int, first: int, across: int) -> Data:

@@ -2,8 +2,7 @@
 
 import functools
 from array import array
-from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -32,8 +31,6 @@ class Card:
         self.queues: dict[int, TransferQueue] = {}
         """By engine."""
         self.sites, self.numberings = SignalSites(), Numberings()
-        self.referrals: dict[int, Callable[[Any], None]] = {}
-        """What plans ask Python to report, by its ID."""
         self.spins = 0
         """Polls that repeated an earlier one, since any thread last did something else."""
         self._plan = plan

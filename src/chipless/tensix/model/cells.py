@@ -195,12 +195,12 @@ class SharedDict(Shared, MutableMapping[Key, Value]):
 class Tiles(Shared):
     """Registers that hold tiles of float32s, or of their bits. They start with any values."""
 
-    _address = Count()
+    address = Count()
 
     def __init__(self, block: Block, count: int) -> None:
         super().__init__(block)
         self._values = np.empty((count, TILE, TILE), F32)
-        self._address = self._values.ctypes.data
+        self.address = self._values.ctypes.data
 
     def __len__(self) -> int:
         return len(self._values)
@@ -208,17 +208,17 @@ class Tiles(Shared):
     def read(self, first: int, count: int) -> Array:
         """A view."""
         if now.recorder:
-            return now.recorder.read(self, self._address + first * _TILE_BYTES, _layout(count))
+            return now.recorder.read(self, self.address + first * _TILE_BYTES, _layout(count))
         return self._values[first : first + count]
 
     def write(self, first: int, tiles: Array) -> None:
         if now.recorder:
-            now.recorder.write(self, self._address + first * _TILE_BYTES, _layout(len(tiles)), tiles)
+            now.recorder.write(self, self.address + first * _TILE_BYTES, _layout(len(tiles)), tiles)
         else:
             self._values[first : first + len(tiles)] = tiles
 
     def clear(self) -> None:
-        do("zero", self._address, len(self) * _TILE_BYTES)
+        do("zero", self.address, len(self) * _TILE_BYTES)
 
 
 def _layout(tiles: int) -> Layout:

@@ -18,7 +18,7 @@ from chipless.tensix.chips import DST_TILES, HIGHEST_SYNC_COUNT, SOURCE_BANKS, S
 from chipless.tensix.model.cells import Block, Choice, Shared, SharedDict, SharedList, Tiles
 from chipless.tensix.model.configuration import ComputeSettings
 from chipless.tensix.model.conversions import Relu
-from chipless.tensix.model.matrix_unit import MatrixUnit
+from chipless.tensix.model.matrix_unit import InDst, MatrixUnit, settle
 from chipless.tensix.model.recording import only_in_python
 from chipless.tensix.model.threads import Mark
 from chipless.tensix.model.waits import Channel, Handovers
@@ -111,6 +111,11 @@ class Section(Shared):
         return np.zeros((len(self._values), TILE, TILE), np.uint32)
 
     def read(self, first: int, count: int = 1) -> Data:
+        self._settle()
+        return self.lend(first, count)
+
+    def lend(self, first: int, count: int) -> Data:
+        """To have products added. Earlier ones may be still to come."""
         self._require_room(first + count)
         values = self._values.read(first, count)
         if not self._any_undefined:
@@ -130,7 +135,9 @@ class Section(Shared):
         """Whole tiles. If the operation changed only a `part` of one, the rest stays as unwritten as it was."""
         count = len(data.values)
         self._require_room(first + count)
-        self._values.write(first, data.values)
+        if not isinstance(data, InDst):
+            self._settle()
+            self._values.write(first, data.values)
         if part is not None:
             self._unwritten[first] = self.unwritten(first)
             self._unwritten[first][part] = False
@@ -148,11 +155,15 @@ class Section(Shared):
         if self._any_undefined:
             only_in_python()
             self._origins.fill(0)
+        self._settle()
         self._values.clear()
         self._any_undefined = self.reduced = False
         self.written, self._partly_written = (None,) * len(self._values), frozenset()
         for tiles in (self.packed, self.copied_uint16, self.copied_words):
             tiles.clear()
+
+    def _settle(self) -> None:
+        settle(self._values.address, len(self._values))
 
     def _require_room(self, tiles: int) -> None:
         if tiles > len(self._values):

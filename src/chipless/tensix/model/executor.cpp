@@ -41,7 +41,7 @@ struct Variants {
 };
 
 // Shared with executor.py.
-enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
+enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
 constexpr Word CALLS_PER_PULSE = 2048;
 
@@ -102,9 +102,9 @@ Event from_plan(Risc& thread) {
     Plans::Need need;
     auto* variants = (Variants*)thread.plans->find(thread.reader, kinds, need);
     if (!variants) return need == Plans::PLAN ? FIRST_PLAN : RUN;
-    card.subject = card.parks = 0;
+    card.parks = false;
     for (const Plan* plan = variants->first; plan; plan = plan->next)
-        if (follow(*plan, thread)) return card.subject ? REFERRAL : REST;
+        if (follow(*plan, thread)) return REST;
     card.subject = Word(variants);
     return ++variants->misses >= variants->due ? NEXT_PLAN : RUN;
 }
@@ -115,7 +115,7 @@ Event run() {
             if (!card.ready.size) return REST;
             for (uint64_t turns = card.random ? next_random() % card.ready.size : 0; turns--;)
                 card.ready.push(card.ready.pop());
-            card.running = card.ready.pop();
+            card.running = card.ready.pop(), card.woken = 0;
         }
         Risc& thread = *card.running;
         if (thread.in_python) return RESUME;
@@ -198,8 +198,6 @@ void executor_reply(Word bits) {
     Thread& thread = *card.running->reader.thread;
     thread.reply = bits, thread.reply_mask = thread.reply_origin = 0;
 }
-
-void executor_refer(const Word* word, Word callback) { card.subject = *word ? callback : 0; }
 
 // Python's answer for this thread to a question that takes it long. It is 0 until it has been given.
 Word executor_recall(uint64_t first, uint64_t second) {

@@ -29,7 +29,7 @@ _MOVED, _ANY_MOVED = 16, 32
 class _Event(IntEnum):
     """As in executor.cpp."""
 
-    REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, REFERRAL, PULSE, ENDED = range(8)
+    REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED = range(7)
 
 
 class _Card(ctypes.Structure):
@@ -115,9 +115,6 @@ class Executor:
             elif event == _Event.PULSE:
                 calls, shared.calls, sequel = shared.calls, 0, Sequel.AGAIN
                 self._simulation.take_stock(thread.native, thread.engine, call.site.index, calls)
-            elif event == _Event.REFERRAL:
-                thread.call, sequel = call, Sequel.DONE
-                self._card.referrals[shared.subject](thread)
             elif call.action not in PLANNED:
                 plans.refuse(record)
                 sequel = thread.run(call)

@@ -9,7 +9,7 @@ from chipless.machine import library
 from chipless.toolchain import native
 
 _ARITIES = {
-    "start": 5, "add": 5, "advance": 1, "select": 1, "move_on": 0, "reply": 1, "refer": 2, "recall": 2, "remember": 3,
+    "start": 5, "add": 5, "advance": 1, "select": 1, "move_on": 0, "reply": 1, "recall": 2, "remember": 3,
     "reach": 2, "forget": 2, "learn": 2, "knows": 2, "now": 0, "issue": 1, "await": 2,
     "compute": 1, "finds_any": 3, "zero": 2,
     "tick": 0, "park": 1, "open": 1,
@@ -28,7 +28,11 @@ def executor_library() -> Path:
 
 @functools.cache
 def load(contents: bytes) -> None:
-    loaded = native.load(contents, ctypes.PyDLL)
-    for name, arity in _ARITIES.items():
-        functions[name] = function = loaded[f"executor_{name}"]
+    declare(native.load(contents, ctypes.PyDLL), "executor", _ARITIES)
+
+
+def declare(loaded: ctypes.PyDLL, prefix: str, arities: dict[str, int]) -> None:
+    """Let Python and plans call these by name. Each takes words, and returns one."""
+    for name, arity in arities.items():
+        functions[name] = function = loaded[f"{prefix}_{name}"]
         function.argtypes, function.restype = [ctypes.c_int64] * arity, ctypes.c_int64

@@ -4,12 +4,13 @@
 //
 // tt-isa-documentation gives the split of mantissas into phases (SrcASrcB.md) and the special values
 // (FloatBitPatterns.md). The widths and the directions of rounding are those of Tenstorrent's simulator, ttsim.
+#include "../../machine/native/containers.h"
 #include "moderate_products.h"
-#include "thread_pool.h"
+#include "product_queue.h"
 
 namespace {
 
-constexpr int MISNORMALIZED_BY = 4, DST_TILES = 16;
+constexpr int MISNORMALIZED_BY = 4, TILE_ELEMENTS = TILE * TILE;
 constexpr int NO_EXPONENT = -1024;  // Of a zero, so that no product with it has a positive one.
 
 INLINE Ints signed_as(Ints sign, Ints magnitude) { return sign < 0 ? -magnitude : magnitude; }
@@ -190,49 +191,71 @@ struct Arrays {
     int32_t* result;
 };
 
-// Of each tile of SrcB with each of SrcA, in as many equal shares as there are tasks.
-struct Products {
-    Arrays arrays;
-    int tiles, tasks, rights, phases, *worst;
+// Shared with matrix_unit.py. One of math's instructions, and an Accumulator::worst that it met.
+struct Erratum {
+    int64_t number, engine, site, worst;
 };
+Erratum current;
+List<Erratum> errata;
 
-template <int FORMATS> void multiply_tiles(const void* job, int task) {
-    constexpr int SIZE = TILE * TILE;
-    const auto [arrays, tiles, tasks, rights, phases, worst] = *static_cast<const Products*>(job);
-    moderate::Tile a, b;
-    const int32_t* in_b = nullptr;
-    for (int number = task * tiles / tasks; number < (task + 1) * tiles / tasks; ++number) {
-        const int32_t *left = arrays.first + number / rights * SIZE, *right = arrays.second + number % rights * SIZE;
-        const int32_t* held = arrays.held + number * SIZE;
-        int32_t* dst = arrays.result + number * SIZE;
-        if constexpr (!(FORMATS & HALVES) && moderate::IS_FAST) {
-            if (in_b != left) in_b = b.split<false>((const Ints*)left) ? left : nullptr;
-            if (in_b && a.split<true>((const Ints*)right) && moderate::is_moderate_sum<FORMATS>((const Ints*)held)) {
-                worst[number] = moderate::matmul<FORMATS>((Floats*)dst, (const Floats*)held, b, a, phases);
-                continue;
-            }
-        }
-        memcpy(dst, held, SIZE * sizeof(float));
-        worst[number] = matmul<FORMATS>(dst, left, right, {1, 1, TILE, TILE, TILE}, phases);
-    }
+void note(Erratum erratum) {
+    if (erratum.worst) errata.push(erratum);
 }
 
-ThreadPool pool;
+// Of two whole tiles, added into a third.
+struct Product {
+    int32_t* dst;
+    const int32_t *left, *right;
+    uint64_t row;  // Products with one number here have the same left tile.
+    int32_t formats, phases;
+    Erratum erratum;
+};
+
+class Multiplier {
+   public:
+    void run(Product& product) {
+        constexpr decltype(&Multiplier::multiply<0>) BY_FORMATS[] = {
+            &Multiplier::multiply<0>, &Multiplier::multiply<1>, &Multiplier::multiply<2>, &Multiplier::multiply<3>};
+        product.erratum.worst = (this->*BY_FORMATS[product.formats])(product);
+    }
+
+    static void review(const Product& product) { note(product.erratum); }
+
+   private:
+    template <int FORMATS> int multiply(const Product& product) {
+        const auto& [dst, left, right, row, formats, phases, erratum] = product;
+        if constexpr (!(FORMATS & HALVES) && moderate::IS_FAST) {
+            if (row_in_b != row) row_in_b = row, b_is_moderate = b.split<false>((const Ints*)left);
+            if (b_is_moderate && a.split<true>((const Ints*)right))
+                if (const int reach = moderate::reach_of<FORMATS>((const Ints*)dst); reach != moderate::IMMODERATE)
+                    return moderate::matmul<FORMATS>((Floats*)dst, reach, b, a, phases);
+        }
+        return matmul<FORMATS>(dst, left, right, {1, 1, TILE, TILE, TILE}, phases);
+    }
+
+    moderate::Tile a, b;
+    uint64_t row_in_b;
+    bool b_is_moderate;
+};
+
+ProductQueue<Product, Multiplier> queue;
+
+// Each tile of SrcB with each of SrcA. With `may_wait`, the result may be unfinished until it is settled.
+void multiply_tiles(const Operation& operation, const Arrays& arrays, bool may_wait) {
+    static uint64_t rows = 1;
+    const int lefts = operation.shape.lefts, rights = operation.shape.rights;
+    const int formats = operation.formats, phases = operation.phases;
+    int32_t* dst = arrays.result;
+    for (int down = 0; down < lefts; ++down, ++rows)
+        for (int across = 0; across < rights; ++across, dst += TILE_ELEMENTS) {
+            const int32_t *left = arrays.first + down * TILE_ELEMENTS, *right = arrays.second + across * TILE_ELEMENTS;
+            Product product{dst, left, right, rows, formats, phases, current};
+            may_wait ? queue.add(product) : queue.run_now(product);
+        }
+}
 
 template <int FORMATS> int apply(const Operation& operation, const Arrays& arrays) {
     const auto [kind, formats, misnormalizes, phases, count, shape] = operation;
-    const int tiles = count / (TILE * TILE);
-    if (kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE &&
-        tiles <= DST_TILES) {
-        int worst[DST_TILES], found = 0;
-        const int tasks = tiles > 1 ? pool.threads(tiles) : 1;
-        const Products products{arrays, tiles, tasks, int(shape.rights), int(phases), worst};
-        if (tasks > 1) pool.run(multiply_tiles<FORMATS>, &products, tasks);
-        else multiply_tiles<FORMATS>(&products, 0);
-        for (int number = 0; number < tiles; ++number) found = worst[number] > found ? worst[number] : found;
-        return found;
-    }
-    memcpy(arrays.result, arrays.held, count * sizeof(float));
     if (kind == Operation::MATMUL) return matmul<FORMATS>(arrays.result, arrays.first, arrays.second, shape, phases);
     Ints *dst = (Ints*)arrays.result, *a = (Ints*)arrays.first, *b = (Ints*)arrays.second;
     const Accumulator<FORMATS> sums{bool(misnormalizes)};
@@ -243,16 +266,30 @@ template <int FORMATS> int apply(const Operation& operation, const Arrays& array
 
 extern "C" {
 
-// The last Accumulator::worst that was not zero.
-int64_t matrix_unit_erratum;
+void matrix_unit_start(int64_t cores) { errata.size = 0, queue.allow(cores); }
 
-void matrix_unit_start(int cores) { matrix_unit_erratum = 0, pool.allow(cores); }
+void matrix_unit_begin(int64_t engine, int64_t site) { current = {current.number + 1, engine, site}; }
+
+void matrix_unit_settle(const int32_t* first, int64_t tiles) { queue.settle(first, first + tiles * TILE_ELEMENTS); }
+
+// Settles everything, and returns the errata since the last call. They last until the next operation.
+const Erratum* matrix_unit_finish(int64_t* count) {
+    queue.settle_all();
+    *count = errata.size, errata.size = 0;
+    return errata.items;
+}
 
 // It has the signature of an inner loop of programs.h. The arrays hold the bits of float32s. A matmul is of every
 // matrix of the first, in SrcB, with every one of the second. No side exceeds a tile, and the last two are whole faces.
+// Only a matmul of whole tiles may work in place, and it must then be settled before anything else touches DST.
 int matrix_unit_apply(void*, const Arrays* arrays, const Operation* operation) {
     constexpr decltype(&apply<0>) BY_FORMATS[] = {apply<0>, apply<1>, apply<2>, apply<3>};
-    if (const int worst = BY_FORMATS[operation->formats](*operation, *arrays)) matrix_unit_erratum = worst;
+    const bool is_in_place = arrays->result == arrays->held;
+    if (!is_in_place) memcpy(arrays->result, arrays->held, operation->count * sizeof(float));
+    if (const Shape shape = operation->shape;
+        operation->kind == Operation::MATMUL && shape.rows * shape.depth * shape.columns == TILE * TILE * TILE)
+        multiply_tiles(*operation, *arrays, is_in_place);
+    else note({current.number, current.engine, current.site, BY_FORMATS[operation->formats](*operation, *arrays)});
     return 0;
 }
 }

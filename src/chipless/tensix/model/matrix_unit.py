@@ -9,6 +9,7 @@ import functools
 import struct
 from array import array
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,8 @@ from chipless.machine.floats import (
 from chipless.machine.layouts import Array
 from chipless.machine.programs import Loop
 from chipless.tensix.model.configuration import ComputeSettings
-from chipless.tensix.model.recording import now
+from chipless.tensix.model.library import declare, functions
+from chipless.tensix.model.recording import now, prepare
 from chipless.toolchain import native
 from chipless.toolchain.channel import LastingBytes
 
@@ -37,6 +39,7 @@ _VECTOR_FEATURES = ("avx2", "fma", "avx512f")
 _ADD, _MULTIPLY, _MATMUL = range(3)
 _MISNORMALIZED_BY = 4
 _LEFT_OUT = -(1 << 40)
+_ERRATUM = struct.Struct("4q")
 
 
 @functools.cache
@@ -47,29 +50,60 @@ def library() -> bytes:
     return LastingBytes(native.library(Path(__file__).with_suffix(".cpp"), flags=flags).read_bytes())
 
 
+class Erratum(NamedTuple):
+    """An instruction of math's, in which a sum came to minus one in its last bit."""
+
+    engine: int
+    """By its address."""
+    site: int
+    value: float
+    """What Wormhole would have made of that sum."""
+
+
+class InDst(Data):
+    """A result that is in DST already, or will be once the unit has settled."""
+
+    __slots__ = ()
+
+
 @functools.cache
-def _loaded(library: bytes) -> tuple[ctypes.PyDLL, ctypes.c_int64]:
+def _loaded(library: bytes) -> ctypes.PyDLL:
     loaded = native.load(library, ctypes.PyDLL)
-    return loaded, ctypes.c_int64.in_dll(loaded, "matrix_unit_erratum")
+    declare(loaded, "matrix_unit", {"begin": 2, "settle": 2, "finish": 1})
+    return loaded
 
 
 def start(library: bytes, cores: int) -> None:
-    """Before a launch, whose products of several tiles may use this many of the host's cores."""
-    _loaded(library)[0].matrix_unit_start(cores)
+    """Before a launch, whose products of tiles may use this many of the host's cores."""
+    _loaded(library).matrix_unit_start(ctypes.c_int64(cores))
+
+
+def begin(engine: int, site: int) -> None:
+    """Before each of math's instructions, to say whose errata follow."""
+    prepare("begin", engine, site)
+
+
+def settle(address: int, tiles: int) -> None:
+    """Before anything but `add_products` touches these tiles of DST."""
+    prepare("settle", address, tiles)
+
+
+def finish() -> list[Erratum]:
+    """Before DST is freed. The errata come in order, with the worst of each instruction."""
+    count = ctypes.c_int64()
+    address = functions["finish"](ctypes.addressof(count))
+    rows = sorted(_ERRATUM.iter_unpack(ctypes.string_at(address, count.value * _ERRATUM.size)))
+    return [
+        Erratum(engine, site, -(2.0 ** (exponent - EXPONENT_BIAS + _MISNORMALIZED_BY)))
+        for _, engine, site, exponent in {row[0]: row for row in rows}.values()
+    ]
 
 
 class MatrixUnit:
     def __init__(self, library: bytes, settings: ComputeSettings, *, misnormalizes: bool = False) -> None:
         """With `misnormalizes`, element-wise results have Wormhole's erratum. Matrix products never do."""
-        loaded, self.erratum = _loaded(library)
-        """It is not zero once a sum has come to minus one in its last bit."""
-        self._apply, self._misnormalizes = loaded.matrix_unit_apply, int(misnormalizes)
+        self._apply, self._misnormalizes = _loaded(library).matrix_unit_apply, int(misnormalizes)
         self._phases, self._formats = settings.phases, settings.fp32_dest + 2 * settings.float16
-
-    def take_misnormalized(self) -> float:
-        """What Wormhole would have made of that sum."""
-        exponent, self.erratum.value = self.erratum.value, 0
-        return -(2.0 ** (exponent - EXPONENT_BIAS + _MISNORMALIZED_BY))
 
     def add(self, dst: Data, a: Data, b: Data) -> Data:
         """ELWADD."""
@@ -81,10 +115,15 @@ class MatrixUnit:
         values = self._run(_MULTIPLY, dst, a, b)
         return Data(values, _latest(dst.origins, _of_products(a, b)))
 
-    def matmul(self, dst: Data, left: Data, right: Data, phases: int = 0) -> Data:
+    def add_products(self, dst: Data, left: Data, right: Data, phases: int) -> InDst:
+        """As `matmul`, for whole tiles, and in place. A plan goes on before the sums are there."""
+        return InDst(*self.matmul(dst, left, right, phases, in_place=True))
+
+    def matmul(self, dst: Data, left: Data, right: Data, phases: int = 0, *, in_place: bool = False) -> Data:
         """MVMUL and GAPOOL. Both operands are stacks of matrices, and DST has one for each pair. `left` is SrcB."""
         (lefts, rows, depth), (rights, _, columns) = left.values.shape, right.values.shape
-        values = self._run(_MATMUL, dst, left, right, lefts, rights, rows, depth, columns, phases=phases)
+        shape = lefts, rights, rows, depth, columns
+        values = self._run(_MATMUL, dst, left, right, shape, phases=phases, in_place=in_place)
         if left.origins is None and right.origins is None:
             return Data(values, dst.origins)
         terms = _of_products(left.reshape(lefts, 1, rows, depth, 1), right.reshape(1, rights, 1, depth, columns))
@@ -104,14 +143,20 @@ class MatrixUnit:
         terms = _latest(scalers.origins, None if a.origins is None else a.origins * (scales != 0))
         return Data(values, _latest(dst.origins, None if terms is None else terms.max(axis=0)))
 
-    def _run(self, kind: int, dst: Data, first: Data, second: Data, *shape: int, phases: int = 0) -> Array:
+    def _run(
+        self, kind: int, dst: Data, first: Data, second: Data, shape: tuple[int, ...] = (0,) * 5,
+        *, phases: int = 0, in_place: bool = False,
+    ) -> Array:  # fmt: skip
         operation = (kind, self._formats, self._misnormalizes, phases or self._phases, dst.values.size, *shape)
         if recorder := now.recorder:
             loop = Loop(ctypes.cast(self._apply, ctypes.c_void_p).value or 0)
-            return recorder.call(loop, [dst.values, first.values, second.values], operation)
-        arrays = *(np.ascontiguousarray(each.values) for each in (dst, first, second)), np.empty(dst.values.shape, F32)
+            return recorder.call(loop, [dst.values, first.values, second.values], operation, in_place=in_place)
+        result = dst.values if in_place else np.empty(dst.values.shape, F32)
+        arrays = *(np.ascontiguousarray(each.values) for each in (dst, first, second)), result
         self._apply(None, struct.pack("4Q", *(each.ctypes.data for each in arrays)), array("q", operation).tobytes())
-        return arrays[-1]
+        if in_place:
+            settle(result.ctypes.data, len(result))
+        return result
 
 
 def _comparable(values: Array, scales: Array | np.uint32) -> Array:

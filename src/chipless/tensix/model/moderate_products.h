@@ -16,9 +16,9 @@ constexpr bool IS_FAST = true;
 constexpr bool IS_FAST = false;
 #endif
 
-constexpr int WIDEST = 30, LEAST = -100, VECTORS = TILE / LANES, GROUPS = TILE / GROUP;
+constexpr int WIDEST = 30, LEAST = -100, IMMODERATE = 128, VECTORS = TILE / LANES, GROUPS = TILE / GROUP;
 constexpr int EXPONENT_FIELD = TOP_EXPONENT << MANTISSA, ONE_AND_A_HALF = 1 << MANTISSA - 1;
-constexpr int CLOSE = 6;  // See rounded_terms.
+constexpr int CLOSE = 6, NUDGE = -SOURCE_MANTISSA - CLOSE - 2;  // See rounded_terms.
 
 typedef uint32_t Words __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int8_t Bytes __attribute__((vector_size(LANES), aligned(1)));
@@ -53,11 +53,13 @@ struct Extremes {
     }
 };
 
-template <bool WIDE> bool is_moderate_sum(const Ints* dst) {
+// The exponent of the largest number in a tile of DST, or IMMODERATE.
+template <bool WIDE> int reach_of(const Ints* dst) {
     Extremes extremes;
     Ints any = {};
     for (int at = 0; at < TILE * VECTORS; ++at) extremes.include(dst[at]), any |= dst[at];
-    return extremes.are_within(3 * WIDEST) && (WIDE || !__builtin_reduce_or(any << 16));
+    if (!extremes.are_within(3 * WIDEST) || !WIDE && __builtin_reduce_or(any << 16)) return IMMODERATE;
+    return int(__builtin_reduce_max(extremes.most) >> MANTISSA + 1) - BIAS;
 }
 
 // An operand as the multipliers take it. Its low parts are scaled up, so that all of a group's phases have one unit.
@@ -90,14 +92,15 @@ struct Tile {
 struct Band {
     static constexpr int ROWS = 4, SIZE = ROWS * VECTORS;
 
-    alignas(64) Floats terms[SIZE][PHASES][GROUPS];  // Without their phases' shifts, and with their nudges.
-    Ints tops[GROUPS][SIZE], largest[SIZE];
-    bool is_close;  // Whether each top is within CLOSE of its element's largest, or is that of a group of zeros.
+    alignas(64) Floats terms[SIZE][PHASES][GROUPS];  // Without their phases' shifts. Those of the later ones have nudges.
+    Ints tops[GROUPS][SIZE], nudges[SIZE];
+    // Whether each top is within CLOSE of its element's largest, and no less than `floor`. Groups of zeros do not count.
+    bool is_close;
 
-    INLINE void find_tops(const RowBytes* own, const Tile& a, bool may_be_close) {
-        RowBytes exponents[GROUPS][ROWS], widest[ROWS], far = {};
-        for (int group = 0; group < GROUPS; ++group)
+    template <bool WIDE> INLINE void find_tops(const RowBytes* own, const Tile& a, int floor) {
+        RowBytes exponents[GROUPS][ROWS], far = {};
 #pragma clang loop unroll(disable)
+        for (int group = 0; group < GROUPS; ++group)
             for (int row = 0; row < ROWS; ++row) {
                 RowBytes most = RowBytes{} + LEAST;
                 for (int k = group * GROUP; k < (group + 1) * GROUP; ++k) {
@@ -107,23 +110,24 @@ struct Band {
                 exponents[group][row] = most;
             }
         for (int row = 0; row < ROWS; ++row) {
-            widest[row] = exponents[0][row];
-            for (const auto& of : exponents) widest[row] = larger(widest[row], of[row]);
-            for (const auto& of : exponents) far |= (of[row] >= -2 * WIDEST) & (of[row] < widest[row] - CLOSE);
+            RowBytes widest = RowBytes{} + int8_t(larger(floor, LEAST) + CLOSE);
+            for (const auto& of : exponents) widest = larger(widest, of[row]);
+            for (const auto& of : exponents) far |= (of[row] >= -2 * WIDEST) & (of[row] < widest - CLOSE);
         }
-        is_close = may_be_close && !__builtin_reduce_or(far);
-#pragma clang loop unroll(disable)
+        is_close = WIDE && !__builtin_reduce_or(far);
+#pragma clang loop unroll_count(2)
         for (int at = 0; at < SIZE; ++at) {
-            const auto widened = [at](const RowBytes* rows) {
-                return __builtin_convertvector(reinterpret_cast<const Bytes*>(rows)[at], Ints) + BIAS << MANTISSA;
-            };
-            largest[at] = widened(widest);
-            for (int group = 0; group < GROUPS; ++group) tops[group][at] = widened(exponents[group]);
+            Ints largest = {};
+            for (int group = 0; group < GROUPS; ++group) {
+                const Bytes exponent = reinterpret_cast<const Bytes*>(exponents[group])[at];
+                largest = larger(largest, tops[group][at] = __builtin_convertvector(exponent, Ints) + BIAS << MANTISSA);
+            }
+            if (WIDE) nudges[at] = raised(largest, NUDGE) & -int(is_close);
         }
     }
 
     // PARTS is 1 if the phases need only SrcB's high parts.
-    template <int PARTS> INLINE void sum_groups(const Floats (*b)[2][VECTORS], const Tile& a) {
+    template <bool WIDE, int PARTS> INLINE void sum_groups(const Floats (*b)[2][VECTORS], const Tile& a) {
         constexpr int WIDTH = 4 / PARTS < VECTORS ? 4 / PARTS : VECTORS;
         for (unsigned first = 0; first < SIZE; first += WIDTH) {
             const Floats* columns = a.parts[0][0] + first % VECTORS;
@@ -143,16 +147,14 @@ struct Band {
                             totals[phase][at] = fused(column, each(factors[phase / 2 * TILE]), totals[phase][at]);
                         }
                 for (int at = 0; at < WIDTH; ++at) {
-                    const Floats own = nudge(first + at);
-                    for (int phase = 0; phase < 2 * PARTS; ++phase)
-                        terms[first + at][phase][group] = totals[phase][at] - zeros[at] + own;
+                    const Floats nudge = Floats(nudges[first + at]);
+                    for (int phase = 0; phase < 2 * PARTS; ++phase) {
+                        const Floats term = totals[phase][at] - zeros[at];
+                        terms[first + at][phase][group] = WIDE && phase ? term + nudge : term;
+                    }
                 }
             }
         }
-    }
-
-    INLINE Floats nudge(int at) const {
-        return Floats(raised(largest[at], -SOURCE_MANTISSA - CLOSE - 2) & -int(is_close));
     }
 
     // Calls `add(DST, first term, second term, their larger top, at)` for one step of each vector.
@@ -196,8 +198,8 @@ INLINE Floats add_wide(Floats dst, Floats first, Floats second, Ints top, int sh
 // Every term is a multiple of 2^(X - s - 16), so no E up to X - s + 7 changes one, and E may be raised to that. The sum
 // of two is then below 2^(E - 1), so adding them to 1.5 * 2^E rounds each to the right bit. Their ties must go up, so
 // each has a nudge of 2^(X - s - 18). That is exact, and less than half of its unit and of that bit.
-INLINE Floats rounded_terms(Floats dst, Floats first, Floats second, Ints largest, int shift) {
-    const Floats zero = Floats(larger(field_of(dst), raised(largest, CLOSE + 1 - shift)) | ONE_AND_A_HALF);
+INLINE Floats rounded_terms(Floats dst, Floats first, Floats second, Ints nudge, int shift) {
+    const Floats zero = Floats(larger(field_of(dst), raised(nudge, CLOSE + 1 - shift - NUDGE)) | ONE_AND_A_HALF);
     const Floats shifted = Floats(all(BIAS - shift << MANTISSA));
     return fused(second, shifted, fused(first, shifted, zero)) - zero;
 }
@@ -219,40 +221,49 @@ INLINE Floats rounded_dst(Floats dst, Ints top) {
 // Returns false if a sum may have come to minus one in its last bit. It has then cancelled, so E is at most X + 6.
 INLINE bool add_all_close(Floats* dst, const Floats* held, const Band& band, int phases) {
     Ints least = {}, largest = {};  // As integers, the least bits are those of the negative sum nearest to zero.
-    for (int number = 0; number < 2 * phases; ++number, held = dst) {
+    const auto add = [&](Floats sum, Floats terms) {
+        return least = smaller(least, Ints(sum = rounded_sum(sum, terms))), sum;
+    };
+#pragma clang loop unroll(full)
+    for (int number = 0; number < 2; ++number, held = dst) {
+        band.step(dst, held, number, [](Floats sum, Floats, Floats, Ints top, int) { return rounded_dst(sum, top); });
+        band.step(dst, dst, number, [&](Floats sum, Floats first, Floats second, auto...) { return add(sum, first + second); });
+    }
+#pragma clang loop unroll(disable)
+    for (int number = 2; number < 2 * phases; ++number) {
         const int shift = PHASE_SHIFTS[number / 2];
         Floats terms[Band::SIZE];
-        const auto align = [](Floats sum, Floats, Floats, Ints top, int) { return rounded_dst(sum, top); };
-        if (!shift) band.step(dst, held, number, align);
         band.step(terms, dst, number, [&](Floats sum, Floats first, Floats second, Ints, int at) {
-            return rounded_terms(sum, first, second, band.largest[at], shift);
+            return rounded_terms(sum, first, second, band.nudges[at], shift);
         });
-#pragma clang loop unroll_count(2)
-        for (int at = 0; at < Band::SIZE; ++at)
-            least = smaller(least, Ints(dst[at] = rounded_sum(dst[at], terms[at])));
+        band.step(dst, dst, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
     }
-    for (Ints top : band.largest) largest = larger(largest, top);
-    return !__builtin_reduce_or(least <= (raised(largest, 6 - MANTISSA) | INT32_MIN));
+    for (Ints nudge : band.nudges) largest = larger(largest, nudge);
+    return !__builtin_reduce_or(least <= (raised(largest, 6 - MANTISSA - NUDGE) | INT32_MIN));
 }
 
-// Returns Accumulator::worst.
-template <bool WIDE> int matmul(Floats* dst, const Floats* held, const Tile& b, const Tile& a, int phases) {
+// Adds into DST, whose `reach_of` is given. Returns Accumulator::worst.
+template <bool WIDE> int matmul(Floats* dst, int reach, const Tile& b, const Tile& a, int phases) {
     if (a.is_zero || b.is_zero) {  // As padding is. All that changes is the sign of a zero.
-        for (int at = 0; at < TILE * VECTORS; ++at) dst[at] = held[at] + 0.0f;
+        for (int at = 0; at < TILE * VECTORS; ++at) dst[at] += 0.0f;
         return 0;
     }
     Band band;
     Ints minus_one = {};
-    for (int row = 0; row < TILE; row += Band::ROWS, dst += Band::SIZE, held += Band::SIZE) {
-        band.find_tops(b.exponents + row, a, WIDE);
-        if (phases > 2) band.sum_groups<2>(b.parts + row, a);
-        else band.sum_groups<1>(b.parts + row, a);
-        if (WIDE && band.is_close && add_all_close(dst, held, band, phases)) continue;
+    for (int row = 0; row < TILE; row += Band::ROWS, dst += Band::SIZE) {
+        band.find_tops<WIDE>(b.exponents + row, a, reach + 1 - WIDENING);
+        if (phases > 2) band.sum_groups<WIDE, 2>(b.parts + row, a);
+        else band.sum_groups<WIDE, 1>(b.parts + row, a);
+        if (alignas(64) Floats sums[Band::SIZE]; band.is_close && add_all_close(sums, dst, band, phases)) {
+            __builtin_memcpy_inline(dst, sums, sizeof sums);
+            continue;
+        }
         for (int number = 0; number < 2 * phases; ++number) {
             const int shift = PHASE_SHIFTS[number / 2];
-            band.step(dst, number ? dst : held, number, [&](Floats sum, Floats first, Floats second, Ints top, int at) {
+            band.step(dst, dst, number, [&](Floats sum, Floats first, Floats second, Ints top, int at) {
                 if (!WIDE) return add_narrow(sum, first, second, top, shift);
-                return add_wide(sum, first - band.nudge(at), second - band.nudge(at), top, shift, minus_one);
+                const Floats nudge = Floats(band.nudges[at] & -int(shift > 0));
+                return add_wide(sum, first - nudge, second - nudge, top, shift, minus_one);
             });
         }
     }

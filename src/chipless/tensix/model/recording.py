@@ -191,6 +191,9 @@ class Recorder:
         self._guards += self._call(name, answer.register, arguments)
         return cast(int, answer)
 
+    def prepare(self, name: str, arguments: Sequence[int]) -> None:
+        self._guards += self._call(name, self._new(0).register, arguments)
+
     def do(self, name: str, arguments: Sequence[int]) -> None:
         self._has_acted = True
         self._effects += self._call(name, self._new(0).register, arguments)
@@ -208,13 +211,14 @@ class Recorder:
         self._guards += (_Code.STORE, self._register(bits), self._register(address), 0)
         return self.read("a register", address, contiguous(BYTE, size))
 
-    def call(self, loop: Loop, inputs: Sequence[Array], sizes: tuple[int, ...]) -> Array:
-        """Of a loop that takes whole, contiguous arrays, and gives one like the first."""
+    def call(self, loop: Loop, inputs: Sequence[Array], sizes: tuple[int, ...], *, in_place: bool) -> Array:
+        """Of a loop that takes whole, contiguous arrays, and gives one like the first, or changes that one."""
+        self._has_arrays |= in_place
         program = self._program
         places = [
             each.place if isinstance(each, Symbol) else program.constant(each) for each in cast(list[Any], inputs)
         ]
-        return cast(Array, Symbol(program, program.call(loop, places, sizes)))
+        return cast(Array, Symbol(program, program.call(loop, places, sizes, in_place=in_place)))
 
     def require_zeros(self, words: Array) -> None:
         """A guard on values, which nothing may have written yet."""
@@ -279,6 +283,14 @@ def ask(name: str, *arguments: int) -> int:
     """Call a function of executor.cpp that may be repeated."""
     answer: int = now.recorder.ask(name, arguments) if now.recorder else functions[name](*arguments)
     return answer
+
+
+def prepare(name: str, *arguments: int) -> None:
+    """Call a function that may be repeated, and that must come before a plan's arithmetic."""
+    if now.recorder:
+        now.recorder.prepare(name, arguments)
+    else:
+        functions[name](*arguments)
 
 
 def do(name: str, *arguments: int) -> None:

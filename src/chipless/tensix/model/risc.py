@@ -1,6 +1,5 @@
 """What an instruction sees: its thread, its core, checked access to L1, the NoC, and a way to report."""
 
-import ctypes
 import operator
 from collections.abc import Callable, Generator, Hashable
 from enum import IntEnum
@@ -24,7 +23,7 @@ from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Noc
 from chipless.tensix.model.origins import provenance
 from chipless.tensix.model.printer import PrintState
-from chipless.tensix.model.recording import do, now, only_in_python
+from chipless.tensix.model.recording import only_in_python
 from chipless.tensix.model.threads import Explain, Thread
 from chipless.tensix.model.vector_unit import LentDst
 from chipless.toolchain.lines import Site
@@ -110,14 +109,6 @@ class Risc(Thread):
         """Drop this line's finding, for one that says more."""
         only_in_python()
         self._card.log.withdraw(rule, self.call.site.place)
-
-    def if_set(self, word: ctypes.c_int64, report: Callable[["Risc"], None]) -> None:
-        """An instruction's last step, for a word that its arithmetic may have set."""
-        if now.recorder:
-            self._card.referrals[id(report)] = report
-            do("refer", ctypes.addressof(word), id(report))
-        elif word.value:
-            report(self)
 
     def stop(self) -> None:
         """The kernel's own code has crashed, or run out of time."""

@@ -28,16 +28,19 @@ static struct Card {
     uint32_t* times;
     Ring<Risc*> ready;
     Risc* running;
+    uint32_t woken;  // In its turn.
     bool moved, parks;
     char* bases[MOST_BASES];
     Table<Word> remembered;
 } card;
 
-// It goes first, while the data that it waited for is still in the host's cache.
+// Those that one turn wakes go first, while the data that they waited for is still in the host's cache. They keep their
+// order, so pack waits until math has begun on the other half of DST, and the host's other cores have work meanwhile.
 static void wake(Risc* thread) {
     card.ready.push(nullptr);
     --card.ready.first;
-    card.ready[0] = thread;
+    for (uint32_t at = 0; at < card.woken; ++at) card.ready[at] = card.ready[at + 1];
+    card.ready[card.woken++] = thread;
 }
 
 extern "C" {
