@@ -9,7 +9,7 @@ import importlib
 import inspect
 from pathlib import Path
 
-from chipless.cli.main import app
+from chipless.cli.commands import app
 from chipless.cli.registry import all_rules
 from chipless.report.rules import Kind
 

@@ -137,5 +137,5 @@ def test_bad_input_exits_2_with_a_reason(built, inspect, tmp_path):
 
 
 def test_the_command_line_starts_without_loading_the_target():
-    code = "import sys, chipless.cli.main; print(*sys.modules)"
+    code = "import sys, chipless.cli.commands; print(*sys.modules)"
     assert "chipless.amd" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -9,7 +9,7 @@ import pytest
 from chipless import InputError
 from chipless.ascend.host.cc import bundles
 from chipless.ascend.host.cc.bundles import Bundle
-from chipless.ascend.host.front_end import TOOLKIT
+from chipless.ascend.host.library import TOOLKIT
 from chipless.cli.main import main
 
 KERNELS = """

@@ -1,8 +1,11 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import chipless
 from chipless import Finding, Report
 from chipless.cli.main import main
 from chipless.cli.registry import all_rules
@@ -59,3 +62,32 @@ def test_a_warning_fails_only_a_strict_view_and_its_markup_stays_text(capsys, tm
 def test_bad_input_exits_2_with_its_cause(capsys, arguments, message):
     assert main(arguments) == 2
     assert message in capsys.readouterr().err
+
+
+def loaded_by(code):
+    listing = f"import sys; {code}; print(*sys.modules)"
+    return subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_a_run_loads_no_model_that_its_program_does_not_use():
+    loaded = loaded_by("from chipless.cli.main import main; main(['run', '--', 'true'])")
+    assert "chipless.tensix.rules" in loaded
+    assert [name for name in loaded if name.startswith("chipless.") and ".model" in name] == []
+
+
+def test_the_pytest_plugin_and_the_packages_load_nothing_until_they_are_used():
+    assert "numpy" not in loaded_by(
+        "import chipless.cli.pytest_plugin; from chipless import amd, ascend, rknpu, tensix"
+    )
+    assert {*chipless.__all__} <= {*dir(chipless)} and not hasattr(chipless, "np")
+
+
+def test_ctrl_c_during_the_first_imports_ends_the_command_quietly():
+    interrupting = """if True:
+        import os, signal, sys
+        sys.addaudithook(lambda event, of: event == "import" and of[0] == "numpy" and os.kill(os.getpid(), 2))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        from chipless.cli.main import main
+        sys.exit(main(["explain"]))"""
+    ended = subprocess.run([sys.executable, "-c", interrupting], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (130, "", "")

@@ -27,7 +27,7 @@ class Board:
     def __init__(self):
         self.captures, self.buffers = [], {}
         self.ledger = Ledger(lambda *_: None)
-        npu = Npu(self.ledger, lambda _, tasks: self.captures.append(tasks))
+        npu = Npu(self.ledger, lambda _, tasks: self.captures.append(tasks), lambda *_: None)
         self.file = RknpuFile(npu, 0, Driver(npu))
 
     def call(self, number, layout, *values):

@@ -9,7 +9,6 @@ from types import TracebackType
 import pytest
 
 import chipless
-from chipless.cli.formats import write_report
 
 _PACKAGE = Path(chipless.__file__).parent
 _LONGEST_NAME = 120
@@ -42,7 +41,9 @@ def _end_at_the_users_call(trace: TracebackType) -> None:
     trace.tb_next = None
 
 
-def _save(report: chipless.Report, folder: Path, test: str) -> str:
+def _save(report: "chipless.Report", folder: Path, test: str) -> str:
+    from chipless.cli.formats import write_report  # Every run of pytest loads this plugin, and few get here.
+
     # Parallel workers share the folder, and two tests may differ only in characters that a file name cannot have.
     name = re.sub(r"\W+", "-", test, flags=re.ASCII)[-_LONGEST_NAME:].strip("-")
     stem = folder / f"{name}-{hashlib.sha256(ascii(test).encode()).hexdigest()[:8]}"

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from chipless.cli.registry import targets
+from chipless.cli.registry import all_rules, targets
 from chipless.report import Error, Report, patches
 from chipless.report.waivers import Waiver
 from chipless.runtime import programs
@@ -37,6 +37,7 @@ class Orders(NamedTuple):
     only: Sequence[str]
 
     def execute(self, ledger: Ledger, variables: Mapping[str, str] | None = None) -> programs.Ending:
+        all_rules()  # A program that uses the Python API hands in findings of a target that is not loaded here.
         services = [PythonService, *(service for target in targets().values() for service in target.services)]
         return programs.execute(self.command, services, ledger, self.chip, variables)
 

@@ -1,5 +1,5 @@
-// The stand-in for Huawei's runtime library. acl.py holds the device: under `chipless run` in that run's server, and
-// otherwise in a process that the first call starts.
+// The stand-in for Huawei's runtime library. acl_session.py holds the device: under `chipless run` in that run's
+// server, and otherwise in a process that the first call starts.
 #pragma GCC visibility push(default)
 #include "acl/acl.h"
 #include "acl/acl_rt_compile.h"

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from chipless.ascend.chips import CoreKind, TaskType
 from chipless.ascend.host import address_spaces, library, operators, tiling_definitions
+from chipless.ascend.host.library import INCLUDE, TOOLKIT
 from chipless.ascend.host.units import Unit
 from chipless.ascend.instructions import INTRINSICS
 from chipless.report.errors import CompileError
 from chipless.toolchain import cache, compiler, sources
 
-INCLUDE = Path(__file__).parents[1] / "include"
-TOOLKIT = INCLUDE / "toolkit"
 HEADER_FOLDERS = (INCLUDE, compiler.INCLUDE)
 LANGUAGE = ("-Wno-missing-template-arg-list-after-template-kw", "-Wno-c++11-narrowing", *address_spaces.FLAGS)
 """The maker's compiler is an older clang, which accepts what those two warnings refuse."""

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from chipless.ascend.host import tiling_definitions
 
+INCLUDE = Path(__file__).parents[1] / "include"
+TOOLKIT = INCLUDE / "toolkit"
+"""Our stand-ins for the headers of CANN that Huawei's library includes."""
 _ROOTS = ("", "asc", f"{platform.machine()}-linux/asc", "compiler/asc")
 _PARTS = ("include", "impl", "tikcpp", "ascendc")
 _SEARCHED = (

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from chipless.ascend.host import library
 from chipless.ascend.host.cc.command import VENDOR_LIBRARIES
-from chipless.ascend.host.front_end import INCLUDE, TOOLKIT
+from chipless.ascend.host.library import INCLUDE, TOOLKIT
 from chipless.runtime import protocol
 from chipless.toolchain import cache, command_lines, compiler, native
 

@@ -34,6 +34,7 @@ from chipless.runtime.ledger import Ledger
 from chipless.runtime.streams import Stream
 
 Where = Callable[[], Location]
+OnWrite = Callable[[Memory, Core, State, Output], None]
 _LARGE_BLOCK = 16 << 20
 """Once malloc has freed such a block, it keeps smaller ones. Otherwise each task's arrays fault on every page."""
 
@@ -57,15 +58,14 @@ class Job(NamedTuple):
 
 
 class Npu:
-    def __init__(self, ledger: Ledger, on_submit: Callable[[int, list[Task]], None]) -> None:
+    def __init__(self, ledger: Ledger, on_submit: Callable[[int, list[Task]], None], on_write: OnWrite) -> None:
         self.device, self.log = Device("rknpu", cures.JobWaits()), FindingLog()
         self.cores = [Core(self.log, index) for index in range(CORES)]
         self.caches = Caches(self.log)
         np.empty(_LARGE_BLOCK, np.uint8)
         self.buffers = Buffers(self.device, self.caches)
-        self._ledger, self._on_submit, self._submits = ledger, on_submit, 0
+        self._ledger, self._on_submit, self._on_write, self._submits = ledger, on_submit, on_write, 0
         self._advice: Advice | None = None
-        self.on_write: Callable[[Memory, Core, State, Output], None] = lambda *_: None
 
     def run(self, job: Job) -> list[State]:
         """Each core's last task, or none if a board would hang. The job stays unfinished until the host waits."""
@@ -79,7 +79,7 @@ class Npu:
         shares = {core: Share(core, chain, partial(observer.fetched, memory)) for core, chain in chains.items()}
         try:
             sound = [share.fetch() for share in shares.values()]
-            finished = all(sound) and lockstep.run(shares, memory, after=partial(self.on_write, memory))
+            finished = all(sound) and lockstep.run(shares, memory, after=partial(self._on_write, memory))
         finally:
             self.caches.end_submit()
         self._on_submit(self._submits, [state.task for share in shares.values() for state in share.states])

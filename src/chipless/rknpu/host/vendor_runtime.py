@@ -89,9 +89,8 @@ class VendorRuntime:
 
         def service(run: Run) -> NpuService:
             (copy := shutil.copyfile(self._program, run.folder / "infer")).chmod(0o700)
-            command[0], made = str(copy), NpuService(run, self._captures, self._layers)
-            made.npu.on_write = lambda *write: self._results.written(*write)
-            return made
+            command[0] = str(copy)
+            return NpuService(run, self._captures, self._layers, lambda *write: self._results.written(*write))
 
         try:
             kill = self._kill.set_result

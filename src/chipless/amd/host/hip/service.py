@@ -5,7 +5,6 @@ from collections.abc import MutableMapping
 from pathlib import Path
 
 from chipless.amd.host.hip import toolkit
-from chipless.amd.host.hip.session import HipSession
 from chipless.runtime import server
 from chipless.runtime.services import Service, Session
 
@@ -14,6 +13,8 @@ class HipService(Service):
     name = "hip"
 
     def connect(self, connection: socket.socket) -> Session:
+        from chipless.amd.host.hip.session import HipSession
+
         return HipSession(self.run, connection)
 
     def preloads(self) -> list[Path]:

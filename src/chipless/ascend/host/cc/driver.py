@@ -9,7 +9,8 @@ from chipless.ascend.host import library, toolkit
 from chipless.ascend.host.cc import device_link, system_linker, tiling_library
 from chipless.ascend.host.cc.command import Command, SourceFile
 from chipless.ascend.host.cc.kernels import compile_kernels
-from chipless.ascend.host.front_end import INCLUDE, TOOLKIT, added_headers
+from chipless.ascend.host.front_end import added_headers
+from chipless.ascend.host.library import INCLUDE, TOOLKIT
 from chipless.report.errors import CompileError, InputError
 from chipless.toolchain import cache, compiler
 from chipless.toolchain.system_libraries import (

@@ -17,7 +17,8 @@ from chipless.ascend.host.build import DEVICE_LANGUAGE
 from chipless.ascend.host.cc import dead_code, device_link, recipes
 from chipless.ascend.host.cc.bundles import Bundle
 from chipless.ascend.host.cc.command import Command
-from chipless.ascend.host.front_end import INCLUDE, FrontEnd
+from chipless.ascend.host.front_end import FrontEnd
+from chipless.ascend.host.library import INCLUDE
 from chipless.ascend.host.units import Unit
 from chipless.report.errors import CompileError
 from chipless.toolchain import compiler, images, overlays, sources
