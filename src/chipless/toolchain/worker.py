@@ -23,7 +23,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Cores come and go with their memories. The C library would give those back, and fault each page in again.
 _REUSED_BYTES = 1 << 20
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # What a launch leaves in native memory is not freed, but goes with its worker.
 _MOST_GROWTH = 48 << 20
 
@@ -68,7 +68,7 @@ def _work(channel: Channel) -> NoReturn:
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, 8 * _REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 24 * _REUSED_BYTES)
         channel.send(os.getpid())
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -24,6 +24,11 @@ template <class Visitor> void scan(Memory& memory, Visitor visit) {
         }
 }
 
+void free_memory(Memory* memory) {
+    for (uint64_t page = 0; page < page_count(memory->size); ++page) free(memory->pages[page]);
+    free(memory->pages), free(memory);
+}
+
 }  // namespace
 
 extern "C" {
@@ -37,8 +42,13 @@ Shadow* shadow_create(bool unchecked) {
     return shadow;
 }
 
-// What else it holds goes with its process.
-void shadow_destroy(Shadow* shadow) { free(shadow); }
+// What else it holds is small, and goes with its process.
+void shadow_destroy(Shadow* shadow) {
+    for (Memory* memory : shadow->memories) free_memory(memory);
+    for (const State& state : shadow->states) free(state.others.items);
+    free(shadow->memories.items), free(shadow->states.items), free(shadow->splits.items), free(shadow->bytes.items);
+    free(shadow);
+}
 
 Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count, bool holds_results) {
     auto* memory = granted<Memory>(malloc(sizeof(Memory) + count * sizeof(Range)));
@@ -46,7 +56,7 @@ Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64
     memory->holds_results = holds_results, memory->was_read = memory->was_written = false;
     memory->pages = zeroed<uint32_t*>(page_count(size));
     memcpy(memory->undefined, undefined, count * sizeof(Range));
-    return memory;
+    return shadow->memories.push(memory), memory;
 }
 
 void shadow_remove(Memory* memory) {
@@ -54,13 +64,13 @@ void shadow_remove(Memory* memory) {
     scan(*memory, [&](uint32_t id, uint64_t, uint64_t bytes) {
         if (id >= PERMANENT_STATES && (shadow.states[id].bytes -= bytes) == 0) shadow.states.vacant.push(id);
     });
-    for (uint64_t page = 0; page < page_count(memory->size); ++page) {
+    for (uint64_t page = 0; page < page_count(memory->size); ++page)
         for (uint64_t index = 0; memory->pages[page] && index < PAGE_GRANULES; ++index)
             if (uint32_t id = memory->pages[page][index]; id & SPLIT) release_split(shadow, id);
-        free(memory->pages[page]);
-    }
-    free(memory->pages);
-    free(memory);
+    Memory** listed = shadow.memories.end();
+    while (*--listed != memory) {}
+    *listed = shadow.memories[--shadow.memories.size];
+    free_memory(memory);
 }
 
 void shadow_retire(Shadow* shadow, uint64_t engine) {

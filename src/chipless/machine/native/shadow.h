@@ -68,12 +68,15 @@ struct Range {
     uint64_t start, stop;
 };
 
+struct Memory;
+
 struct Shadow {
     Conflict conflicts[MOST_CONFLICTS];
     Pool<State> states;
     Pool<Split> splits;
     Pool<Bytes> bytes;
     List<Accessor> engines;
+    List<Memory*> memories;
     List<uint32_t> emptied, written;
     List<CensusRow> census;
     List<Run> runs;

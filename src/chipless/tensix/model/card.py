@@ -44,9 +44,9 @@ class Card:
             core = self.cores[logical] = Core(
                 self.simulation, self.numberings, self._plan, self.allocations, logical, flags
             )
-            self.cores_by_memory[core.l1.window.history] = self._cores_by_cells[core.block.addresses.start] = core
+            self.cores_by_memory[core.l1.window.history] = self._cores_by_cells[core.block.start] = core
             for coordinates in self.grid.names[logical]:
-                self._cells_at[packed(coordinates)] = core.block.addresses.start
+                self._cells_at[packed(coordinates)] = core.block.start
         return self.cores[logical]
 
     def core_at(self, coordinates: int) -> Core | None:

@@ -12,8 +12,9 @@ import numpy as np
 
 from chipless.machine.floats import F32
 from chipless.machine.layouts import Array, Layout, strided
+from chipless.machine.plans import Unplannable
 from chipless.tensix.chips import TILE, TILE_ELEMENTS
-from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now, only_in_python
+from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -41,26 +42,18 @@ class Numberings(dict[Any, _Numbering]):
 
 class Block:
     def __init__(self, numberings: Numberings, size: int, constants: Hashable) -> None:
-        self.numberings, self._words, self._used = numberings, array("q", bytes(size * WORD_BYTES)), 1
-        start = self._words.buffer_info()[0]
-        self.addresses = range(start, start + size * WORD_BYTES)
+        self.numberings, self.words, self.used = numberings, array("q", bytes(size * WORD_BYTES)), 1
+        self.start = self.words.buffer_info()[0]
+        self.addresses = range(self.start, self.start + size * WORD_BYTES)
         self.depend_on((size, constants))
 
     @property
     def kind(self) -> int:
-        return self._words[0]
+        return self.words[0]
 
     def depend_on(self, constant: Hashable) -> None:
         """From now on, plans are shared only with the blocks that have this too."""
-        self._words[0] = self.numberings[None][self._words[0], constant]
-
-    def reserve(self, size: int) -> tuple["array[int]", int]:
-        only_in_python()
-        if self._used + size > len(self._words):
-            self.depend_on(self)
-            return array("q", bytes(size * WORD_BYTES)), 0
-        self._used += size
-        return self._words, self._used - size
+        self.words[0] = self.numberings[None][self.words[0], constant]
 
 
 class Shared:
@@ -69,8 +62,14 @@ class Shared:
     size = 0
 
     def __init__(self, block: Block, extra: int = 0) -> None:
-        self.cells, self.first = block.reserve(self.size + extra)
-        self.numberings, self.start = block.numberings, self.cells.buffer_info()[0] + self.first * WORD_BYTES
+        if now.recorder:
+            raise Unplannable
+        if block.used + self.size + extra > len(block.words):
+            block.depend_on(block)
+            block = Block(block.numberings, 1 + self.size + extra, None)
+        self.numberings, self.cells, self.first = block.numberings, block.words, block.used
+        self.start = block.start + block.used * WORD_BYTES
+        block.used += self.size + extra
 
 
 class _Cell:

@@ -101,11 +101,11 @@ Event from_plan(Risc& thread) {
     const uint32_t kinds[Plans::STATES] = {uint32_t(*thread.core), uint32_t(*thread.own)};
     Plans::Need need;
     auto* variants = (Variants*)thread.plans->find(thread.reader, kinds, need);
+    card.subject = Word(variants);
     if (!variants) return need == Plans::PLAN ? FIRST_PLAN : RUN;
     card.parks = false;
     for (const Plan* plan = variants->first; plan; plan = plan->next)
         if (follow(*plan, thread)) return REST;
-    card.subject = Word(variants);
     return ++variants->misses >= variants->due ? NEXT_PLAN : RUN;
 }
 
@@ -131,7 +131,7 @@ Event run() {
         }
         look_at(thread.reader.record);
         if (card.calls >= CALLS_PER_PULSE) return PULSE;
-        if (thread.careful) return RUN;
+        if (thread.careful) return card.subject = 0, RUN;
         if (const Event event = from_plan(thread)) return event;
         if (card.parks) card.running = nullptr;
         else finish_request();

@@ -2,6 +2,7 @@
 
 import ctypes
 from array import array
+from collections.abc import Callable
 from enum import IntEnum
 from types import GeneratorType
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from chipless.machine.scheduler import Steps
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.library import functions
 from chipless.tensix.model.memories import L1
-from chipless.tensix.model.recording import Recorder, now
+from chipless.tensix.model.recording import NotSetUp, Recorder, now
 from chipless.tensix.model.risc import PLANNED, POLLS, Risc, Sequel
 
 _CHANCES_OF_INTERRUPTION = (0, 0.02, 0.3)
@@ -32,6 +33,9 @@ class _Event(IntEnum):
     REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED = range(7)
 
 
+_MISSES = _Event.RUN, _Event.NEXT_PLAN
+
+
 class _Card(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int64) for name in ("record", "record_bytes", "subject", "calls"))
 
@@ -42,6 +46,8 @@ class _Variants:
     def __init__(self, patience: int) -> None:
         self.shared = self._last = array("q", [0, 0, patience])
         self._kept: list[object] = []
+        self.set_up: Callable[[Risc], None] | None = None
+        """What a thread of this kind lacks, before its request can have a plan."""
 
     def add(self, recorded: Recorder | None) -> bool:
         """Returns whether it did. If not, the next try comes much later."""
@@ -82,7 +88,7 @@ class Executor:
 
     def add(self, thread: Risc, decoder: Decoder) -> None:
         plans = self._plans.get(thread.plan.build) or self._plans.setdefault(thread.plan.build, Plans(self._planning))
-        blocks = thread.core.block.addresses.start, thread.block.addresses.start
+        blocks = thread.core.block.start, thread.block.start
         handle = functions["add"](thread.native.address, plans.address, thread.engine.address, *blocks)
         self._entries.append(_Entry(thread, decoder, plans, handle))
 
@@ -109,6 +115,10 @@ class Executor:
                 self._simulation.take_stock(thread.native, thread.engine, 0, 0, ended=True)
                 sequel = thread.end()
                 continue
+            if event in _MISSES and shared.subject and (set_up := self._variants[shared.subject].set_up):
+                set_up(thread)
+                sequel = Sequel.AGAIN
+                continue
             call = decoder[record := ctypes.string_at(shared.record, shared.record_bytes)]
             if event == _Event.RUN:
                 sequel = thread.run(call)
@@ -121,7 +131,10 @@ class Executor:
             else:
                 is_new = event == _Event.FIRST_PLAN
                 variants = self._new_shape(thread, plans, record, call) if is_new else self._variants[shared.subject]
-                sequel = Sequel.AGAIN if variants.add(self._recorded(thread, call)) else thread.run(call)
+                try:
+                    sequel = Sequel.AGAIN if variants.add(self._recorded(thread, call)) else thread.run(call)
+                except NotSetUp as lack:
+                    variants.set_up, sequel = lack.args[0], Sequel.AGAIN
         yield from ()
 
     def _new_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> _Variants:
@@ -148,6 +161,8 @@ class Executor:
                 recorder.do("reply", [result])
             if call.unit is not POLLS:
                 recorder.do("move_on", [])
+        except NotSetUp:
+            raise
         except Exception:  # A Number or a Symbol lacks much of what it stands for. A real failure will recur.
             return None
         finally:

@@ -20,6 +20,7 @@ _ARITIES = {
 
 functions: dict[str, Any] = {}
 """By name, once this process has loaded them."""
+addresses: dict[str, int] = {}
 
 
 def executor_library() -> Path:
@@ -36,3 +37,4 @@ def declare(loaded: ctypes.PyDLL, prefix: str, arities: dict[str, int]) -> None:
     for name, arity in arities.items():
         functions[name] = function = loaded[f"{prefix}_{name}"]
         function.argtypes, function.restype = [ctypes.c_int64] * arity, ctypes.c_int64
+        addresses[name] = ctypes.cast(function, ctypes.c_void_p).value or 0

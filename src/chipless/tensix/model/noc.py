@@ -77,7 +77,7 @@ class Noc:
         only_in_python()
         cores = self._rectangle(noc, question[0], count, loopback=loopback)
         if not self._thread.has_warned:
-            listed = array("q", [core.block.addresses.start for core in cores])
+            listed = array("q", [core.block.start for core in cores])
             self._receivers.append(listed)
             do("remember", *question, listed.buffer_info()[0])
         return cores

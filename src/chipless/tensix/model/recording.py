@@ -18,7 +18,7 @@ from chipless.machine.plans import Unplannable
 from chipless.machine.programs import Loop, Loops, Program
 from chipless.machine.scalars import BYTE
 from chipless.machine.symbols import Symbol
-from chipless.tensix.model.library import functions
+from chipless.tensix.model.library import addresses, functions
 from chipless.toolchain.values import Value
 
 Owner = TypeVar("Owner")
@@ -126,6 +126,8 @@ class Recorder:
         self._blocks, self._program = dict(enumerate(blocks)), Program(loops)
         self._registers = [block.start for block in blocks]
         self._constants: dict[int, int] = {}
+        self._computed: dict[tuple[int, int, int], Number] = {}
+        self._guarded: set[tuple[int, ...]] = set()
         self._guards: list[int] = []
         self._effects: list[int] = []
         self._cells: dict[int, Number | int] = {}
@@ -143,12 +145,16 @@ class Recorder:
         return number
 
     def compute(self, code: _Code, first: Number | int, second: Number | int, value: int) -> Number:
-        result = self._new(value)
-        self._guards += (code, result.register, self._register(first), self._register(second))
+        key = code, self._register(first), self._register(second)
+        if (result := self._computed.get(key)) is None:
+            result = self._computed[key] = self._new(value)
+            self._guards += (code, result.register, *key[1:])
         return result
 
     def guard(self, code: _Code, first: Number | int, second: Number | int) -> None:
-        self._guards += (code, 0, self._register(first), self._register(second))
+        if (operation := (code, 0, self._register(first), self._register(second))) not in self._guarded:
+            self._guarded.add(operation)
+            self._guards += operation
 
     def is_less(self, first: Number | int, second: Number | int) -> bool:
         less = _value(first) < _value(second)
@@ -239,8 +245,9 @@ class Recorder:
 
     def encode(self) -> "array[int]":
         """A Plan of executor.cpp's."""
-        computing = self._call("compute", self._new(0).register, [self.keep(self._program.encode())])
-        operations = self._guards + computing * self._has_arrays + self._effects
+        if self._has_arrays:
+            self.prepare("compute", [self.keep(self._program.encode())])
+        operations = self._guards + self._effects
         return array("q", [0, self.keep(array("q", self._registers)), len(operations) // 4, *operations])
 
     def _base(self, memory: Hashable, address: int) -> int:
@@ -250,8 +257,7 @@ class Recorder:
         return base
 
     def _call(self, name: str, result: int, arguments: Sequence[int]) -> list[int]:
-        function = ctypes.cast(functions[name], ctypes.c_void_p).value or 0
-        return [_Code.CALL, result, function, *map(self._register, arguments), *[0] * (5 - len(arguments))]
+        return [_Code.CALL, result, addresses[name], *map(self._register, arguments), *[0] * (5 - len(arguments))]
 
     def _located(self, address: int) -> tuple[int, int]:
         """A register, and an offset from it."""
@@ -267,9 +273,10 @@ class Recorder:
     def _register(self, number: Number | int) -> int:
         if isinstance(number, Number):
             return number.register
-        if number not in self._constants:
-            self._constants[number] = self._new(operator.index(number)).register
-        return self._constants[number]
+        if (register := self._constants.get(number)) is None:
+            register = self._constants[number] = len(self._registers)
+            self._registers.append(operator.index(number))
+        return register
 
 
 class _Now:
@@ -312,6 +319,17 @@ def any_set(words: Array) -> bool:
         now.recorder.require_zeros(words)
         return False
     return bool(words.any())
+
+
+class NotSetUp(Unplannable):
+    """Its argument sets up a thread. That must change the kind of its block."""
+
+
+def set_up(thread: object, action: Callable[[Any], None]) -> None:
+    """For state that is made on first use. The threads that come this way later need only the action, and a plan."""
+    if now.recorder:
+        raise NotSetUp(action)
+    action(thread)
 
 
 def only_in_python() -> None:

@@ -60,14 +60,21 @@ def to_tiles(x: Array) -> Array:
     if rows % TILE or columns % TILE:
         padded = np.zeros((count, down * TILE, across * TILE), x.dtype)
         padded[:, :rows, :columns] = x.reshape(count, rows, columns)
-    return padded.reshape(-1, 2, FACE, across, 2, FACE).transpose(0, 3, 1, 4, 2, 5).reshape(-1, TILE_ELEMENTS)
+    moved = _face_rows(padded).reshape(-1, 2, FACE, across, 2).transpose(0, 3, 1, 4, 2)
+    return np.ascontiguousarray(moved).view(x.dtype).reshape(-1, TILE_ELEMENTS)
 
 
 def from_tiles(tiles: Array, shape: tuple[int, ...]) -> Array:
     count, down, across = tile_counts(shape)
     rows, columns = (1, *shape)[-2:]
-    padded = tiles.reshape(-1, across, 2, 2, FACE, FACE).transpose(0, 2, 4, 1, 3, 5).reshape(count, down * TILE, -1)
+    moved = _face_rows(tiles).reshape(-1, across, 2, 2, FACE).transpose(0, 2, 4, 1, 3)
+    padded = np.ascontiguousarray(moved).view(tiles.dtype).reshape(count, down * TILE, -1)
     return np.ascontiguousarray(padded[:, :rows, :columns]).reshape(shape)
+
+
+def _face_rows(elements: Array) -> Array:
+    """Each row of a face as one element, since NumPy is slow to move short runs."""
+    return np.ascontiguousarray(elements).reshape(-1).view(BYTE).view(f"V{FACE * elements.itemsize}")
 
 
 def to_faces(matrices: Array) -> Array:

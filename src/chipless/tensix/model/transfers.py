@@ -4,16 +4,16 @@ The model moves the data as a transfer is issued. It does so in the name of a qu
 The thread, and whoever hears from it, learns that a queue's work is over only by the barrier for that queue.
 """
 
-from enum import Enum
+from enum import StrEnum
 from typing import NamedTuple, cast
 
 from chipless.machine.memory import MemorySystem
 from chipless.tensix.model.cells import Choice, Count, Shared, SharedDict
-from chipless.tensix.model.recording import ask, do, larger
+from chipless.tensix.model.recording import ask, do, larger, set_up
 from chipless.tensix.model.threads import Mark, Thread
 
 
-class Stage(Enum):
+class Stage(StrEnum):
     """With the call that waits for it."""
 
     READ = "noc_async_read_barrier"
@@ -56,7 +56,6 @@ class TransferQueue(Shared):
 
     def __init__(self, thread: Thread, route: Route, memory: MemorySystem) -> None:
         super().__init__(thread.block)
-        thread.block.depend_on(route)
         self.thread, self.route = thread, route
         name = f"{thread.role} NoC {route.noc}"
         self.engine = memory.add_engine(thread.engine.core, name, in_order=route.stage is not Stage.READ)
@@ -68,10 +67,14 @@ class TransferQueue(Shared):
         """Of the latest transfer with each tag."""
         return {tag: time.value for tag, time in self._times.items()}
 
+    def has_tag(self, tag: Tag) -> bool:
+        return tag in self._times
+
+    def add_tag(self, tag: Tag) -> None:
+        self._times[tag] = _Time(self.thread.block)
+        self.thread.block.depend_on((self.route, tag))
+
     def issue(self, tag: Tag) -> None:
-        if tag not in self._times:
-            self._times[tag] = _Time(self.thread.block)
-            self.thread.block.depend_on((self.route, tag))
         self.call, self.tag, self._times[tag].value = self.thread.mark(), tag, ask("issue", self.engine_address)
 
     @property
@@ -97,12 +100,18 @@ class Transfers(Shared):
         """By NoC, the linked multicast that no later one has closed."""
 
     def issue(self, stage: Stage, noc: int, channel: int, tag: Tag = UNTAGGED) -> TransferQueue:
-        if not (queue := self.queues.get(route := Route(stage, noc, channel))):
+        route = Route(stage, noc, channel)
+        if route not in self.queues or not self.queues[route].has_tag(tag):
+            set_up(self._thread, lambda thread: thread.noc.transfers.open(route, tag))
+        self.queues[route].issue(tag)
+        self.barrier_since_transfer = None
+        return self.queues[route]
+
+    def open(self, route: Route, tag: Tag) -> None:
+        if not (queue := self.queues.get(route)):
             queue = TransferQueue(self._thread, route, self._memory)
             self.queues[route] = self._by_engine[queue.engine.id] = queue
-        queue.issue(tag)
-        self.barrier_since_transfer = None
-        return queue
+        queue.add_tag(tag)
 
     def engine_of(self, stage: Stage, noc: int, channel: int) -> int:
         """The address of a queue's, or 0 if there is no such queue yet."""

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "taint.h"
 #include "thread.h"
@@ -29,8 +30,11 @@ constexpr uint64_t ANY_STACK = 1ull << 62;
 jmp_buf model;
 Thread* volatile running;
 int ticks;
+char* spare_mappings;  // Of discarded threads. The last word of each leads to the next.
 
 size_t mapping_bytes() { return GUARD_BYTES + taint::STACK_BYTES + taint::METADATA_BYTES; }
+
+char*& link_in(char* mapping) { return reinterpret_cast<char**>(mapping + mapping_bytes())[-1]; }
 
 bool on_stack(const Thread& thread, uint64_t address) { return address - uint64_t(thread.stack) <= LAST_FRAME; }
 
@@ -200,6 +204,25 @@ __attribute__((noinline)) void start(Thread& thread) {
     setcontext(&context);
 }
 
+char* new_mapping() {
+    if (char* const mapping = spare_mappings) {
+        char*& link = link_in(mapping);
+        return spare_mappings = link, link = nullptr, mapping;
+    }
+    void* mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mapping == MAP_FAILED ? nullptr : (mprotect(mapping, GUARD_BYTES, PROT_NONE), static_cast<char*>(mapping));
+}
+
+// It becomes all zeros again. Most kernels use only the top page of each part, so that one stays in memory.
+void keep_mapping(char* mapping) {
+    const size_t page = getpagesize();
+    for (char* part = mapping + GUARD_BYTES; part < mapping + mapping_bytes(); part += taint::STACK_BYTES) {
+        madvise(part, taint::STACK_BYTES - page, MADV_DONTNEED);
+        memset(part + taint::STACK_BYTES - page, 0, page);
+    }
+    link_in(mapping) = spare_mappings, spare_mappings = mapping;
+}
+
 // Threads share one loaded library, and each brings its own copy of that library's globals.
 void bring_globals(Thread& thread) {
     Globals& globals = *thread.globals;
@@ -228,13 +251,12 @@ void chipless_catch_faults() {
 Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size_t code_bytes, Globals* globals) {
     ticks = 0;
     auto* thread = static_cast<Thread*>(malloc(sizeof(Thread) + globals->bytes));
-    void* mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (!thread || mapping == MAP_FAILED) return nullptr;
-    mprotect(mapping, GUARD_BYTES, PROT_NONE);
+    char* const mapping = new_mapping();
+    if (!thread || !mapping) return nullptr;
     memset(thread, 0, offsetof(Thread, batch));
     thread->started = thread->entered = thread->work = 0;
     thread->batch_words = BATCH_WORDS;
-    thread->mapping = static_cast<char*>(mapping);
+    thread->mapping = mapping;
     thread->stack = thread->mapping + GUARD_BYTES;
     thread->entry = entry;
     thread->arguments = arguments;
@@ -260,7 +282,7 @@ void chipless_resume(Thread* thread) {
 
 void chipless_discard(Thread* thread) {
     if (thread->globals->holder == thread) thread->globals->holder = nullptr;
-    munmap(thread->mapping, mapping_bytes());
+    keep_mapping(thread->mapping);
     free(thread);
 }
 
