@@ -14,7 +14,6 @@ from chipless.tensix.model.card import Card
 from chipless.tensix.model.cells import Count, Shared
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.recording import Recorder, ask, do, now
-from chipless.tensix.model.signals import PLACE_WORDS
 from chipless.tensix.model.threads import Thread
 
 
@@ -48,7 +47,7 @@ class Accesses(Shared):
 
     def multicast(self, engine: Engine, cores: Sequence[Core], address: int, data: Data) -> None:
         """Write the same bytes to each core's L1."""
-        layout, outgoing = contiguous(BYTE, size := data.values.size), self._card.outgoing
+        layout, outgoing = contiguous(BYTE, size := data.values.size), self._card.repertoire.outgoing
         if recorder := now.recorder:
             accesses = [self._writable(recorder, engine, core.l1.window, address, layout, data)[0] for core in cores]
             recorder.write("a multicast", outgoing.ctypes.data, layout, data.values)
@@ -80,8 +79,6 @@ class Accesses(Shared):
     def _described(
         self, recorder: Recorder, engine: Engine, window: Window, address: int, layout: Layout
     ) -> tuple[int, ...]:
-        if core := self._card.cores_by_memory.get(window.history):
-            place = core.signals.place
-        else:
-            place = recorder.keep(array("q", [window.history, window.data.ctypes.data, *[0] * PLACE_WORDS]))
+        core = self._card.cores_by_memory.get(window.history)
+        place = core.signals.place if core else self._card.dram.located
         return place, window.start + address, recorder.keep(array("q", layout.footprint)), self.address_of(engine)

@@ -1,21 +1,15 @@
 """What the cores of one run share. Instructions never see it."""
 
-import functools
-from array import array
 from typing import cast
 
-import numpy as np
-
-from chipless.machine.layouts import Array
 from chipless.machine.simulation import Simulation
-from chipless.tensix.chips import NOC_COORDINATE_BITS, Coordinates
-from chipless.tensix.model.cells import Numberings
+from chipless.tensix.chips import Coordinates
+from chipless.tensix.model import repertoire
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.grid import packed
 from chipless.tensix.model.memories import Allocation, Dram
-from chipless.tensix.model.recording import WORD_BYTES, look_up, now, only_in_python
-from chipless.tensix.model.signals import SignalSites
+from chipless.tensix.model.recording import look_up, now, only_in_python
 from chipless.tensix.model.transfers import TransferQueue
 
 
@@ -27,10 +21,10 @@ class Card:
         self.cores: dict[Coordinates, Core] = {}
         self.cores_by_memory: dict[int, Core] = {}
         self._cores_by_cells: dict[int, Core] = {}
-        self._cells_at = array("q", bytes(WORD_BYTES << 2 * NOC_COORDINATE_BITS))
         self.queues: dict[int, TransferQueue] = {}
         """By engine."""
-        self.sites, self.numberings = SignalSites(), Numberings()
+        self.repertoire = kept = repertoire.for_launch(self.grid)
+        self.sites, self.numberings, self._cells_at = kept.sites, kept.numberings, kept.cells_at
         self.spins = 0
         """Polls that repeated an earlier one, since any thread last did something else."""
         self._plan = plan
@@ -59,8 +53,3 @@ class Card:
         if now.recorder:
             return now.recorder.reach(cells, self._cores_by_cells, lambda core: core.block.addresses)
         return self._cores_by_cells[cells]
-
-    @functools.cached_property
-    def outgoing(self) -> Array:
-        """Room for the bytes of a multicast."""
-        return np.empty(self.grid.chip.l1_size, np.uint8)

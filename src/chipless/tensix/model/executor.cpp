@@ -158,7 +158,7 @@ extern "C" {
 
 Card* executor_start(uint32_t* times, uint64_t seed, uint64_t restlessness, Audit* audit, uint32_t never_written) {
     free(card.ready.items);
-    card = {}, signals = {audit, never_written};
+    card = {}, signals = {audit, never_written}, buffers.size = 0;
     card.times = times, card.random = seed, card.restlessness = restlessness;
     return &card;
 }

@@ -1,8 +1,6 @@
 """Runs the card's threads: from plans in executor.cpp where it can, and as their Python functions otherwise."""
 
 import ctypes
-from array import array
-from collections.abc import Callable
 from enum import IntEnum
 from types import GeneratorType
 from typing import NamedTuple
@@ -15,6 +13,7 @@ from chipless.tensix.model.card import Card
 from chipless.tensix.model.library import functions
 from chipless.tensix.model.memories import L1
 from chipless.tensix.model.recording import NotSetUp, Recorder, now
+from chipless.tensix.model.repertoire import Variants
 from chipless.tensix.model.risc import PLANNED, POLLS, Risc, Sequel
 
 _CHANCES_OF_INTERRUPTION = (0, 0.02, 0.3)
@@ -22,7 +21,6 @@ _PATIENCE = 6
 """A plan costs about as much to record as this many runs of its function."""
 _MANY_CORES, _ON_MANY_CORES = 16, Planning(warm_up=0, patience=2)
 """What two of so many cores do, the others will most likely do too."""
-_MOST_VARIANTS = 160
 _BOTH_KINDS = 0b11
 _MOVED, _ANY_MOVED = 16, 32
 
@@ -40,26 +38,6 @@ class _Card(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int64) for name in ("record", "record_bytes", "subject", "calls"))
 
 
-class _Variants:
-    """The plans of one shape, which differ in their guards."""
-
-    def __init__(self, patience: int) -> None:
-        self.shared = self._last = array("q", [0, 0, patience])
-        self._kept: list[object] = []
-        self.set_up: Callable[[Risc], None] | None = None
-        """What a thread of this kind lacks, before its request can have a plan."""
-
-    def add(self, recorded: Recorder | None) -> bool:
-        """Returns whether it did. If not, the next try comes much later."""
-        self.shared[1] = 0
-        if recorded is None or len(self._kept) == _MOST_VARIANTS:
-            self.shared[2] *= 4
-            return False
-        self._kept.append((plan := recorded.encode(), recorded.kept))
-        self._last[0], self._last = plan.buffer_info()[0], plan
-        return True
-
-
 class _Entry(NamedTuple):
     thread: Risc
     decoder: Decoder
@@ -71,8 +49,7 @@ class Executor:
     def __init__(self, card: Card, cores: int) -> None:
         self._card, self._simulation = card, card.simulation
         self._entries: list[_Entry] = []
-        self._plans: dict[int, Plans] = {}
-        self._variants: dict[int, _Variants] = {}
+        self._plans, self._variants = card.repertoire.plans, card.repertoire.variants
         self._planning, shuffler = card.simulation.options.planning, card.simulation.options.shuffler
         if self._planning and self._planning.warm_up:
             self._planning = _ON_MANY_CORES if cores >= _MANY_CORES else self._planning._replace(patience=_PATIENCE)
@@ -87,7 +64,8 @@ class Executor:
         card.simulation.scheduler.start(self._run())
 
     def add(self, thread: Risc, decoder: Decoder) -> None:
-        plans = self._plans.get(thread.plan.build) or self._plans.setdefault(thread.plan.build, Plans(self._planning))
+        key = decoder.program.source_map, self._planning
+        plans = self._plans.get(key) or self._plans.setdefault(key, Plans(self._planning))
         blocks = thread.core.block.start, thread.block.start
         handle = functions["add"](thread.native.address, plans.address, thread.engine.address, *blocks)
         self._entries.append(_Entry(thread, decoder, plans, handle))
@@ -135,11 +113,12 @@ class Executor:
                     sequel = Sequel.AGAIN if variants.add(self._recorded(thread, call)) else thread.run(call)
                 except NotSetUp as lack:
                     variants.set_up, sequel = lack.args[0], Sequel.AGAIN
+                self._card.repertoire.review(variants)
         yield from ()
 
-    def _new_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> _Variants:
+    def _new_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> Variants:
         assert self._planning
-        variants = _Variants(self._planning.patience)
+        variants = Variants(self._planning.patience)
         self._variants[address := variants.shared.buffer_info()[0]] = variants
         masks = [0 if index in PLANNED[call.action] else EXACT for index in range(len(call.arguments))]
         plans.add(record, masks, _BOTH_KINDS, (thread.core.block.kind, thread.block.kind, 0), address)

@@ -57,6 +57,11 @@ class Grid:
             table[packed(bank.endpoint)] = (number + 1) * (bank.endpoint not in self.logical)
         return table
 
+    @functools.cached_property
+    def bank_offsets(self) -> "array[int]":
+        """The address at which each bank of DRAM begins."""
+        return array("q", [bank.offset for bank in self.chip.dram_banks])
+
     @property
     def l1_banks(self) -> tuple[Coordinates, ...]:
         return self.shuffled_banks or tuple(self.physical)

@@ -17,7 +17,12 @@ from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD
 from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.pages import Banks
-from chipless.tensix.model.recording import look_up
+from chipless.tensix.model.recording import ask, do, look_up, now, only_in_python
+
+PLACE_WORDS = 7
+"""Of a Place of places.h, which begins with a memory's history and its bytes."""
+_START, _STOP, _IS_FREED, _EXTENTS = range(PLACE_WORDS, PLACE_WORDS + 4)
+"""The words of a Buffer there."""
 
 
 class Allocation(NamedTuple):
@@ -76,8 +81,12 @@ class L1:
 
 class Dram:
     def __init__(self, memory: MemorySystem, grid: Grid, allocations: list[Allocation]) -> None:
-        self._banks_at, self._offsets = grid.banks_at, array("q", [bank.offset for bank in grid.chip.dram_banks])
-        self._extents: dict[int, array[int]] = {}
+        self._banks_at, self._offsets = grid.banks_at, grid.bank_offsets
+        self._buffers: dict[int, array[int]] = {}
+        """Those that have been reached, by index, as native code has them."""
+        self._indices: dict[int, int] = {}
+        self.located = 0
+        """The place of the buffer that `locate` last found."""
         self.reached = Windows(memory, self._placement)
         in_dram = sorted((each.address, index) for index, each in enumerate(allocations) if each.paging.in_dram)
         self._placed = [(address, index) for address, index in in_dram if not allocations[index].freed]
@@ -95,36 +104,51 @@ class Dram:
 
     def locate(self, bank: int, address: int, size: int, *, writing: bool) -> tuple[Window, int]:
         """The buffer that holds these bytes of a bank, and their place in its window."""
-        position = bisect.bisect_right(self._starts, address) - 1
-        found = self._placed[position] if position >= 0 else None
-        for start, index in () if writing else self._freed:
-            found = (start, index) if 0 <= address - start < self._allocations[index].paging.bank_bytes else found
-
-        def outside(where: str, fix: str) -> Fault:
-            message = f"{address:#x}..{address + size:#x} in DRAM bank {bank} is {where}"
-            return Fault(rules.DRAM_OUT_OF_BOUNDS, message, fix, address=address)
-
-        if not found:
-            fix = "check that the kernel is given the buffer's .address, and reads its arguments in the right order."
-            raise outside("in no buffer", fix)
-        start, index = found
-        extents = self._extents_of(index).buffer_info()[0]
-        if address - start + size > look_up(extents, 2 * bank + 1):
+        if now.recorder and (buffer := ask("buffer_at", address)) and not (writing and look_up(buffer, _IS_FREED)):
+            index = now.recorder.owner_of(buffer, self._indices)
+        else:
+            only_in_python()
+            if (index := self._index_at(address, writing=writing)) < 0:
+                fix = (
+                    "check that the kernel is given the buffer's .address, and reads its arguments in the right order."
+                )
+                raise _outside(bank, address, size, "in no buffer", fix)
+            buffer = self._buffer(index).buffer_info()[0]
+        offset, self.located = address - look_up(buffer, _START), buffer
+        if offset + size > look_up(buffer, _EXTENTS + 2 * bank + 1):
+            only_in_python()
             fix = "check the page number against the buffer's pages, and the page size against its format."
-            raise outside(f"past the end of {self._allocations[index].name}", fix)
-        window = self.reached.window(index)
-        assert window
-        return window, look_up(extents, 2 * bank) + address - start
+            raise _outside(bank, address, size, f"past the end of {self._allocations[index].name}", fix)
+        return self.reached.windows[index], look_up(buffer, _EXTENTS + 2 * bank) + offset
 
-    def _extents_of(self, index: int) -> "array[int]":
-        """For each bank, where its part of a buffer begins in the buffer's window, and its size."""
-        if index not in self._extents:
-            paging, extents = self._allocations[index].paging, array("q", [0, 0]) * len(self._offsets)
+    def _index_at(self, address: int, *, writing: bool) -> int:
+        position = bisect.bisect_right(self._starts, address) - 1
+        found = self._placed[position][1] if position >= 0 else -1
+        for start, index in () if writing else self._freed:
+            found = index if 0 <= address - start < self._allocations[index].paging.bank_bytes else found
+        return found
+
+    def _buffer(self, index: int) -> "array[int]":
+        """Plans find it by its addresses from now on, unless another buffer has some of those too."""
+        if index not in self._buffers:
+            (_, start, paging, _, freed), window = self._allocations[index], self.reached.window(index)
+            assert window
+            extents, stop = [0, 0] * len(self._offsets), start + paging.bank_bytes
             for slot, (bank, _) in reversed([*enumerate(paging.banks)]):
-                extents[2 * bank], extents[2 * bank + 1] = slot * paging.bank_bytes, paging.used_bytes[slot]
-            self._extents[index] = extents
-        return self._extents[index]
+                extents[2 * bank : 2 * bank + 2] = slot * paging.bank_bytes, paging.used_bytes[slot]
+            place = window.history, window.data.ctypes.data, *[0] * (PLACE_WORDS - 2)
+            self._buffers[index] = buffer = array("q", [*place, start, stop, freed, *extents])
+            others = (self._allocations[other] for _, other in (*self._placed, *self._freed) if other != index)
+            if not any(start - each.paging.bank_bytes < each.address < stop for each in others):
+                self._indices[buffer.buffer_info()[0]] = index
+                do("add_buffer", buffer.buffer_info()[0])
+        return self._buffers[index]
 
     def _placement(self, index: int) -> Placement:
         name, _, _, storage, _ = self._allocations[index]
         return Placement(name, storage, 0, storage.size)
+
+
+def _outside(bank: int, address: int, size: int, where: str, fix: str) -> Fault:
+    message = f"{address:#x}..{address + size:#x} in DRAM bank {bank} is {where}"
+    return Fault(rules.DRAM_OUT_OF_BOUNDS, message, fix, address=address)

@@ -15,7 +15,7 @@ struct Sightings {
     List<Sighting> in_order;
 };
 
-// Its size is shared with signals.py.
+// Its size is shared with memories.py.
 struct Place {
     Memory* history;
     char* data;
@@ -55,6 +55,13 @@ struct Place {
     }
 };
 
+// Shared with memories.py. For each bank of DRAM, its extents are where its part begins in the place, and its size.
+struct Buffer {
+    Place place;
+    Word start, stop, is_freed, extents[];
+};
+static List<const Buffer*> buffers;
+
 // Bytes that go to one address in several L1s. Those share the whole pages of a long block until they write to them,
 // which saves the host a page fault and a page for each.
 static struct Multicast {
@@ -82,6 +89,14 @@ static struct Multicast {
 } multicast;
 
 extern "C" {
+
+void executor_add_buffer(const Buffer* buffer) { buffers.push(buffer); }
+
+const Buffer* executor_buffer_at(Word address) {
+    for (const Buffer* buffer : buffers)
+        if (buffer->start <= address && address < buffer->stop) return buffer;
+    return nullptr;
+}
 
 Word executor_word(const Place* place, Word address) { return place->word(address); }
 

@@ -178,9 +178,13 @@ class Recorder:
         self._guards += (_Code.LOAD, number.register, self._register(address), 0)
         return cast(int, number)
 
+    def owner_of(self, address: int, owners: Mapping[int, Owner]) -> Owner:
+        """For the present run of the function. The plan must not depend on which one it is."""
+        return owners[_value(address)]
+
     def reach(self, start: int, owners: Mapping[int, Owner], block_of: Callable[[Owner], range]) -> Owner:
         """The owner of the cells that begin there. The plan then serves for all whose blocks are of that kind."""
-        number, owner = cast(Number, start), owners[_value(start)]
+        number, owner = cast(Number, start), self.owner_of(start, owners)
         if number != Number(self, 0, self._registers[0]):
             self._blocks[number.register] = block_of(owner)
             self.load(number.value, _WORD_AT(number.value).value, fix=True)

@@ -1,6 +1,8 @@
 """The words of one L1 that threads signal through, and the writes that a thread has seen a signal behind."""
 
 import contextlib
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,26 +14,53 @@ from chipless.machine.polling import SignalWord, View
 from chipless.machine.scheduler import Steps
 from chipless.tensix.chips import WORD
 from chipless.tensix.model.cells import Block, Opaque, Shared
-from chipless.tensix.model.memories import L1
-from chipless.tensix.model.recording import ask, do, only_in_python
+from chipless.tensix.model.memories import L1, PLACE_WORDS
+from chipless.tensix.model.recording import ask, do, now, only_in_python
 from chipless.tensix.model.threads import AwaitedWord, Thread
 from chipless.toolchain.lines import Site
+
+
+class Sites:
+    """A set that plans can add to."""
+
+    def __init__(self) -> None:
+        self._words: dict[Site, array[int]] = defaultdict(lambda: array("q", [0]))
+
+    def __contains__(self, site: Site) -> bool:
+        return site in self._words and bool(self._words[site][0])
+
+    def add(self, site: Site) -> None:
+        if now.recorder:
+            now.recorder.store(self._words[site].buffer_info()[0], 1)
+        else:
+            self._words[site][0] = 1
+
+    def count(self, *sites: Site) -> int:
+        return sum(site in self for site in sites)
+
+    def clear(self) -> None:
+        for word in self._words.values():
+            word[0] = 0
 
 
 @dataclass
 class SignalSites:
     """The places in a program's kernels that turn out to signal through a word."""
 
-    waits: set[Site] = field(default_factory=set)
-    polls: set[Site] = field(default_factory=set)
+    waits: Sites = field(default_factory=Sites)
+    polls: Sites = field(default_factory=Sites)
     """Those that load a volatile word."""
-    signals: set[Site] = field(default_factory=set)
+    signals: Sites = field(default_factory=Sites)
     """Those that write what may be a flag."""
-    counts: set[Site] = field(default_factory=set)
+    counts: Sites = field(default_factory=Sites)
     """Those that add to a word."""
-    local_counts: set[Site] = field(default_factory=set)
+    local_counts: Sites = field(default_factory=Sites)
     """Those of them that do so with a load and a store."""
-    multicasts: set[Site] = field(default_factory=set)
+    multicasts: Sites = field(default_factory=Sites)
+
+    def clear(self) -> None:
+        for sites in vars(self).values():
+            sites.clear()
 
 
 class Signal(NamedTuple):
@@ -47,8 +76,6 @@ class Signal(NamedTuple):
 
 
 _NO_WORD = -1
-PLACE_WORDS = 7
-"""Of a Place of places.h, which begins with a memory's history and its bytes."""
 
 
 class Signals(Shared):
