@@ -88,16 +88,20 @@ struct Tile {
     }
 };
 
+// A group's products are added to its zero, whose last bit is their unit. The greater top has the greater zero.
+INLINE Ints zero_of(Ints top) { return raised(top, WIDENING) + ONE_AND_A_HALF; }
+INLINE Ints top_of(Ints zero) { return raised(zero, -WIDENING) - ONE_AND_A_HALF; }
+
 // What a few rows of the result are to have added. A step then has many sums under way at once.
 struct Band {
     static constexpr int ROWS = 4, SIZE = ROWS * VECTORS;
 
-    alignas(64) Floats terms[SIZE][PHASES][GROUPS];  // Without their phases' shifts. Those of the later ones have nudges.
-    Ints tops[GROUPS][SIZE], nudges[SIZE];
-    // Whether each top is within CLOSE of its element's largest, and no less than `floor`. Groups of zeros do not count.
-    bool is_close;
+    alignas(64) Floats terms[SIZE][PHASES][GROUPS];  // Without their phases' shifts.
+    Ints zeros[SIZE][GROUPS];
 
-    template <bool WIDE> INLINE void find_tops(const RowBytes* own, const Tile& a, int floor) {
+    // Returns whether the band is close: each top is within CLOSE of its element's largest, and is at least `floor`.
+    // Groups of zeros do not count.
+    INLINE bool find_tops(const RowBytes* own, const Tile& a, int floor) {
         RowBytes exponents[GROUPS][ROWS], far = {};
 #pragma clang loop unroll(disable)
         for (int group = 0; group < GROUPS; ++group)
@@ -114,56 +118,56 @@ struct Band {
             for (const auto& of : exponents) widest = larger(widest, of[row]);
             for (const auto& of : exponents) far |= (of[row] >= -2 * WIDEST) & (of[row] < widest - CLOSE);
         }
-        is_close = WIDE && !__builtin_reduce_or(far);
 #pragma clang loop unroll_count(2)
-        for (int at = 0; at < SIZE; ++at) {
-            Ints largest = {};
+        for (int at = 0; at < SIZE; ++at)
             for (int group = 0; group < GROUPS; ++group) {
                 const Bytes exponent = reinterpret_cast<const Bytes*>(exponents[group])[at];
-                largest = larger(largest, tops[group][at] = __builtin_convertvector(exponent, Ints) + BIAS << MANTISSA);
+                zeros[at][group] = zero_of(__builtin_convertvector(exponent, Ints) + BIAS << MANTISSA);
             }
-            if (WIDE) nudges[at] = raised(largest, NUDGE) & -int(is_close);
-        }
+        return !__builtin_reduce_or(far);
     }
 
-    // PARTS is 1 if the phases need only SrcB's high parts.
-    template <bool WIDE, int PARTS> INLINE void sum_groups(const Floats (*b)[2][VECTORS], const Tile& a) {
-        constexpr int WIDTH = 4 / PARTS < VECTORS ? 4 / PARTS : VECTORS;
-        for (unsigned first = 0; first < SIZE; first += WIDTH) {
-            const Floats* columns = a.parts[0][0] + first % VECTORS;
-            const float* factors = reinterpret_cast<const float*>(b[first / VECTORS]);
+    // PARTS is 1 if the phases need only SrcB's high parts. Either way, eight sums share six loads.
+    template <int PARTS> INLINE void sum_groups(const Floats (*b)[2][VECTORS], const Tile& a) {
+        constexpr int WIDTH = 2, HEIGHT = 2 / PARTS;
+#pragma clang loop unroll(disable)
+        for (unsigned turn = 0; turn < SIZE / HEIGHT; turn += WIDTH) {
+            const unsigned row = turn / VECTORS * HEIGHT, first = row * VECTORS + turn % VECTORS;
+            const Floats* columns = a.parts[0][0] + turn % VECTORS;
+            const float* factors = reinterpret_cast<const float*>(b[row]);
 #pragma clang loop unroll(disable)
             for (int group = 0; group < GROUPS; ++group) {
-                Floats zeros[WIDTH], totals[2 * PARTS][WIDTH];
-                for (int at = 0; at < WIDTH; ++at) {
-                    zeros[at] = Floats(raised(tops[group][first + at], WIDENING) + ONE_AND_A_HALF);
-                    for (auto& total : totals) total[at] = zeros[at];
-                }
+                const auto for_each = [&](auto work) __attribute__((always_inline)) {
+                    for (int across = 0; across < WIDTH; ++across)
+                        for (int down = 0; down < HEIGHT; ++down)
+                            for (int phase = 0; phase < 2 * PARTS; ++phase)
+                                work(down, across, phase, first + down * VECTORS + across);
+                };
+                Floats own[HEIGHT][WIDTH], totals[HEIGHT][WIDTH][2 * PARTS];
+                for_each([&](int down, int across, int phase, int at) {
+                    totals[down][across][phase] = own[down][across] = Floats(zeros[at][group]);
+                });
 #pragma clang loop unroll(full)
                 for (int k = 0; k < GROUP; ++k, columns += 2 * VECTORS, ++factors)
-                    for (int at = 0; at < WIDTH; ++at)
-                        for (int phase = 0; phase < 2 * PARTS; ++phase) {
-                            const Floats column = columns[phase % 2 * VECTORS + at];
-                            totals[phase][at] = fused(column, each(factors[phase / 2 * TILE]), totals[phase][at]);
-                        }
-                for (int at = 0; at < WIDTH; ++at) {
-                    const Floats nudge = Floats(nudges[first + at]);
-                    for (int phase = 0; phase < 2 * PARTS; ++phase) {
-                        const Floats term = totals[phase][at] - zeros[at];
-                        terms[first + at][phase][group] = WIDE && phase ? term + nudge : term;
-                    }
-                }
+                    for_each([&](int down, int across, int phase, int) {
+                        Floats& total = totals[down][across][phase];
+                        const Floats column = columns[phase % 2 * VECTORS + across];
+                        total = fused(column, each(factors[(2 * down + phase / 2) * TILE]), total);
+                    });
+                for_each([&](int down, int across, int phase, int at) {
+                    terms[at][phase][group] = totals[down][across][phase] - own[down][across];
+                });
             }
         }
     }
 
     // Calls `add(DST, first term, second term, their larger top, at)` for one step of each vector.
     template <class Add> INLINE void step(Floats* dst, const Floats* held, int number, Add add) const {
-        const Ints(*scales)[SIZE] = tops + number % 2 * 2;
-#pragma clang loop unroll_count(2)
+#pragma clang loop unroll_count(4)
         for (int at = 0; at < SIZE; ++at) {
             const Floats* pair = terms[at][0] + 2 * number;
-            dst[at] = add(held[at], pair[0], pair[1], larger(scales[0][at], scales[1][at]), at);
+            const Ints* own = zeros[at] + number % 2 * 2;
+            dst[at] = add(held[at], pair[0], pair[1], top_of(larger(own[0], own[1])), at);
         }
     }
 };
@@ -193,15 +197,18 @@ INLINE Floats add_wide(Floats dst, Floats first, Floats second, Ints top, int sh
     return as_number(2 * sum + away) * Floats(raised(field, -MANTISSA - 1));
 }
 
-// The next three do the same in a third of the operations, for a band that is close. X is the element's largest top.
+// The next three do the same in half the operations, for a band that is close. X is the element's largest top.
 //
 // Every term is a multiple of 2^(X - s - 16), so no E up to X - s + 7 changes one, and E may be raised to that. The sum
 // of two is then below 2^(E - 1), so adding them to 1.5 * 2^E rounds each to the right bit. Their ties must go up, so
-// each has a nudge of 2^(X - s - 18). That is exact, and less than half of its unit and of that bit.
-INLINE Floats rounded_terms(Floats dst, Floats first, Floats second, Ints nudge, int shift) {
-    const Floats zero = Floats(larger(field_of(dst), raised(nudge, CLOSE + 1 - shift - NUDGE)) | ONE_AND_A_HALF);
-    const Floats shifted = Floats(all(BIAS - shift << MANTISSA));
-    return fused(second, shifted, fused(first, shifted, zero)) - zero;
+// each gets a nudge of 2^(X - s - 18). That is exact, and less than half of its unit and of that bit.
+//
+// The first phase can do without this. No top is more than 12 below DST's exponent at the start, or 6 below X. So E
+// stays within 13 of each, and no term has a bit to lose.
+INLINE Floats rounded_terms(Floats dst, Floats first, Floats second, Ints largest, int shift) {
+    const Floats zero = Floats(larger(field_of(dst), raised(largest, CLOSE + 1 - shift)) | ONE_AND_A_HALF);
+    const Floats shifted = Floats(all(BIAS - shift << MANTISSA)), nudge = Floats(raised(largest, NUDGE));
+    return fused(second + nudge, shifted, fused(first + nudge, shifted, zero)) - zero;
 }
 
 // The error of the host's addition comes out exactly, since the terms are a multiple of DST's last bit. It has at most
@@ -218,28 +225,32 @@ INLINE Floats rounded_dst(Floats dst, Ints top) {
     return rounded_away(dst, inverse(field, MANTISSA), 0x1.fffffep-2f) * Floats(raised(field, -MANTISSA));
 }
 
-// Returns false if a sum may have come to minus one in its last bit. It has then cancelled, so E is at most X + 6.
-INLINE bool add_all_close(Floats* dst, const Floats* held, const Band& band, int phases) {
-    Ints least = {}, largest = {};  // As integers, the least bits are those of the negative sum nearest to zero.
-    const auto add = [&](Floats sum, Floats terms) {
-        return least = smaller(least, Ints(sum = rounded_sum(sum, terms))), sum;
+// Returns false, and changes nothing, if a sum may have come to minus one in its last bit. It has then cancelled, so E
+// is at most X + 6.
+INLINE bool add_all_close(Floats* dst, const Band& band, int phases) {
+    Ints least = {}, widest = {};  // As integers, the least bits are those of the negative sum nearest to zero.
+    Ints largest[Band::SIZE];
+    Floats before[Band::SIZE], terms[Band::SIZE];
+    const auto add = [&](Floats sum, Floats more) {
+        return least = smaller(least, Ints(sum = rounded_sum(sum, more))), sum;
     };
 #pragma clang loop unroll(full)
-    for (int number = 0; number < 2; ++number, held = dst) {
-        band.step(dst, held, number, [](Floats sum, Floats, Floats, Ints top, int) { return rounded_dst(sum, top); });
-        band.step(dst, dst, number, [&](Floats sum, Floats first, Floats second, auto...) { return add(sum, first + second); });
+    for (int number = 0; number < 2; ++number) {
+        band.step(dst, dst, number, [&](Floats sum, Floats, Floats, Ints top, int at) {
+            if (number) widest = larger(widest, largest[at] = larger(largest[at], top));
+            else before[at] = sum, largest[at] = top;
+            return rounded_dst(sum, top);
+        });
+        band.step(dst, dst, number, [&](Floats sum, Floats a, Floats b, auto...) { return add(sum, a + b); });
     }
-#pragma clang loop unroll(disable)
     for (int number = 2; number < 2 * phases; ++number) {
-        const int shift = PHASE_SHIFTS[number / 2];
-        Floats terms[Band::SIZE];
         band.step(terms, dst, number, [&](Floats sum, Floats first, Floats second, Ints, int at) {
-            return rounded_terms(sum, first, second, band.nudges[at], shift);
+            return rounded_terms(sum, first, second, largest[at], PHASE_SHIFTS[number / 2]);
         });
         band.step(dst, dst, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
     }
-    for (Ints nudge : band.nudges) largest = larger(largest, nudge);
-    return !__builtin_reduce_or(least <= (raised(largest, 6 - MANTISSA - NUDGE) | INT32_MIN));
+    if (!__builtin_reduce_or(least <= (raised(widest, 6 - MANTISSA) | INT32_MIN))) return true;
+    return memcpy(dst, before, sizeof before), false;
 }
 
 // Adds into DST, whose `reach_of` is given. Returns Accumulator::worst.
@@ -251,19 +262,15 @@ template <bool WIDE> int matmul(Floats* dst, int reach, const Tile& b, const Til
     Band band;
     Ints minus_one = {};
     for (int row = 0; row < TILE; row += Band::ROWS, dst += Band::SIZE) {
-        band.find_tops<WIDE>(b.exponents + row, a, reach + 1 - WIDENING);
-        if (phases > 2) band.sum_groups<WIDE, 2>(b.parts + row, a);
-        else band.sum_groups<WIDE, 1>(b.parts + row, a);
-        if (alignas(64) Floats sums[Band::SIZE]; band.is_close && add_all_close(sums, dst, band, phases)) {
-            __builtin_memcpy_inline(dst, sums, sizeof sums);
-            continue;
-        }
+        const bool is_close = band.find_tops(b.exponents + row, a, reach + 1 - WIDENING);
+        if (phases > 2) band.sum_groups<2>(b.parts + row, a);
+        else band.sum_groups<1>(b.parts + row, a);
+        if (WIDE && is_close && add_all_close(dst, band, phases)) continue;
         for (int number = 0; number < 2 * phases; ++number) {
             const int shift = PHASE_SHIFTS[number / 2];
-            band.step(dst, dst, number, [&](Floats sum, Floats first, Floats second, Ints top, int at) {
-                if (!WIDE) return add_narrow(sum, first, second, top, shift);
-                const Floats nudge = Floats(band.nudges[at] & -int(shift > 0));
-                return add_wide(sum, first - nudge, second - nudge, top, shift, minus_one);
+            band.step(dst, dst, number, [&](Floats sum, Floats first, Floats second, Ints top, int) {
+                if (WIDE) return add_wide(sum, first, second, top, shift, minus_one);
+                return add_narrow(sum, first, second, top, shift);
             });
         }
     }
