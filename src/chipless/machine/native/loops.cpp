@@ -99,11 +99,14 @@ template <class From, class To> int64_t convert_quickly(const char* from, char* 
 }
 
 // sizes[0] runs of sizes[1] elements. The two may be the same bytes, but do not overlap otherwise.
-template <class From, class To> LOOP(cast) {
-    const int64_t count = sizes[1];
-    for (int64_t row = 0; row < sizes[0]; ++row) {
-        const char* from = data[0] + row * steps[0];
-        char* to = data[1] + row * steps[1];
+template <class From, class To, int COUNT = 0> LOOP(cast) {
+    // Tiles of bfloat16 come in runs so short that the loop must be unrolled.
+    if constexpr (__is_same(From, Brain) && !COUNT)
+        if (sizes[1] == 16) return cast<From, To, 16>(nullptr, data, sizes, steps, nullptr);
+    const int64_t count = COUNT ? COUNT : sizes[1], rows = sizes[0], from_step = steps[0], to_step = steps[1];
+    const char* from = data[0];
+    char* to = data[1];
+    for (int64_t row = 0; row < rows; ++row, from += from_step, to += to_step) {
 #pragma clang loop vectorize(assume_safety) interleave(disable) unroll(disable)
         for (int64_t index = convert_quickly<From, To>(from, to, count); index < count; ++index)
             store(to + index * sizeof(To), converted<To>(load<From>(from + index * sizeof(From))));

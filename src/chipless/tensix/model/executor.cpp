@@ -29,14 +29,14 @@ struct Operation {
 };
 
 struct Plan {
-    const Plan* next;  // What the same shape does when a guard of this one fails.
-    Word* registers;   // The first two hold where the core's cells and the thread's begin.
+    Plan* next;  // What the same shape does when a guard of this one fails.
+    Word* registers;  // The first two hold where the core's cells and the thread's begin.
     Word count;
     Operation operations[];
 };
 
 struct Variants {
-    const Plan* first;
+    Plan* first;  // The one that served last.
     Word misses, due;
 };
 
@@ -104,8 +104,8 @@ Event from_plan(Risc& thread) {
     card.subject = Word(variants);
     if (!variants) return need == Plans::PLAN ? FIRST_PLAN : RUN;
     card.parks = false;
-    for (const Plan* plan = variants->first; plan; plan = plan->next)
-        if (follow(*plan, thread)) return REST;
+    for (Plan** link = &variants->first; Plan* plan = *link; link = &plan->next)
+        if (follow(*plan, thread)) return *link = plan->next, plan->next = variants->first, variants->first = plan, REST;
     return ++variants->misses >= variants->due ? NEXT_PLAN : RUN;
 }
 

@@ -24,7 +24,7 @@ class Variants:
     """The plans of one shape, which differ in their guards."""
 
     def __init__(self, patience: int) -> None:
-        self.shared = self._last = array("q", [0, 0, patience])
+        self.shared = array("q", [0, 0, patience])
         self.kept: list[object] = []
         self.set_up: Callable[[Any], None] | None = None
         """What a thread of this kind lacks, before its request can have a plan."""
@@ -36,7 +36,7 @@ class Variants:
             self.shared[2] *= 4
             return False
         self.kept.append((plan := recorded.encode(), recorded.kept))
-        self._last[0], self._last = plan.buffer_info()[0], plan
+        plan[0], self.shared[0] = self.shared[0], plan.buffer_info()[0]
         return True
 
 
