@@ -1,31 +1,88 @@
 """What makes a launch fast. conftest.py compares plans with Python on every launch of these tests."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from tensix.counting import counting
 
 from chipless import tensix
+from chipless.machine import launcher
 from chipless.machine.data import Data
 from chipless.tensix import block_matmul
 from chipless.tensix.host import launch
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
+from chipless.toolchain import isolation
+
+IN_WORKER = launcher.in_worker
+"""Runs a launch once, with the default planning."""
 
 
-def test_of_a_matmul_only_each_thread_s_first_transfers_run_in_python(monkeypatch):
-    """A transfer that makes a queue has no plan. There are three steps along K."""
+def test_of_a_matmul_no_more_than_each_thread_s_first_transfers_run_in_python(monkeypatch):
+    """There are three steps along K. The second launch has the first's plans, and buffers at other addresses."""
     monkeypatch.setattr(launch, "run", counting)
+    isolation.dismiss_workers()
     device, a, b = tensix.Device(), np.ones((97, 1100)), np.eye(1100, 161)
-    buffers = device.to_tiles(a), device.to_tiles(b), device.empty_tiles((97, 161))
-    in_python = device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate
-    assert np.array_equal(buffers[-1].numpy(), a @ b)
-    senders, receivers, cores = 2 + 3, 4 + 3, 6
-    assert in_python == {
-        "noc_async_read": senders,
-        "noc_async_write_multicast": senders,
-        "noc_semaphore_inc": receivers,
-        "noc_async_write": cores,
+    counts = []
+    for scale in (1, 2):
+        buffers = device.to_tiles(scale * a), device.to_tiles(b), device.empty_tiles((97, 161))
+        counts.append(device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate)
+        assert np.array_equal(buffers[-1].numpy(), scale * a @ b)
+    senders, cores = 2 + 3, 6
+    first_transfers = Counter(noc_async_read=senders, noc_async_write_multicast=senders, noc_async_write=cores)
+    assert counts[1] < counts[0] <= first_transfers
+
+
+COPIES = """
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    for (uint32_t page = 0; page < 40; ++page) {
+        noc_async_read_page(page, TensorAccessor(tensor::source), get_write_ptr(0));
+        if (page != get_arg_val<uint32_t>(0)) noc_async_read_barrier();
+        noc_async_write_page(page, TensorAccessor(tensor::result), get_write_ptr(0));
+        noc_async_write_barrier();
     }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("pages", "skipped", "expected"),
+    [(40, 40, []), (24, 40, ["tensix/dram-out-of-bounds"]), (40, 30, ["tensix/read-not-awaited"])],
+)
+def test_plans_from_an_earlier_launch_hide_no_fault_of_a_later_one(saved, monkeypatch, pages, skipped, expected):
+    monkeypatch.setattr(launcher, "in_worker", IN_WORKER)
+    device, kernel = tensix.Device(), saved(COPIES)
+
+    def copy(values, pages, skipped):
+        program, source = tensix.Program(), device.to_tiles(values)
+        result = device.empty_tiles((32, 32 * pages))
+        program.circular_buffer(0, pages=1)
+        program.reader(kernel, args=[skipped], bindings={"source": source, "result": result})
+        return [finding.rule for finding in device.run(program, check=False).findings], result
+
+    values = np.random.default_rng(0).integers(-99, 99, (32, 32 * 40)).astype(np.float32)
+    assert copy(-values, 40, 40)[0] == []
+    rules, result = copy(values, pages, skipped)
+    assert rules[:1] == expected
+    assert expected or np.array_equal(result.numpy(), values)
+
+
+def test_products_that_other_cores_finish_give_the_same_bytes_and_errata(monkeypatch):
+    a, b = np.random.default_rng(0).standard_normal((2, 512, 512), np.float32)
+    a[300], b[:, 400] = 0, 0
+    a[300, [0, 8, 32]], b[[0, 8, 32], 400] = [-1, -(2**-23), 1], 1
+    outcomes = []
+    for cores in ("1", "3"):
+        monkeypatch.setenv("CHIPLESS_CORES", cores)
+        device = tensix.Device()
+        buffers = device.to_tiles(a), device.to_tiles(b), device.empty_tiles(a.shape)
+        report = device.run(block_matmul.program(device, *buffers, grid=(2, 2)), check=False)
+        outcomes.append((report.findings, buffers[-1].numpy().tobytes()))
+        assert [finding.rule for finding in report.findings] == ["tensix/accumulator-erratum"]
+        assert buffers[-1].numpy()[300, 400] == -(2**-23)
+    assert outcomes[0] == outcomes[1]
 
 
 SPREADS = """
@@ -72,7 +129,7 @@ def numbers(random, tiles, bits, spreads=(0, 2, 3, 12)):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-@pytest.mark.parametrize("phases", [1, 2, 4])
+@pytest.mark.parametrize("phases", [1, 2, 3, 4])
 def test_moderate_numbers_on_two_cores_give_the_bits_of_the_general_arithmetic(wide, phases):
     """A power of two changes only exponents, but takes the numbers out of the fast path's range."""
     random, scale, errata = np.random.default_rng(phases), np.float32(2**50), 0
