@@ -20,10 +20,10 @@ from chipless.rknpu import rules
 from chipless.rknpu.chips import CPU_CACHE_LINE, PAGE
 from chipless.rknpu.host import cures
 from chipless.rknpu.model.faults import record
-from chipless.rknpu.model.memory import Bytes, Transfer
+from chipless.rknpu.model.memory import Bytes, Transfer, same_bytes
 from chipless.runtime.host_lines import HostCall
 
-_PAGES_AT_ONCE = 64
+_PAGES_AT_ONCE = 256
 
 
 class SyncAdvice(NamedTuple):
@@ -136,5 +136,5 @@ def _compare(cached: _Cached, use: _InUse, span: slice) -> None:
         page = min(first + _PAGES_AT_ONCE, end)
         page = page if (known := use.compared.find(1, first, page)) < 0 else known
         use.compared[first:page], part = b"\1" * (page - first), slice(first * PAGE, page * PAGE)
-        if (differs := cached.data[part] != cached.synced[part]).any():
-            use.dirty = ranges.union(use.dirty, ranges.from_mask(differs) + part.start)
+        if not same_bytes(now := cached.data[part], synced := cached.synced[part]):
+            use.dirty = ranges.union(use.dirty, ranges.from_mask(now != synced) + part.start)

@@ -81,7 +81,7 @@ def convolve(state: State, dma: Dma, cbuf: Cbuf) -> Accumulated:
 
 def _by_kernel(windows: Array, weights: Array, values: Array, sums: Array | None) -> None:
     """As a matmul of each window's inputs, a few rows at a time."""
-    factors = np.ascontiguousarray(weights).reshape(len(weights), -1)
+    factors = weights[:, 0] if weights.shape[1] == 1 else np.ascontiguousarray(weights).reshape(len(weights), -1)
     rows = max(_GATHERED // windows[0].size, 1)
     for top in range(0, len(windows), rows):
         inputs = np.ascontiguousarray(windows[top : top + rows]).reshape(-1, factors.shape[1])

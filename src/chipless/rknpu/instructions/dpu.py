@@ -12,7 +12,7 @@ from chipless.machine.integers import ceil_div
 from chipless.machine.layouts import Array
 from chipless.rknpu.chips import BF16, JOINED_FOR_OPERAND, TF32
 from chipless.rknpu.instructions import converter, read_dma, write_dma
-from chipless.rknpu.instructions.arithmetic import requantized, saturated, shifted
+from chipless.rknpu.instructions.arithmetic import fit_32_bits, requantized, saturated, shifted
 from chipless.rknpu.instructions.casts import cast
 from chipless.rknpu.instructions.convolution import Accumulated, clipped
 from chipless.rknpu.instructions.lookup import Tables
@@ -23,7 +23,6 @@ from chipless.rknpu.model.memory import element
 from chipless.rknpu.model.stages import USE_ALU, USE_CPEND, USE_MUL, Step
 from chipless.rknpu.model.state import State
 
-_WORD = np.iinfo(np.int32)
 _OPERAND_GROUP = 8
 _OPERAND_BYTES = {USE_ALU: 4, USE_CPEND: 2, USE_MUL: 2}
 _OPERATIONS = {
@@ -43,6 +42,7 @@ _EW_MODES = {
 
 
 def process(state: State, dma: Dma, tables: Tables, accumulated: Accumulated | None) -> Output:
+    """It uses the accumulated values up."""
     precision = state.precision("DPU_PROC_PRECISION")
     for name in ("DPU_WIDTH", "DPU_CHANNEL", "DPU_DST_BASE_ADDR"):
         if not state.has(name):
@@ -69,11 +69,10 @@ def process(state: State, dma: Dma, tables: Tables, accumulated: Accumulated | N
     )
     if values.shape[2] != state["DPU_CHANNEL"] + 1 or values[..., 0].size != pixels:
         raise unsupported(state, "DPU_WIDTH", "an output whose size is not its input's")
-    converted, faults = converter.convert(state, run.through_stages(values), dtype)
-    if run.passed_32_bits:
-        # NVDLA saturates between its stages, and no source says where this chip does.
-        narrow, _ = converter.convert(state, run.through_stages(values, saturating=True), dtype)
-        if (narrow != converted)[:, :, :real].any():
+    exact, *saturating = run.through_stages(values if accumulated else cast(values, run.dtype))
+    converted, faults = converter.convert(state, exact, dtype)
+    for other in saturating:  # NVDLA saturates between its stages, and no source says where this chip does.
+        if (converter.convert(state, other, dtype)[0] != converted)[:, :, :real].any():
             name = "CLIP_TRUNCATE" if accumulated else "DPU_PROC_PRECISION"
             raise unsupported(state, name, "a result that needs more than 32 bits between the stages")
     return write_dma.arrange(state, converted)._replace(faults=(accumulated.faults if accumulated else ()) + faults)
@@ -86,26 +85,27 @@ class _Run:
     tables: Tables
     accumulated: Accumulated | None
     floating: bool
-    passed_32_bits: bool = False
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return np.float32 if self.floating else np.int64
 
     def widened(self, values: Array) -> Array:
-        dtype = np.float32 if self.floating else np.int64
-        return values if values.dtype == dtype else cast(values, dtype)
+        return values if values.dtype == self.dtype else cast(values, self.dtype)
 
-    def through_stages(self, values: Array, *, saturating: bool = False) -> Array:
-        """Each step works in place, on a copy that this makes."""
-        values = self._handed_on(cast(values, np.float32 if self.floating else np.int64), saturating)
+    def through_stages(self, values: Array) -> list[Array]:
+        """In place. If values pass 32 bits between two stages, a second result has them saturated there."""
+        results = self._handed_on([self.widened(values)])
         for _, steps in itertools.groupby(stages.steps(self.state), lambda step: step.stage):
             for step in steps:
-                values = self._apply(step, values)
-            values = self._handed_on(values, saturating)
-        return values
+                results = [self._apply(step, each) for each in results]
+            results = self._handed_on(results)
+        return results
 
-    def _handed_on(self, values: Array, saturating: bool) -> Array:
-        if self.floating or (_WORD.min <= values.min() and values.max() <= _WORD.max):
-            return values
-        self.passed_32_bits = True
-        return self.widened(saturated(values, _WORD.dtype)) if saturating else values
+    def _handed_on(self, results: list[Array]) -> list[Array]:
+        if self.floating or fit_32_bits(results[-1]):
+            return results
+        return [results[0], self.widened(saturated(results[-1], np.dtype(np.int32)))]
 
     def _apply(self, step: Step, values: Array) -> Array:
         state, stage, result = self.state, step.stage, values

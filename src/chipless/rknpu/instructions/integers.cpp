@@ -1,4 +1,4 @@
-// The two loops that take most of a quantized network's time: its products, and its rounding shifts.
+// The loops that take most of a quantized network's time: its products, its roundings, and the check of its range.
 #include <stdint.h>
 
 namespace {
@@ -7,7 +7,8 @@ constexpr int64_t EXACT_TERMS = 1 << 16;  // Their sum fits 32 bits.
 constexpr int64_t CACHED = 1 << 16;       // So many inputs meet every kernel before the next ones do.
 
 struct Shape {
-    int64_t depth, stride;
+    int64_t depth;
+    int64_t pitch, stride;  // From one kernel to the next, and from one row of totals to the next.
 };
 
 constexpr int WIDTH = 16;
@@ -38,7 +39,7 @@ void add_tile(const Shape& shape, const int16_t* inputs, const int16_t* weights,
 #pragma nounroll
         for (const int64_t stop = at + EXACT_TERMS < whole ? at + EXACT_TERMS : whole; at < stop; at += WIDTH)
             for_each([&](int row, int kernel) {
-                sums[row][kernel] += products(inputs + row * depth + at, weights + kernel * depth + at);
+                sums[row][kernel] += products(inputs + row * depth + at, weights + kernel * shape.pitch + at);
             });
         for_each([&](int row, int kernel) {
             totals[row * shape.stride + kernel] += __builtin_reduce_add(sums[row][kernel]);
@@ -47,7 +48,7 @@ void add_tile(const Shape& shape, const int16_t* inputs, const int16_t* weights,
 #pragma clang loop unroll(disable) vectorize(disable)
     for (int64_t at = whole; at < depth; ++at)
         for_each([&](int row, int kernel) {
-            totals[row * shape.stride + kernel] += inputs[row * depth + at] * weights[kernel * depth + at];
+            totals[row * shape.stride + kernel] += inputs[row * depth + at] * weights[kernel * shape.pitch + at];
         });
 }
 
@@ -64,24 +65,32 @@ void add_columns(const Shape& shape, int64_t rows, const int16_t* inputs, const 
 // Adds inputs[row] . weights[kernel] to totals[row * stride + kernel]. The factors fit 8 bits. As 16-bit integers, a
 // processor multiplies twice as many of them at once as it does floats.
 extern "C" void add_products(const int16_t* inputs, const int16_t* weights, int64_t* totals, int64_t rows,
-                             int64_t kernels, int64_t depth, int64_t stride) {
-    const Shape shape{depth, stride};
+                             int64_t kernels, int64_t depth, int64_t pitch, int64_t stride) {
+    const Shape shape{depth, pitch, stride};
     const int64_t step = (CACHED / depth | 1) + 1;
     for (; rows > 0; rows -= step, inputs += step * depth, totals += step * stride) {
         const int64_t count = rows < step ? rows : step;
         int64_t kernel = 0;
         for (; kernel + 4 <= kernels; kernel += 4)
-            add_columns<4>(shape, count, inputs, weights + kernel * depth, totals + kernel);
+            add_columns<4>(shape, count, inputs, weights + kernel * pitch, totals + kernel);
         for (; kernel < kernels; ++kernel)
-            add_columns<1>(shape, count, inputs, weights + kernel * depth, totals + kernel);
+            add_columns<1>(shape, count, inputs, weights + kernel * pitch, totals + kernel);
     }
 }
 
-// Divides by two to a power from 1 to 62, to the nearest. Halves go to the even one unless they go up.
-extern "C" void shift(int64_t* values, int64_t count, int64_t bits, int64_t halves_up) {
-    const uint64_t bias = (uint64_t(1) << (bits - 1)) - !halves_up, odd = !halves_up;
+// (value + before) * scale, divided to the nearest by two to a power from 0 to 62, plus after. Halves go to the even
+// one unless they go up.
+extern "C" void requantize(uint64_t* values, int64_t count, uint64_t before, uint64_t scale, int64_t bits,
+                           int64_t halves_up, uint64_t after) {
+    const uint64_t odd = bits && !halves_up, bias = (uint64_t(1) << bits >> 1) - odd;
     for (int64_t at = 0; at < count; ++at) {
-        const uint64_t value = values[at];
-        values[at] = int64_t(value + (value >> bits & odd) + bias) >> bits;
+        const uint64_t value = (values[at] + before) * scale;
+        values[at] = (int64_t(value + (value >> bits & odd) + bias) >> bits) + after;
     }
+}
+
+extern "C" int fit_32_bits(const uint64_t* values, int64_t count) {
+    uint64_t together = 0;
+    for (int64_t at = 0; at < count; ++at) together |= values[at] - INT32_MIN;
+    return !(together >> 32);
 }

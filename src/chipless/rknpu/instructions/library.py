@@ -12,6 +12,7 @@ from chipless.toolchain import native
 def library() -> ctypes.CDLL:
     loaded = native.load(build(Path(__file__).with_name("integers.cpp")).read_bytes(), ctypes.CDLL)
     pointer, count = ctypes.c_void_p, ctypes.c_int64
-    loaded.add_products.argtypes = [pointer] * 3 + [count] * 4
-    loaded.shift.argtypes = [pointer] + [count] * 3
+    loaded.add_products.argtypes = [pointer] * 3 + [count] * 5
+    loaded.requantize.argtypes = [pointer] + [count] * 6
+    loaded.fit_32_bits.argtypes = [pointer, count]
     return loaded

@@ -14,9 +14,15 @@ _WORTH_A_THREAD = 1 << 26
 
 
 def add_products(totals: Array, inputs: Array, weights: Array) -> None:
-    """Add `inputs @ weights.T`. Factors of int16 must fit 8 bits and be contiguous, and their totals are int64."""
-    if inputs.dtype != np.int16:
-        totals += (inputs @ weights.T).astype(totals.dtype, copy=False)
+    """Add `inputs @ weights.T` to zeros.
+
+    Factors of int16 must fit 8 bits, and their totals are int64. The inputs, and the others' rows, are contiguous.
+    """
+    if inputs.dtype == totals.dtype:
+        np.matmul(inputs, weights.T, out=totals)
+        totals += 0  # A sum that starts at 0 is never -0.
+    elif inputs.dtype != np.int16:
+        totals += (inputs @ weights.T).astype(totals.dtype)
     elif (threads := min(sharing().cores, inputs.size * len(weights) // _WORTH_A_THREAD)) < 2:
         _add(totals, inputs, weights)
     else:
@@ -28,4 +34,5 @@ def add_products(totals: Array, inputs: Array, weights: Array) -> None:
 
 def _add(totals: Array, inputs: Array, weights: Array) -> None:
     pointers = (each.ctypes.data for each in (inputs, weights, totals))
-    library().add_products(*pointers, len(inputs), *weights.shape, totals.strides[0] // totals.itemsize)
+    strides = (each.strides[0] // each.itemsize for each in (weights, totals))
+    library().add_products(*pointers, len(inputs), *weights.shape, *strides)
