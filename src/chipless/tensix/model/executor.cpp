@@ -105,7 +105,10 @@ Event from_plan(Risc& thread) {
     if (!variants) return need == Plans::PLAN ? FIRST_PLAN : RUN;
     card.parks = false;
     for (Plan** link = &variants->first; Plan* plan = *link; link = &plan->next)
-        if (follow(*plan, thread)) return *link = plan->next, plan->next = variants->first, variants->first = plan, REST;
+        if (follow(*plan, thread)) {
+            *link = plan->next, plan->next = variants->first, variants->first = plan;
+            return REST;
+        }
     return ++variants->misses >= variants->due ? NEXT_PLAN : RUN;
 }
 

@@ -24,7 +24,8 @@ template <class Product, class Multiplier> class ProductQueue {
         if (added - settled == ROOM) finish(settled + 1);
         Slot& slot = slots[added % ROOM];
         slot.product = product;
-        if (product.row != kept_row) kept_row = product.row, memmove(operands[++lefts % ROOM][0], product.left, TILE_BYTES);
+        if (product.row != kept_row) memmove(operands[++lefts % ROOM][0], product.left, TILE_BYTES);
+        kept_row = product.row;
         slot.product.left = operands[lefts % ROOM][0];
         slot.product.right = static_cast<int32_t*>(memmove(operands[added % ROOM][1], product.right, TILE_BYTES));
         __atomic_store_n(&slot.after, after, __ATOMIC_RELAXED);
@@ -40,7 +41,8 @@ template <class Product, class Multiplier> class ProductQueue {
     void run_now(Product& product) { own.multiplier.run(product), Multiplier::review(product); }
 
    private:
-    static constexpr int ROOM = 128, BACKLOG = 24, TILE_BYTES = 4096, MOST_HELPERS = 3, PAUSE = 1024, MOST_UNHELPED = 64;
+    static constexpr int ROOM = 128, BACKLOG = 24, TILE_BYTES = 4096;
+    static constexpr int MOST_HELPERS = 3, PAUSE = 1024, MOST_UNHELPED = 64;
     static constexpr int LOOKS = 1 << 18;  // Some tenths of a millisecond.
 
     // A slot's stage only rises, so a thread that is late cannot mistake a later product for the one that it meant.
@@ -86,7 +88,8 @@ template <class Product, class Multiplier> class ProductQueue {
             uint64_t waiting = stage(number, WAITING);
             const uint64_t after = __atomic_load_n(&slot.after, __ATOMIC_RELAXED);
             if (has_reached(number, CLAIMED) || after && !has_reached(after - 1, DONE)) continue;
-            if (!__atomic_compare_exchange_n(&slot.stage, &waiting, waiting + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            if (!__atomic_compare_exchange_n(&slot.stage, &waiting, waiting + 1, false, __ATOMIC_ACQUIRE,
+                                             __ATOMIC_RELAXED))
                 continue;
             worker.multiplier.run(slot.product), slot.worker = &worker;
             return __atomic_store_n(&slot.stage, stage(number, DONE), __ATOMIC_RELEASE), true;
