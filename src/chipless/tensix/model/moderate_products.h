@@ -229,28 +229,28 @@ INLINE Floats rounded_dst(Floats dst, Ints top) {
 // is at most X + 6.
 INLINE bool add_all_close(Floats* dst, const Band& band, int phases) {
     Ints least = {}, widest = {};  // As integers, the least bits are those of the negative sum nearest to zero.
-    Ints largest[Band::SIZE];
-    Floats before[Band::SIZE], terms[Band::SIZE];
+    alignas(64) Ints largest[Band::SIZE];
+    alignas(64) Floats sums[Band::SIZE], terms[Band::SIZE];
     const auto add = [&](Floats sum, Floats more) {
         return least = smaller(least, Ints(sum = rounded_sum(sum, more))), sum;
     };
 #pragma clang loop unroll(full)
     for (int number = 0; number < 2; ++number) {
-        band.step(dst, dst, number, [&](Floats sum, Floats, Floats, Ints top, int at) {
+        band.step(sums, number ? sums : dst, number, [&](Floats sum, Floats, Floats, Ints top, int at) {
             if (number) widest = larger(widest, largest[at] = larger(largest[at], top));
-            else before[at] = sum, largest[at] = top;
+            else largest[at] = top;
             return rounded_dst(sum, top);
         });
-        band.step(dst, dst, number, [&](Floats sum, Floats a, Floats b, auto...) { return add(sum, a + b); });
+        band.step(sums, sums, number, [&](Floats sum, Floats a, Floats b, auto...) { return add(sum, a + b); });
     }
     for (int number = 2; number < 2 * phases; ++number) {
-        band.step(terms, dst, number, [&](Floats sum, Floats first, Floats second, Ints, int at) {
+        band.step(terms, sums, number, [&](Floats sum, Floats first, Floats second, Ints, int at) {
             return rounded_terms(sum, first, second, largest[at], PHASE_SHIFTS[number / 2]);
         });
-        band.step(dst, dst, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
+        band.step(sums, sums, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
     }
-    if (!__builtin_reduce_or(least <= (raised(widest, 6 - MANTISSA) | INT32_MIN))) return true;
-    return memcpy(dst, before, sizeof before), false;
+    if (__builtin_reduce_or(least <= (raised(widest, 6 - MANTISSA) | INT32_MIN))) return false;
+    return memcpy(dst, sums, sizeof sums), true;
 }
 
 // Adds into DST, whose `reach_of` is given. Returns Accumulator::worst.
