@@ -25,7 +25,7 @@ _REUSED_BYTES = 1 << 20
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # What a launch leaves in native memory is not freed, but goes with its worker.
-_MOST_GROWTH = 48 << 20
+_MOST_GROWTH = 64 << 20
 
 
 def serve(control: socket.socket) -> None:
