@@ -26,6 +26,7 @@ from chipless.machine.data import Data
 from chipless.tensix import block_matmul
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
+from chipless.toolchain.values import BFLOAT16
 
 TARGETS = {1024: 12, 1280: 20}
 SIZES = (448, 1000, 1024, 1056, 1280, 1312, 2080)
@@ -69,12 +70,18 @@ def sizes():
 
 def limit():
     """The matrix unit's arithmetic to the bit, and nothing else. Each term is four products, each rounded."""
-    size, tiles = 1024, 8
+    size, tiles = 1024, 32
     a, b = operands(size)
     unit = matrix_unit.MatrixUnit(matrix_unit.library(), ComputeSettings(fp32_dest=True))
-    left, right, held = (Data(a.reshape(-1, 32, 32)[at : at + n]) for at, n in ((0, 2), (2, tiles), (16, 2 * tiles)))
-    calls = (size // 32) ** 3 // (2 * tiles)
-    reference, ours = fastest(lambda: a @ b, lambda: all(unit.add_products(held, left, right, 4) for _ in range(calls)))
+    left, right = (each.astype(BFLOAT16).astype(np.float32).reshape(tiles, tiles, 32, 32) for each in (a, b))
+
+    def multiply():
+        for row in left:
+            held = Data(np.zeros_like(row))
+            for tile, others in zip(row, right, strict=True):
+                unit.add_products(held, Data(tile[None]), Data(others), 4)
+
+    reference, ours = fastest(lambda: a @ b, multiply)
     print_ratio(f"{size}^3, the arithmetic alone", ours, "NumPy", reference)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import itertools
 import os
 import resource
 import signal
@@ -25,7 +26,7 @@ _REUSED_BYTES = 1 << 20
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # What a launch leaves in native memory is not freed, but goes with its worker.
-_MOST_GROWTH = 64 << 20
+_MOST_GROWTH, _MOST_JOBS = 64 << 20, 2000
 
 
 def serve(control: socket.socket) -> None:
@@ -72,7 +73,7 @@ def _work(channel: Channel) -> NoReturn:
         channel.send(os.getpid())
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        most = _resident_bytes() + _MOST_GROWTH
+        most, jobs = _resident_bytes() + _MOST_GROWTH, itertools.count(1)
         while files := socket.recv_fds(channel.socket, 1, 1)[1]:
             isolation.callers[:] = [(channel, files[0])]
             outcome = _outcome(*channel.receive())
@@ -84,7 +85,7 @@ def _work(channel: Channel) -> NoReturn:
             os.close(files[0])
             gc.collect()  # The launch's mappings keep the device's memory alive.
             gc.freeze()
-            if _resident_bytes() > most:
+            if _resident_bytes() > most or next(jobs) == _MOST_JOBS:
                 break
             channel.socket.send(isolation.READY)
         channel.socket.close()  # Ending takes a while, for which the next job should not wait.

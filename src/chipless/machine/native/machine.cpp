@@ -47,7 +47,7 @@ void shadow_destroy(Shadow* shadow) {
     for (Memory* memory : shadow->memories) free_memory(memory);
     for (const State& state : shadow->states) free(state.others.items);
     free(shadow->memories.items), free(shadow->states.items), free(shadow->splits.items), free(shadow->bytes.items);
-    free(shadow);
+    free(shadow->engines.items), free(shadow->census.items), free(shadow->runs.items), free(shadow);
 }
 
 Memory* shadow_add(Shadow* shadow, uint64_t size, const Range* undefined, uint64_t count, bool holds_results) {

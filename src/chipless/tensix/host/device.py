@@ -25,6 +25,7 @@ from chipless.tensix.host.synchronisation import verify_with
 from chipless.tensix.model import tiles
 from chipless.tensix.model.formats import FORMATS
 from chipless.tensix.model.grid import Grid, core_list
+from chipless.tensix.model.memories import Allocations
 from chipless.tensix.model.pages import Paging, Shard
 from chipless.verify.launches import Wanted
 
@@ -151,9 +152,9 @@ class Device:
         def once(watch: Iterable[str] | None = None) -> Outcome:
             planned, libraries = launch.prepare(lambda: plan(program, self._grid, buffers))
             options = launcher.options(libraries, timeout, watch, checked=checked)._replace(lists_lines=wanted.advise)
-            return launcher.in_worker(
-                launch.run, launch.Job(planned, allocations, options), options, self._device.arena.file
-            )
+            file = self._device.arena.file
+            job = launch.Job(planned, Allocations(file, allocations), options)
+            return launcher.in_worker(launch.run, job, options, file)
 
         verify_with(wanted.if_(checked), outcome := once(watch), allocations, once)
         self._device.launch(HostCall("run"), None, names[0], outcome)

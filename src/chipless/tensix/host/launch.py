@@ -22,7 +22,7 @@ from chipless.tensix.model import library, matrix_unit
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.executor import Executor
-from chipless.tensix.model.memories import Allocation
+from chipless.tensix.model.memories import Allocations
 from chipless.tensix.model.risc import Risc
 from chipless.toolchain import native
 from chipless.toolchain.threads import Program
@@ -30,7 +30,7 @@ from chipless.toolchain.threads import Program
 
 class Job(NamedTuple):
     plan: Plan
-    allocations: list[Allocation]
+    allocations: Allocations
     options: Options
     records_reads: bool = False
 

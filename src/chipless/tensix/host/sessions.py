@@ -18,7 +18,7 @@ from chipless.tensix.host.raw_memory import RawMemory
 from chipless.tensix.host.synchronisation import verify_with
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.grid import Grid
-from chipless.tensix.model.memories import Allocation
+from chipless.tensix.model.memories import Allocation, Allocations
 from chipless.verify.launches import Wanted
 
 _REFUSED = 1
@@ -60,7 +60,7 @@ class HostSession(Session):
 
         def once(planned: Plan) -> Outcome:
             options = launcher.options(libraries, "auto", None, checked=checked)._replace(lists_lines=ledger.advise)
-            job = launch.Job(planned, buffers, options, records_reads=stream is not None)
+            job = launch.Job(planned, Allocations(file, buffers), options, records_reads=stream is not None)
             return launcher.in_worker(
                 launch.run, job, options, file, while_waiting=lambda: require_waiting(self._connection)
             )

@@ -8,13 +8,13 @@ from chipless.tensix.model import repertoire
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.grid import packed
-from chipless.tensix.model.memories import Allocation, Dram
+from chipless.tensix.model.memories import Allocations, Dram
 from chipless.tensix.model.recording import look_up, now, only_in_python
 from chipless.tensix.model.transfers import TransferQueue
 
 
 class Card:
-    def __init__(self, simulation: Simulation, plan: Plan, allocations: list[Allocation]) -> None:
+    def __init__(self, simulation: Simulation, plan: Plan, allocations: Allocations) -> None:
         self.simulation, self.memory, self.log = simulation, simulation.memory, simulation.log
         self.grid, self.allocations = plan.grid, allocations
         self.dram = Dram(self.memory, self.grid, allocations)

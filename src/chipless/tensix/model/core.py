@@ -1,7 +1,6 @@
 """A Tensix core: its L1, and what its five threads share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from chipless.tensix.model.circular_buffers import Counter, Ring
 from chipless.tensix.model.configuration import CorePlan, Plan
 from chipless.tensix.model.coprocessor import Coprocessor
 from chipless.tensix.model.matrix_unit import MatrixUnit
-from chipless.tensix.model.memories import L1, Allocation
+from chipless.tensix.model.memories import L1, Allocations
 from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.waits import Channel
@@ -33,7 +32,7 @@ class Core:
         simulation: Simulation,
         numberings: Numberings,
         program: Plan,
-        allocations: Sequence[Allocation],
+        allocations: Allocations,
         logical: Coordinates,
         flags: list[int],
     ) -> None:
@@ -47,8 +46,8 @@ class Core:
         """By sender and receiver."""
         self.shards = {
             index: allocation.paging.banks.index(logical)
-            for index, allocation in enumerate(allocations)
-            if not allocation.paging.in_dram and logical in allocation.paging.banks
+            for index, allocation in allocations.in_l1.items()
+            if logical in allocation.paging.banks
         }
         """For each buffer in this L1, which of its banks this core is."""
         regions = self._regions(plan, program.semaphores)

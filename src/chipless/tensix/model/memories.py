@@ -1,8 +1,12 @@
 """Each core's L1 and the DRAM banks, with what lies where, and the bounds that an access must keep."""
 
 import bisect
+import functools
+import pickle
 from array import array
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,11 +22,14 @@ from chipless.tensix.chips import MEMORY_MAP, WORD
 from chipless.tensix.model.grid import Grid
 from chipless.tensix.model.pages import Banks
 from chipless.tensix.model.recording import ask, do, look_up, now, only_in_python
+from chipless.toolchain.isolation import SharedFile
 
 PLACE_WORDS = 7
 """Of a Place of places.h, which begins with a memory's history and its bytes."""
 _START, _STOP, _IS_FREED, _EXTENTS = range(PLACE_WORDS, PLACE_WORDS + 4)
 """The words of a Buffer there."""
+
+_pickled = WeakKeyDictionary[Banks, bytes]()
 
 
 class Allocation(NamedTuple):
@@ -35,6 +42,37 @@ class Allocation(NamedTuple):
     storage: Storage
     freed: bool = False
     """ttnn moves a tensor by freeing it first. Until that has run, reads find its bytes, even under a new buffer."""
+
+
+class Allocations(Sequence[Allocation]):
+    """All that are live. A launch reaches few, so they travel to its worker in a form that is quick to pickle."""
+
+    def __init__(self, file: SharedFile, allocations: Iterable[Allocation]) -> None:
+        self._file, self._unpacked, self._places, self._rest = file, dict[int, Allocation](), [], []
+        for name, address, paging, (number, _, offset, size, undefined, _), freed in allocations:
+            self._places.append((address, paging.bank_bytes, paging.in_dram, freed))
+            pickled = _pickled.get(paging) or _pickled.setdefault(paging, pickle.dumps(paging))
+            self._rest.append((name, pickled, number, offset, size, undefined[:, :2].tobytes()))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: int) -> Allocation:  # type: ignore[override]
+        if index not in self._unpacked:
+            (address, *_, freed), (name, paging, number, offset, size, table) = self._places[index], self._rest[index]
+            storage = Storage(number, self._file, offset, size, np.frombuffer(table, np.int64).reshape(-1, 2))
+            self._unpacked[index] = Allocation(name, address, pickle.loads(paging), storage, freed)
+        return self._unpacked[index]
+
+    @functools.cached_property
+    def in_l1(self) -> dict[int, Allocation]:
+        """By index."""
+        return {index: self[index] for index, (_, _, in_dram, _) in enumerate(self._places) if not in_dram}
+
+    def in_dram(self, *, freed: bool) -> list[tuple[int, int, int]]:
+        """In order: the addresses at which each starts and stops in its banks, and its index."""
+        places = enumerate(self._places)
+        return sorted((at, at + size, index) for index, (at, size, *kind) in places if kind == [True, freed])
 
 
 class L1:
@@ -80,7 +118,7 @@ class L1:
 
 
 class Dram:
-    def __init__(self, memory: MemorySystem, grid: Grid, allocations: list[Allocation]) -> None:
+    def __init__(self, memory: MemorySystem, grid: Grid, allocations: Allocations) -> None:
         self._banks_at, self._offsets = grid.banks_at, grid.bank_offsets
         self._buffers: dict[int, array[int]] = {}
         """Those that have been reached, by index, as native code has them."""
@@ -88,10 +126,8 @@ class Dram:
         self.located = 0
         """The place of the buffer that `locate` last found."""
         self.reached = Windows(memory, self._placement)
-        in_dram = sorted((each.address, index) for index, each in enumerate(allocations) if each.paging.in_dram)
-        self._placed = [(address, index) for address, index in in_dram if not allocations[index].freed]
-        self._freed = [(address, index) for address, index in in_dram if allocations[index].freed]
-        self._starts, self._allocations = [address for address, _ in self._placed], allocations
+        self._placed, self._freed = allocations.in_dram(freed=False), allocations.in_dram(freed=True)
+        self._starts, self._allocations = [start for start, _, _ in self._placed], allocations
 
     def bank_at(self, coordinates: int) -> tuple[int, int] | None:
         """By packed coordinates: its number, and the address at which it begins."""
@@ -123,9 +159,9 @@ class Dram:
 
     def _index_at(self, address: int, *, writing: bool) -> int:
         position = bisect.bisect_right(self._starts, address) - 1
-        found = self._placed[position][1] if position >= 0 else -1
-        for start, index in () if writing else self._freed:
-            found = index if 0 <= address - start < self._allocations[index].paging.bank_bytes else found
+        found = self._placed[position][2] if position >= 0 else -1
+        for start, stop, index in () if writing else self._freed:
+            found = index if start <= address < stop else found
         return found
 
     def _buffer(self, index: int) -> "array[int]":
@@ -138,8 +174,7 @@ class Dram:
                 extents[2 * bank : 2 * bank + 2] = slot * paging.bank_bytes, paging.used_bytes[slot]
             place = window.history, window.data.ctypes.data, *[0] * (PLACE_WORDS - 2)
             self._buffers[index] = buffer = array("q", [*place, start, stop, freed, *extents])
-            others = (self._allocations[other] for _, other in (*self._placed, *self._freed) if other != index)
-            if not any(start - each.paging.bank_bytes < each.address < stop for each in others):
+            if not any(start < end and at < stop and other != index for at, end, other in self._placed + self._freed):
                 self._indices[buffer.buffer_info()[0]] = index
                 do("add_buffer", buffer.buffer_info()[0])
         return self._buffers[index]
