@@ -1,12 +1,14 @@
 """Many launches, many processes, and launches that are cut off."""
 
 import gc
+import operator
 import os
 import pty
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ import pytest
 import chipless
 from chipless.machine import stops
 from chipless.machine.log import MOST_FINDINGS, FindingLog, Story
+from chipless.toolchain import isolation
 
 MOODY = """extern "C" __global__ [aicore] void moody(__gm__ int* out, int mood) {
     if (mood == 1) *(volatile int*)8 = 1;
@@ -47,6 +50,14 @@ def test_a_thousand_launches_of_which_a_tenth_fail_leave_nothing_behind(build):
     (processes, files, memory), after = marks
     assert after[:2] == (processes, files)
     assert after[2] - memory < 4 << 20
+
+
+def test_the_little_that_each_launch_leaves_in_a_worker_does_not_add_up():
+    isolation.dismiss_workers()
+    with Path(os.devnull).open() as file:
+        attendant = isolation.Attendant(isolation.SharedFile(file.fileno()), print, print)
+        workers = [isolation.run(operator.call, os.getpid, isolation.Patience(), attendant) for _ in range(2001)]
+    assert list(Counter(workers).values()) == [2000, 1]
 
 
 def test_eight_processes_share_a_cold_cache(saved, tmp_path):
