@@ -1,7 +1,5 @@
 """What makes a launch fast. conftest.py compares plans with Python on every launch of these tests."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 from tensix.counting import counting
@@ -29,9 +27,11 @@ def test_of_a_matmul_no_more_than_each_thread_s_first_transfers_run_in_python(mo
         buffers = device.to_tiles(scale * a), device.to_tiles(b), device.empty_tiles((97, 161))
         counts.append(device.run(block_matmul.program(device, *buffers, grid=(3, 2))).approximate)
         assert np.array_equal(buffers[-1].numpy(), scale * a @ b)
-    senders, cores = 2 + 3, 6
-    first_transfers = Counter(noc_async_read=senders, noc_async_write_multicast=senders, noc_async_write=cores)
-    assert counts[1] < counts[0] <= first_transfers
+    senders = 2 + 3
+    assert counts == [
+        {"noc_async_read": senders, "noc_async_write_multicast": senders, "noc_async_write": 3},
+        {"noc_async_read": 3, "noc_async_write_multicast": senders, "noc_async_write": 1},
+    ]
 
 
 COPIES = """

@@ -4,6 +4,7 @@ The program and the model share one copy of each buffer, so the data is always r
 found from a second copy, which holds the bytes as of their last sync, and from guards on what the NPU has written.
 """
 
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -20,10 +21,13 @@ from chipless.rknpu import rules
 from chipless.rknpu.chips import CPU_CACHE_LINE, PAGE
 from chipless.rknpu.host import cures
 from chipless.rknpu.model.faults import record
-from chipless.rknpu.model.memory import Bytes, Transfer, same_bytes
+from chipless.rknpu.model.memory import Bytes, Transfer
 from chipless.runtime.host_lines import HostCall
 
 _PAGES_AT_ONCE = 256
+
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
 
 
 class SyncAdvice(NamedTuple):
@@ -136,5 +140,10 @@ def _compare(cached: _Cached, use: _InUse, span: slice) -> None:
         page = min(first + _PAGES_AT_ONCE, end)
         page = page if (known := use.compared.find(1, first, page)) < 0 else known
         use.compared[first:page], part = b"\1" * (page - first), slice(first * PAGE, page * PAGE)
-        if not same_bytes(now := cached.data[part], synced := cached.synced[part]):
+        if not _same_bytes(now := cached.data[part], synced := cached.synced[part]):
             use.dirty = ranges.union(use.dirty, ranges.from_mask(now != synced) + part.start)
+
+
+def _same_bytes(ours: Bytes, theirs: Bytes) -> bool:
+    """Both must be contiguous. NumPy would write a third array as large."""
+    return ours.size == theirs.size and not _memcmp(ours.ctypes.data, theirs.ctypes.data, ours.size)

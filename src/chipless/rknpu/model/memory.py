@@ -1,7 +1,6 @@
 """DMA memory: the buffers that a stream may touch, each at its address, and what is known of their history."""
 
 import bisect
-import ctypes
 import itertools
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -25,9 +24,6 @@ from chipless.rknpu.model.state import State
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 MOST_ELEMENTS = 1 << 26
-_memcmp = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
-    ("memcmp", ctypes.CDLL(None))
-)
 
 
 @dataclass
@@ -150,11 +146,6 @@ class Memory:
             places = tuple(locate(*write) for write in reversed(buffer.writes))
             found.append((buffer.data.ctypes.data, Writers(rows, places)))
         return found
-
-
-def same_bytes(ours: Bytes, theirs: Bytes) -> bool:
-    """Both must be contiguous. NumPy would write a third array as large."""
-    return ours.size == theirs.size and not _memcmp(ours.ctypes.data, theirs.ctypes.data, ours.size)
 
 
 def element(state: State, cube: Cube) -> np.dtype[np.generic]:

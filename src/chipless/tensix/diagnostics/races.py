@@ -105,9 +105,8 @@ class Races:
             if view and view.has_waited:
                 continue
             # One look at a count or at a semaphore may be meant. Any other word is data unless the thread spins on it.
-            if MEMORY_MAP.semaphore_at(address) is None and not self._sites.counts.count(
-                race.first.site, race.second.site
-            ):
+            is_count = self._sites.counts.has_any(race.first.site, race.second.site)
+            if MEMORY_MAP.semaphore_at(address) is None and not is_count:
                 self.places.update((race.first.site.place, race.second.site.place))
                 self._log(rules.RACE, race, _EARLY_POLL_FIX)
             else:
@@ -194,12 +193,12 @@ class Races:
     def _missing_order(self, race: Race) -> tuple[str, list[Location], list[Cure]]:
         """The fix, any other place that it speaks of, and its edits."""
         first, second = race.first, race.second
-        if self._sites.local_counts.count(first.site, second.site):
+        if self._sites.local_counts.has_any(first.site, second.site):
             return _LOCAL_COUNT_FIX, [], []
         if first.site in self._sites.signals and second.site in self._sites.signals:
             fix = f"{RESET_FIX}\nIf both mean to add to the word, use noc_semaphore_inc: `+=` is not atomic."
             return fix, [], [*earlier_reset(first.site), *earlier_reset(second.site)]
-        if first.wrote and second.wrote and self._sites.counts.count(first.site, second.site):
+        if first.wrote and second.wrote and self._sites.counts.has_any(first.site, second.site):
             return RESET_FIX, [], earlier_reset(first.site if second.site in self._sites.counts else second.site)
         if (rings := self._rings_at(race)) and first.engine.core is second.engine.core:
             return _RING_FIX.format(index=rings[0].index), [], _opening_calls(first, second)

@@ -12,9 +12,8 @@ import numpy as np
 
 from chipless.machine.floats import F32
 from chipless.machine.layouts import Array, Layout, strided
-from chipless.machine.plans import Unplannable
 from chipless.tensix.chips import TILE, TILE_ELEMENTS
-from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now
+from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now, only_in_python
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -33,7 +32,7 @@ class _Numbering(dict[Any, int]):
 
 
 class Numberings(dict[Any, _Numbering]):
-    """For each Choice, the values that it has had in one launch. Under None are the kinds of block."""
+    """For each Choice, the values that it has had in one repertoire. Under None are the kinds of block."""
 
     def __missing__(self, choice: "Choice[Any] | None") -> _Numbering:
         self[choice] = _Numbering(choice and choice.default)
@@ -62,8 +61,7 @@ class Shared:
     size = 0
 
     def __init__(self, block: Block, extra: int = 0) -> None:
-        if now.recorder:
-            raise Unplannable
+        only_in_python()
         if block.used + self.size + extra > len(block.words):
             block.depend_on(block)
             block = Block(block.numberings, 1 + self.size + extra, None)

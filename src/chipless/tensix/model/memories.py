@@ -71,8 +71,11 @@ class Allocations(Sequence[Allocation]):
 
     def in_dram(self, *, freed: bool) -> list[tuple[int, int, int]]:
         """In order: the addresses at which each starts and stops in its banks, and its index."""
-        places = enumerate(self._places)
-        return sorted((at, at + size, index) for index, (at, size, *kind) in places if kind == [True, freed])
+        return sorted(
+            (address, address + size, index)
+            for index, (address, size, in_dram, is_freed) in enumerate(self._places)
+            if in_dram and is_freed == freed
+        )
 
 
 class L1:

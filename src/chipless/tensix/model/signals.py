@@ -35,8 +35,8 @@ class Sites:
         else:
             self._words[site][0] = 1
 
-    def count(self, *sites: Site) -> int:
-        return sum(site in self for site in sites)
+    def has_any(self, *sites: Site) -> bool:
+        return any(site in self for site in sites)
 
     def clear(self) -> None:
         for word in self._words.values():
