@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chipless.machine import poison, ranges
-from chipless.machine.clocks import Engine, Owner
+from chipless.machine.clocks import Clock, Engine, Owner
 from chipless.machine.data import Data
 from chipless.machine.layouts import Layout, Strided, contiguous
-from chipless.machine.native_clocks import NativeEngine
+from chipless.machine.native_clocks import NativeClock, NativeEngine
 from chipless.machine.ranges import Ranges
 from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import NEVER_WRITTEN, Conflict, Origins, Shadow, Writing, Written
@@ -80,11 +80,13 @@ class MemorySystem:
         self._origins: list[Origin] = []
         self._origin_numbers: dict[tuple[Site, str], int] = {}
 
-    def add_engine(self, core: Owner, name: str, *, in_order: bool) -> NativeEngine:
+    def add_engine(self, core: Owner, name: str, *, in_order: bool, clock: Clock | None = None) -> NativeEngine:
+        """It may share another's clock."""
         number = len(self.engines) + 1
         address = self._shadow.add_engine(number, in_order=in_order)
-        self.engines.append(NativeEngine(address, number, core, name, in_order=in_order))
-        return self.engines[-1]
+        self.engines.append(engine := NativeEngine(address, number, core, name, in_order=in_order))
+        engine.clock = clock or NativeClock()
+        return engine
 
     def retire(self, engine: Engine, *, may_be_followed: bool) -> None:
         """Forget what only a running engine needs. Its accesses stay on record.

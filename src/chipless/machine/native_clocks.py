@@ -68,7 +68,6 @@ class NativeEngine(Engine):
     def __init__(self, address: int, number: int, core: Owner, name: str, *, in_order: bool) -> None:
         self.id, self.core, self.name, self.in_order = number, core, name, in_order
         self.address, self._fields = address, _Fields.from_address(address)
-        self.clock = NativeClock()
 
     @staticmethod
     def number_at(address: int) -> int:

@@ -8,6 +8,7 @@ from chipless.report.cures import Cure, Where, inserting
 from chipless.tensix import rules
 from chipless.tensix.chips import Role
 from chipless.tensix.instructions.dst import releasing
+from chipless.tensix.model.card import Card
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.signals import has_landed
 from chipless.tensix.model.transfers import UNTAGGED, Stage, TransferQueue
@@ -15,31 +16,38 @@ from chipless.tensix.model.transfers import UNTAGGED, Stage, TransferQueue
 _NOUNS = {Stage.READ: "a read", Stage.FETCH: "a write", Stage.INCREMENT: "an increment"}
 
 
-def report_unfinished(threads: Iterable[Risc], log: FindingLog, raced: Set[str]) -> None:
+def report_unfinished(card: Card, threads: Iterable[Risc], raced: Set[str]) -> None:
+    with_transfers = {queue.thread for queue in card.queues.values()}
     for thread in threads:
-        for queue in thread.noc.transfers.queues.values():
-            if queue.call.site.place in raced:
-                continue
-            if queue.pending:
-                _report_transfer(thread, queue, log)
-            elif queue.route.stage is Stage.INCREMENT and queue.awaited < queue.times.get(UNTAGGED, 0):
-                message = f"the {thread.role} ends with an increment that has arrived, but may not be acknowledged"
-                fix = f"add {queue.wait_call(Stage.INCREMENT)} before the kernel ends."
-                cures = _at_the_end(queue, Stage.INCREMENT)
-                thread.warn(Fault(rules.UNACKNOWLEDGED, message, fix, note="issued here", cures=cures), queue.call.site)
-        for opened in thread.noc.transfers.links.values():
-            fix = "send the last multicast of the series with linked=false."
-            message = f"the {thread.role} ends while a linked multicast still holds its path"
-            thread.warn(Fault(rules.OPEN_LINK, message, fix, note="issued here"), opened.site)
-        if thread.role is Role.MATH and (site := thread.core.coprocessor.unreleased):
+        if thread in with_transfers:
+            _report_transfers(thread, card.log, raced)
+        if thread.role is Role.MATH and (committed := thread.core.registers.committed).total > committed.taken:
+            unit = thread.core.coprocessor
             fault = Fault(
                 rules.DST_UNRELEASED,
                 "the kernel ends with DST committed and not released",
                 "follow each tile_regs_commit with tile_regs_wait and tile_regs_release.",
                 note="committed here",
-                cures=releasing(thread.core.coprocessor),
+                cures=releasing(unit),
             )
-            thread.warn(fault, site)
+            thread.warn(fault, unit.sections[committed.taken % len(unit.sections)].committed)
+
+
+def _report_transfers(thread: Risc, log: FindingLog, raced: Set[str]) -> None:
+    for queue in thread.noc.transfers.queues.values():
+        if raced and queue.call.site.place in raced:
+            continue
+        if queue.pending:
+            _report_transfer(thread, queue, log)
+        elif queue.route.stage is Stage.INCREMENT and queue.awaited < queue.times.get(UNTAGGED, 0):
+            message = f"the {thread.role} ends with an increment that has arrived, but may not be acknowledged"
+            fix = f"add {queue.wait_call(Stage.INCREMENT)} before the kernel ends."
+            cures = _at_the_end(queue, Stage.INCREMENT)
+            thread.warn(Fault(rules.UNACKNOWLEDGED, message, fix, note="issued here", cures=cures), queue.call.site)
+    for opened in thread.noc.transfers.links.values():
+        fix = "send the last multicast of the series with linked=false."
+        message = f"the {thread.role} ends while a linked multicast still holds its path"
+        thread.warn(Fault(rules.OPEN_LINK, message, fix, note="issued here"), opened.site)
 
 
 def _report_transfer(thread: Risc, queue: TransferQueue, log: FindingLog) -> None:

@@ -15,8 +15,6 @@ from chipless.tensix.model.origins import provenance
 
 def report_undefined(card: Card, raced: Set[str]) -> None:
     """`raced` holds the lines that were part of a race, which explains whatever they found unwritten."""
-    if any(ring.misused for core in card.cores.values() for ring in core.rings.values()):
-        return
     unpadded: dict[int, Array] = {}
     for index, offset, window, census in _written_parts(card):
         # Scratch space that a kernel reads back is not an output. What it then does with the values is followed.
@@ -25,6 +23,8 @@ def report_undefined(card: Card, raced: Set[str]) -> None:
         if not suspects:
             continue
         if index not in unpadded:
+            if any(ring.misused for core in card.cores.values() for ring in core.rings.values()):
+                return
             unpadded[index] = allocation.paging.unpadded()
         for start, origins in card.memory.origins(window):
             elements = unpadded[index][offset + start : offset + start + origins.size]

@@ -80,7 +80,7 @@ class Launch(Simulation):
         if not self.cut_short:
             self.races.report_signals()
         if finished := not self.cut_short and all(thread.ended for thread in self.threads):
-            report_unfinished(self.threads, self.log, self.races.places)
+            report_unfinished(self.card, self.threads, self.races.places)
             report_undefined(self.card, self.races.places)
         elif not self.cut_short:
             self._executor.explain_waits()
@@ -88,7 +88,7 @@ class Launch(Simulation):
         self.races.withdraw_symptoms()
         self.memories += [core.l1.as_map(core.name) for core in list(self.card.cores.values())[:1]]
         report = self.report()
-        report.approximate = sorted({name for thread in self.threads for name in thread.approximate})
+        report.approximate = sorted(self.card.approximate)
         report.watched = {
             line: [as_numbers(self.card, write) for write in writes] for line, writes in report.watched.items()
         }

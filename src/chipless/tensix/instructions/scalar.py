@@ -81,12 +81,12 @@ def invalidate_l1_cache(thread: Risc) -> None:
 @instruction(POLLS)
 @planned
 def argument(thread: Risc, table: Word, index: Offset) -> int:
-    words = thread.arguments[table]
+    words = thread.plan.arguments[Table(table)]
     if index >= len(words):
         option = "common_args" if table == Table.COMMON else "args"
         message = f"{thread.name} reads {option}[{index}], but was given {counted(len(words), 'argument')}"
         raise Fault(rules.MISSING_ARGUMENT, message, f"pass at least {index + 1} values in {option}=.")
-    return words[index]
+    return thread.argument(table, index)
 
 
 @instruction(POLLS)
@@ -98,7 +98,7 @@ def argument_address(thread: Risc, table: Word, index: Offset) -> int:
 @instruction(POLLS)
 @planned
 def own_coordinate(thread: Risc, system: Word, axis: Word) -> int:
-    return thread.coordinates[2 * system + axis]
+    return thread.coordinate(2 * system + axis)
 
 
 @instruction(None)

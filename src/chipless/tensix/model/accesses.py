@@ -11,20 +11,16 @@ from chipless.machine.plans import Unplannable
 from chipless.machine.scalars import BYTE
 from chipless.machine.shadow import Writing
 from chipless.tensix.model.card import Card
-from chipless.tensix.model.cells import Count, Shared
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.recording import Recorder, ask, do, now
 from chipless.tensix.model.threads import Thread
 
 
-class Accesses(Shared):
+class Accesses:
     """A plan leaves to Python each access that meets an undefined value or may be a race. Callers check the bounds."""
 
-    _engine = Count()
-
     def __init__(self, card: Card, thread: Thread) -> None:
-        super().__init__(thread.block)
-        self._card, self._thread, self._engine = card, thread, thread.engine.address
+        self._card, self._thread = card, thread
 
     def read(self, engine: Engine, window: Window, address: int, layout: Layout) -> Data:
         site = self._thread.call.site
@@ -64,7 +60,7 @@ class Accesses(Shared):
 
     def address_of(self, engine: Engine) -> int:
         """Of the thread's own engine, or of one of its queues'."""
-        return self._engine if engine is self._thread.engine else self._card.queues[engine.id].engine_address
+        return self._thread.numbers[0] if engine is self._thread.engine else self._card.queues[engine.id].engine_address
 
     def _writable(
         self, recorder: Recorder, engine: Engine, window: Window, address: int, layout: Layout, data: Data,

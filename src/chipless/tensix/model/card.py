@@ -25,6 +25,8 @@ class Card:
         """By engine."""
         self.repertoire = kept = repertoire.for_launch(self.grid)
         self.sites, self.numberings, self._cells_at = kept.sites, kept.numberings, kept.cells_at
+        self.approximate: set[str] = set()
+        """The SFPU functions that ran whose last bits may differ on the chip."""
         self.spins = 0
         """Polls that repeated an earlier one, since any thread last did something else."""
         self._plan = plan

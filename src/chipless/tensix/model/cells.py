@@ -2,8 +2,12 @@
 
 A core's cells lie in one block of words, and so do a thread's. Blocks of one kind are laid out alike, and belong to
 owners whose constants are equal. So they can share their plans.
+
+Cells start as zeros, and making a Shared object changes none, unless it is Numbers or Tiles. So an object can be made
+when Python first needs it, which on most cores of a large grid is never.
 """
 
+import copy
 from array import array
 from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from typing import Any, Generic, Self, TypeVar
@@ -11,6 +15,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from chipless.machine.floats import F32
+from chipless.machine.integers import round_up
 from chipless.machine.layouts import Array, Layout, strided
 from chipless.tensix.chips import TILE, TILE_ELEMENTS
 from chipless.tensix.model.recording import WORD_BYTES, do, look_up, now, only_in_python
@@ -19,6 +24,8 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _TILE_BYTES = TILE_ELEMENTS * F32.itemsize
+_CACHE_LINE = 64
+_ZERO = array("q", [0])
 
 
 class _Numbering(dict[Any, int]):
@@ -39,16 +46,43 @@ class Numberings(dict[Any, _Numbering]):
         return self[choice]
 
 
-class Block:
+class Room:
+    """Cells of a block, which objects take in turn."""
+
+    def __init__(self, block: "Block", first: int, stop: int) -> None:
+        self.block, self._next, self._stop = block, first, stop
+
+    def take(self, count: int) -> tuple["Block", int]:
+        """The block, and the first one's index. If too few are left, the owner shares no more plans."""
+        if (first := self._next) + count > self._stop:
+            only_in_python()
+            self.block.depend_on(self.block)
+            return Block(self.block.numberings, 1 + count, None), 1
+        self._next += count
+        return self.block, first
+
+    def set_aside(self, count: int) -> "Room":
+        """For objects that are made later, or never."""
+        block, first = self.take(count)
+        return Room(block, first, first + count)
+
+
+class Block(Room):
+    """Its first cell is its kind."""
+
     def __init__(self, numberings: Numberings, size: int, constants: Hashable) -> None:
-        self.numberings, self.words, self.used = numberings, array("q", bytes(size * WORD_BYTES)), 1
+        super().__init__(self, 1, size)
+        self.numberings, self.words = numberings, _ZERO * size
         self.start = self.words.buffer_info()[0]
-        self.addresses = range(self.start, self.start + size * WORD_BYTES)
-        self.depend_on((size, constants))
+        self.words[0] = numberings[None][size, constants]
 
     @property
     def kind(self) -> int:
         return self.words[0]
+
+    @property
+    def addresses(self) -> range:
+        return range(self.start, self.start + len(self.words) * WORD_BYTES)
 
     def depend_on(self, constant: Hashable) -> None:
         """From now on, plans are shared only with the blocks that have this too."""
@@ -60,14 +94,9 @@ class Shared:
 
     size = 0
 
-    def __init__(self, block: Block, extra: int = 0) -> None:
-        only_in_python()
-        if block.used + self.size + extra > len(block.words):
-            block.depend_on(block)
-            block = Block(block.numberings, 1 + self.size + extra, None)
-        self.numberings, self.cells, self.first = block.numberings, block.words, block.used
-        self.start = block.start + block.used * WORD_BYTES
-        block.used += self.size + extra
+    def __init__(self, room: Room, extra: int = 0) -> None:
+        block, self.first = room.take(self.size + extra)
+        self.numberings, self.cells, self.start = block.numberings, block.words, block.start + self.first * WORD_BYTES
 
 
 class _Cell:
@@ -125,12 +154,9 @@ class Opaque(_Cell):
 class Numbers(Shared):
     """Constants that differ between the owners of one kind of block. A plan does not check an index."""
 
-    def __init__(self, block: Block, values: Sequence[int]) -> None:
-        super().__init__(block, len(values))
+    def __init__(self, room: Room, values: Sequence[int]) -> None:
+        super().__init__(room, len(values))
         self._values, self.cells[self.first : self.first + len(values)] = values, array("q", values)
-
-    def __len__(self) -> int:
-        return len(self._values)
 
     def __getitem__(self, index: int) -> int:
         return look_up(now.recorder.address(self.start), index) if now.recorder else self._values[index]
@@ -139,11 +165,15 @@ class Numbers(Shared):
 class SharedList(Shared, Generic[Value]):
     """Its items are as a Choice's, and so are a SharedDict's."""
 
-    _items: Choice[tuple[Value, ...]] = Choice(())
+    _changed: Choice[tuple[Value, ...]] = Choice(())
 
-    def __init__(self, block: Block, *items: Value) -> None:
-        super().__init__(block)
-        self._items = items
+    def __init__(self, room: Room, *items: Value) -> None:
+        super().__init__(room)
+        self._first_items = items
+
+    @property
+    def _items(self) -> tuple[Value, ...]:
+        return self._changed or self._first_items
 
     def __iter__(self) -> Iterator[Value]:
         return iter(self._items)
@@ -154,7 +184,7 @@ class SharedList(Shared, Generic[Value]):
     def __setitem__(self, index: int, item: Value) -> None:
         items = list(self._items)
         items[index] = item
-        self._items = tuple(items)
+        self._changed = tuple(items)
 
 
 class SharedDict(Shared, MutableMapping[Key, Value]):
@@ -192,30 +222,44 @@ class SharedDict(Shared, MutableMapping[Key, Value]):
 class Tiles(Shared):
     """Registers that hold tiles of float32s, or of their bits. They start with any values."""
 
-    address = Count()
+    _start = Count()
 
-    def __init__(self, block: Block, count: int) -> None:
-        super().__init__(block)
-        self._values = np.empty((count, TILE, TILE), F32)
-        self.address = self._values.ctypes.data
+    def __init__(self, room: Room, count: int) -> None:
+        super().__init__(room)
+        memory = np.empty(count * _TILE_BYTES + _CACHE_LINE, np.uint8)
+        self._start = start = round_up(unaligned := memory.ctypes.data, _CACHE_LINE)
+        self._values, self._offset = np.ndarray((count, TILE, TILE), F32, memory, start - unaligned), 0
 
     def __len__(self) -> int:
         return len(self._values)
 
+    @property
+    def address(self) -> int:
+        return self._start + self._offset
+
+    def part(self, first: int, count: int) -> "Tiles":
+        part = copy.copy(self)
+        part._values, part._offset = self._values[first : first + count], self._offset + first * _TILE_BYTES
+        return part
+
     def read(self, first: int, count: int) -> Array:
         """A view."""
         if now.recorder:
-            return now.recorder.read(self, self.address + first * _TILE_BYTES, _layout(count))
+            return now.recorder.read(self, self._address_of(first), _layout(count))
         return self._values[first : first + count]
 
     def write(self, first: int, tiles: Array) -> None:
         if now.recorder:
-            now.recorder.write(self, self.address + first * _TILE_BYTES, _layout(len(tiles)), tiles)
+            now.recorder.write(self, self._address_of(first), _layout(len(tiles)), tiles)
         else:
             self._values[first : first + len(tiles)] = tiles
 
-    def clear(self) -> None:
-        do("zero", self.address, len(self) * _TILE_BYTES)
+    def clear(self, count: int) -> None:
+        """The first so many."""
+        do("zero", self.address, count * _TILE_BYTES)
+
+    def _address_of(self, tile: int) -> int:
+        return self._start + (self._offset + tile * _TILE_BYTES)
 
 
 def _layout(tiles: int) -> Layout:

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from chipless.machine.scheduler import Steps
 from chipless.report.findings import Location
 from chipless.tensix.chips import Role
-from chipless.tensix.model.cells import Block, Choice, Count, Shared
+from chipless.tensix.model.cells import Choice, Count, Room, Shared
 from chipless.tensix.model.configuration import PlacedRing
 from chipless.tensix.model.formats import RING_FORMATS
 from chipless.tensix.model.recording import ask, larger
 from chipless.tensix.model.threads import Explain, Mark, Thread
 from chipless.tensix.model.waits import Milestones
 from chipless.toolchain.lines import Site
+
+_ASKED = 1 << 62
 
 
 class Counter(Milestones):
@@ -29,10 +31,11 @@ class Counter(Milestones):
     granted = Count()
     """The highest total that a wait has got."""
     _asked = Count()
+    """The total of the latest wait, plus _ASKED."""
 
-    def __init__(self, block: Block, threads: Mapping[Role, Thread]) -> None:
-        super().__init__(block)
-        self._threads, self._asked = threads, -1 << 62
+    def __init__(self, room: Room, threads: Mapping[Role, Thread]) -> None:
+        super().__init__(room)
+        self._threads = threads
 
     @property
     def thread(self) -> Thread | None:
@@ -55,13 +58,13 @@ class Counter(Milestones):
         self.advance(pages)
 
     def wait(self, thread: Thread, total: int, explain: Explain) -> Steps:
-        if total == self._asked:
+        if total + _ASKED == self._asked:
             self.asked_twice, self.left_open = thread.call.site, self.asked_at
         else:
             self.asked_twice = None
         self.asked_at = thread.call.site
         yield from self.await_total(thread, total, explain)
-        self.granted, self._asked = larger(self.granted, total), total
+        self.granted, self._asked = larger(self.granted, total), total + _ASKED
         self.learn(total)
 
 
@@ -72,14 +75,14 @@ class Ring(Shared):
     """Whether a finding already explains any race on its pages."""
     popped_by_unpack = Count()
 
-    def __init__(self, block: Block, placed: PlacedRing, threads: Mapping[Role, Thread]) -> None:
-        super().__init__(block)
+    def __init__(self, room: Room, placed: PlacedRing, threads: Mapping[Role, Thread]) -> None:
+        super().__init__(room)
         view, self.address, size, self.backed = placed
         self.index, self.format, self.page_size = view.index, RING_FORMATS[view.format], view.page_size
         self.tile = view._tile
         self.name = f"circular buffer {view.index}"
         self.pages, self.limit = size // view.page_size, self.address + size
-        self.pushes, self.pops = Counter(block, threads), Counter(block, threads)
+        self.pushes, self.pops = Counter(room, threads), Counter(room, threads)
 
     def front(self, thread: Thread) -> int:
         """The pages that it counts as popped. Unpack counts only its own. Documented in tt-metal's llk_io_unpack.h."""

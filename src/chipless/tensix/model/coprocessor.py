@@ -15,7 +15,7 @@ from chipless.machine.floats import BFLOAT16_MANTISSA_BITS
 from chipless.machine.layouts import Array
 from chipless.tensix import rules
 from chipless.tensix.chips import DST_TILES, HIGHEST_SYNC_COUNT, SOURCE_BANKS, SYNC_SEMAPHORES, TILE, Role
-from chipless.tensix.model.cells import Block, Choice, Shared, SharedDict, SharedList, Tiles
+from chipless.tensix.model.cells import Choice, Room, Shared, SharedDict, SharedList, Tiles
 from chipless.tensix.model.configuration import ComputeSettings
 from chipless.tensix.model.conversions import Relu
 from chipless.tensix.model.matrix_unit import InDst, MatrixUnit, settle
@@ -23,6 +23,8 @@ from chipless.tensix.model.recording import only_in_python
 from chipless.tensix.model.threads import Mark
 from chipless.tensix.model.waits import Channel, Handovers
 from chipless.toolchain.lines import Site
+
+_BANK_TILES = DST_TILES + 1
 
 
 class Mode(IntEnum):
@@ -87,24 +89,27 @@ class Setup(NamedTuple):
 class Section(Shared):
     """The part of DST that changes hands at once. An integer is held as the bits of a float32."""
 
-    written: Choice[tuple[Site | None, ...]] = Choice(())
-    """Where math last wrote each tile."""
+    _written: Choice[tuple[Site | None, ...]] = Choice(())
     committed: Choice[Site | None] = Choice(None)
     reduced = Choice(False)
     _any_undefined = Choice(False)
     _partly_written = Choice(frozenset[int]())
 
-    def __init__(self, block: Block, tiles: int) -> None:
-        super().__init__(block)
-        self._values, self.written = Tiles(block, tiles), (None,) * tiles
-        self._values.clear()
+    def __init__(self, room: Room, tiles: Tiles) -> None:
+        super().__init__(room)
+        self._values = tiles
         self._unwritten: dict[int, Array] = {}
         """Of the tiles that are partly written."""
-        self.packed: SharedDict[int, Site] = SharedDict(block)
-        self.copied_uint16: SharedDict[int, Site] = SharedDict(block)
+        self.packed: SharedDict[int, Site] = SharedDict(room)
+        self.copied_uint16: SharedDict[int, Site] = SharedDict(room)
         """The tiles whose values a copy has left in the low halves of 32-bit words."""
-        self.copied_words: SharedDict[int, Site] = SharedDict(block)
+        self.copied_words: SharedDict[int, Site] = SharedDict(room)
         """In a 16-bit DST, the tiles of 32-bit integers."""
+
+    @property
+    def written(self) -> tuple[Site | None, ...]:
+        """Where math last wrote each tile."""
+        return self._written or (None,) * len(self._values)
 
     @functools.cached_property
     def _origins(self) -> Array:
@@ -145,7 +150,7 @@ class Section(Shared):
         elif self._partly_written:
             self._partly_written -= set(range(first, first + count))
         written = self.written
-        self.written = (*written[:first], *[site] * count, *written[first + count :])
+        self._written = (*written[:first], *[site] * count, *written[first + count :])
         if data.origins is not None or self._any_undefined:
             only_in_python()
             self._origins[first : first + count] = 0 if data.origins is None else data.origins
@@ -156,9 +161,9 @@ class Section(Shared):
             only_in_python()
             self._origins.fill(0)
         self._settle()
-        self._values.clear()
+        self._values.clear(len(self._values))
         self._any_undefined = self.reduced = False
-        self.written, self._partly_written = (None,) * len(self._values), frozenset()
+        self._written, self._partly_written = (), frozenset()
         for tiles in (self.packed, self.copied_uint16, self.copied_words):
             tiles.clear()
 
@@ -205,9 +210,9 @@ class Bank(Shared):
     _holds: Choice[tuple[Callable[..., Data], tuple[Hashable, ...], tuple[int, ...]] | None] = Choice(None)
     """A combination, with the number of tiles in each operand. Any other operation is kept in Python."""
 
-    def __init__(self, block: Block) -> None:
-        super().__init__(block)
-        self._tiles = Tiles(block, DST_TILES + 1)
+    def __init__(self, room: Room, tiles: Tiles) -> None:
+        super().__init__(room)
+        self._tiles = tiles
 
     def fill(self, operation: Operation | Combination) -> None:
         if isinstance(operation, Combination) and all(each.origins is None for each in operation.operands):
@@ -248,14 +253,14 @@ class Unpacker(Shared):
     transposed_b = Choice(False)
     """Whether a reduction has left a column there."""
 
-    def __init__(self, block: Block) -> None:
-        super().__init__(block)
-        self.formats: SharedList[int | None] = SharedList(block, None, None)
+    def __init__(self, room: Room) -> None:
+        super().__init__(room)
+        self.formats: SharedList[int | None] = SharedList(room, None, None)
         """Of SrcA and SrcB."""
-        self.configured: SharedList[Mark | None] = SharedList(block, None, None)
-        self.mantissa_bits = SharedList(block, BFLOAT16_MANTISSA_BITS, BFLOAT16_MANTISSA_BITS)
+        self.configured: SharedList[Mark | None] = SharedList(room, None, None)
+        self.mantissa_bits = SharedList(room, BFLOAT16_MANTISSA_BITS, BFLOAT16_MANTISSA_BITS)
         """What each keeps of a float."""
-        self.awaited: SharedDict[int, Mark] = SharedDict(block)
+        self.awaited: SharedDict[int, Mark] = SharedDict(room)
         """The circular buffers that the last init named while the unpackers had other formats."""
 
 
@@ -281,22 +286,31 @@ class SyncSemaphore:
         self.most = HIGHEST_SYNC_COUNT
 
 
+class Registers:
+    """DST and then the source banks, with the count of commits. Only these are made before they are needed."""
+
+    def __init__(self, room: Room, settings: ComputeSettings) -> None:
+        self.settings, self.dst_tiles = settings, DST_TILES // (2 if settings.fp32_dest else 1)
+        self.tiles, self.committed = Tiles(room, self.dst_tiles + SOURCE_BANKS * _BANK_TILES), Handovers(room)
+        self.tiles.clear(self.dst_tiles)
+
+
 class Coprocessor(Shared):
     math_holds_dst = Choice(False)
     acquired_at: Choice[Site | None] = Choice(None)
     uncommitted: Choice[Site | None] = Choice(None)
     """The first acquire that another followed with no commit between."""
 
-    def __init__(self, block: Block, settings: ComputeSettings, matrix_unit: MatrixUnit) -> None:
-        super().__init__(block)
-        self.settings, self.matrix_unit = settings, matrix_unit
-        sections = 1 if settings.full_sync else 2
-        tiles = DST_TILES // sections // (2 if settings.fp32_dest else 1)
-        self.sections = [Section(block, tiles) for _ in range(sections)]
-        self.banks = [Bank(block) for _ in range(SOURCE_BANKS)]
-        self.unpacker, self.packer = Unpacker(block), Packer(block)
-        self.last = {role: LastInit(block) for role in (Role.UNPACK, Role.MATH)}
-        self.operands, self.used_banks, self.committed, self.released = (Handovers(block) for _ in range(4))
+    def __init__(self, room: Room, registers: Registers, matrix_unit: MatrixUnit) -> None:
+        super().__init__(room)
+        self.settings, self.committed, self.matrix_unit = registers.settings, registers.committed, matrix_unit
+        tiles, dst = registers.tiles, registers.dst_tiles
+        share = dst if self.settings.full_sync else dst // 2
+        self.sections = [Section(room, tiles.part(first, share)) for first in range(0, dst, share)]
+        self.banks = [Bank(room, tiles.part(first, _BANK_TILES)) for first in range(dst, len(tiles), _BANK_TILES)]
+        self.unpacker, self.packer = Unpacker(room), Packer(room)
+        self.last = {role: LastInit(room) for role in (Role.UNPACK, Role.MATH)}
+        self.operands, self.used_banks, self.released = (Handovers(room) for _ in range(3))
         self.sfpu_inits: dict[str, Event] = {}
         """The latest call of each."""
         self.sfpu_loads: dict[str, tuple[str, Event]] = {}
@@ -305,9 +319,3 @@ class Coprocessor(Shared):
     @functools.cached_property
     def semaphores(self) -> list[SyncSemaphore]:
         return [SyncSemaphore() for _ in range(SYNC_SEMAPHORES)]
-
-    @property
-    def unreleased(self) -> Site | None:
-        """Where math committed the first section that pack has not released."""
-        taken = self.committed.taken
-        return self.sections[taken % len(self.sections)].committed if self.committed.total > taken else None

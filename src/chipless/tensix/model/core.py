@@ -1,27 +1,28 @@
 """A Tensix core: its L1, and what its five threads share."""
 
+import functools
+from array import array
 from collections import defaultdict
-
-import numpy as np
 
 from chipless.machine import ranges
 from chipless.machine.faults import Fault
-from chipless.machine.scalars import BYTE
 from chipless.machine.simulation import Simulation
 from chipless.report.memory_use import Span
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Coordinates, Role
 from chipless.tensix.model.cells import Block, Numberings
 from chipless.tensix.model.circular_buffers import Counter, Ring
-from chipless.tensix.model.configuration import CorePlan, Plan
-from chipless.tensix.model.coprocessor import Coprocessor
+from chipless.tensix.model.configuration import CorePlan, PlacedRing, Plan
+from chipless.tensix.model.coprocessor import Coprocessor, Registers
 from chipless.tensix.model.matrix_unit import MatrixUnit
 from chipless.tensix.model.memories import L1, Allocations
+from chipless.tensix.model.recording import do
 from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.waits import Channel
 
-_CELLS, _CELLS_OF_A_RING = 128, Ring.size + 2 * Counter.size
+_CELLS, _CELLS_OF_A_COPROCESSOR, _CELLS_OF_A_RING = 16, 80, Ring.size + 2 * Counter.size
+_ZEROS = (0,) * (MEMORY_MAP.zeros_size // WORD)
 
 
 class Core:
@@ -42,25 +43,42 @@ class Core:
         self.physical = program.grid.physical[logical]
         self.name = f"core {logical}"
         self.threads: dict[Role, Thread] = {}
-        self.mailboxes: dict[tuple[Role, Role], Channel[int]] = defaultdict(Channel)
-        """By sender and receiver."""
         self.shards = {
             index: allocation.paging.banks.index(logical)
             for index, allocation in allocations.in_l1.items()
             if logical in allocation.paging.banks
         }
         """For each buffer in this L1, which of its banks this core is."""
-        regions = self._regions(plan, program.semaphores)
-        settings = tuple((role, thread.compute) for role, thread in plan.threads.items())
-        constants = tuple(plan.rings.items()), tuple(regions), tuple(flags), settings
-        self.block = block = Block(numberings, _CELLS + _CELLS_OF_A_RING * len(plan.rings), constants)
-        self.rings = {index: Ring(block, placed, self.threads) for index, placed in plan.rings.items()}
-        self.l1 = L1(self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)), regions)
+        self._plan, self._matrix_unit = plan, program.matrix_unit
+        self.l1 = L1(
+            self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)),
+            _regions(rings := tuple(plan.rings.values()), program.semaphores, buffers := self._buffers()),
+        )
+        settings = tuple([(role, thread.compute) for role, thread in plan.threads.items()])
+        constants = rings, program.semaphores, buffers, tuple(flags), settings
+        ring_cells = _CELLS_OF_A_RING * len(rings)
+        self.block = block = Block(numberings, _CELLS + _CELLS_OF_A_COPROCESSOR + ring_cells, constants)
+        self._room_for_rings = block.set_aside(ring_cells)
         self.signals = Signals(block, self, self.l1, self._memory, flags)
         if math := plan.threads.get(Role.MATH):
-            unit = MatrixUnit(program.matrix_unit, math.compute, misnormalizes=self.chip.arithmetic.misnormalizes)
-            self.coprocessor = Coprocessor(block, math.compute, unit)
+            self.registers = Registers(block, math.compute)
         self._load(plan)
+
+    @functools.cached_property
+    def rings(self) -> dict[int, Ring]:
+        return {index: Ring(self._room_for_rings, placed, self.threads) for index, placed in self._plan.rings.items()}
+
+    @functools.cached_property
+    def coprocessor(self) -> Coprocessor:
+        settings, misnormalizes = self.registers.settings, self.chip.arithmetic.misnormalizes
+        return Coprocessor(
+            self.block, self.registers, MatrixUnit(self._matrix_unit, settings, misnormalizes=misnormalizes)
+        )
+
+    @functools.cached_property
+    def mailboxes(self) -> dict[tuple[Role, Role], Channel[int]]:
+        """By sender and receiver."""
+        return defaultdict(Channel)
 
     def ring(self, index: int) -> Ring:
         if index not in self.rings:
@@ -74,20 +92,15 @@ class Core:
         return [ring for ring in self.rings.values() if ring.address < address + size and address < ring.limit]
 
     def preload_words(self, address: int, words: tuple[int, ...]) -> None:
-        self._memory.preload(self.l1.window, address, np.array(words, np.uint32).view(BYTE))
+        packed = array("I", words)
+        do("preload", self.signals.place, address, packed.buffer_info()[0], len(words) * WORD)
 
-    def _regions(self, plan: CorePlan, semaphores: int) -> list[Span]:
-        regions = [Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments")]
-        if semaphores:
-            regions.append(Span(MEMORY_MAP.semaphores, MEMORY_MAP.semaphore_address(semaphores), "the semaphores"))
-        for name, address, paging, _, freed in (self._allocations[index] for index in self.shards):
-            regions += [] if freed else [Span(address, address + paging.bank_bytes, name)]
-        own = sorted((ring for ring in reversed(plan.rings.values()) if not ring.backed), key=lambda ring: ring.size)
-        spans = {at: Span(at, at + size, f"circular buffer {view.index}") for view, at, size, _ in own}
-        return regions + list(spans.values())
+    def _buffers(self) -> tuple[Span, ...]:
+        held = map(self._allocations.__getitem__, self.shards)
+        return tuple([Span(at, at + paging.bank_bytes, name) for name, at, paging, _, freed in held if not freed])
 
     def _load(self, plan: CorePlan) -> None:
-        self.preload_words(MEMORY_MAP.zeros, (0,) * (MEMORY_MAP.zeros_size // WORD))
+        self.preload_words(MEMORY_MAP.zeros, _ZEROS)
         for address, initial in plan.semaphores.items():
             self.preload_words(address, (initial,))
         for index, slot in sorted(self.shards.items(), key=lambda item: self._allocations[item[0]].freed):
@@ -95,3 +108,14 @@ class Core:
             start, stop = slot * paging.bank_bytes, (slot + 1) * paging.bank_bytes
             undefined = ranges.intersection(storage.undefined, ranges.single(start, stop)) - start
             self._memory.preload(self.l1.window, address, storage.map()[start:stop], undefined)
+
+
+@functools.lru_cache(maxsize=16)
+def _regions(rings: tuple[PlacedRing, ...], semaphores: int, buffers: tuple[Span, ...]) -> list[Span]:
+    """In order."""
+    regions = [Span(MEMORY_MAP.arguments, MEMORY_MAP.first_free, "the runtime arguments"), *buffers]
+    if semaphores:
+        regions.append(Span(MEMORY_MAP.semaphores, MEMORY_MAP.semaphore_address(semaphores), "the semaphores"))
+    own = sorted((ring for ring in reversed(rings) if not ring.backed), key=lambda ring: ring.size)
+    spans = {at: Span(at, at + size, f"circular buffer {view.index}") for view, at, size, _ in own}
+    return sorted([*regions, *spans.values()])

@@ -5,9 +5,10 @@
 
 namespace {
 
-// Shared with recording.py, like Plan. The operands are registers, apart from an argument's index and an offset.
+// Shared with recording.py, like Plan. The operands are registers, apart from an argument's index, an offset, and what
+// IF_HOLDS looks for.
 enum Code : Word {
-    ARGUMENT,
+    ARGUMENT,  // It is a guard too, against values that might overflow.
     LOAD,
     STORE,
     ADD,
@@ -19,6 +20,7 @@ enum Code : Word {
     LARGER,
     BASE,
     CALL,
+    IF_HOLDS,
     IF_EQUAL,
     IF_UNEQUAL,
     IF_LESS,
@@ -30,14 +32,16 @@ struct Operation {
 
 struct Plan {
     Plan* next;  // What the same shape does when a guard of this one fails.
+    Plan* successor;  // The one that last served after it. A loop mostly repeats that order.
     Word* registers;  // The first two hold where the core's cells and the thread's begin.
     Word count;
     Operation operations[];
 };
 
 struct Variants {
-    Plan* first;  // The one that served last.
+    Plan* first;
     Word misses, due;
+    Plan* latest;  // The one that served last.
 };
 
 // Shared with executor.py.
@@ -53,7 +57,9 @@ bool follow(const Plan& plan, const Risc& thread) {
     for (const Operation *at = plan.operations, *end = at + plan.count; at < end; ++at) {
         const auto [code, result, a, b] = *at;
         switch (code) {
-            case ARGUMENT: r[result] = card.record->value(a); break;
+            case ARGUMENT:
+                if ((r[result] = card.record->value(a)) >> 62) return false;
+                break;
             case LOAD: r[result] = *reinterpret_cast<Word*>(r[a] + b); break;
             case STORE: *reinterpret_cast<Word*>(r[a] + b) = r[result]; break;
             case ADD: r[result] = r[a] + r[b]; break;
@@ -69,6 +75,9 @@ bool follow(const Plan& plan, const Risc& thread) {
                 r[result] = reinterpret_cast<Word (*)(Word, Word, Word, Word, Word)>(a)(r[b], r[c], r[d], r[e], r[f]);
                 break;
             }
+            case IF_HOLDS:
+                if (*reinterpret_cast<Word*>(r[a] + b) != result) return false;
+                break;
             case IF_EQUAL:
                 if (r[a] != r[b]) return false;
                 break;
@@ -104,10 +113,13 @@ Event from_plan(Risc& thread) {
     card.subject = Word(variants);
     if (!variants) return need == Plans::PLAN ? FIRST_PLAN : RUN;
     card.parks = false;
+    Plan* const likely = variants->latest ? variants->latest->successor : nullptr;
+    if (likely && follow(*likely, thread)) return variants->latest = likely, REST;
     for (Plan** link = &variants->first; Plan* plan = *link; link = &plan->next)
-        if (follow(*plan, thread)) {
+        if (plan != likely && follow(*plan, thread)) {
             *link = plan->next, plan->next = variants->first, variants->first = plan;
-            return REST;
+            if (variants->latest) variants->latest->successor = plan;
+            return variants->latest = plan, REST;
         }
     return ++variants->misses >= variants->due ? NEXT_PLAN : RUN;
 }

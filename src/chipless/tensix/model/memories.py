@@ -5,6 +5,7 @@ import functools
 import pickle
 from array import array
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -83,9 +84,8 @@ class L1:
     """What a word holds until it is written."""
 
     def __init__(self, window: Window, regions: list[Span]) -> None:
-        self.window = window
-        self._regions = sorted(regions)
-        self._starts = [region.start for region in self._regions]
+        """The regions are in order."""
+        self.window, self._regions = window, regions
 
     def word(self, address: int) -> int:
         """A look that counts as no access."""
@@ -95,7 +95,7 @@ class L1:
         return MemoryMap(f"L1 of {core}", self.window.size, tuple(self._regions))
 
     def region_at(self, address: int) -> Span | None:
-        index = bisect.bisect_right(self._starts, address) - 1
+        index = bisect.bisect_right(self._regions, address, key=attrgetter("start")) - 1
         return self._regions[index] if index >= 0 and address < self._regions[index].stop else None
 
     def require_inside(self, address: int, size: int, *, writing: bool, base: int | None = None) -> None:

@@ -125,6 +125,12 @@ void executor_write(const Place* place, Word address, const Footprint* footprint
     visit(place->history, Mode(site & 0xFF), address, footprint, *engine, site >> 8);
 }
 
+// As MemorySystem.preload does.
+void executor_preload(const Place* place, Word address, const char* bytes, Word size) {
+    const Footprint footprint{size, 0};
+    memcpy(place->data + address, bytes, size), visit(place->history, WRITE, address, &footprint, {}, 0);
+}
+
 void executor_multicast(const char* bytes, Word address, Word size) { multicast.begin(bytes, address, size); }
 void executor_land(const Place* place) { multicast.land(place->data); }
 }

@@ -32,11 +32,13 @@ class _Code(IntEnum):
     """As in executor.cpp."""
 
     ARGUMENT, LOAD, STORE, ADD, SUBTRACT, MULTIPLY, DIVIDE, SHIFT, MASK, LARGER, BASE, CALL = range(12)
-    IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_NOT_LESS = range(12, 16)
+    IF_HOLDS, IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_NOT_LESS = range(12, 17)
 
 
 def _arithmetic(code: _Code, compute: Callable[[int, int], int], *, swapped: bool = False) -> Any:
     def apply(number: "Number", other: "Number | int") -> "Number":
+        if code is _Code.ADD and not isinstance(other, Number) and other == 0:
+            return number
         first, second = (other, number) if swapped else (number, other)
         return number.recorder.compute(code, first, second, compute(_value(first), _value(second)))
 
@@ -140,7 +142,7 @@ class Recorder:
             return value._replace(bits=cast(int, self.argument(index, value.bits)))
         number = self._new(value)
         self._guards += (_Code.ARGUMENT, number.register, index, 0)
-        if not 0 <= number < 1 << 62:
+        if not 0 <= value < 1 << 62:
             raise Unplannable
         return number
 
@@ -164,9 +166,9 @@ class Recorder:
     def load(self, address: int, value: int, *, fix: bool = False) -> int:
         """A cell, which holds this value unless the instruction has stored to it."""
         if address not in self._cells:
-            number = self._new(value)
-            self._guards += (_Code.LOAD, number.register, *self._located(address))
-            self._cells[address] = fixed(cast(int, number)) if fix else number
+            self._cells[address] = loaded = value if fix else self._new(value)
+            check = (_Code.LOAD, loaded.register) if isinstance(loaded, Number) else (_Code.IF_HOLDS, value)
+            self._guards += (*check, *self._located(address))
         return cast(int, self._cells[address])
 
     def store(self, address: int, value: int) -> None:
@@ -252,7 +254,7 @@ class Recorder:
         if self._has_arrays:
             self.prepare("compute", [self.keep(self._program.encode())])
         operations = self._guards + self._effects
-        return array("q", [0, self.keep(array("q", self._registers)), len(operations) // 4, *operations])
+        return array("q", [0, 0, self.keep(array("q", self._registers)), len(operations) // 4, *operations])
 
     def _base(self, memory: Hashable, address: int) -> int:
         if (base := self._program.access(memory, None)) >= _MOST_BASES:

@@ -24,7 +24,7 @@ class Variants:
     """The plans of one shape, which differ in their guards."""
 
     def __init__(self, patience: int) -> None:
-        self.shared = array("q", [0, 0, patience])
+        self.shared = array("q", [0, 0, patience, 0])
         self.kept: list[object] = []
         self.set_up: Callable[[Any], None] | None = None
         """What a thread of this kind lacks, before its request can have a plan."""

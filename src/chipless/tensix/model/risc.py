@@ -1,5 +1,6 @@
 """What an instruction sees: its thread, its core, checked access to L1, the NoC, and a way to report."""
 
+import functools
 import operator
 from collections.abc import Callable, Generator, Hashable
 from enum import IntEnum
@@ -12,12 +13,13 @@ from chipless.machine.faults import Fault
 from chipless.machine.layouts import Array, Layout
 from chipless.machine.polling import View
 from chipless.machine.scheduler import Steps, Wait
+from chipless.machine.transcript import Transcript
 from chipless.report.rules import Rule
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Role
 from chipless.tensix.model.accesses import Accesses
 from chipless.tensix.model.card import Card
-from chipless.tensix.model.cells import Block, Numbers
+from chipless.tensix.model.cells import Block
 from chipless.tensix.model.configuration import Table, ThreadPlan
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.noc import Noc
@@ -41,7 +43,9 @@ _LONGEST_SPIN = 50_000
 _WORDS_IN_A_SPIN = 4
 _CELLS = 128
 _SHORTER_BATCH = 4
-_ROLES, _TABLES = tuple(Role), tuple(Table)
+_ROLES, _TABLES, _BY_TABLE = tuple(Role), tuple(Table), operator.itemgetter(*Table)
+_COORDINATES, _ARGUMENTS = 1, 7
+"""Where these begin among a thread's numbers."""
 
 
 class Sequel(IntEnum):
@@ -54,34 +58,51 @@ class Risc(Thread):
     lent_dst: LentDst
     """While its kernel runs the SFPU's own instructions."""
 
+    last_load: int | None = None
+    undecided: tuple[Fault, Site] | None = None
+    """A branch on a never-written value. It is harmless if all that it decides is to overwrite that value."""
+    _halted = False
+    _steps: Generator[Wait | None, None, int | None] | None = None
+
     def __init__(self, card: Card, core: Core, role: Role, plan: ThreadPlan, program: Program) -> None:
-        sizes = tuple(len(plan.arguments[table]) for table in _TABLES)
-        block = Block(card.numberings, _CELLS + sum(sizes), (role, plan.noc, sizes))
-        super().__init__(card.simulation, core, role, plan, block)
-        self.arguments = [Numbers(block, plan.arguments[table]) for table in _TABLES]
-        """By Table."""
-        relative = tuple(map(operator.sub, core.logical, plan.corner))
-        self.coordinates = Numbers(block, (*core.physical, *core.logical, *relative))
-        """Physical, logical, and logical from the corner of the kernel's cores."""
-        self.accesses = Accesses(card, self)
-        self.core, self.noc, self.native = core, Noc(card, core, self, self.accesses), program.start()
+        (x, y), (left, top), (own, common, named) = core.logical, plan.corner, _BY_TABLE(plan.arguments)
+        numbers = *core.physical, x, y, x - left, y - top, *own, *common, *named
+        block = Block(card.numberings, _CELLS + len(numbers), (role, plan.noc, len(own), len(common)))
+        super().__init__(card.simulation, core, role, plan, block, numbers)
+        self._card, self._memory, self.core, self.sites = card, card.memory, core, card.sites
+        self.native = program.start()
         self.native.shorten_batch(_SHORTER_BATCH)
-        self.sites = card.sites
-        self.transcript, self.printing = card.simulation.transcript, PrintState()
-        self.approximate: set[str] = set()
-        """The SFPU functions that it ran whose last bits may differ on the chip."""
+        self.approximate = card.approximate
         self.cached: set[int] = set()
         """The words that it has polled since it last invalidated its cache, or made a call that does."""
-        self._card, self._memory = card, card.memory
-        self.last_load: int | None = None
-        self.undecided: tuple[Fault, Site] | None = None
-        """A branch on a never-written value. It is harmless if all that it decides is to overwrite that value."""
-        self._halted = False
-        self._steps: Generator[Wait | None, None, int | None] | None = None
         self._polled: set[Hashable] = set()
-        for table in (Table.OWN, Table.COMMON):
-            if words := plan.arguments[table]:
-                core.preload_words(self.table_address(table), words)
+        if own:
+            core.preload_words(self.table_address(Table.OWN), own)
+        if common:
+            core.preload_words(self.table_address(Table.COMMON), common)
+
+    @functools.cached_property
+    def accesses(self) -> Accesses:
+        return Accesses(self._card, self)
+
+    @functools.cached_property
+    def noc(self) -> Noc:
+        return Noc(self._card, self.core, self, self.accesses)
+
+    @functools.cached_property
+    def printing(self) -> PrintState:
+        return PrintState()
+
+    @property
+    def transcript(self) -> Transcript:
+        return self._simulation.transcript
+
+    def coordinate(self, index: int) -> int:
+        """Among the physical, the logical, and the logical from the corner of the kernel's cores."""
+        return self.numbers[_COORDINATES + index]
+
+    def argument(self, table: int, index: int) -> int:
+        return self.numbers[_ARGUMENTS + sum(map(len, _BY_TABLE(self.plan.arguments)[:table])) + index]
 
     def table_address(self, table: Table) -> int:
         tables_before = _ROLES.index(self.role) * len(_TABLES) + table

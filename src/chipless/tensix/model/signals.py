@@ -13,7 +13,7 @@ from chipless.machine.native_clocks import address_of
 from chipless.machine.polling import SignalWord, View
 from chipless.machine.scheduler import Steps
 from chipless.tensix.chips import WORD
-from chipless.tensix.model.cells import Block, Opaque, Shared
+from chipless.tensix.model.cells import Opaque, Room, Shared
 from chipless.tensix.model.memories import L1, PLACE_WORDS
 from chipless.tensix.model.recording import ask, do, now, only_in_python
 from chipless.tensix.model.threads import AwaitedWord, Thread
@@ -81,8 +81,8 @@ _NO_WORD = -1
 class Signals(Shared):
     place = Opaque(PLACE_WORDS)
 
-    def __init__(self, block: Block, core: Owner, l1: L1, memory: MemorySystem, flags: list[int]) -> None:
-        super().__init__(block)
+    def __init__(self, room: Room, core: Owner, l1: L1, memory: MemorySystem, flags: list[int]) -> None:
+        super().__init__(room)
         self.cells[self.first], self.cells[self.first + 1] = l1.window.history, l1.window.data.ctypes.data
         self.flags = flags
         """The words that a thread waits on though they come inside a larger write, or by a plain store."""

@@ -1,5 +1,6 @@
 """One of a core's five threads, as the others know it: where it is, and what it waits for."""
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -14,7 +15,7 @@ from chipless.machine.simulation import Simulation
 from chipless.report.cures import Cure
 from chipless.report.findings import Location
 from chipless.tensix.chips import Role
-from chipless.tensix.model.cells import Block
+from chipless.tensix.model.cells import Block, Numbers
 from chipless.tensix.model.configuration import ThreadPlan
 from chipless.tensix.model.recording import ask, now, only_in_python
 from chipless.toolchain.lines import Site
@@ -57,18 +58,27 @@ class Mark(NamedTuple):
 
 class Thread:
     call: Call
+    ended = False
+    waits_for: Explain | None = None
+    gate: object = None
+    has_warned = False
+    """In its current request."""
 
-    def __init__(self, simulation: Simulation, core: Owner, role: Role, plan: ThreadPlan, block: Block) -> None:
-        self.role, self.plan, self.block = role, plan, block
-        self.engine = simulation.memory.add_engine(core, role.value, in_order=True)
-        self.name = name_of(self.engine)
-        self.ended = False
-        self.waits_for: Explain | None = None
-        self.gate: object = None
-        self.has_warned = False
-        """In its current request."""
-        self._simulation = simulation
-        self._asleep = Signal(simulation.scheduler, self.name)
+    def __init__(
+        self, simulation: Simulation, core: Owner, role: Role, plan: ThreadPlan, block: Block, numbers: Sequence[int]
+    ) -> None:
+        self.role, self.plan, self.block, self._simulation = role, plan, block, simulation
+        self.engine = simulation.memory.add_engine(core, str(role), in_order=True)
+        self.numbers = Numbers(block, (self.engine.address, *numbers))
+        """Its engine's address, and then those given."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.engine)
+
+    @functools.cached_property
+    def _asleep(self) -> Signal:
+        return Signal(self._simulation.scheduler, self.name)
 
     def event(self) -> Event:
         only_in_python()

@@ -57,9 +57,9 @@ class TransferQueue(Shared):
     def __init__(self, thread: Thread, route: Route, memory: MemorySystem) -> None:
         super().__init__(thread.block)
         self.thread, self.route = thread, route
-        name = f"{thread.role} NoC {route.noc}"
-        self.engine = memory.add_engine(thread.engine.core, name, in_order=route.stage is not Stage.READ)
-        self.engine.clock, self.engine_address = thread.engine.clock, self.engine.address
+        name, issuer = f"{thread.role} NoC {route.noc}", thread.engine
+        self.engine = memory.add_engine(issuer.core, name, in_order=route.stage is not Stage.READ, clock=issuer.clock)
+        self.engine_address = self.engine.address
         self._times: dict[Tag, _Time] = {}
 
     @property
