@@ -103,8 +103,13 @@ class MemorySystem:
 
     def allocate(self, name: str, size: int, *, holds_results: bool = True) -> Window:
         """A memory that nothing has written. An unchecked launch keeps no record of one that holds no results."""
-        history = self._shadow.add(size, ranges.single(0, size), holds_results=holds_results)
-        return Window(name, (poison.filled_when_touched if size > _LARGE else poison.filled)(size), history, 0, size)
+        data = (poison.filled_when_touched if size > _LARGE else poison.filled)(size)
+        return self.allocate_in(name, data, holds_results=holds_results)
+
+    def allocate_in(self, name: str, data: Bytes, *, holds_results: bool) -> Window:
+        """The same, in bytes that are full of poison."""
+        history = self._shadow.add(data.size, ranges.single(0, data.size), holds_results=holds_results)
+        return Window(name, data, history, 0, data.size)
 
     def adopt(self, storage: Storage) -> Window:
         """An allocation of the device. Only the pages that are touched cost anything."""

@@ -1,5 +1,6 @@
 """A matrix product of any shape, by 2-D multicast over a grid of cores. Its kernels are in kernels/."""
 
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ _LEFT, _RIGHT, _OUT, _PARTIAL = 0, 1, 16, 24
 # In tiles. Each step costs a handshake, and a trip through L1 for the sums.
 _LARGEST_BLOCK, _DEEPEST_STEP = 8, 16
 _FP32_DST_TILES = DST_TILES // 4
+_LINE_ARGUMENTS = "x", "y", "sender_x", "sender_y", "near_x", "near_y", "far_x", "far_y"
 
 
 class _Axis(NamedTuple):
@@ -95,15 +97,13 @@ def program(
     sizes = {"m": m, "n": n, "k": k, "steps": steps, "rounds_down": down.rounds, "rounds_across": across.rounds}
     sizes |= {"cores_down": down.cores, "cores_across": across.cores}
 
+    physical = functools.cache(device.physical)
+
     def line(core: Coordinates, first: Coordinates, second: Coordinates, last: Coordinates) -> dict[str, int]:
         """A core's place, and the physical coordinates of its line's sender and of the first and last receivers."""
-        named = {"sender": first, "near": min(second, last), "far": last}
-        places = {
-            f"{name}_{axis}": at
-            for name, each in named.items()
-            for axis, at in zip("xy", device.physical(each), strict=True)
-        }
-        return {"x": core[0], "y": core[1], **places}
+        return dict(
+            zip(_LINE_ARGUMENTS, (*core, *physical(first), *physical(min(second, last)), *physical(last)), strict=True)
+        )
 
     def options(**tensors: Buffer) -> dict[str, Any]:
         semaphores = {"ready": built.semaphore(0), "arrived": built.semaphore(0)}

@@ -35,6 +35,8 @@ _lock = threading.Lock()
 
 callers: list[tuple[Channel, int]] = []
 """In a worker, its one caller, and the file that came with the job."""
+afterwards: list[Callable[[], None]] = []
+"""In a worker, what to do once the job's result has been sent, if another job may follow."""
 spoilt = threading.Event()
 """In a worker, whether a kernel may have damaged the process. It then takes no further job."""
 

@@ -82,6 +82,8 @@ def _work(channel: Channel) -> NoReturn:
             if isolation.spoilt.is_set() or isinstance(outcome, Exception):
                 break
             del outcome
+            while isolation.afterwards:
+                isolation.afterwards.pop()()
             os.close(files[0])
             gc.collect()  # The launch's mappings keep the device's memory alive.
             gc.freeze()

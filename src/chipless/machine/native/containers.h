@@ -113,6 +113,13 @@ template <class Entry> class Table {
         return &node->entry;
     }
 
+    // Each entry is given to `discard` first.
+    template <class Discard> void clear(Discard discard) {
+        for (uint32_t index = 0; index < capacity; ++index)
+            if (Node* node = slots[index]) discard(node->entry), free(node);
+        free(slots), *this = {};
+    }
+
     static const uint64_t* key_of(const Entry* entry) {
         return reinterpret_cast<const Node*>(reinterpret_cast<const char*>(entry) - offsetof(Node, entry))->key;
     }

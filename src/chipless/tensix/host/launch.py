@@ -24,7 +24,7 @@ from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.executor import Executor
 from chipless.tensix.model.memories import Allocations
 from chipless.tensix.model.risc import Risc
-from chipless.toolchain import native
+from chipless.toolchain import isolation, native
 from chipless.toolchain.threads import Program
 
 
@@ -92,6 +92,8 @@ class Launch(Simulation):
         report.watched = {
             line: [as_numbers(self.card, write) for write in writes] for line, writes in report.watched.items()
         }
+        if isolation.callers:
+            isolation.afterwards.append(self.card.close)
         return Outcome(report, footprints(self.card, reads=self._records_reads), finished)
 
     def _judge(self, race: Race) -> bool:

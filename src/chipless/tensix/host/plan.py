@@ -1,5 +1,6 @@
 """Fits a program to a device: places its circular buffers in L1, resolves its bindings, and builds its kernels."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from chipless.tensix.host.buffers import Buffer
 from chipless.tensix.host.build import Recipe, build_all
 from chipless.tensix.host.program import DeclaredRing, Kernel, Placed, Program, Semaphore
 from chipless.tensix.model import matrix_unit
-from chipless.tensix.model.configuration import CircularBuffer, CorePlan, PlacedRing, Plan, Table, ThreadPlan
+from chipless.tensix.model.configuration import CircularBuffer, CorePlan, PlacedRing, Plan, ThreadPlan
 from chipless.tensix.model.formats import RING_FORMATS, only_float16
 from chipless.tensix.model.grid import Grid
 
@@ -39,10 +40,11 @@ def plan(program: Program, grid: Grid, buffers: Sequence[Placed]) -> Plan:
         kernel = kernel._replace(compute=settings._replace(float16=halves))
         header, named = descriptors.describe(kernel, grid, views, bindings)
         corner = min(x for x, _ in kernel.cores), min(y for _, y in kernel.cores)
+        tables = {core: (own.words, kernel.common_args.words, named[core]) for core, own in kernel.args.items()}
         for role in kernel.roles:
-            for core, own in kernel.args.items():
-                tables = {Table.OWN: own.words, Table.COMMON: kernel.common_args.words, Table.NAMED: named[core]}
-                cores[core].threads[role] = ThreadPlan(len(recipes), tables, corner, kernel.noc, kernel.compute)
+            shared = functools.cache(ThreadPlan)  # Equal plans then travel as one.
+            for core, own in tables.items():
+                cores[core].threads[role] = shared(len(recipes), own, corner, kernel.noc, kernel.compute)
             recipes.append(Recipe(kernel.source, role, grid.chip, header))
     builds = build_all(recipes)
     semaphores = len({semaphore.id for semaphore, _, _ in program._semaphores})
@@ -72,10 +74,9 @@ def _place(ring: DeclaredRing, grid: Grid, cores: dict[Coordinates, CorePlan], b
                 f"{chip.l1_size}, the firmware takes {MEMORY_MAP.first_free}, earlier circular buffers "
                 f"{address - MEMORY_MAP.first_free}, and L1 buffers {chip.l1_size - limit}"
             )
+    placed = {view.index: PlacedRing(view, address, ring.size, bool(ring.backed_by)) for view in ring.views}
     for core in ring.cores:
-        cores[core].rings |= {
-            view.index: PlacedRing(view, address, ring.size, bool(ring.backed_by)) for view in ring.views
-        }
+        cores[core].rings |= placed
 
 
 def _views(kernel: Kernel, cores: dict[Coordinates, CorePlan]) -> dict[int, CircularBuffer]:

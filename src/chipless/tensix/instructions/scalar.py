@@ -81,7 +81,7 @@ def invalidate_l1_cache(thread: Risc) -> None:
 @instruction(POLLS)
 @planned
 def argument(thread: Risc, table: Word, index: Offset) -> int:
-    words = thread.plan.arguments[Table(table)]
+    words = thread.plan.arguments[table]
     if index >= len(words):
         option = "common_args" if table == Table.COMMON else "args"
         message = f"{thread.name} reads {option}[{index}], but was given {counted(len(words), 'argument')}"

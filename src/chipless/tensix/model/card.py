@@ -4,12 +4,12 @@ from typing import cast
 
 from chipless.machine.simulation import Simulation
 from chipless.tensix.chips import Coordinates
-from chipless.tensix.model import repertoire
+from chipless.tensix.model import l1_pages, repertoire
 from chipless.tensix.model.configuration import Plan
 from chipless.tensix.model.core import Core
 from chipless.tensix.model.grid import packed
 from chipless.tensix.model.memories import Allocations, Dram
-from chipless.tensix.model.recording import look_up, now, only_in_python
+from chipless.tensix.model.recording import do, look_up, now, only_in_python
 from chipless.tensix.model.transfers import TransferQueue
 
 
@@ -44,6 +44,14 @@ class Card:
             for coordinates in self.grid.names[logical]:
                 self._cells_at[packed(coordinates)] = core.block.start
         return self.cores[logical]
+
+    def close(self) -> None:
+        """Once the launch's outcome has been sent."""
+        do("end")
+        for core in self.cores.values():
+            do("end_place", core.signals.place)
+        if self.simulation.options.checked:  # Only then is it known what the launch has touched.
+            l1_pages.give_back((at, core.l1.window.data, core.signals.place) for at, core in self.cores.items())
 
     def core_at(self, coordinates: int) -> Core | None:
         """By packed coordinates, if it has come into being."""

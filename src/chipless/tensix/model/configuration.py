@@ -48,7 +48,8 @@ class PlacedRing(NamedTuple):
 
 class ThreadPlan(NamedTuple):
     build: int
-    arguments: dict[Table, tuple[int, ...]]
+    arguments: tuple[tuple[int, ...], ...]
+    """By Table."""
     corner: Coordinates
     """The least logical coordinates among its kernel's cores."""
     noc: int

@@ -10,6 +10,7 @@ from chipless.machine.simulation import Simulation
 from chipless.report.memory_use import Span
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Coordinates, Role
+from chipless.tensix.model import l1_pages
 from chipless.tensix.model.cells import Block, Numberings
 from chipless.tensix.model.circular_buffers import Counter, Ring
 from chipless.tensix.model.configuration import CorePlan, PlacedRing, Plan
@@ -21,7 +22,7 @@ from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.waits import Channel
 
-_CELLS, _CELLS_OF_A_COPROCESSOR, _CELLS_OF_A_RING = 16, 80, Ring.size + 2 * Counter.size
+_CELLS, _CELLS_OF_A_COPROCESSOR, _CELLS_OF_A_RING = 20, 80, Ring.size + 2 * Counter.size
 _ZEROS = (0,) * (MEMORY_MAP.zeros_size // WORD)
 
 
@@ -51,7 +52,7 @@ class Core:
         """For each buffer in this L1, which of its banks this core is."""
         self._plan, self._matrix_unit = plan, program.matrix_unit
         self.l1 = L1(
-            self._memory.allocate("L1", self.chip.l1_size, holds_results=bool(self.shards)),
+            self._memory.allocate_in("L1", l1_pages.take(logical, self.chip.l1_size), holds_results=bool(self.shards)),
             _regions(rings := tuple(plan.rings.values()), program.semaphores, buffers := self._buffers()),
         )
         settings = tuple([(role, thread.compute) for role, thread in plan.threads.items()])

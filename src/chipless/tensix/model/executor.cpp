@@ -1,6 +1,7 @@
 // Gives the threads their turns, and runs each request that has a plan. executor.py runs the rest.
 // It knows no instruction. A plan is what recording.py saw a Python function do: guards, and then effects.
 #include "../../machine/native/programs.h"
+#include "l1_pages.h"
 #include "signals.h"
 
 namespace {
@@ -48,6 +49,8 @@ struct Variants {
 enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
 constexpr Word CALLS_PER_PULSE = 2048;
+
+Table<Word> remembered;
 
 uint64_t next_random() { return (card.random = card.random * 6364136223846793005 + 1442695040888963407) >> 32; }
 
@@ -160,6 +163,8 @@ struct Milestone {
     Clock* proof;
 };
 using Milestones = Ring<Milestone>;
+List<Milestones*> all_milestones;
+List<Risc*> all_threads;
 
 const Milestone* reaching(const Milestones& milestones, Word total) {
     for (uint32_t index = 0; index < milestones.size; ++index)
@@ -173,7 +178,7 @@ extern "C" {
 
 Card* executor_start(uint32_t* times, uint64_t seed, uint64_t restlessness, Audit* audit, uint32_t never_written) {
     free(card.ready.items);
-    card = {}, signals = {audit, never_written}, buffers.size = 0;
+    card = {}, signals = {audit, never_written}, buffers.size = all_milestones.size = all_threads.size = 0;
     card.times = times, card.random = seed, card.restlessness = restlessness;
     return &card;
 }
@@ -182,7 +187,7 @@ Risc* executor_add(Thread* thread, Plans* plans, Engine* engine, const Word* cor
     Risc* risc = zeroed<Risc>();
     risc->reader.thread = thread, risc->plans = plans, risc->engine = engine, risc->core = core, risc->own = own;
     risc->number = card.ready.size;
-    card.ready.push(risc);
+    card.ready.push(risc), all_threads.push(risc);
     return risc;
 }
 
@@ -214,20 +219,21 @@ void executor_reply(Word bits) {
     thread.reply = bits, thread.reply_mask = thread.reply_origin = 0;
 }
 
-// Python's answer for this thread to a question that takes it long. It is 0 until it has been given.
-Word executor_recall(uint64_t first, uint64_t second) {
-    const uint64_t key[] = {card.running->number, first, second};
-    const Word* answer = card.remembered.find(key, 3, false);
+// Python's answer to a question that takes it long. It is 0 until it has been given, and then lasts.
+Word executor_recall(uint64_t first, uint64_t second, uint64_t third) {
+    const uint64_t key[] = {first, second, third};
+    const Word* answer = remembered.find(key, 3, false);
     return answer ? *answer : 0;
 }
 
-void executor_remember(uint64_t first, uint64_t second, Word answer) {
-    const uint64_t key[] = {card.running->number, first, second};
-    *card.remembered.find(key, 3, true) = answer;
+void executor_remember(uint64_t first, uint64_t second, uint64_t third, Word answer) {
+    const uint64_t key[] = {first, second, third};
+    *remembered.find(key, 3, true) = answer;
 }
 
 void executor_reach(Milestones* milestones, Word total) {
     const Engine& engine = *card.running->engine;
+    if (!milestones->capacity) all_milestones.push(milestones);
     milestones->push({total, engine.id, engine.time, engine.release()});
 }
 
@@ -260,5 +266,15 @@ Word executor_finds_any(const Program* program, const uint32_t* words, Word coun
 }
 
 void executor_zero(char* start, Word bytes) { memset(start, 0, bytes); }
+
+// Frees what the launch has left in its cells, and here.
+void executor_end() {
+    for (Milestones* milestones : all_milestones) executor_forget(milestones, INT64_MAX), free(milestones->items);
+    for (Risc* thread : all_threads) {
+        if (thread->knowledge) thread->knowledge->release();
+        free(thread);
+    }
+    signals.words.clear([](Stores& stores) { stores.discard(); });
+}
 
 }  // extern "C"

@@ -25,7 +25,7 @@ from chipless.tensix.model.pages import Banks
 from chipless.tensix.model.recording import ask, do, look_up, now, only_in_python
 from chipless.toolchain.isolation import SharedFile
 
-PLACE_WORDS = 7
+PLACE_WORDS = 9
 """Of a Place of places.h, which begins with a memory's history and its bytes."""
 _START, _STOP, _IS_FREED, _EXTENTS = range(PLACE_WORDS, PLACE_WORDS + 4)
 """The words of a Buffer there."""

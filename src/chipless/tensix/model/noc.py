@@ -1,7 +1,9 @@
 """A thread's way out of its core: where a NoC address leads, and checked access to what lies there."""
 
+import itertools
 from array import array
-from typing import NamedTuple
+from collections import defaultdict
+from typing import NamedTuple, cast
 
 from chipless.machine.clocks import Engine
 from chipless.machine.data import Data
@@ -15,7 +17,7 @@ from chipless.tensix.chips import MEMORY_MAP, NOC_ADDRESS_BITS, NOC_COORDINATE_B
 from chipless.tensix.model.accesses import Accesses
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.core import Core
-from chipless.tensix.model.grid import Grid
+from chipless.tensix.model.grid import Grid, packed
 from chipless.tensix.model.recording import ask, do, fixed, look_up, only_in_python
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.transfers import Transfers
@@ -25,6 +27,10 @@ PHYSICAL_FIX = (
 )
 
 _PAIR = (1 << 2 * NOC_COORDINATE_BITS) - 1
+
+_GRIDS = defaultdict[Grid, int](itertools.count().__next__)
+_receivers: list["array[int]"] = []
+"""The packed coordinates of the cores that each faultless multicast of this worker's has reached."""
 
 
 class Place(NamedTuple):
@@ -38,8 +44,6 @@ class Place(NamedTuple):
 class Noc:
     def __init__(self, card: Card, core: Core, thread: Thread, accesses: Accesses) -> None:
         self._card, self._core, self._thread, self._accesses = card, core, thread, accesses
-        self._receivers: list[array[int]] = []
-        """The cells of the cores that each faultless multicast has reached."""
         self.transfers = Transfers(thread, card.memory, card.queues)
 
     def read(self, engine: Engine, place: Place, layout: Layout) -> Data:
@@ -71,15 +75,18 @@ class Noc:
 
     def multicast(self, noc: int, noc_address: int, count: int, *, loopback: bool) -> list[Core]:
         """The cores that receive it. After a wrong direction or count, those that its author meant."""
-        question = noc_address >> NOC_ADDRESS_BITS, (count << 1 | bool(noc)) << 1 | loopback
-        if cells := ask("recall", *question):
-            return [self._card.core_with(look_up(cells, index)) for index in range(count)]
+        card, corners = self._card, noc_address >> NOC_ADDRESS_BITS
+        sender = self._thread.coordinate(0) + self._thread.coordinate(1) * (1 << NOC_COORDINATE_BITS)
+        question = corners, sender, ((_GRIDS[card.grid] << 32 | count) << 1 | bool(noc)) << 1 | loopback
+        if listed := ask("recall", *question):
+            found = [card.core_at(look_up(listed, index)) for index in range(count)]
+            if all(found):
+                return cast(list[Core], found)
         only_in_python()
-        cores = self._rectangle(noc, question[0], count, loopback=loopback)
-        if not self._thread.has_warned:
-            listed = array("q", [core.block.start for core in cores])
-            self._receivers.append(listed)
-            do("remember", *question, listed.buffer_info()[0])
+        cores = self._rectangle(noc, corners, count, loopback=loopback)
+        if not (listed or self._thread.has_warned):
+            _receivers.append(array("q", [packed(core.physical) for core in cores]))
+            do("remember", *question, _receivers[-1].buffer_info()[0])
         return cores
 
     def _rectangle(self, noc: int, corners: int, count: int, *, loopback: bool) -> list[Core]:
@@ -126,8 +133,8 @@ class Noc:
             )
         return [self._card.core(grid.logical[core]) for core in reached]
 
-    def _wrong_core(self, packed: int, which: str) -> Fault:
-        target = _unpacked(packed)
+    def _wrong_core(self, coordinates: int, which: str) -> Fault:
+        target = _unpacked(coordinates)
         grid, fix = self._card.grid, "check the coordinates against device.physical(), which allows for harvesting."
         if target in grid.physical:
             fix = f"{PHYSICAL_FIX} Logical {target} is physical {grid.physical[target]}."

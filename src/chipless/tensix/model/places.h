@@ -1,8 +1,5 @@
 // Checked access to an L1, or to a buffer in DRAM, for accesses.py.
 #pragma once
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "../../machine/native/shadow.h"
 #include "turns.h"
 
@@ -22,6 +19,7 @@ struct Place {
     List<Sightings> sightings;
     Risc* waiting;           // Those that are parked for one of its words.
     List<uint32_t> signals;  // The addresses of the words that have a history.
+    Range shared;            // Around the pages that multicasts have shared.
 
     uint32_t word(Word address) const {
         uint32_t word;
@@ -62,33 +60,12 @@ struct Buffer {
 };
 static List<const Buffer*> buffers;
 
-// Bytes that go to one address in several L1s. Those share the whole pages of a long block until they write to them,
-// which saves the host a page fault and a page for each.
-static struct Multicast {
-    static constexpr Word FEWEST_PAGES = 8;
-
-    const char* bytes;
-    Word address, size, head, shared;
-    int file = -1;
-
-    void begin(const char* given, Word at, Word count) {
-        const Word page = getpagesize();
-        bytes = given, address = at, size = count, head = -at & page - 1, shared = (size - head) & -page;
-        if (file >= 0) close(file);
-        file = shared >= FEWEST_PAGES * page ? syscall(SYS_memfd_create, "multicast", 0) : -1;
-        if (file < 0 || write(file, bytes + head, shared) != shared) head = shared = 0;
-    }
-
-    // The L1 must be a mapping of its own.
-    void land(char* l1) const {
-        char* const to = l1 + address;
-        memcpy(to, bytes, head), memcpy(to + head + shared, bytes + head + shared, size - head - shared);
-        if (shared && mmap(to + head, shared, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED)
-            granted<void>(nullptr);
-    }
-} multicast;
-
 extern "C" {
+
+void executor_end_place(Place* place) {
+    for (Sightings& each : place->sightings) free(each.in_order.items);
+    free(place->sightings.items), free(place->signals.items);
+}
 
 void executor_add_buffer(const Buffer* buffer) { buffers.push(buffer); }
 
@@ -130,7 +107,4 @@ void executor_preload(const Place* place, Word address, const char* bytes, Word 
     const Footprint footprint{size, 0};
     memcpy(place->data + address, bytes, size), visit(place->history, WRITE, address, &footprint, {}, 0);
 }
-
-void executor_multicast(const char* bytes, Word address, Word size) { multicast.begin(bytes, address, size); }
-void executor_land(const Place* place) { multicast.land(place->data); }
 }

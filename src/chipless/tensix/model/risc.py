@@ -1,7 +1,6 @@
 """What an instruction sees: its thread, its core, checked access to L1, the NoC, and a way to report."""
 
 import functools
-import operator
 from collections.abc import Callable, Generator, Hashable
 from enum import IntEnum
 from types import GeneratorType
@@ -43,9 +42,9 @@ _LONGEST_SPIN = 50_000
 _WORDS_IN_A_SPIN = 4
 _CELLS = 128
 _SHORTER_BATCH = 4
-_ROLES, _TABLES, _BY_TABLE = tuple(Role), tuple(Table), operator.itemgetter(*Table)
-_COORDINATES, _ARGUMENTS = 1, 7
-"""Where these begin among a thread's numbers."""
+_ROLES, _TABLES = tuple(Role), tuple(Table)
+_ARGUMENTS = 7
+"""Where they begin among a thread's numbers."""
 
 
 class Sequel(IntEnum):
@@ -65,7 +64,7 @@ class Risc(Thread):
     _steps: Generator[Wait | None, None, int | None] | None = None
 
     def __init__(self, card: Card, core: Core, role: Role, plan: ThreadPlan, program: Program) -> None:
-        (x, y), (left, top), (own, common, named) = core.logical, plan.corner, _BY_TABLE(plan.arguments)
+        (x, y), (left, top), (own, common, named) = core.logical, plan.corner, plan.arguments
         numbers = *core.physical, x, y, x - left, y - top, *own, *common, *named
         block = Block(card.numberings, _CELLS + len(numbers), (role, plan.noc, len(own), len(common)))
         super().__init__(card.simulation, core, role, plan, block, numbers)
@@ -97,12 +96,8 @@ class Risc(Thread):
     def transcript(self) -> Transcript:
         return self._simulation.transcript
 
-    def coordinate(self, index: int) -> int:
-        """Among the physical, the logical, and the logical from the corner of the kernel's cores."""
-        return self.numbers[_COORDINATES + index]
-
     def argument(self, table: int, index: int) -> int:
-        return self.numbers[_ARGUMENTS + sum(map(len, _BY_TABLE(self.plan.arguments)[:table])) + index]
+        return self.numbers[_ARGUMENTS + sum(map(len, self.plan.arguments[:table])) + index]
 
     def table_address(self, table: Table) -> int:
         tables_before = _ROLES.index(self.role) * len(_TABLES) + table

@@ -32,6 +32,12 @@ struct Stores {
     Ring<Store> kept;
     SignalWord* history;
 
+    void discard() {
+        while (kept.size) kept.pop().knowledge->release();
+        free(kept.items);
+        if (history) history->discard();
+    }
+
     void join_history() {
         while (kept.size) {
             const auto [before, after, site, time, knowledge] = kept.pop();

@@ -70,7 +70,7 @@ class Thread:
         self.role, self.plan, self.block, self._simulation = role, plan, block, simulation
         self.engine = simulation.memory.add_engine(core, str(role), in_order=True)
         self.numbers = Numbers(block, (self.engine.address, *numbers))
-        """Its engine's address, and then those given."""
+        """Its engine's address, and then those given, which begin with its coordinates."""
 
     @property
     def name(self) -> str:
@@ -79,6 +79,10 @@ class Thread:
     @functools.cached_property
     def _asleep(self) -> Signal:
         return Signal(self._simulation.scheduler, self.name)
+
+    def coordinate(self, index: int) -> int:
+        """Among the physical, the logical, and the logical from the corner of the kernel's cores."""
+        return self.numbers[1 + index]
 
     def event(self) -> Event:
         only_in_python()

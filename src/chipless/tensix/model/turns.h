@@ -31,7 +31,6 @@ static struct Card {
     uint32_t woken;  // In its turn.
     bool moved, parks;
     char* bases[MOST_BASES];
-    Table<Word> remembered;
 } card;
 
 // Those that one turn wakes go first, while the data that they waited for is still in the host's cache. They keep their

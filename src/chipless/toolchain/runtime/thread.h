@@ -46,6 +46,7 @@ struct Thread {
     Globals* globals;
     void (*entry)(void**);
     void** arguments;
+    Thread* next_spare;
 };
 
 // Runs the thread until it needs a reply, fills its batch or stops.

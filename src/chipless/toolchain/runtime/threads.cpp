@@ -30,11 +30,7 @@ constexpr uint64_t ANY_STACK = 1ull << 62;
 jmp_buf model;
 Thread* volatile running;
 int ticks;
-char* spare_mappings;  // Of discarded threads. The last word of each leads to the next.
-
-size_t mapping_bytes() { return GUARD_BYTES + taint::STACK_BYTES + taint::METADATA_BYTES; }
-
-char*& link_in(char* mapping) { return reinterpret_cast<char**>(mapping + mapping_bytes())[-1]; }
+Thread* spares;  // Discarded threads, whose memory is faulted in already.
 
 bool on_stack(const Thread& thread, uint64_t address) { return address - uint64_t(thread.stack) <= LAST_FRAME; }
 
@@ -204,23 +200,25 @@ __attribute__((noinline)) void start(Thread& thread) {
     setcontext(&context);
 }
 
-char* new_mapping() {
-    if (char* const mapping = spare_mappings) {
-        char*& link = link_in(mapping);
-        return spare_mappings = link, link = nullptr, mapping;
-    }
-    void* mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return mapping == MAP_FAILED ? nullptr : (mprotect(mapping, GUARD_BYTES, PROT_NONE), static_cast<char*>(mapping));
+Thread* new_thread() {
+    if (Thread* const thread = spares) return spares = thread->next_spare, thread;
+    constexpr size_t BYTES = GUARD_BYTES + taint::STACK_BYTES + taint::METADATA_BYTES;
+    void* mapping = mmap(nullptr, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    auto* thread = static_cast<Thread*>(malloc(sizeof(Thread)));
+    if (mapping == MAP_FAILED || !thread) return nullptr;
+    mprotect(mapping, GUARD_BYTES, PROT_NONE);
+    thread->mapping = static_cast<char*>(mapping), thread->stack = thread->mapping + GUARD_BYTES;
+    return thread;
 }
 
-// It becomes all zeros again. Most kernels use only the top page of each part, so that one stays in memory.
-void keep_mapping(char* mapping) {
+// Its stack becomes all zeros again. Most kernels use only the top page of each part, so that one stays in memory.
+void keep(Thread* thread) {
     const size_t page = getpagesize();
-    for (char* part = mapping + GUARD_BYTES; part < mapping + mapping_bytes(); part += taint::STACK_BYTES) {
+    for (char* part = thread->stack; part <= thread->stack + taint::METADATA_BYTES; part += taint::STACK_BYTES) {
         madvise(part, taint::STACK_BYTES - page, MADV_DONTNEED);
         memset(part + taint::STACK_BYTES - page, 0, page);
     }
-    link_in(mapping) = spare_mappings, spare_mappings = mapping;
+    thread->next_spare = spares, spares = thread;
 }
 
 // Threads share one loaded library, and each brings its own copy of that library's globals.
@@ -250,20 +248,16 @@ void chipless_catch_faults() {
 
 Thread* chipless_spawn(void (*entry)(void**), void** arguments, char* code, size_t code_bytes, Globals* globals) {
     ticks = 0;
-    auto* thread = static_cast<Thread*>(malloc(sizeof(Thread) + globals->bytes));
-    char* const mapping = new_mapping();
-    if (!thread || !mapping) return nullptr;
+    Thread* const thread = new_thread();
+    if (!thread || !(thread->own_globals = static_cast<char*>(malloc(globals->bytes + 1)))) return nullptr;
     memset(thread, 0, offsetof(Thread, batch));
     thread->started = thread->entered = thread->work = 0;
     thread->batch_words = BATCH_WORDS;
-    thread->mapping = mapping;
-    thread->stack = thread->mapping + GUARD_BYTES;
     thread->entry = entry;
     thread->arguments = arguments;
     thread->code = code;
     thread->code_bytes = code_bytes;
     thread->globals = globals;
-    thread->own_globals = reinterpret_cast<char*>(thread + 1);
     return thread;
 }
 
@@ -282,8 +276,7 @@ void chipless_resume(Thread* thread) {
 
 void chipless_discard(Thread* thread) {
     if (thread->globals->holder == thread) thread->globals->holder = nullptr;
-    keep_mapping(thread->mapping);
-    free(thread);
+    free(thread->own_globals), keep(thread);
 }
 
 void chipless_send(uint64_t opcode, const uint32_t* types, ...) {

@@ -18,7 +18,6 @@ from chipless.tensix.model.configuration import (
     CorePlan,
     PlacedRing,
     Plan,
-    Table,
     ThreadPlan,
 )
 from chipless.tensix.model.formats import BY_CODE, FLOAT32, RING_FORMAT_NAMES, only_float16
@@ -74,7 +73,7 @@ class Programs:
                 if max(len(own), len(each["common_args"])) > MEMORY_MAP.argument_words:
                     raise Error(f"{kernel.name} has more than {MEMORY_MAP.argument_words} runtime arguments")
                 views[x, y] = kernel.views | views.get((x, y), {})
-                tables = {Table.OWN: tuple(own), Table.COMMON: tuple(each["common_args"]), Table.NAMED: ()}
+                tables = tuple(own), tuple(each["common_args"]), ()
                 plans.setdefault((x, y), CorePlan()).threads |= {
                     role: ThreadPlan(wanted.index((each["folder"], role)), tables, corner, kernel.noc, kernel.settings)
                     for role in kernel.roles
