@@ -163,7 +163,7 @@ struct Band {
 
     // Calls `add(DST, first term, second term, their larger top, at)` for one step of each vector.
     template <class Add> INLINE void step(Floats* dst, const Floats* held, int number, Add add) const {
-#pragma clang loop unroll_count(8)
+#pragma clang loop unroll_count(4)
         for (int at = 0; at < SIZE; ++at) {
             const Floats* pair = terms[at][0] + 2 * number;
             const Ints* own = zeros[at] + number % 2 * 2;
@@ -250,7 +250,9 @@ INLINE bool add_all_close(Floats* dst, const Band& band, int phases) {
         band.step(sums, sums, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
     }
     if (__builtin_reduce_or(least <= (raised(widest, 6 - MANTISSA) | INT32_MIN))) return false;
-    return __builtin_memcpy_inline(dst, sums, sizeof sums), true;
+#pragma clang loop unroll(full)
+    for (int at = 0; at < Band::SIZE; ++at) dst[at] = sums[at];
+    return true;
 }
 
 // Adds into DST, whose `reach_of` is given. Returns Accumulator::worst.
