@@ -21,6 +21,7 @@ from chipless.tensix.model.formats import FLOAT16, FLOAT32, BlockFloat, Format, 
 from chipless.tensix.model.risc import Risc
 from chipless.tensix.model.threads import Need
 from chipless.tensix.model.tiles import from_faces
+from chipless.toolchain.values import BFLOAT16
 
 SRC_A, SRC_B = (0,), (1,)
 EITHER = (0, 1)
@@ -48,9 +49,10 @@ def init_operand(thread: Risc, side: Word, index: Word) -> None:
 
 
 def tiles(
-    thread: Risc, sides: tuple[int, ...], index: int, pointer: int, first: int, count: int = 1, step: int = 1
-) -> Data:
-    """Some tiles of a circular buffer, counted from a pointer into it, as matrices."""
+    thread: Risc, sides: tuple[int, ...], index: int, pointer: int, first: int, count: int = 1, step: int = 1,
+    *, narrow: bool = False,
+) -> Data:  # fmt: skip
+    """Some tiles of a circular buffer, counted from a pointer into it, as matrices. `narrow` keeps bfloat16."""
     ring = thread.core.ring(index)
     layout = strided(BYTE, (count, step * ring.page_size), (ring.tile.size(ring.format), 1))
     stored = _fetched(thread, sides, ring, pointer, first * ring.page_size, layout)
@@ -59,6 +61,8 @@ def tiles(
         return _unpacked(thread, ring, stored).move(from_faces)
     # Converting the faces' rows in their new order takes one pass.
     rows = stored.move(lambda each: each.reshape(count, 2, 2, FACE, -1).swapaxes(2, 3))
+    if narrow and ring.format.dtype == BFLOAT16 and rows.origins is None:
+        return Data(rows.values.view(BFLOAT16).reshape(count, TILE, TILE))
     return _unpacked(thread, ring, rows).reshape(count, TILE, TILE)
 
 
@@ -80,13 +84,11 @@ def first_row(thread: Risc, index: int, pointer: int, tile: int) -> Data:
     return in_source(thread, index, _unpacked(thread, ring, stored))
 
 
-def floats(
-    thread: Risc, sides: tuple[int, ...], index: int, pointer: int, first: int, count: int = 1, step: int = 1
-) -> Data:
+def floats(thread: Risc, sides: tuple[int, ...], index: int, *place: int, narrow: bool = False) -> Data:
     """Tiles as operands of the matrix unit."""
     if (stored := thread.core.ring(index).format).is_integer:
         raise unsupported(f"this arithmetic of the matrix unit on {stored.name}")
-    data = tiles(thread, sides, index, pointer, first, count, step)
+    data = tiles(thread, sides, index, *place, narrow=narrow)
     return in_source(thread, index, data) if stored is FLOAT32 else data
 
 

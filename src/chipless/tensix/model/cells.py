@@ -242,17 +242,17 @@ class Tiles(Shared):
         part._values, part._offset = self._values[first : first + count], self._offset + first * _TILE_BYTES
         return part
 
-    def read(self, first: int, count: int) -> Array:
-        """A view."""
+    def read(self, first: int, count: int, dtype: np.dtype[Any] = F32) -> Array:
+        """A view. Tiles of a narrower type lie together, at the start of their room."""
         if now.recorder:
-            return now.recorder.read(self, self._address_of(first), _layout(count))
-        return self._values[first : first + count]
+            return now.recorder.read(self, self._address_of(first), _layout(count, dtype))
+        return np.ndarray((count, TILE, TILE), dtype, self._values[first : first + count])
 
     def write(self, first: int, tiles: Array) -> None:
         if now.recorder:
-            now.recorder.write(self, self._address_of(first), _layout(len(tiles)), tiles)
+            now.recorder.write(self, self._address_of(first), _layout(len(tiles), tiles.dtype), tiles)
         else:
-            self._values[first : first + len(tiles)] = tiles
+            self.read(first, len(tiles), tiles.dtype)[...] = tiles
 
     def clear(self, count: int) -> None:
         """The first so many."""
@@ -262,5 +262,6 @@ class Tiles(Shared):
         return self._start + (self._offset + tile * _TILE_BYTES)
 
 
-def _layout(tiles: int) -> Layout:
-    return strided(F32, (tiles, _TILE_BYTES), (TILE, TILE * F32.itemsize), (TILE, F32.itemsize))
+def _layout(tiles: int, dtype: np.dtype[Any]) -> Layout:
+    size = dtype.itemsize
+    return strided(dtype, (tiles, TILE_ELEMENTS * size), (TILE, TILE * size), (TILE, size))

@@ -204,11 +204,17 @@ class Combination(NamedTuple):
     operands: tuple[Data, ...]
 
 
+class _Place(NamedTuple):
+    first: int
+    tiles: int
+    dtype: np.dtype[Any]
+
+
 class Bank(Shared):
     """One bank of both source registers, with what math is to do."""
 
-    _holds: Choice[tuple[Callable[..., Data], tuple[Hashable, ...], tuple[int, ...]] | None] = Choice(None)
-    """A combination, with the number of tiles in each operand. Any other operation is kept in Python."""
+    _holds: Choice[tuple[Callable[..., Data], tuple[Hashable, ...], tuple[_Place, ...]] | None] = Choice(None)
+    """A combination, with the places of its operands. Any other operation is kept in Python."""
 
     def __init__(self, room: Room, tiles: Tiles) -> None:
         super().__init__(room)
@@ -216,11 +222,13 @@ class Bank(Shared):
 
     def fill(self, operation: Operation | Combination) -> None:
         if isinstance(operation, Combination) and all(each.origins is None for each in operation.operands):
-            counts = tuple(len(each.values) for each in operation.operands)
-            if sum(counts) <= len(self._tiles):
-                for first, operand in zip(accumulate(counts, initial=0), operation.operands, strict=False):
-                    self._tiles.write(first, operand.values)
-                self._holds = operation.function, operation.constants, counts
+            arrays = [each.values for each in operation.operands]
+            *firsts, end = accumulate(map(len, arrays), initial=0)
+            if end <= len(self._tiles):
+                places = tuple(_Place(first, len(each), each.dtype) for first, each in zip(firsts, arrays, strict=True))
+                for first, values in zip(firsts, arrays, strict=True):
+                    self._tiles.write(first, values)
+                self._holds = operation.function, operation.constants, places
                 return
         only_in_python()
         self._holds, self._operation = None, operation
@@ -229,8 +237,7 @@ class Bank(Shared):
         if not (held := self._holds):
             only_in_python()
             return self._operation
-        function, constants, counts = held
-        places = zip(accumulate(counts, initial=0), counts, strict=False)
+        function, constants, places = held
         return Combination(function, constants, tuple(Data(self._tiles.read(*place)) for place in places))
 
 

@@ -30,3 +30,18 @@ template <class Vector> INLINE Vector smaller(Vector a, Vector b) { return __bui
 INLINE Ints all(int value) { return Ints{} + value; }
 INLINE Floats as_number(Ints value) { return __builtin_convertvector(value, Floats); }
 INLINE Ints exponent_of(Ints bits) { return bits >> MANTISSA & TOP_EXPONENT; }
+
+// Tiles of float32s, or of bfloat16s, which are quicker to move.
+struct Operand {
+    const void* bits;
+    bool is_narrow;
+
+    int tile_bytes() const { return TILE * TILE * (is_narrow ? 2 : 4); }
+    Operand tile(int index) const { return {static_cast<const char*>(bits) + index * tile_bytes(), is_narrow}; }
+    Operand copied_to(void* room) const { return {memmove(room, bits, tile_bytes()), is_narrow}; }
+
+    const int32_t* widened(int32_t* room) const {
+        for (int at = 0; is_narrow && at < TILE * TILE; ++at) room[at] = static_cast<const uint16_t*>(bits)[at] << 16;
+        return is_narrow ? room : static_cast<const int32_t*>(bits);
+    }
+};

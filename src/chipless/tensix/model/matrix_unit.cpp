@@ -182,7 +182,7 @@ template <int FORMATS>
 // As in matrix_unit.py. An element-wise operation has no shape.
 struct Operation {
     enum : int64_t { ADD, MULTIPLY, MATMUL } kind;
-    int64_t formats, misnormalizes, phases, count;
+    int64_t formats, misnormalizes, phases, count, left_is_narrow, right_is_narrow;
     Shape shape;
 };
 
@@ -205,7 +205,7 @@ void note(Erratum erratum) {
 // Of two whole tiles, added into a third.
 struct Product {
     int32_t* dst;
-    const int32_t *left, *right;
+    Operand left, right;
     uint64_t row;  // Products with one number here have the same left tile.
     int32_t formats, phases;
     Erratum erratum;
@@ -225,12 +225,13 @@ class Multiplier {
     template <int FORMATS> int multiply(const Product& product) {
         const auto& [dst, left, right, row, formats, phases, erratum] = product;
         if constexpr (!(FORMATS & HALVES) && moderate::IS_FAST) {
-            if (row_in_b != row) row_in_b = row, b_is_moderate = b.split<false>((const Ints*)left);
-            if (b_is_moderate && a.split<true>((const Ints*)right))
+            if (row_in_b != row) row_in_b = row, b_is_moderate = b.split<false>(left);
+            if (b_is_moderate && a.split<true>(right))
                 if (const int reach = moderate::reach_of<FORMATS>((const Ints*)dst); reach != moderate::IMMODERATE)
                     return moderate::matmul<FORMATS>((Floats*)dst, reach, b, a, phases);
         }
-        return matmul<FORMATS>(dst, left, right, {1, 1, TILE, TILE, TILE}, phases);
+        int32_t room[2][TILE_ELEMENTS];
+        return matmul<FORMATS>(dst, left.widened(room[0]), right.widened(room[1]), {1, 1, TILE, TILE, TILE}, phases);
     }
 
     moderate::Tile a, b;
@@ -245,17 +246,17 @@ void multiply_tiles(const Operation& operation, const Arrays& arrays, bool may_w
     static uint64_t rows = 1;
     const int lefts = operation.shape.lefts, rights = operation.shape.rights;
     const int formats = operation.formats, phases = operation.phases;
+    const Operand left{arrays.first, bool(operation.left_is_narrow)}, right{arrays.second, bool(operation.right_is_narrow)};
     int32_t* dst = arrays.result;
     for (int down = 0; down < lefts; ++down, ++rows)
         for (int across = 0; across < rights; ++across, dst += TILE_ELEMENTS) {
-            const int32_t *left = arrays.first + down * TILE_ELEMENTS, *right = arrays.second + across * TILE_ELEMENTS;
-            Product product{dst, left, right, rows, formats, phases, current};
+            Product product{dst, left.tile(down), right.tile(across), rows, formats, phases, current};
             may_wait ? queue.add(product) : queue.run_now(product);
         }
 }
 
 template <int FORMATS> int apply(const Operation& operation, const Arrays& arrays) {
-    const auto [kind, formats, misnormalizes, phases, count, shape] = operation;
+    const auto [kind, formats, misnormalizes, phases, count, left_is_narrow, right_is_narrow, shape] = operation;
     if (kind == Operation::MATMUL) return matmul<FORMATS>(arrays.result, arrays.first, arrays.second, shape, phases);
     Ints *dst = (Ints*)arrays.result, *a = (Ints*)arrays.first, *b = (Ints*)arrays.second;
     const Accumulator<FORMATS> sums{bool(misnormalizes)};
@@ -281,7 +282,8 @@ const Erratum* matrix_unit_finish(int64_t* count) {
 
 // It has the signature of an inner loop of programs.h. The arrays hold the bits of float32s. A matmul is of every
 // matrix of the first, in SrcB, with every one of the second. No side exceeds a tile, and the last two are whole faces.
-// Only a matmul of whole tiles may work in place, and it must then be settled before anything else touches DST.
+// Only a matmul of whole tiles may take bfloat16s, or work in place. It must then be settled before anything else
+// touches DST.
 int matrix_unit_apply(void*, const Arrays* arrays, const Operation* operation) {
     constexpr decltype(&apply<0>) BY_FORMATS[] = {apply<0>, apply<1>, apply<2>, apply<3>};
     const bool is_in_place = arrays->result == arrays->held;

@@ -31,6 +31,7 @@ from chipless.tensix.model.library import declare, functions
 from chipless.tensix.model.recording import now, prepare
 from chipless.toolchain import native
 from chipless.toolchain.channel import LastingBytes
+from chipless.toolchain.values import BFLOAT16
 
 LOWEST = np.uint32(0xFFFF_FFFF).view(F32)
 """What a maximum starts from. It is a NaN to the host, and minus infinity once it is added or packed."""
@@ -116,7 +117,7 @@ class MatrixUnit:
         return Data(values, _latest(dst.origins, _of_products(a, b)))
 
     def add_products(self, dst: Data, left: Data, right: Data, phases: int) -> InDst:
-        """As `matmul`, for whole tiles, and in place. A plan goes on before the sums are there."""
+        """As `matmul`, for whole tiles, even of bfloat16, and in place. A plan goes on before the sums are there."""
         return InDst(*self.matmul(dst, left, right, phases, in_place=True))
 
     def matmul(self, dst: Data, left: Data, right: Data, phases: int = 0, *, in_place: bool = False) -> Data:
@@ -147,7 +148,8 @@ class MatrixUnit:
         self, kind: int, dst: Data, first: Data, second: Data, shape: tuple[int, ...] = (0,) * 5,
         *, phases: int = 0, in_place: bool = False,
     ) -> Array:  # fmt: skip
-        operation = (kind, self._formats, self._misnormalizes, phases or self._phases, dst.values.size, *shape)
+        narrow = (each.values.dtype == BFLOAT16 for each in (first, second))
+        operation = (kind, self._formats, self._misnormalizes, phases or self._phases, dst.values.size, *narrow, *shape)
         if recorder := now.recorder:
             loop = Loop(ctypes.cast(self._apply, ctypes.c_void_p).value or 0)
             return recorder.call(loop, [dst.values, first.values, second.values], operation, in_place=in_place)
@@ -168,7 +170,7 @@ def _comparable(values: Array, scales: Array | np.uint32) -> Array:
 def _of_products(a: Data, b: Data) -> Array | None:
     if a.origins is None and b.origins is None:
         return None
-    counts_a, counts_b = ((each.all_origins() != 0) | (exponents(each.values) != 0) for each in (a, b))
+    counts_a, counts_b = ((each.all_origins() != 0) | (exponents(np.asarray(each.values, F32)) != 0) for each in (a, b))
     return _latest(np.maximum(a.all_origins(), b.all_origins()) * (counts_a & counts_b))
 
 

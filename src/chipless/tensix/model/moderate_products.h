@@ -20,7 +20,6 @@ constexpr int WIDEST = 30, LEAST = -100, IMMODERATE = 128, VECTORS = TILE / LANE
 constexpr int EXPONENT_FIELD = TOP_EXPONENT << MANTISSA, ONE_AND_A_HALF = 1 << MANTISSA - 1;
 constexpr int CLOSE = 6, NUDGE = -SOURCE_MANTISSA - CLOSE - 2;  // See rounded_terms.
 
-typedef uint32_t Words __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int8_t Bytes __attribute__((vector_size(LANES), aligned(1)));
 typedef int8_t RowBytes __attribute__((vector_size(TILE)));
 
@@ -38,28 +37,32 @@ INLINE Floats rounded_away(Floats values, Floats scale, float half) {
     return __builtin_elementwise_trunc(fused(values, scale, Floats(Ints(values) & INT32_MIN | Ints(each(half)))));
 }
 
-// Of the numbers that are not zero.
-struct Extremes {
-    Words least = Words{} - 1, most = {};
+// Of the numbers that are not zero. They are float32s or bfloat16s, by their bits.
+template <class Element> struct Extremes {
+    typedef Element Vector __attribute__((vector_size(4 * LANES), aligned(2)));
+    static constexpr int FIELD = 8 * sizeof(Element) - 8;  // Where the exponent lies once the sign has gone.
 
-    INLINE void include(Ints bits) {
-        const Words doubled = Words(bits) << 1;
+    Vector least = Vector{} - 1, most = {};
+
+    INLINE void include(const void* bits) {
+        const Vector doubled = *static_cast<const Vector*>(bits) << 1;
         least = smaller(least, doubled - 1), most = larger(most, doubled);
     }
 
+    INLINE int largest_exponent() const { return int(__builtin_reduce_max(most) >> FIELD) - BIAS; }
+
     INLINE bool are_within(int exponent) const {
-        return __builtin_reduce_min(least) >= (uint32_t(BIAS - exponent) << MANTISSA + 1) - 1 &&
-               __builtin_reduce_max(most) < uint32_t(BIAS + exponent + 1) << MANTISSA + 1;
+        return __builtin_reduce_min(least) >= (uint32_t(BIAS - exponent) << FIELD) - 1 && largest_exponent() <= exponent;
     }
 };
 
 // The exponent of the largest number in a tile of DST, or IMMODERATE.
 template <bool WIDE> int reach_of(const Ints* dst) {
-    Extremes extremes;
+    Extremes<uint32_t> extremes;
     Ints any = {};
-    for (int at = 0; at < TILE * VECTORS; ++at) extremes.include(dst[at]), any |= dst[at];
+    for (int at = 0; at < TILE * VECTORS; ++at) extremes.include(dst + at), any |= dst[at];
     if (!extremes.are_within(3 * WIDEST) || !WIDE && __builtin_reduce_or(any << 16)) return IMMODERATE;
-    return int(__builtin_reduce_max(extremes.most) >> MANTISSA + 1) - BIAS;
+    return extremes.largest_exponent();
 }
 
 // An operand as the multipliers take it. Its low parts are scaled up, so that all of a group's phases have one unit.
@@ -69,18 +72,25 @@ struct Tile {
     bool is_zero;
 
     // Returns whether the numbers are moderate.
-    template <bool SRC_A> bool split(const Ints* bits) {
-        typedef int32_t RowInts __attribute__((vector_size(4 * TILE), aligned(4)));
+    template <bool SRC_A> bool split(Operand tile) {
+        return tile.is_narrow ? split<SRC_A>(static_cast<const uint16_t*>(tile.bits))
+                              : split<SRC_A>(static_cast<const uint32_t*>(tile.bits));
+    }
+
+    template <bool SRC_A, class Element> bool split(const Element* bits) {
+        typedef Element Row __attribute__((vector_size(sizeof(Element) * TILE), aligned(2)));
+        typedef Element Some __attribute__((vector_size(sizeof(Element) * LANES), aligned(2)));
+        constexpr int MISSING = 32 - 8 * sizeof(Element);
         const float scale = SRC_A ? 1 : AWAY_FROM_ZERO, low_scale = scale * (1 << PHASE_SHIFTS[SRC_A ? 1 : 2]);
-        Extremes extremes;
-        for (int row = 0; row < TILE; ++row, bits += VECTORS) {
-            const RowInts fields = *reinterpret_cast<const RowInts*>(bits) >> MANTISSA & TOP_EXPONENT;
+        Extremes<Element> extremes;
+        for (int row = 0; row < TILE; ++row, bits += TILE) {
+            const Row fields = *reinterpret_cast<const Row*>(bits) >> MANTISSA - MISSING & TOP_EXPONENT;
             exponents[row] = __builtin_convertvector(fields, RowBytes) - BIAS;
+            for (int at = 0; at < TILE; at += 4 * LANES / sizeof(Element)) extremes.include(bits + at);
             for (int at = 0; at < VECTORS; ++at) {
-                const Ints own = bits[at];
+                const Ints own = __builtin_convertvector(reinterpret_cast<const Some*>(bits)[at], Ints) << MISSING;
                 const Floats high = kept_to(own, SRC_A ? 4 : 6), low = kept_to(own, SOURCE_MANTISSA - SRC_A) - high;
                 parts[row][0][at] = high * scale, parts[row][1][at] = low * low_scale;
-                extremes.include(own);
             }
         }
         is_zero = !__builtin_reduce_max(extremes.most);

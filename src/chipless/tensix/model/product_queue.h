@@ -24,10 +24,9 @@ template <class Product, class Multiplier> class ProductQueue {
         if (added - settled == ROOM) finish(settled + 1);
         Slot& slot = slots[added % ROOM];
         slot.product = product;
-        if (product.row != kept_row) memmove(operands[++lefts % ROOM][0], product.left, TILE_BYTES);
+        if (product.row != kept_row) kept_left = product.left.copied_to(operands[++lefts % ROOM][0]);
         kept_row = product.row;
-        slot.product.left = operands[lefts % ROOM][0];
-        slot.product.right = static_cast<int32_t*>(memmove(operands[added % ROOM][1], product.right, TILE_BYTES));
+        slot.product.left = kept_left, slot.product.right = product.right.copied_to(operands[added % ROOM][1]);
         __atomic_store_n(&slot.after, after, __ATOMIC_RELAXED);
         __atomic_store_n(&slot.stage, stage(added, WAITING), __ATOMIC_RELEASE);
         targets[added++ % ROOM] = product.dst;
@@ -41,7 +40,7 @@ template <class Product, class Multiplier> class ProductQueue {
     void run_now(Product& product) { own.multiplier.run(product), Multiplier::review(product); }
 
    private:
-    static constexpr int ROOM = 128, BACKLOG = 24, TILE_BYTES = 4096;
+    static constexpr int ROOM = 128, BACKLOG = 24;
     static constexpr int MOST_HELPERS = 3, PAUSE = 1024, MOST_UNHELPED = 64;
     static constexpr int LOOKS = 1 << 18;  // Some tenths of a millisecond.
 
@@ -140,6 +139,7 @@ template <class Product, class Multiplier> class ProductQueue {
     // The rest is for the launch's own thread.
     Worker own;
     const int32_t* targets[ROOM];
+    Operand kept_left;
     uint64_t added, settled, lefts, kept_row;
     int wanted, helpers, alone_for, unhelped;
 };
