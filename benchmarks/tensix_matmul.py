@@ -21,7 +21,6 @@ import numpy as np
 from growth import Size, memory_of, print_growth
 
 from chipless import tensix
-from chipless.machine import launcher
 from chipless.machine.data import Data
 from chipless.tensix import block_matmul
 from chipless.tensix.model import matrix_unit
@@ -111,7 +110,7 @@ def unchecked():
     a, b = operands(1024)
 
     def run():
-        with mock.patch.object(launcher, "options", partial(launcher.options, checked=False)):
+        with mock.patch("chipless.tensix.host.device.is_checked", return_value=False):
             tensix.matmul(a, b)
 
     checked, ours = fastest(lambda: tensix.matmul(a, b), run)

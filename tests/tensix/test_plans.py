@@ -12,6 +12,7 @@ from chipless.tensix.host import launch
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
 from chipless.toolchain import isolation
+from chipless.toolchain.values import BFLOAT16
 
 IN_WORKER = launcher.in_worker
 """Runs a launch once, with the default planning."""
@@ -30,7 +31,7 @@ def test_of_a_matmul_no_more_than_each_thread_s_first_transfers_run_in_python(mo
     senders = 2 + 3
     assert counts == [
         {"noc_async_read": senders, "noc_async_write_multicast": senders, "noc_async_write": 3},
-        {"noc_async_read": 3, "noc_async_write_multicast": senders, "noc_async_write": 1},
+        {"noc_async_read": 3, "noc_async_write_multicast": 3, "noc_async_write": 1},
     ]
 
 
@@ -87,39 +88,81 @@ def test_products_that_other_cores_finish_give_the_same_bytes_and_errata(monkeyp
 
 SPREADS = """
 #include "api/dataflow/dataflow_api.h"
+uint32_t own(uint32_t index) { return get_arg_val<uint32_t>(index); }
+uint32_t common(uint32_t index) { return get_common_arg_val<uint32_t>(index); }
 void kernel_main() {
-    const uint32_t own = get_arg_val<uint32_t>(0), base = get_write_ptr(0), flag = get_semaphore(0);
-    const auto everyone = [](uint32_t address) {
-        return get_noc_multicast_addr(get_arg_val<uint32_t>(1), get_arg_val<uint32_t>(2), get_arg_val<uint32_t>(3),
-                                      get_arg_val<uint32_t>(2), address);
-    };
-    for (uint32_t turn = 0; !own && turn < 3; ++turn) {
-        noc_async_write_multicast(base + 48 * turn, everyone(base + OFFSETS[turn]), SIZE, 2);
-        noc_async_write_barrier();
+    const uint32_t base = get_write_ptr(0), flag = get_semaphore(0), done = get_semaphore(1);
+    const auto everyone = [](uint32_t at) { return get_noc_multicast_addr(own(2), own(4), own(3), own(4), at); };
+    auto* sent = reinterpret_cast<volatile uint32_t*>(flag);
+    for (uint32_t turn = 0, at = 0; turn < TURNS; ++turn, at += 6) {
+        if (own(0)) {
+            noc_semaphore_wait(sent, turn + 1);
+            noc_async_read(get_noc_addr(base + common(at + 3)), base + common(at + 4), common(at + 5));
+            noc_async_read_barrier();
+            if (turn % 5 == own(0)) *reinterpret_cast<uint32_t*>(base + common(at + 1)) += 1;
+            noc_semaphore_inc(get_noc_addr(own(1), own(4), done), 1), noc_async_atomic_barrier();
+        } else {
+            noc_async_write_multicast(base + common(at), everyone(base + common(at + 1)), common(at + 2), 2);
+            noc_semaphore_set(sent, turn + 1), noc_semaphore_set_multicast(flag, everyone(flag), 2);
+            noc_async_write_barrier();
+            noc_semaphore_wait(reinterpret_cast<volatile uint32_t*>(done), 2 * turn + 2);
+        }
     }
-    auto* arrived = reinterpret_cast<volatile uint32_t*>(flag);
-    if (own) noc_semaphore_wait(arrived, 1);
-    else noc_semaphore_set(arrived, 1), noc_semaphore_set_multicast(flag, everyone(flag), 2), noc_async_write_barrier();
-    reinterpret_cast<uint32_t*>(base)[5000 + 1000 * own] = own;
 }
 """
 
 
-def test_long_multicasts_at_any_offset_leave_each_core_a_copy_of_its_own(saved):
-    """The receivers share the host's pages until they write to them."""
-    offsets, size, cores = (4080, 16, 9008), 50_000, [(0, 0), (1, 0), (2, 0)]
+@pytest.mark.parametrize("seed", range(4))
+def test_long_multicasts_at_any_offset_leave_each_core_a_copy_of_its_own(saved, seed):
+    """The receivers share one copy until they write to it, or read across its edge."""
+    random, cores, room, turns = np.random.default_rng(seed), [(0, 0), (1, 0), (2, 0)], 160_000, []
     device, program = tensix.Device(), tensix.Program(cores)
-    expected = np.random.default_rng(0).integers(0, 1 << 32, (3, 16_000), np.uint32)
+    expected = random.integers(0, 1 << 31, (3, room // 4), np.uint32)
     program.circular_buffer(0, backed_by=(buffer := device.to_pages(expected, shard=cores)))
-    program.semaphore()
-    corners = *device.physical((1, 0)), device.physical((2, 0))[0]
-    defines = {"OFFSETS": "((const uint32_t[]){{{}, {}, {}}})".format(*offsets), "SIZE": size}
-    program.reader(saved(SPREADS), noc=0, args=lambda core: [core[0], *corners], defines=defines)
+    program.semaphore(), program.semaphore()
+    for turn in range(40):
+        sent, copied = random.choice([4096, 8192, 20_000, 30_000]), random.choice([16, 4096, 12_000])
+        source, target = random.integers(0, (room - sent) // 2000, 2) * 2000
+        near = max(0, min(target + 16 * random.integers(-300, 1200), room - copied))
+        start, end = random.permutation([near, (near + room // 2) % (room - copied)])
+        turns += [source, target, sent, start, end, copied]
+        expected[1:, target // 4 :][:, : sent // 4] = expected[0, source // 4 :][: sent // 4]
+        expected[1:, end // 4 :][:, : copied // 4] = expected[1:, start // 4 :][:, : copied // 4]
+        expected[1:, target // 4] += [turn % 5 == 1, turn % 5 == 2]
+    places = *(device.physical(core)[0] for core in cores), device.physical((0, 0))[1]
+    program.reader(saved(SPREADS), args=lambda core: [core[0], *places], common_args=turns, defines={"TURNS": 40})
     assert device.run(program).findings == []
-    for turn, offset in enumerate(offsets):
-        expected[1:, offset // 4 :][:, : size // 4] = expected[0, 12 * turn :][: size // 4]
-    expected[range(3), [5000, 6000, 7000]] = range(3)
     assert np.array_equal(buffer.numpy(), expected)
+
+
+LEAVES = """
+#include "api/dataflow/dataflow_api.h"
+void kernel_main() {
+    const uint32_t base = get_write_ptr(0), x = get_arg_val<uint32_t>(1), y = get_arg_val<uint32_t>(2);
+    const TensorAccessor pages(tensor::pages);
+    for (uint32_t page = 0; page < 30; ++page)
+        if (get_arg_val<uint32_t>(0)) noc_async_write_page(page, pages, base + 1024 * page);
+        else noc_async_read_page(page, pages, base + 1024 * page);
+    noc_async_full_barrier();
+    if (!get_arg_val<uint32_t>(0)) noc_async_write_multicast(base, get_noc_multicast_addr(x, y, x, y, base), 30720, 1);
+    noc_async_full_barrier();
+}
+"""
+
+
+@pytest.mark.parametrize("looked_at", [(0, 0), (1, 0)])
+def test_what_one_launch_leaves_in_l1_is_gone_in_the_next(saved, monkeypatch, looked_at):
+    """A worker keeps the host's pages. The second launch is unchecked, so it copies out whatever they hold."""
+    monkeypatch.setattr(launcher, "in_worker", IN_WORKER)
+    device, kernel = tensix.Device(), saved(LEAVES)
+    buffer = device.to_pages(np.ones((30, 256), np.float32))
+    for looks, core in enumerate([(0, 0), looked_at]):
+        program = tensix.Program([(0, 0), (1, 0)])
+        program.circular_buffer(0, pages=15)
+        program.reader(kernel, args=[looks, device.physical((1, 0))], bindings={"pages": buffer}, cores=[core])
+        assert device.run(program).findings == []
+        monkeypatch.setattr("chipless.tensix.host.device.is_checked", lambda _: False)
+    assert np.isnan(buffer.numpy()).all()
 
 
 def numbers(random, tiles, bits, spreads=(0, 2, 3, 12)):
@@ -150,6 +193,11 @@ def test_moderate_numbers_on_two_cores_give_the_bits_of_the_general_arithmetic(w
         (fast, erratum), (general, expected) = product(held, left, right), product(held * scale, left * scale, right)
         assert ((fast * scale).tobytes(), erratum * 2**50) == (general.tobytes(), expected)
         errata += bool(erratum)
+        for by in (1, scale):  # Either operand may come as bfloat16.
+            narrow = [(left * by).astype(BFLOAT16), right.astype(BFLOAT16)]
+            widened = [each.astype(np.float32) for each in narrow]
+            mixed = [(narrow, widened)[turn % 3 == side][side] for side in (0, 1)]
+            assert product(held, *mixed)[0].tobytes() == product(held, *widened)[0].tobytes()
     assert bool(errata) == wide
 
 

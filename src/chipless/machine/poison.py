@@ -62,12 +62,11 @@ def filled(size: int) -> NDArray[np.uint8]:
 
 def filled_when_touched(size: int) -> NDArray[np.uint8]:
     """For a large memory of which little may be used."""
-    return np.frombuffer(mmap.mmap(file_of(size), size, mmap.MAP_PRIVATE), np.uint8)
+    return np.frombuffer(mmap.mmap(_file_of(size), size, mmap.MAP_PRIVATE), np.uint8)
 
 
 @functools.cache
-def file_of(size: int) -> int:
-    """The descriptor of one that is full of the pattern."""
+def _file_of(size: int) -> int:
     descriptor = memory_file("poison")
     with open(descriptor, "wb", closefd=False) as file:
         file.write(filled(size).data)

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+// A library that names no version of memcpy gets glibc's oldest, which uses only SSE2.
+asm(".set memcpy, memmove");
+
 // Ends the worker as the system does when memory runs out, so that the kernel is not blamed.
 template <class T> T* granted(void* memory) {
     if (!memory) raise(SIGKILL);

@@ -60,7 +60,7 @@ def _need(card: Card, thread: Thread, awaited: Need | AwaitedWord) -> Need:
 def _word_need(card: Card, thread: Thread, address: int, condition: str) -> Need:
     """A semaphore has no one provider, so the clues are who last changed it, and where like signals went."""
     core = _core_of(thread)
-    name, value = MEMORY_MAP.word_name(address), core.l1.word(address)
+    name, value = MEMORY_MAP.word_name(address), core.signals.value(address)
     if value == core.l1.POISON:
         fix = "create the semaphore on this core, and wait on its address: get_semaphore(id), not the id."
         return Need(f"{name} {condition}, but nothing has ever set it", None, fix, rank=-1)

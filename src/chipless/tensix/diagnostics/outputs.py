@@ -53,6 +53,7 @@ def _parts(card: Card) -> Iterator[tuple[int, int, Window]]:
         for index, slot in core.shards.items():
             _, address, paging, _, freed = card.allocations[index]
             if not freed:
+                core.l1_bytes(address, address + paging.bank_bytes)
                 yield index, slot * paging.bank_bytes, core.l1.window._replace(start=address, size=paging.bank_bytes)
 
 

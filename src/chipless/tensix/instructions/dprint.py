@@ -83,7 +83,7 @@ def print_tile(
     """It looks without counting as an access, so that adding a print changes no finding."""
     ring, l1 = thread.core.ring(index), thread.core.l1
     l1.require_inside(address, size := ring.tile.size(ring.format), writing=False)
-    stored = Data(l1.window.data[None, address : address + size])
+    stored = Data(thread.core.l1_bytes(address, address + size)[None])
     values = ring.format.decode(ring.tile.widened(ring.format, stored).values)
     tile = (from_faces(values) if has_faces else values).reshape(TILE, TILE)
     part = np.asarray(tile[row : row_end : row_step or 1, column : column_end : column_step or 1])

@@ -122,7 +122,7 @@ def refuse(thread: Risc) -> None:
 def _look(thread: Risc, address: int, *, spinning: bool) -> Data:
     core, view = thread.core, thread.look(address, spinning=spinning)
     data = thread.read(address, contiguous(BYTE, WORD))
-    if view.value == core.l1.word(address):
+    if view.value == core.signals.value(address):
         return data
     origin = thread.origin(core.l1.window.name, address, wrote=False) if view.value == L1.POISON else 0
     return Data(np.array([view.value], np.uint32).view(BYTE), np.full(WORD, origin, np.uint32) if origin else None)

@@ -75,7 +75,7 @@ def atomic_update(thread: Risc, operation: Word, address: Word, operand: Word) -
     while view.step():
         pass
     core.signals.learn(view)
-    old = core.l1.word(address)
+    old = core.signals.value(address)
     added = (_UPDATES[name](old, operand) - old) % _WORDS
     count(thread, core, address, thread.engine, Signal(added=added))
     return old

@@ -48,10 +48,7 @@ class Card:
     def close(self) -> None:
         """Once the launch's outcome has been sent."""
         do("end")
-        for core in self.cores.values():
-            do("end_place", core.signals.place)
-        if self.simulation.options.checked:  # Only then is it known what the launch has touched.
-            l1_pages.give_back((at, core.l1.window.data, core.signals.place) for at, core in self.cores.items())
+        l1_pages.give_back((at, core.l1.window.data, core.signals.place) for at, core in self.cores.items())
 
     def core_at(self, coordinates: int) -> Core | None:
         """By packed coordinates, if it has come into being."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from chipless.machine import ranges
 from chipless.machine.faults import Fault
 from chipless.machine.simulation import Simulation
+from chipless.machine.storage import Bytes
 from chipless.report.memory_use import Span
 from chipless.tensix import rules
 from chipless.tensix.chips import MEMORY_MAP, WORD, Coordinates, Role
@@ -22,7 +23,7 @@ from chipless.tensix.model.signals import Signals
 from chipless.tensix.model.threads import Thread
 from chipless.tensix.model.waits import Channel
 
-_CELLS, _CELLS_OF_A_COPROCESSOR, _CELLS_OF_A_RING = 20, 80, Ring.size + 2 * Counter.size
+_CELLS, _CELLS_OF_A_COPROCESSOR, _CELLS_OF_A_RING = 24, 80, Ring.size + 2 * Counter.size
 _ZEROS = (0,) * (MEMORY_MAP.zeros_size // WORD)
 
 
@@ -92,6 +93,11 @@ class Core:
     def rings_at(self, address: int, size: int = 1) -> list[Ring]:
         return [ring for ring in self.rings.values() if ring.address < address + size and address < ring.limit]
 
+    def l1_bytes(self, start: int, stop: int) -> Bytes:
+        """Python must call this before it touches these bytes of L1. It counts as no access."""
+        do("take_in", self.signals.place, start, stop)
+        return self.l1.window.data[start:stop]
+
     def preload_words(self, address: int, words: tuple[int, ...]) -> None:
         packed = array("I", words)
         do("preload", self.signals.place, address, packed.buffer_info()[0], len(words) * WORD)
@@ -108,6 +114,7 @@ class Core:
             _, address, paging, storage, _ = self._allocations[index]
             start, stop = slot * paging.bank_bytes, (slot + 1) * paging.bank_bytes
             undefined = ranges.intersection(storage.undefined, ranges.single(start, stop)) - start
+            self.l1_bytes(address, address + paging.bank_bytes)
             self._memory.preload(self.l1.window, address, storage.map()[start:stop], undefined)
 
 

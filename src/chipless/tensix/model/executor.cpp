@@ -1,7 +1,6 @@
 // Gives the threads their turns, and runs each request that has a plan. executor.py runs the rest.
 // It knows no instruction. A plan is what recording.py saw a Python function do: guards, and then effects.
 #include "../../machine/native/programs.h"
-#include "l1_pages.h"
 #include "signals.h"
 
 namespace {
@@ -274,6 +273,7 @@ void executor_end() {
         if (thread->knowledge) thread->knowledge->release();
         free(thread);
     }
+    if (parcel) parcel->release(), parcel = nullptr;
     signals.words.clear([](Stores& stores) { stores.discard(); });
 }
 

@@ -1,66 +1,86 @@
-// The host's pages behind an L1, which is a private mapping of a file of poison. To fault one in takes several times as
-// long as to fill it, so L1s share pages where they can, and l1_pages.py keeps them for the next launch.
+// Where the host has the bytes of an L1, which is a private mapping of a file of poison. A page fault takes far longer
+// than filling the page. So L1s share what a multicast brings, and l1_pages.py keeps their pages for the next launch.
 #pragma once
-#include <sys/syscall.h>
-#include <unistd.h>
+#include "turns.h"
 
-#include "signals.h"
+// The bytes of one multicast, for as long as some L1 has not taken them in.
+struct Parcel {
+    Word start, stop, users;
+    alignas(16) char bytes[];
 
-inline void map_into(char* l1, Word address, Word size, int file, Word offset) {
-    if (mmap(l1 + address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, offset) == MAP_FAILED)
-        granted<void>(nullptr);
-}
-
-// Bytes that go to one address in several L1s. Those share the whole pages of a long block until they write to them.
-static struct Multicast {
-    static constexpr Word FEWEST_PAGES = 8;
-
-    const char* bytes;
-    Word address, size, head, shared;
-    int file = -1;
-
-    void begin(const char* given, Word at, Word count) {
-        const Word page = getpagesize();
-        bytes = given, address = at, size = count, head = -at & page - 1, shared = (size - head) & -page;
-        if (file >= 0) close(file);
-        file = shared >= FEWEST_PAGES * page ? syscall(SYS_memfd_create, "multicast", 0) : -1;
-        if (file < 0 || write(file, bytes + head, shared) != shared) head = shared = 0;
+    static Parcel* make(const char* bytes, Word address, Word size) {
+        while (unused.size) free(unused[--unused.size]);
+        auto* parcel = granted<Parcel>(malloc(sizeof(Parcel) + size));
+        parcel->start = address, parcel->stop = address + size, parcel->users = 1;
+        return memcpy(parcel->bytes, bytes, size), parcel;
     }
 
-    void land(Place& l1) const {
-        char* const to = l1.data + address;
-        memcpy(to, bytes, head), memcpy(to + head + shared, bytes + head + shared, size - head - shared);
-        if (!shared) return;
-        const uint64_t start = address + head, stop = start + shared;
-        map_into(l1.data, start, shared, file, 0);
-        if (!l1.shared.stop || start < l1.shared.start) l1.shared.start = start;
-        if (stop > l1.shared.stop) l1.shared.stop = stop;
+    // The running plan may have yet to read it.
+    void release() {
+        if (!--users) unused.push(this);
     }
-} multicast;
 
-extern "C" {
+    static inline List<Parcel*> unused;
+};
 
-void executor_multicast(const char* bytes, Word address, Word size) { multicast.begin(bytes, address, size); }
-void executor_land(Place* l1) { multicast.land(*l1); }
+// A buffer in DRAM has only `data`.
+struct Pages {
+    static constexpr Word SHORTEST_PARCEL = 1 << 13, PIECE = 1 << 13, MOST_PIECES = 256;
 
-// Makes it all poison again, after a checked launch. Returns the size of the pages that it keeps, which are those that
-// the launch touched and did not share.
-Word executor_wipe(const Place* l1, int poison) {
-    constexpr uint64_t IN_SHADOW = GRANULE * PAGE_GRANULES;
-    const uint64_t page = getpagesize(), size = l1->history->size;
-    const auto keeps = [&](uint64_t at) {
-        return (at < l1->shared.start || at >= l1->shared.stop) && l1->history->pages[at / IN_SHADOW];
-    };
-    Word kept = 0;
-    for (uint64_t start = 0, stop = 0; start < size; start = stop) {
-        while (stop < size && keeps(stop) == keeps(start)) stop += page;
-        if (!keeps(start)) {
-            map_into(l1->data, start, stop - start, poison, start);
-            continue;
+    char* data;
+    List<Parcel*> parcels;  // They do not overlap, and `data` is stale beneath them.
+    uint64_t own[MOST_PIECES / 64];  // The pieces of `data` that may not be poison.
+
+    const char* to_read(Word start, Word stop) {
+        for (const Parcel* parcel : parcels)
+            if (parcel->start <= start && stop <= parcel->stop) return parcel->bytes + (start - parcel->start);
+        return take_in(start, stop), data + start;
+    }
+
+    char* to_write(Word start, Word stop) { return take_in(start, stop), mark(start, stop), data + start; }
+
+    void receive(Parcel* parcel) {
+        const Word start = parcel->start, stop = parcel->stop;
+        if (stop - start < SHORTEST_PARCEL) return void(memcpy(to_write(start, stop), parcel->bytes, stop - start));
+        remove_if([=](const Parcel& old) { return start <= old.start && old.stop <= stop; });
+        take_in(start, stop), parcels.push(parcel), ++parcel->users;
+    }
+
+    // Makes it all poison again. Only the pieces that this launch wrote stay in memory, and it returns their size.
+    Word wipe(Word size, uint32_t poison) {
+        remove_if([](const Parcel&) { return true; }), free(parcels.items);
+        Word kept = 0;
+        for (Word start = 0, stop = 0; start < size; start = stop) {
+            while (stop < size && owns(stop) == owns(start)) stop = stop + PIECE < size ? stop + PIECE : size;
+            if (!owns(start)) {
+                madvise(data + start, stop - start, MADV_DONTNEED);
+                continue;
+            }
+            for (char *at = data + start, *end = data + stop; at < end; at += 4) memcpy(at, &poison, 4);
+            kept += stop - start;
         }
-        for (uint64_t at = start; at < stop; at += 4) memcpy(l1->data + at, &signals.never_written, 4);
-        kept += stop - start;
+        return kept;
     }
-    return kept;
-}
-}
+
+   private:
+    bool owns(Word address) const { return own[address / PIECE / 64] >> address / PIECE % 64 & 1; }
+
+    void mark(Word start, Word stop) {
+        for (Word piece = start / PIECE; piece * PIECE < stop && piece < MOST_PIECES; ++piece)
+            own[piece / 64] |= 1ull << piece % 64;
+    }
+
+    template <class Test> void remove_if(Test goes) {
+        for (uint32_t at = parcels.size; at--;)
+            if (goes(*parcels[at])) parcels[at]->release(), parcels[at] = parcels[--parcels.size];
+    }
+
+    // Copies into `data` the parcels that have any of these bytes.
+    void take_in(Word start, Word stop) {
+        remove_if([=](const Parcel& parcel) {
+            if (parcel.stop <= start || stop <= parcel.start) return false;
+            memcpy(data + parcel.start, parcel.bytes, parcel.stop - parcel.start);
+            return mark(parcel.start, parcel.stop), true;
+        });
+    }
+};

@@ -6,6 +6,7 @@ from chipless.machine import poison
 from chipless.machine.storage import Bytes
 from chipless.tensix.chips import Coordinates
 from chipless.tensix.model.library import functions
+from chipless.tensix.model.memories import L1
 
 _MOST_KEPT = 24 << 20
 
@@ -22,6 +23,5 @@ def give_back(l1s: Iterable[tuple[Coordinates, Bytes, int]]) -> None:
     """Each comes with its core and its place. Nothing may look at them again."""
     room = _MOST_KEPT - sum(kept for _, kept in _spare.values())
     for core, data, place in l1s:
-        if (room := room - (kept := functions["wipe"](place, poison.file_of(data.size)))) < 0:
-            return
-        _spare[core, data.size] = data, kept
+        if (kept := functions["wipe"](place, L1.POISON)) <= room:
+            _spare[core, data.size], room = (data, kept), room - kept

@@ -38,7 +38,7 @@ struct Operand {
 
     int tile_bytes() const { return TILE * TILE * (is_narrow ? 2 : 4); }
     Operand tile(int index) const { return {static_cast<const char*>(bits) + index * tile_bytes(), is_narrow}; }
-    Operand copied_to(void* room) const { return {memmove(room, bits, tile_bytes()), is_narrow}; }
+    Operand copied_to(void* room) const { return {memcpy(room, bits, tile_bytes()), is_narrow}; }
 
     const int32_t* widened(int32_t* room) const {
         for (int at = 0; is_narrow && at < TILE * TILE; ++at) room[at] = static_cast<const uint16_t*>(bits)[at] << 16;

@@ -13,9 +13,9 @@ _ARITIES = {
     "reach": 2, "forget": 2, "learn": 2, "knows": 2, "now": 0, "issue": 1, "await": 2,
     "compute": 1, "finds_any": 3, "zero": 2,
     "tick": 0, "park": 1, "open": 1,
-    "add_buffer": 1, "buffer_at": 1, "preload": 4, "end_place": 1,
+    "add_buffer": 1, "buffer_at": 1, "preload": 4, "take_in": 3,
     "word": 2, "is_defined": 3, "has_landed": 4, "read": 5, "may_write": 5, "write": 5,
-    "multicast": 3, "land": 1, "wipe": 2,
+    "multicast": 3, "may_land": 5, "land": 1, "wipe": 2,
     "history": 2, "signal_word": 2, "expect": 2, "view": 2, "learn_from": 4, "reaches": 4, "learn_from_wait": 3,
     "pass_wait": 5, "park_for_word": 2, "open_for_word": 2, "send": 5, "arrive": 3, "keep_store": 4,
 }  # fmt: skip

@@ -25,7 +25,7 @@ from chipless.tensix.model.pages import Banks
 from chipless.tensix.model.recording import ask, do, look_up, now, only_in_python
 from chipless.toolchain.isolation import SharedFile
 
-PLACE_WORDS = 9
+PLACE_WORDS = 13
 """Of a Place of places.h, which begins with a memory's history and its bytes."""
 _START, _STOP, _IS_FREED, _EXTENTS = range(PLACE_WORDS, PLACE_WORDS + 4)
 """The words of a Buffer there."""
@@ -86,10 +86,6 @@ class L1:
     def __init__(self, window: Window, regions: list[Span]) -> None:
         """The regions are in order."""
         self.window, self._regions = window, regions
-
-    def word(self, address: int) -> int:
-        """A look that counts as no access."""
-        return int.from_bytes(self.window.data[address : address + WORD].tobytes(), "little")
 
     def as_map(self, core: str) -> MemoryMap:
         return MemoryMap(f"L1 of {core}", self.window.size, tuple(self._regions))

@@ -260,9 +260,7 @@ INLINE bool add_all_close(Floats* dst, const Band& band, int phases) {
         band.step(sums, sums, number, [&](Floats sum, Floats, Floats, Ints, int at) { return add(sum, terms[at]); });
     }
     if (__builtin_reduce_or(least <= (raised(widest, 6 - MANTISSA) | INT32_MIN))) return false;
-#pragma clang loop unroll(full)
-    for (int at = 0; at < Band::SIZE; ++at) dst[at] = sums[at];
-    return true;
+    return memcpy(dst, sums, sizeof sums), true;
 }
 
 // Adds into DST, whose `reach_of` is given. Returns Accumulator::worst.

@@ -1,7 +1,7 @@
 // Checked access to an L1, or to a buffer in DRAM, for accesses.py.
 #pragma once
 #include "../../machine/native/shadow.h"
-#include "turns.h"
+#include "l1_pages.h"
 
 // That a thread saw a signal, which came behind a queue's writes up to a time.
 struct Sighting {
@@ -15,15 +15,14 @@ struct Sightings {
 // Its size is shared with memories.py.
 struct Place {
     Memory* history;
-    char* data;
+    Pages pages;
     List<Sightings> sightings;
     Risc* waiting;           // Those that are parked for one of its words.
     List<uint32_t> signals;  // The addresses of the words that have a history.
-    Range shared;            // Around the pages that multicasts have shared.
 
-    uint32_t word(Word address) const {
+    uint32_t word(Word address) {
         uint32_t word;
-        return memcpy(&word, data + address, sizeof word), word;
+        return memcpy(&word, pages.to_read(address, address + sizeof word), sizeof word), word;
     }
 
     void sight(Word key, uint32_t queue_time, const Engine& observer) {
@@ -60,11 +59,21 @@ struct Buffer {
 };
 static List<const Buffer*> buffers;
 
+// Where some bytes lie, from the address of their access.
+struct Extent {
+    Word low, high;
+    Footprint footprint;
+};
+
+static Parcel* parcel;  // Of the latest multicast.
+
 extern "C" {
 
-void executor_end_place(Place* place) {
+// Returns what Pages::wipe does.
+Word executor_wipe(Place* place, uint32_t poison) {
     for (Sightings& each : place->sightings) free(each.in_order.items);
     free(place->sightings.items), free(place->signals.items);
+    return place->pages.wipe(place->history->size, poison);
 }
 
 void executor_add_buffer(const Buffer* buffer) { buffers.push(buffer); }
@@ -75,7 +84,7 @@ const Buffer* executor_buffer_at(Word address) {
     return nullptr;
 }
 
-Word executor_word(const Place* place, Word address) { return place->word(address); }
+Word executor_word(Place* place, Word address) { return place->word(address); }
 
 Word executor_is_defined(const Place* place, Word address, Word size) {
     const Footprint bytes{size, 0};
@@ -86,25 +95,41 @@ Word executor_has_landed(const Place* place, Word key, Word time, const Clock* c
     return place->has_landed(key, time, *clock);
 }
 
-// The next two give the host's address of the bytes, or none if Python must look at the access.
-char* executor_read(const Place* place, Word address, const Footprint* footprint, const Engine* engine, Word site) {
-    const Outcome outcome = visit(place->history, READ, address, footprint, *engine, site);
-    return !outcome.undefined && place->is_in_order(outcome, *engine) ? place->data + address : nullptr;
+Word executor_may_land(const Place* place, Word address, const Extent* extent, const Engine* engine, Mode how) {
+    return place->is_in_order(foresee(place->history, how, address, &extent->footprint, *engine), *engine);
 }
 
-char* executor_may_write(const Place* place, Word address, const Footprint* footprint, const Engine* engine, Mode how) {
-    const Outcome outcome = foresee(place->history, how, address, footprint, *engine);
-    return place->is_in_order(outcome, *engine) ? place->data + address : nullptr;
+// The next two give the host's address of the bytes, or none if Python must look at the access.
+const char* executor_read(Place* place, Word address, const Extent* extent, const Engine* engine, Word site) {
+    const Outcome outcome = visit(place->history, READ, address, &extent->footprint, *engine, site);
+    if (outcome.undefined || !place->is_in_order(outcome, *engine)) return nullptr;
+    return place->pages.to_read(address + extent->low, address + extent->high) - extent->low;
+}
+
+char* executor_may_write(Place* place, Word address, const Extent* extent, const Engine* engine, Mode how) {
+    if (!executor_may_land(place, address, extent, engine, how)) return nullptr;
+    return place->pages.to_write(address + extent->low, address + extent->high) - extent->low;
 }
 
 // The site's index is above the Mode's byte.
-void executor_write(const Place* place, Word address, const Footprint* footprint, const Engine* engine, Word site) {
-    visit(place->history, Mode(site & 0xFF), address, footprint, *engine, site >> 8);
+void executor_write(const Place* place, Word address, const Extent* extent, const Engine* engine, Word site) {
+    visit(place->history, Mode(site & 0xFF), address, &extent->footprint, *engine, site >> 8);
 }
 
+// Before Python reads or writes these bytes of an L1.
+void executor_take_in(Place* place, Word start, Word stop) { place->pages.to_write(start, stop); }
+
 // As MemorySystem.preload does.
-void executor_preload(const Place* place, Word address, const char* bytes, Word size) {
+void executor_preload(Place* place, Word address, const char* bytes, Word size) {
     const Footprint footprint{size, 0};
-    memcpy(place->data + address, bytes, size), visit(place->history, WRITE, address, &footprint, {}, 0);
+    memcpy(place->pages.to_write(address, address + size), bytes, size);
+    visit(place->history, WRITE, address, &footprint, {}, 0);
 }
+
+void executor_multicast(const char* bytes, Word address, Word size) {
+    if (parcel) parcel->release();
+    parcel = Parcel::make(bytes, address, size);
+}
+
+void executor_land(Place* place) { place->pages.receive(parcel); }
 }

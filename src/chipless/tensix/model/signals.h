@@ -58,7 +58,7 @@ static struct Signals {
     const Engine* covered;
 
     Stores& stores_at(const Place& place, Word address) {
-        const uint64_t key = uint64_t(place.data + address);
+        const uint64_t key = uint64_t(place.pages.data + address);
         return *words.find(&key, 1, true);
     }
 
@@ -113,14 +113,14 @@ void executor_pass_wait(Place* place, Word address, Word value, Word or_more, Wo
 }
 
 void executor_park_for_word(Place* place, Word address) {
-    card.running->awaited = place->data + address, card.running->awaited_value = place->word(address);
+    card.running->awaited = place->pages.data + address, card.running->awaited_value = place->word(address);
     executor_park(&place->waiting);
 }
 
 // For those whose words have changed, and those that wait for the word which has got a signal.
 void executor_open_for_word(Place* place, Word signalled) {
     for (Risc** gate = &place->waiting; Risc* thread = *gate;) {
-        const Word address = thread->awaited - place->data;
+        const Word address = thread->awaited - place->pages.data;
         if (place->word(address) != thread->awaited_value || address == signalled) *gate = thread->next_at_gate, wake(thread);
         else gate = &thread->next_at_gate;
     }
