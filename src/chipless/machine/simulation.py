@@ -47,7 +47,7 @@ class Simulation(ABC):
         self.memory = MemorySystem(self._shadow, self.runtime.sites, on_race)
         self.transcript = Transcript()
         self.memories: list[MemoryMap] = []
-        self._calls_made, self._threads_ended, self._next_word = 0, 0, time.monotonic() + _SECONDS_BETWEEN_WORDS
+        self._calls_made, self.threads_ended, self._next_word = 0, 0, time.monotonic() + _SECONDS_BETWEEN_WORDS
         self.unplanned = 0
         self.part = Part(options.sharing)
         # A second run would take a limit on the clock twice over.
@@ -81,7 +81,7 @@ class Simulation(ABC):
     def take_stock(self, thread: Thread, engine: Engine, site: int, calls: int, *, ended: bool = False) -> None:
         """Whenever a thread's turn ends. It has made these calls since the last time."""
         self._calls_made += calls
-        self._threads_ended += ended
+        self.threads_ended += ended
         if not ended and self._watchdog.expired(self._probe) and thread.status != Status.OUT_OF_TIME:
             self._run_out_of_time(engine, self.runtime.sites[site])
         self.tell_progress()
@@ -99,7 +99,7 @@ class Simulation(ABC):
 
     def progress(self) -> int:
         """A count that grows for as long as the launch gets on."""
-        return self._threads_ended + self._shadow.first_touches()
+        return self.threads_ended + self._shadow.first_touches()
 
     def restart_clocks(self) -> None:
         """In a process that has just been forked, which has no alarm and has used no CPU time."""

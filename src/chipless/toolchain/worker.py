@@ -25,8 +25,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _REUSED_BYTES = 1 << 20
 # A launch makes many objects and few cycles, so at the usual 700 the collector mostly wastes its time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-# What a launch leaves in native memory is not freed, but goes with its worker.
-_MOST_GROWTH, _MOST_JOBS = 64 << 20, 2000
+# Not all that a launch leaves in native memory is freed, but it goes with its worker.
+_MOST_GROWTH, _MOST_JOBS = 96 << 20, 2000
 
 
 def serve(control: socket.socket) -> None:
@@ -87,6 +87,8 @@ def _work(channel: Channel) -> NoReturn:
             os.close(files[0])
             gc.collect()  # The launch's mappings keep the device's memory alive.
             gc.freeze()
+            if _resident_bytes() > most:
+                libc.malloc_trim(0)
             if _resident_bytes() > most or next(jobs) == _MOST_JOBS:
                 break
             channel.socket.send(isolation.READY)

@@ -138,7 +138,11 @@ Event run() {
         if (thread.in_python) return RESUME;
         if (!thread.begun) {
             const Reader::Event event = thread.reader.next();
-            if (event == Reader::END) return ENDED;
+            if (event == Reader::END) {
+                if (thread.careful) return ENDED;
+                card.ended[card.ended_count++] = thread.number, card.running = nullptr;
+                continue;
+            }
             if (event == Reader::TURN) {
                 give_turn();
                 continue;

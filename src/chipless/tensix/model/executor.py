@@ -1,6 +1,7 @@
 """Runs the card's threads: from plans in executor.cpp where it can, and as their Python functions otherwise."""
 
 import ctypes
+from array import array
 from enum import IntEnum
 from types import GeneratorType
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from chipless.machine.calls import Call, Decoder
 from chipless.machine.plans import EXACT, Planning, Plans
 from chipless.machine.programs import loops_of
 from chipless.machine.scheduler import Steps
+from chipless.tensix.chips import Role
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.library import functions
 from chipless.tensix.model.memories import L1
@@ -35,7 +37,9 @@ _MISSES = _Event.RUN, _Event.NEXT_PLAN
 
 
 class _Card(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("record", "record_bytes", "subject", "calls"))
+    _fields_ = tuple(
+        (name, ctypes.c_int64) for name in ("record", "record_bytes", "subject", "calls", "ended_count", "ended")
+    )
 
 
 class _Entry(NamedTuple):
@@ -61,6 +65,8 @@ class Executor:
         self._shared = _Card.from_address(
             functions["start"](card.simulation.times.address, *order, card.simulation.audit.address, L1.POISON)
         )
+        self._ended = array("q", [0]) * (cores * len(Role))
+        self._shared.ended = self._ended.buffer_info()[0]
         card.simulation.scheduler.start(self._run())
 
     def add(self, thread: Risc, decoder: Decoder) -> None:
@@ -80,6 +86,8 @@ class Executor:
     def _run(self) -> Steps:
         advance, entries, shared, sequel = functions["advance"], self._entries, self._shared, Sequel.AGAIN
         while news := advance(sequel):
+            if shared.ended_count:
+                self._note_ends()
             thread, decoder, plans, _ = entries[news >> 8]
             if news & _MOVED:
                 thread.forget_polls()
@@ -90,7 +98,6 @@ class Executor:
                 sequel = thread.resume()
                 continue
             if event == _Event.ENDED:
-                self._simulation.take_stock(thread.native, thread.engine, 0, 0, ended=True)
                 sequel = thread.end()
                 continue
             if event in _MISSES and shared.subject and (set_up := self._variants[shared.subject].set_up):
@@ -114,7 +121,14 @@ class Executor:
                 except NotSetUp as lack:
                     variants.set_up, sequel = lack.args[0], Sequel.AGAIN
                 self._card.repertoire.review(variants)
+        self._note_ends()
         yield from ()
+
+    def _note_ends(self) -> None:
+        for number in self._ended[: self._shared.ended_count]:
+            self._entries[number].thread.ended = True
+        self._simulation.threads_ended += self._shared.ended_count
+        self._shared.ended_count = 0
 
     def _new_shape(self, thread: Risc, plans: Plans, record: bytes, call: Call) -> Variants:
         assert self._planning

@@ -9,7 +9,7 @@ struct Parcel {
     alignas(16) char bytes[];
 
     static Parcel* make(const char* bytes, Word address, Word size) {
-        while (unused.size) free(unused[--unused.size]);
+        free_unused();
         auto* parcel = granted<Parcel>(malloc(sizeof(Parcel) + size));
         parcel->start = address, parcel->stop = address + size, parcel->users = 1;
         return memcpy(parcel->bytes, bytes, size), parcel;
@@ -18,6 +18,10 @@ struct Parcel {
     // The running plan may have yet to read it.
     void release() {
         if (!--users) unused.push(this);
+    }
+
+    static void free_unused() {
+        while (unused.size) free(unused[--unused.size]);
     }
 
     static inline List<Parcel*> unused;
@@ -48,7 +52,7 @@ struct Pages {
 
     // Makes it all poison again. Only the pieces that this launch wrote stay in memory, and it returns their size.
     Word wipe(Word size, uint32_t poison) {
-        remove_if([](const Parcel&) { return true; }), free(parcels.items);
+        remove_if([](const Parcel&) { return true; }), free(parcels.items), Parcel::free_unused();
         Word kept = 0;
         for (Word start = 0, stop = 0; start < size; start = stop) {
             while (stop < size && owns(stop) == owns(start)) stop = stop + PIECE < size ? stop + PIECE : size;

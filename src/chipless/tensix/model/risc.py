@@ -204,10 +204,9 @@ class Risc(Thread):
         next(call.action(self, *call.arguments))
 
     def end(self) -> Sequel:
-        if self.undecided:
-            return self._fail(*self.undecided)
-        self.ended = True
-        return Sequel.GONE
+        """At a branch that decided more than an overwrite."""
+        assert self.undecided
+        return self._fail(*self.undecided)
 
     def _answer(self, result: int | None) -> Sequel:
         if result is not None:

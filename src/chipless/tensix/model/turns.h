@@ -23,7 +23,8 @@ constexpr Word MOST_BASES = 32;
 // Its first fields are shared with executor.py.
 static struct Card {
     const Record* record;
-    Word record_bytes, subject, calls;
+    Word record_bytes, subject, calls, ended_count;
+    Word* ended;  // The numbers of the threads that have ended since Python last looked.
     uint64_t random, restlessness;  // Without a seed, the order is fixed.
     uint32_t* times;
     Ring<Risc*> ready;
