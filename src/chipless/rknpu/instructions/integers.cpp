@@ -14,11 +14,15 @@ struct Shape {
 constexpr int WIDTH = 16;
 using Factors = int16_t __attribute__((vector_size(2 * WIDTH)));
 using Sums = int32_t __attribute__((vector_size(2 * WIDTH)));
+typedef int64_t Totals __attribute__((vector_size(32), aligned(8)));
+
+inline Factors load(const int16_t* at) {
+    Factors factors;
+    return __builtin_memcpy(&factors, at, sizeof factors), factors;
+}
 
 // Each lane gets two of the products.
-inline Sums products(const int16_t* inputs, const int16_t* weights) {
-    Factors a, b;
-    __builtin_memcpy(&a, inputs, sizeof a), __builtin_memcpy(&b, weights, sizeof b);
+inline Sums products(Factors a, Factors b) {
 #ifdef __AVX2__
     return __builtin_ia32_pmaddwd256(a, b);
 #else
@@ -27,8 +31,21 @@ inline Sums products(const int16_t* inputs, const int16_t* weights) {
 #endif
 }
 
+// Adds up each one's lanes.
+inline Totals totals_of(const Sums (&four)[4]) {
+    const auto halved = [](Sums a, Sums b) {
+        return __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14) +
+               __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
+    };
+    const Sums all = halved(halved(four[0], four[1]), halved(four[2], four[3]));
+    const auto whole = __builtin_shufflevector(all, all, 0, 1, 2, 3) + __builtin_shufflevector(all, all, 4, 5, 6, 7);
+    return __builtin_convertvector(whole, Totals);
+}
+
 template <int ROWS, int KERNELS>
-void add_tile(const Shape& shape, const int16_t* inputs, const int16_t* weights, int64_t* totals) {
+__attribute__((always_inline)) inline void add_tile(Shape shape, const int16_t* inputs, const int16_t* weights,
+                                                    int64_t* totals) {
+    constexpr Factors LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const int64_t depth = shape.depth, whole = depth - depth % WIDTH;
     const auto for_each = [](auto visit) __attribute__((always_inline)) {
 #pragma unroll
@@ -36,24 +53,31 @@ void add_tile(const Shape& shape, const int16_t* inputs, const int16_t* weights,
     };
     for (int64_t at = 0; at < whole;) {
         Sums sums[ROWS][KERNELS] = {};
+        const auto add = [&](int64_t from, Factors kept) __attribute__((always_inline)) {
+            for_each([&](int row, int kernel) {
+                const Factors own = load(inputs + row * depth + from) & kept;
+                sums[row][kernel] += products(own, load(weights + kernel * shape.pitch + from));
+            });
+        };
 #pragma nounroll
         for (const int64_t stop = at + EXACT_TERMS < whole ? at + EXACT_TERMS : whole; at < stop; at += WIDTH)
-            for_each([&](int row, int kernel) {
-                sums[row][kernel] += products(inputs + row * depth + at, weights + kernel * shape.pitch + at);
-            });
+            add(at, Factors{} - 1);
+        if (at == whole && whole < depth) add(depth - WIDTH, LANE >= int16_t(WIDTH - depth % WIDTH));
         for_each([&](int row, int kernel) {
-            totals[row * shape.stride + kernel] += __builtin_reduce_add(sums[row][kernel]);
+            int64_t* const own = totals + row * shape.stride;
+            if constexpr (KERNELS == 1) *own += __builtin_reduce_add(sums[row][0]);
+            else if (!kernel) *reinterpret_cast<Totals*>(own) += totals_of(sums[row]);
         });
     }
 #pragma clang loop unroll(disable) vectorize(disable)
-    for (int64_t at = whole; at < depth; ++at)
+    for (int64_t at = 0; !whole && at < depth; ++at)
         for_each([&](int row, int kernel) {
             totals[row * shape.stride + kernel] += inputs[row * depth + at] * weights[kernel * shape.pitch + at];
         });
 }
 
 template <int KERNELS>
-void add_columns(const Shape& shape, int64_t rows, const int16_t* inputs, const int16_t* weights, int64_t* totals) {
+void add_columns(Shape shape, int64_t rows, const int16_t* inputs, const int16_t* weights, int64_t* totals) {
     int64_t row = 0;
     for (; row + 2 <= rows; row += 2)
         add_tile<2, KERNELS>(shape, inputs + row * shape.depth, weights, totals + row * shape.stride);
