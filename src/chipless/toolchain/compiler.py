@@ -96,8 +96,9 @@ def preprocess(
     return run(["clang", *_LANGUAGE, "-w", "-nostdinc", *flags, "-E", "-x", "c++", str(source)])
 
 
-def compile_preprocessed(text: str, flags: list[str]) -> str:
-    return run(["clang", *_target(), *_LANGUAGE, "-w", *flags, "-x", "c++-cpp-output", "-"], text)
+def compile_preprocessed(source: str | Path, flags: list[str]) -> str:
+    file, text = (str(source), "") if isinstance(source, Path) else ("-", source)
+    return run(["clang", *_target(), *_LANGUAGE, "-w", *flags, "-x", "c++-cpp-output", file], text)
 
 
 def compile_ir(text: str, flags: list[str]) -> None:

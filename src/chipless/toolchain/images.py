@@ -92,7 +92,7 @@ def build(
     stem.with_suffix(".json").write_text(json.dumps(facts))
 
 
-def to_ir(preprocessed: str, language: Iterable[str]) -> str:
+def to_ir(preprocessed: str | Path, language: Iterable[str]) -> str:
     return compiler.compile_preprocessed(preprocessed, [*_FRONT_END, *language])
 
 

@@ -85,9 +85,15 @@ def _plain_marker(line: str, file: str, flags: str) -> str:
     return f'\n# {line} "{file}"{f" {_IS_SYSTEM}" * (_IS_SYSTEM in flags)}'
 
 
+def write(compile_: Callable[[Path, list[str]], object], text: str, flags: Iterable[str], header: Path) -> None:
+    """From a file, since clang sometimes crashes on a header that came from standard input, as the kernel does."""
+    (source := header.with_suffix(".ii")).write_text(text, "latin-1")
+    compile_(source, [*flags, "-Xclang", "-emit-pch", "-Xclang", "-fmodules-embed-all-files", "-o", str(header)])
+    source.unlink()
+
+
 def _write(text: str, language: Iterable[str], folder: Path) -> list[Path]:
-    flags = ["-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates", "-o", str(folder / _HEADER)]
-    images.to_ir(text, [*language, *flags])
+    write(images.to_ir, text, [*language, "-Xclang", "-fpch-instantiate-templates"], folder / _HEADER)
     return []
 
 

@@ -100,8 +100,8 @@ class Unit:
 
     def _header(self, text: str, as_cpp: Callable[[str], str], flags: Sequence[str]) -> Path:
         def build(folder: Path) -> list[Path]:
-            output = ["-Xclang", "-emit-pch", "-c", "-o", str(folder / _PRECOMPILED)]
-            compiler.compile_preprocessed(as_cpp(f"{text}\n"), [*self.parsing, *flags, *output])
+            cpp, options = as_cpp(f"{text}\n"), [*self.parsing, *flags, "-c"]
+            precompiled.write(compiler.compile_preprocessed, cpp, options, folder / _PRECOMPILED)
             return [Path(file) for file in (__file__, dialect.__file__, library_hooks.__file__)]
 
         key = ("ascend headers", hashlib.sha256(text.encode("latin-1")).hexdigest(), [*self.parsing, *flags])
