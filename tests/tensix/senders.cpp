@@ -6,7 +6,7 @@ enum Case {
     BOTH, EITHER, EITHER_AFTER_A_HANDSHAKE, EITHER_BUT_ONE_IS_LATE, SPIN_FOR_BOTH, SPIN_FOR_EITHER, UNEQUAL_AMOUNTS,
     UNEQUAL_AMOUNTS_SWAPPED, COUNTDOWN, EXACTLY_ONE_OF_TWO, ROUND_NUMBERS, ROUND_NUMBERS_ONE_SHORT, STALE_FLAG,
     FLAG_IN_DATA_THEN_MORE, BARRIER_ROUNDS, DOWN_TWICE, VOLATILE_SUM, VOLATILE_DATA, HEARTBEAT, PLAIN_SPIN, ONE_LOOK,
-    FIELDS, WRONG_FIELD,
+    FIELDS, WRONG_FIELD, FLAG_IN_DATA, SPIN_FOR_FLAG_IN_DATA, FLAG_IN_LATER_DATA, LOOK_AT_END_OF_DATA,
 };
 enum Core { A, B, R };
 
@@ -43,6 +43,10 @@ void sender() {
         case STALE_FLAG:
             for (int round = 0; round < 3 && me == A; ++round) send(round), set(which == STALE_FLAG ? 1 : round + 1);
             return;
+        case LOOK_AT_END_OF_DATA: return me == A ? send(0) : void();
+        case FLAG_IN_DATA:
+        case SPIN_FOR_FLAG_IN_DATA:
+        case FLAG_IN_LATER_DATA:
         case FLAG_IN_DATA_THEN_MORE: return me == A ? (reach(1), send(0), send(1)) : void();
         case VOLATILE_SUM: return;
         case VOLATILE_DATA: return me == A ? set(5, spare) : void();
@@ -70,6 +74,10 @@ void receiver() {
         case ROUND_NUMBERS_ONE_SHORT: return reach(2), use(2);
         case STALE_FLAG: for (int round = 0; round < 3; ++round) equal(1), use(round); return;
         case FLAG_IN_DATA_THEN_MORE: return *word(page + 60) = 0, add(1, A), equal(16, page + 60), use(0), use(1);
+        case FLAG_IN_DATA: return *word(page) = 0, add(1, A), equal(1, page), use(0);
+        case SPIN_FOR_FLAG_IN_DATA: for (*word(page + 60) = 0, add(1, A); *word(page + 60) != 16;) {} return use(0);
+        case FLAG_IN_LATER_DATA: return *word(page + 64) = 0, add(1, A), equal(1, page + 64), use(0);
+        case LOOK_AT_END_OF_DATA: *word(own) = *word(page + 60); return;  // @peek
         case DOWN_TWICE: return Semaphore(0).down(1), Semaphore(0).down(1), use(A), use(B);  // @down
         case VOLATILE_SUM: *word(spare) += 1; return;  // @sum
         case VOLATILE_DATA: *word(own) = *word(spare); return;  // @load

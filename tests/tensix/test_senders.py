@@ -22,6 +22,8 @@ EXPECTED = {
     "ROUND_NUMBERS_ONE_SHORT": EARLY_USE,
     "STALE_FLAG": EARLY_USE,
     "FLAG_IN_DATA_THEN_MORE": EARLY_USE,
+    "FLAG_IN_DATA": {("assumed-order", "send", "use")},
+    "LOOK_AT_END_OF_DATA": {("race", "peek", "send")},
     "VOLATILE_SUM": {("race", "sum", "sum")},
     "VOLATILE_DATA": {("race", "load", "set")},
     "DOWN_TWICE": {("race", "add", "down")},

@@ -88,8 +88,9 @@ ASSUMED_ORDER = Rule(
     Kind.RACE,
     _ORDERING,
     why="An increment or a read follows a write to the same place on the same channel, with no barrier between them. "
-    "The documentation does not order the increment, and orders the read only if it stays on that channel.",
-    doubt="Production kernels rely on this order.",
+    "The documentation does not order the increment, and orders the read only if it stays on that channel. "
+    "Or a thread waits for a flag that comes before the last 16 bytes of a write, and uses the rest of that write.",
+    doubt="Production kernels rely on the first of these orders.",
 )
 OVERLAPPING_READS = Rule(
     "tensix/overlapping-reads",

@@ -12,7 +12,9 @@ struct Arrival {
     Clock* proof;
     const Engine* adder;  // None if the word is replaced.
     uint64_t added;
-    uint64_t behind, behind_time;  // It may come behind writes to the same memory: one engine's, up to a time.
+    // It may come behind writes to the same memory: one engine's, up to a time. It may be inside the last of them.
+    uint32_t behind, is_inside;
+    uint64_t behind_time;
 };
 
 // One that replaces the word begins an epoch, which lasts until the next.

@@ -10,7 +10,7 @@ from chipless.tensix.chips import Role
 from chipless.tensix.instructions.dst import releasing
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.risc import Risc
-from chipless.tensix.model.signals import has_landed
+from chipless.tensix.model.signals import Arriving, has_landed
 from chipless.tensix.model.transfers import UNTAGGED, Stage, TransferQueue
 
 _NOUNS = {Stage.READ: "a read", Stage.FETCH: "a write", Stage.INCREMENT: "an increment"}
@@ -76,6 +76,4 @@ def _at_the_end(queue: TransferQueue, stage: Stage) -> list[Cure]:
 
 def _answered(queue: TransferQueue) -> bool:
     engine, place = queue.engine, queue.destination
-    return bool(place) and any(
-        has_landed(place, engine.id, engine.time, engine, promised=promised) for promised in (True, False)
-    )
+    return bool(place) and any(has_landed(place, engine.id, engine.time, engine, way) for way in Arriving)

@@ -12,12 +12,12 @@ from chipless.report.cures import Cure, Move, Quote, Where, inserting
 from chipless.report.findings import Location
 from chipless.report.rules import Rule
 from chipless.tensix import rules
-from chipless.tensix.chips import COMPUTE_ROLES, MEMORY_MAP, UNICAST_CHANNEL, WORD
+from chipless.tensix.chips import COMPUTE_ROLES, L1_ALIGNMENT, MEMORY_MAP, UNICAST_CHANNEL, WORD
 from chipless.tensix.diagnostics.handshakes import Handshakes
 from chipless.tensix.model.card import Card
 from chipless.tensix.model.circular_buffers import Ring
 from chipless.tensix.model.core import Core
-from chipless.tensix.model.signals import has_landed, wanted
+from chipless.tensix.model.signals import Arriving, has_landed, wanted
 from chipless.tensix.model.threads import name_of
 from chipless.tensix.model.transfers import Stage, TransferQueue
 from chipless.toolchain.lines import Site
@@ -47,6 +47,10 @@ _EARLY_POLL_FIX = (
     "a volatile load waits for nothing by itself. Have the writer signal, and wait for that with\n"
     "noc_semaphore_wait or a circular buffer before this load."
 )
+_FLAG_INSIDE_FIX = (
+    "the flag that was waited for is inside this write, and may land before the rest of it.\n"
+    "Send the flag in a write of its own, after the data."
+)
 _MISSED_FIX = (
     "have the sender wait until the receiver signals that it has seen the value. If a count is meant\n"
     "to run ahead, wait with noc_semaphore_wait_min."
@@ -72,23 +76,24 @@ class Races:
         queue, other_queue = self._queue(first), self._queue(second)
         core, clock = self._card.cores_by_memory.get(window.history), second.engine.clock
         landing = queue is not None and queue.route.stage is Stage.LAND
-        if landing and core and has_landed(core.signals.place, first.engine.id, first.time, second.engine):
-            return True
-        if core and self._is_signal(race, core):
+
+        def has_seen(way: Arriving) -> bool:
+            return bool(
+                landing and core and has_landed(core.signals.place, first.engine.id, first.time, second.engine, way)
+            )
+
+        if has_seen(Arriving.BEHIND) or (core and self._is_signal(race, core)):
             return True
         if queue and queue is other_queue and first.wrote and second.wrote:
             fix = "put noc_async_read_barrier(); between them, or let them not overlap."
             cures = inserting(queue.wait_call(Stage.READ), second.site.own_lines, Where.BEFORE)
             self._log(rules.OVERLAPPING_READS, race, fix, cures=cures)
             return True
-        if landing and queue and other_queue and _follows(queue, other_queue, second):
+        if (landing and queue and other_queue and _follows(queue, other_queue, second)) or has_seen(Arriving.ADDED):
             return self._assume(race)
-        if (
-            landing
-            and core
-            and has_landed(core.signals.place, first.engine.id, first.time, second.engine, promised=False)
-        ):
-            return self._assume(race)
+        if has_seen(Arriving.INSIDE):
+            self._log(rules.ASSUMED_ORDER, race, _FLAG_INSIDE_FIX, cause=first.site.place)
+            return True
         self.places.update((first.site.place, second.site.place))
         # Whoever knows that a transfer was issued lacks only its barrier.
         if queue and clock[queue.thread.engine.id] >= first.time and queue.route.stage in _UNAWAITED:
@@ -130,14 +135,27 @@ class Races:
         """Whether one side waits for the other's write. The word's own history then says what it learns."""
         read, write = (race.second, race.first) if race.first.wrote else (race.first, race.second)
         is_signal = write.site in self._sites.signals or write.site in self._sites.counts
-        if read.site in self._sites.waits:
-            if not is_signal:
-                self._card.simulation.flags.add((core.logical, race.address - race.address % WORD))
-            return True
-        if read.site in self._sites.polls and is_signal:
+        address, waits = race.address - race.address % WORD, read.site in self._sites.waits
+        if not waits and read.site not in self._sites.polls:
+            return False
+        if not waits and (is_signal or address in core.signals.flags):
             self._early_polls.setdefault((core, race.address, read.engine), race)
             return True
-        return False
+        if not waits and not self._may_be_awaited(race, core, read):
+            return False
+        if not is_signal:
+            self._card.simulation.flags.add((core.logical, address))
+        return True
+
+    def _may_be_awaited(self, race: Race, core: Core, load: Access) -> bool:
+        """Whether a volatile word is spun on already, or ends another's write. A second run then shows what it is."""
+        write, beyond = race.first, race.address - race.address % WORD + L1_ALIGNMENT
+        if (view := core.signals.word(beyond - L1_ALIGNMENT).last_view(load.engine)) and view.has_waited:
+            return True
+        queue = self._queue(write)
+        if not queue or queue.route.stage is not Stage.LAND or load.engine.clock[queue.thread.engine.id] >= write.time:
+            return False
+        return beyond >= race.window.size or write not in self._card.memory.last_writes(race.window, beyond, 1)
 
     def _report_missed(self, wait: UndoneWait, name: str) -> None:
         thread, change, awaited = name_of(wait.event.engine), wait.undone_by, wanted(wait.value, or_more=wait.or_more)

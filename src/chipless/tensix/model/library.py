@@ -17,7 +17,7 @@ _ARITIES = {
     "word": 2, "is_defined": 3, "has_landed": 4, "read": 5, "may_write": 5, "write": 5,
     "multicast": 3, "may_land": 5, "land": 1, "wipe": 2,
     "history": 2, "signal_word": 2, "expect": 2, "view": 2, "learn_from": 4, "reaches": 4, "learn_from_wait": 3,
-    "pass_wait": 5, "park_for_word": 2, "open_for_word": 2, "send": 5, "arrive": 3, "keep_store": 4,
+    "pass_wait": 5, "park_for_word": 2, "open_for_word": 2, "send": 5, "arrive": 4, "keep_store": 4,
 }  # fmt: skip
 
 functions: dict[str, Any] = {}

@@ -7,8 +7,11 @@
 struct Sighting {
     uint32_t queue_time, observer, time;
 };
+
+// As in signals.py.
+enum Arriving : Word { BEHIND, ADDED, INSIDE, WAYS };
 struct Sightings {
-    Word key;  // Twice the queue's engine, plus 1 if the NoC promises that the signal stays behind its writes.
+    Word key;  // WAYS times the queue's engine, plus an Arriving.
     List<Sighting> in_order;
 };
 
@@ -45,7 +48,7 @@ struct Place {
         for (uint32_t index = 0; outcome.unordered && index < outcome.conflicts; ++index) {
             const Conflict& earlier = history->shadow->conflicts[index];
             if (!engine.follows(earlier.engine, earlier.time) &&
-                !has_landed(2 * earlier.engine + 1, earlier.time, *engine.clock))
+                !has_landed(WAYS * earlier.engine + BEHIND, earlier.time, *engine.clock))
                 return false;
         }
         return true;

@@ -87,8 +87,10 @@ View* executor_view(Place* place, Word address) {
 
 void executor_learn_from(Place* place, View* view, Word surplus, Word by_field) {
     view->learn(surplus, by_field, [=](const Arrival& arrival) {
-        // The NoC's documentation promises that a write stays behind another, but not that an addition does.
-        if (arrival.behind) place->sight(2 * arrival.behind + !arrival.adder, arrival.behind_time, *view->engine);
+        if (!arrival.behind) return;
+        const Word queue = WAYS * arrival.behind, time = arrival.behind_time;
+        place->sight(queue + (arrival.adder ? ADDED : BEHIND), time - arrival.is_inside, *view->engine);
+        if (arrival.is_inside) place->sight(queue + INSIDE, time, *view->engine);
     });
 }
 
@@ -129,13 +131,14 @@ void executor_open_for_word(Place* place, Word signalled) {
 // Describes the signal that is about to arrive, as signals.py's Signal does.
 void executor_send(uint64_t site, const Engine* covered, const Engine* behind, const Engine* adder, uint32_t added) {
     const Engine* engine = card.running->engine;
-    signals.outgoing = {engine, site, engine->time, nullptr, adder, added, behind ? behind->id : 0, behind ? behind->time : 0};
+    signals.outgoing = {engine, site, engine->time, nullptr, adder, added, behind ? behind->id : 0, false,
+                        behind ? behind->time : 0};
     signals.covered = covered;
 }
 
-void executor_arrive(Place* place, Word address, Word is_from_afar) {
+void executor_arrive(Place* place, Word address, Word is_from_afar, Word is_inside) {
     Arrival arrival = signals.outgoing;
-    arrival.proof = arrival.engine->release();
+    arrival.proof = arrival.engine->release(), arrival.is_inside = is_inside;
     if (signals.covered) arrival.proof->advance(signals.covered->id, signals.covered->time);
     if (arrival.adder) arrival.proof->advance(arrival.adder->id, arrival.adder->time);
     signals.history_at(*place, address).change(arrival, place->word(address), is_from_afar);

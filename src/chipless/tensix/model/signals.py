@@ -5,6 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
 from chipless.machine.clocks import Engine, Owner
@@ -12,7 +13,7 @@ from chipless.machine.memory import MemorySystem
 from chipless.machine.native_clocks import address_of
 from chipless.machine.polling import SignalWord, View
 from chipless.machine.scheduler import Steps
-from chipless.tensix.chips import WORD
+from chipless.tensix.chips import L1_ALIGNMENT, WORD
 from chipless.tensix.model.cells import Opaque, Room, Shared
 from chipless.tensix.model.memories import L1, PLACE_WORDS
 from chipless.tensix.model.recording import ask, do, now, only_in_python
@@ -75,6 +76,14 @@ class Signal(NamedTuple):
     added: int = 0
 
 
+class Arriving(IntEnum):
+    """How a signal follows a write: in a later write or at its end, as an addition, or further inside it."""
+
+    BEHIND = 0
+    ADDED = 1
+    INSIDE = 2
+
+
 _NO_WORD = -1
 
 
@@ -124,10 +133,17 @@ class Signals(Shared):
             ask("expect", self.place, each)
         return words
 
-    def arrive(self, thread: Thread, addresses: Sequence[int], signal: Signal) -> None:
+    def arrive(self, thread: Thread, addresses: Sequence[int], signal: Signal, end: int | None = None) -> None:
+        """`end` is that of the write that brings them. Only a word in its last unit comes behind the rest."""
         for address in addresses:
             do("send", thread.call.site.index, *signal)
-            do("arrive", self.place, address, thread.engine.core is not self._core)
+            do(
+                "arrive",
+                self.place,
+                address,
+                thread.engine.core is not self._core,
+                end is not None and end - address > L1_ALIGNMENT,
+            )
 
     def await_value(self, thread: Thread, address: int, value: int, *, or_more: bool) -> Steps:
         """It orders the thread after what that value proves. `pass_wait` must follow."""
@@ -157,6 +173,6 @@ def wanted(value: int, *, or_more: bool) -> str:
     return f"to reach {value}" if or_more else f"to be {value}"
 
 
-def has_landed(place: int, queue: int, time: int, observer: Engine, *, promised: bool = True) -> bool:
-    """Whether the observer is after a sight of some signal that came to an L1 behind that write."""
-    return bool(ask("has_landed", place, 2 * queue + promised, time, address_of(observer.clock)))
+def has_landed(place: int, queue: int, time: int, observer: Engine, way: Arriving = Arriving.BEHIND) -> bool:
+    """Whether the observer is after a sight of some signal that came to an L1 in this way after that write."""
+    return bool(ask("has_landed", place, len(Arriving) * queue + way, time, address_of(observer.clock)))
