@@ -16,7 +16,7 @@ from chipless.amd.host.code import binary_of
 from chipless.amd.isa.control_flow import reachable
 from chipless.amd.isa.locations import disassembled
 from chipless.amd.model import setup
-from chipless.machine import shuffle
+from chipless.machine import shuffle, watchdog
 
 # Set CHIPLESS_SHUFFLES=20 and CHIPLESS_RANDOM_PROGRAMS=2000 for the long run.
 SHUFFLES = int(os.environ.get("CHIPLESS_SHUFFLES", "1"))
@@ -214,3 +214,37 @@ def test_a_release_keeps_the_wait_for_its_write_back_when_nothing_else_is_in_fli
     binary = binary_of(amd.compile(source, "gfx942"))
     code = [disassembled(binary, address) for address in reachable(binary, *binary.kernels.values()).instructions]
     assert code[code.index("buffer_wbl2 sc1") + 1] == "s_waitcnt vmcnt(0)"
+
+
+ROUNDS = """
+    __global__ void k(int* x, int* marks, int rounds, int marked, int hasty) {
+        __shared__ int s[128];
+        const int l = threadIdx.x;
+        int sum = 0;
+        for (int round = 0; round < rounds; ++round) {
+            s[l] = x[l] + round;
+            __syncthreads();
+            sum += s[127 - l];
+            if (!MAY_HURRY || round != hasty) __syncthreads();
+            if (round == marked) marks[l] = l;
+        }
+        x[l] = sum;
+    }"""
+
+
+@each_chip
+def test_the_compiler_leaves_a_load_before_the_barrier_that_follows_it(tmp_path, chip):
+    (source := tmp_path / "k.hip").write_text(ROUNDS)
+    code = amd.compile(source, chip, defines={"MAY_HURRY": 0})
+    for form in [code] if chip == "gfx942" else [code, amd.transpile(code)]:
+        x = np.arange(128, dtype=np.int32)
+        assert form.launch("k", x, 0 * x, 3, -1, -1, grid=1, block=128).findings == []
+        assert np.array_equal(x, 3 * np.arange(128)[::-1] + 3)
+
+
+def test_a_race_late_in_a_long_loop_is_no_timeout_though_the_model_is_slow_to_reach_it(tmp_path, monkeypatch):
+    (source := tmp_path / "k.hip").write_text(ROUNDS)
+    code, x = amd.compile(source, "gfx942", defines={"MAY_HURRY": 1}), np.arange(128, dtype=np.int32)
+    monkeypatch.setattr(watchdog, "PATIENCE", 0.2)
+    report = code.launch("k", x, 0 * x, 300, -1, 298, grid=1, block=128, check=False)
+    assert [finding.rule for finding in report.findings] == ["amd/lds-race"]

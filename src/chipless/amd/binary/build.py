@@ -16,8 +16,10 @@ from chipless.toolchain.recipes import Folders, PathLike, Source
 INCLUDE = Path(__file__).parents[1] / "include"
 HOST_TARGET = ("-target", f"{platform.machine()}-linux-gnu")
 TO_IR = ("-g", "-S", "-emit-llvm", "-o", "-")
-BACK_END = ("-mllvm", "-amdgpu-dpp-combine=false")
-"""LLVM 22 would move the wrong source of a reversed instruction."""
+NO_SINKING = ("-mllvm", "-disable-machine-sink")
+"""LLVM 22 would move a load past a barrier or a fence, into a branch that uses it (its issue 181708)."""
+BACK_END = ("-mllvm", "-amdgpu-dpp-combine=false", *NO_SINKING)
+"""LLVM 22 would also move the wrong source of a reversed instruction."""
 
 _LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cu": "hip", ".cc": "hip", ".cxx": "hip", ".s": "asm", ".S": "asm"}
 _CODE, _LIBRARY = "code.hsaco", "library.bc"

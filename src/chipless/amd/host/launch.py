@@ -82,12 +82,14 @@ def launch(
     """
     watchdog, schedule = Watchdog(limit_of(timeout), on_reprieve), Schedule.first()
     setup = Setup(binary, kernel, geometry, AddressSpace(arguments), checked)
+    assured = 0
     if natively and planning() and watch is None and schedule.seed is None:
         try:
             return _on_executor(setup, watchdog)
         except GaveUp as reason:
             _log.debug("%s runs on the model, because of %s", kernel.name, reason)
-    return _on_model(setup, watchdog, schedule, list(watch) if isinstance(watch, Iterator) else watch)
+            assured = reason.executed
+    return _on_model(setup, watchdog, schedule, list(watch) if isinstance(watch, Iterator) else watch, assured=assured)
 
 
 def exchanges_of_lanes(setup: Setup, timeout: Timeout) -> set[tuple[int, int]]:
@@ -112,13 +114,14 @@ def _on_model(
     schedule: Schedule,
     watch: Iterable[str] | None,
     exchanges: Exchanges | None = None,
+    assured: int = 0,
 ) -> Launched:
     def run(hints: Hints, schedule: Schedule, watch: Iterable[str] | None = None) -> _Run:
         while True:
             dispatch = Dispatch(setup, hints, schedule)
             dispatch.memory.on_access = exchanges.note if exchanges else None
             context = Context(dispatch, Watchpoints(dispatch, watch), diagnosis := Diagnosis(dispatch))
-            runner = Runner(context, watchdog, progress := Progress())
+            runner = Runner(context, watchdog, progress := Progress(), assured)
             watchdog.restart()
             try:
                 with progress:

@@ -52,8 +52,9 @@ class _Lap:
 
 
 class Runner:
-    def __init__(self, context: Context, watchdog: Watchdog, progress: Progress) -> None:
-        self._context, self._watchdog, self._progress = context, watchdog, progress
+    def __init__(self, context: Context, watchdog: Watchdog, progress: Progress, assured: int) -> None:
+        """The first `assured` steps count as progress."""
+        self._context, self._watchdog, self._progress, self._assured = context, watchdog, progress, assured
         self._waves_ended = 0
         self.decoded: dict[int, Instruction] = {}
         self.executed = 0
@@ -174,7 +175,8 @@ class Runner:
         regions = [each for each in self._context.dispatch.memory.regions if each.owner == Owner.LAUNCH]
         histories = (each.readers if each.cells is None else each.cells for each in regions)
         touched = sum(int(np.count_nonzero(each)) for each in histories if each is not None)
-        return self._waves_ended + touched, [each.data.reshape(-1) for each in regions]
+        steps = min(self._context.time, self._assured)
+        return self._waves_ended + touched + steps, [each.data.reshape(-1) for each in regions]
 
     def _decode(self, cohort: Cohort) -> Instruction:
         try:

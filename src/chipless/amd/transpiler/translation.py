@@ -29,7 +29,7 @@ from chipless.report.text import printable
 from chipless.toolchain import compiler
 
 _COMPILE = [
-    *(*build.clang_for(GFX942), "-w", "-fPIC"),
+    *(*build.clang_for(GFX942), "-w", "-fPIC", *build.NO_SINKING),
     # The original's compiler has already contracted, unrolled and combined atomics as far as its author allowed.
     *("-O2", "-ffp-contract=off", "-fno-unroll-loops", "-mllvm", "-amdgpu-atomic-optimizer-strategy=None"),
     # This would give an `if` an `else`, from which LLVM 22's StructurizeCFG may hoist a value onto the wrong path.

@@ -83,7 +83,8 @@ Status run_wave(Worker& worker, Wave& wave, u64 until) {
         wave.resume = nullptr;
         if (!code) {
             if (worker.report.executed >= until) return PAUSED;
-            if (worker.idle > MOST_IDLE) return wave.give_up("a long time with no progress"), GAVE_UP;
+            if (worker.idle > MOST_IDLE)  // Then the model need not get as far.
+                return wave.give_up("a long time with no progress"), worker.report.executed = 0, GAVE_UP;
             if (wave.pc >= launch.image_size || wave.pc % 4) return wave.give_up("a jump out of the code"), GAVE_UP;
             const u64 key = worker.report.key = wave.mode << 1 | (wave.exec == wave.every);
             const Block* block = peek(launch.blocks[wave.pc / 4]);

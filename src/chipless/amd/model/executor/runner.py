@@ -66,6 +66,11 @@ class _Report(ctypes.Structure):
 class GaveUp(Exception):
     """The model must run the launch. This says why."""
 
+    def __init__(self, reason: str, executed: int = 0) -> None:
+        super().__init__(reason)
+        self.executed = executed
+        """The instructions that led to the cause. The model is not stopped for lack of progress within so many."""
+
 
 class _Again(Exception):
     def __init__(self, in_order: bool = False) -> None:
@@ -170,20 +175,20 @@ class _Attempt:
                     self._program.add_block(setup.binary, setup.kernel, worker.pc, worker.key)
                 case _Status.NEEDS_MAPPING:
                     if not self._regions.reach(worker.address):
-                        raise GaveUp("an access out of bounds")
+                        raise GaveUp("an access out of bounds", worker.executed)
                     self._launch.mapping_count = self._regions.count
                 case _Status.NEEDS_COPY:
                     self._regions.make_private(worker.address)
                 case _Status.NEEDS_VERDICT:
                     if not self._program.may_mislead(setup.binary, setup.kernel, worker.address):
-                        raise GaveUp("a branch on a load that may race")
+                        raise GaveUp("a branch on a load that may race", worker.executed)
                 case _Status.WRITTEN_AFTER_ALL:
                     self._program.written.add(worker.address)
                     raise _Again(self._launch.is_in_order)
                 case _Status.NEEDS_ORDER:
                     raise _Again(in_order=True)
                 case _:
-                    raise GaveUp(worker.reason.decode())
+                    raise GaveUp(worker.reason.decode(), worker.executed)
 
     def _new_worker(self) -> _Report:
         if not (address := library().open_worker(ctypes.addressof(self._launch))):
