@@ -160,7 +160,9 @@ class Symbol(NDArrayOperatorsMixin):
         if ufunc.nin == 1 and self.dtype == _F16:
             return self.view(np.uint16).look_up(_table_of_halves(ufunc))
         if common == _F16 and ufunc in _BY_WAY_OF_FLOAT32:
-            wide: Symbol = ufunc(*(self._at(_place(program, each, _F16)).astype(_F32) for each in inputs))
+            # Of two NaNs, its sums and products pass on the second in float16, and the first in float32.
+            ordered = inputs[::-1] if ufunc in (np.add, np.multiply) else inputs
+            wide: Symbol = ufunc(*(self._at(_place(program, each, _F16)).astype(_F32) for each in ordered))
             return wide.astype(_F16)
         given = tuple(common if type(each) in (bool, int, float) else each.dtype for each in inputs)
         (*types, result), loop = numpy_loop(ufunc, given)
