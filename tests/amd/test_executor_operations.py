@@ -150,7 +150,7 @@ def test_each_gives_the_same_bits_and_leaves_the_same_ones_undefined(tmp_path, m
     assert isinstance(kernel.run(inputs).memory, Spans)
 
     # With any one of the undefined bits in its output, the executor leaves the launch to the model.
-    monkeypatch.setattr(launch, "_on_model", lambda *_: None)
+    monkeypatch.setattr(launch, "_on_model", lambda *_, **__: None)
     binding = Binding(kernel.kernel, (inputs, np.zeros_like(undefined)), np.zeros(1, np.uint8))
     for number, marks in enumerate(undefined):
         word, lane = rng.choice(np.argwhere(marks).tolist())
