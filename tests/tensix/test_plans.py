@@ -11,6 +11,7 @@ from chipless.tensix import block_matmul
 from chipless.tensix.host import launch
 from chipless.tensix.model import matrix_unit
 from chipless.tensix.model.configuration import ComputeSettings
+from chipless.tensix.model.tiles import to_faces
 from chipless.toolchain import isolation
 from chipless.toolchain.values import BFLOAT16
 
@@ -196,7 +197,8 @@ def test_moderate_numbers_on_two_cores_give_the_bits_of_the_general_arithmetic(w
         for by in (1, scale):  # Either operand may come as bfloat16.
             narrow = [(left * by).astype(BFLOAT16), right.astype(BFLOAT16)]
             widened = [each.astype(np.float32) for each in narrow]
-            mixed = [(narrow, widened)[turn % 3 == side][side] for side in (0, 1)]
+            faces = [to_faces(each).reshape(each.shape) for each in narrow]
+            mixed = [(faces, widened)[turn % 3 == side][side] for side in (0, 1)]
             assert product(held, *mixed)[0].tobytes() == product(held, *widened)[0].tobytes()
     assert bool(errata) == wide
 

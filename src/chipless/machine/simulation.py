@@ -117,7 +117,8 @@ class Simulation(ABC):
         watched, printed = self.memory.watcher.writes if self.memory.watcher else {}, self.transcript.finish()
         findings, advice = self.log.findings(), self.log.advice()
         sites = self.runtime.new_sites() if self.options.lists_lines else []
-        self.runtime.close()
+        self.runtime.clear_alarm()
+        isolation.afterwards.append(self.runtime.discard_threads)
         if self.cut_short:
             isolation.spoilt.set()
         return Report(

@@ -116,8 +116,7 @@ class Runtime:
         for timer in (signal.ITIMER_PROF, signal.ITIMER_REAL):
             signal.setitimer(timer, 0)
 
-    def close(self) -> None:
-        self.clear_alarm()
+    def discard_threads(self) -> None:
         for thread in list(self.threads):
             thread.discard()
 

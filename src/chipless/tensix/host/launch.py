@@ -92,8 +92,7 @@ class Launch(Simulation):
         report.watched = {
             line: [as_numbers(self.card, write) for write in writes] for line, writes in report.watched.items()
         }
-        if isolation.callers:
-            isolation.afterwards.append(self.card.close)
+        isolation.afterwards.append(self.card.close)
         return Outcome(report, footprints(self.card, reads=self._records_reads), finished)
 
     def _judge(self, race: Race) -> bool:

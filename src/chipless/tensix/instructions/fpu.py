@@ -174,7 +174,7 @@ def matmul(
         raise unsupported("a matmul of no tiles")
     operands, _ = _arithmetic(thread, index_0, index_1)
     left = operands(thread, SRC_B, index_0, pointer_0, tile_0, rows, inner, narrow=True)
-    right = operands(thread, SRC_A, index_1, pointer_1, tile_1, columns, step, narrow=True)
+    right = operands(thread, SRC_A, index_1, pointer_1, tile_1, columns, step, narrow=not transposed)
     right = right.move(lambda each: each.swapaxes(1, 2)) if transposed else right
     unit.unpacker.filled_b = True
     yield from hand_over(thread, Combination(_multiplied, (phases, index_0, index_1), (left, right)))

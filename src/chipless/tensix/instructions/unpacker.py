@@ -52,17 +52,20 @@ def tiles(
     thread: Risc, sides: tuple[int, ...], index: int, pointer: int, first: int, count: int = 1, step: int = 1,
     *, narrow: bool = False,
 ) -> Data:  # fmt: skip
-    """Some tiles of a circular buffer, counted from a pointer into it, as matrices. `narrow` keeps bfloat16."""
+    """Some tiles of a circular buffer, counted from a pointer into it, as matrices.
+
+    With `narrow`, bfloat16 is left as it is, in faces. It may then be a view of L1.
+    """
     ring = thread.core.ring(index)
     layout = strided(BYTE, (count, step * ring.page_size), (ring.tile.size(ring.format), 1))
     stored = _fetched(thread, sides, ring, pointer, first * ring.page_size, layout)
     stored = ring.tile.widened(ring.format, stored)
     if isinstance(ring.format, BlockFloat):
         return _unpacked(thread, ring, stored).move(from_faces)
+    if narrow and ring.format.dtype == BFLOAT16 and stored.origins is None:
+        return Data(stored.values.view(BFLOAT16).reshape(count, TILE, TILE))
     # Converting the faces' rows in their new order takes one pass.
     rows = stored.move(lambda each: each.reshape(count, 2, 2, FACE, -1).swapaxes(2, 3))
-    if narrow and ring.format.dtype == BFLOAT16 and rows.origins is None:
-        return Data(rows.values.view(BFLOAT16).reshape(count, TILE, TILE))
     return _unpacked(thread, ring, rows).reshape(count, TILE, TILE)
 
 

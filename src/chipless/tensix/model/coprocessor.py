@@ -231,6 +231,10 @@ class Bank(Shared):
                 self._holds = operation.function, operation.constants, places
                 return
         only_in_python()
+        if isinstance(operation, Combination):  # L1 may change before math has them.
+            operation = operation._replace(
+                operands=tuple(Data(each.values.copy(), each.origins) for each in operation.operands)
+            )
         self._holds, self._operation = None, operation
 
     def contents(self) -> Operation | Combination:

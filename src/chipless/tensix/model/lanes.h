@@ -31,7 +31,10 @@ INLINE Ints all(int value) { return Ints{} + value; }
 INLINE Floats as_number(Ints value) { return __builtin_convertvector(value, Floats); }
 INLINE Ints exponent_of(Ints bits) { return bits >> MANTISSA & TOP_EXPONENT; }
 
-// Tiles of float32s, or of bfloat16s, which are quicker to move.
+// Where half of a row lies in a tile as L1 has it.
+INLINE int in_faces(int row, int half) { return (row / FACE * 2 + half) * FACE * FACE + row % FACE * FACE; }
+
+// Tiles of float32s in rows, or of bfloat16s in faces, which unpack need only copy.
 struct Operand {
     const void* bits;
     bool is_narrow;
@@ -41,7 +44,8 @@ struct Operand {
     Operand copied_to(void* room) const { return {memcpy(room, bits, tile_bytes()), is_narrow}; }
 
     const int32_t* widened(int32_t* room) const {
-        for (int at = 0; is_narrow && at < TILE * TILE; ++at) room[at] = static_cast<const uint16_t*>(bits)[at] << 16;
+        for (int at = 0; is_narrow && at < TILE * TILE; ++at)
+            room[at] = static_cast<const uint16_t*>(bits)[in_faces(at / TILE, at / FACE % 2) + at % FACE] << 16;
         return is_narrow ? room : static_cast<const int32_t*>(bits);
     }
 };

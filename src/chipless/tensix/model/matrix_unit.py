@@ -29,6 +29,7 @@ from chipless.machine.programs import Loop
 from chipless.tensix.model.configuration import ComputeSettings
 from chipless.tensix.model.library import declare, functions
 from chipless.tensix.model.recording import now, prepare
+from chipless.tensix.model.tiles import from_faces
 from chipless.toolchain import native
 from chipless.toolchain.channel import LastingBytes
 from chipless.toolchain.values import BFLOAT16
@@ -117,7 +118,12 @@ class MatrixUnit:
         return Data(values, _latest(dst.origins, _of_products(a, b)))
 
     def add_products(self, dst: Data, left: Data, right: Data, phases: int) -> InDst:
-        """As `matmul`, for whole tiles, even of bfloat16, and in place. A plan goes on before the sums are there."""
+        """As `matmul`, for whole tiles, and in place. A plan goes on before the sums are there.
+
+        Tiles of bfloat16 are in faces.
+        """
+        if left.origins is not None or right.origins is not None:
+            left, right = (each._replace(values=_in_rows(each.values)) for each in (left, right))
         return InDst(*self.matmul(dst, left, right, phases, in_place=True))
 
     def matmul(self, dst: Data, left: Data, right: Data, phases: int = 0, *, in_place: bool = False) -> Data:
@@ -161,6 +167,10 @@ class MatrixUnit:
         return result
 
 
+def _in_rows(tiles: Array) -> Array:
+    return from_faces(tiles).astype(F32) if tiles.dtype == BFLOAT16 else tiles
+
+
 def _comparable(values: Array, scales: Array | np.uint32) -> Array:
     bits = values.view(np.uint32).astype(np.int64)
     magnitudes = bits % SIGN + (scales.astype(np.int64) << FLOAT_MANTISSA_BITS)
@@ -170,7 +180,7 @@ def _comparable(values: Array, scales: Array | np.uint32) -> Array:
 def _of_products(a: Data, b: Data) -> Array | None:
     if a.origins is None and b.origins is None:
         return None
-    counts_a, counts_b = ((each.all_origins() != 0) | (exponents(np.asarray(each.values, F32)) != 0) for each in (a, b))
+    counts_a, counts_b = ((each.all_origins() != 0) | (exponents(each.values) != 0) for each in (a, b))
     return _latest(np.maximum(a.all_origins(), b.all_origins()) * (counts_a & counts_b))
 
 

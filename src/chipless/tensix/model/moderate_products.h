@@ -77,13 +77,16 @@ struct Tile {
                               : split<SRC_A>(static_cast<const uint32_t*>(tile.bits));
     }
 
-    template <bool SRC_A, class Element> bool split(const Element* bits) {
+    template <bool SRC_A, class Element> bool split(const Element* tile) {
         typedef Element Row __attribute__((vector_size(sizeof(Element) * TILE), aligned(2)));
         typedef Element Some __attribute__((vector_size(sizeof(Element) * LANES), aligned(2)));
         constexpr int MISSING = 32 - 8 * sizeof(Element);
         const float scale = SRC_A ? 1 : AWAY_FROM_ZERO, low_scale = scale * (1 << PHASE_SHIFTS[SRC_A ? 1 : 2]);
         Extremes<Element> extremes;
-        for (int row = 0; row < TILE; ++row, bits += TILE) {
+        for (int row = 0; row < TILE; ++row) {
+            Element bits[TILE];
+            for (int half = 0; half < 2; ++half)
+                memcpy(bits + half * FACE, tile + (MISSING ? in_faces(row, half) : row * TILE + half * FACE), sizeof bits / 2);
             const Row fields = *reinterpret_cast<const Row*>(bits) >> MANTISSA - MISSING & TOP_EXPONENT;
             exponents[row] = __builtin_convertvector(fields, RowBytes) - BIAS;
             for (int at = 0; at < TILE; at += 4 * LANES / sizeof(Element)) extremes.include(bits + at);
