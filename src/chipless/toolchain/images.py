@@ -26,6 +26,7 @@ _FRONT_END = [
     *("-fno-builtin-abort", "-gdwarf-4", *_SANITIZER, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-"),
 ]
 NO_PASSES = ("-O0", "-Xclang", "-disable-llvm-passes", "-emit-llvm")
+_ONLY_ENCODE = ("-Xclang", "-no-emit-llvm-uselists", "-mllvm", "-disable-auto-upgrade-debug-info")
 _LINKING = [
     # Binding at load time keeps the writable segment, which each thread copies, free of lazy relocations.
     *("-z", "now", "-z", "norelro", "--wrap=abort", "--wrap=__assert_fail"),
@@ -100,7 +101,7 @@ def assemble(ir: str, stem: Path, *, by_value: bool = False, with_lines: bool = 
     """Write the library of IR that defines ENTRY, and return where its parts lie."""
     routed = re.sub(r"(\nattributes #.*) optnone", r"\1", instrumentation.route(ir, by_value=by_value))
     unlinked, library = stem.with_suffix(".o"), stem.with_suffix(".so")
-    compiler.compile_ir(routed, [*NO_PASSES, "-c", "-o", str(unlinked)])
+    compiler.compile_ir(routed, [*NO_PASSES, *_ONLY_ENCODE, "-c", "-o", str(unlinked)])
     compiler.link([unlinked], library, _LINKING)
     facts, imports = _inspect(elf := lines.read_library(library))
     _refuse_undefined(imports, unlinked)

@@ -51,7 +51,7 @@ def wanted(preprocessed: str, ours: Iterable[Path], wheel: list[Path], role: Rol
     _, *pieces = _LINE_MARKER.split(preprocessed)
     skipped = tuple(f"{folder}/" for folder in ours)
     code = "".join(text for file, text in zip(pieces[::2], pieces[1::2], strict=True) if not file.startswith(skipped))
-    names, defines, after = set(re.findall(r"\w+", code)), {}, []
+    names, defines, after = set(re.findall(r"\w+", " ".join(set(code.split())))), {}, []
     for family, (header, functions) in FROM_THE_WHEEL.items() if wheel else ():
         if not names.isdisjoint(functions) and (not header or (wheel[0] / header).is_file()):
             defines[f"CHIPLESS_WHEEL_{family}"] = "1"

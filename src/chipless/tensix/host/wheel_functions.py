@@ -52,6 +52,11 @@ def replacements(names: Set[str], role: Role, wheel: list[Path]) -> str:
     )
 
 
+def index(wheel: list[Path]) -> None:
+    """Read the wheel's headers now, rather than in the first build that needs them."""
+    _api(wheel[0]), _sfpu_code(tuple(wheel))
+
+
 def _excerpts(text: str, wanted: Set[str]) -> Iterator[tuple[int, str, re.Match[str] | None]]:
     """The wanted definitions, and the conditions around them, each with its line."""
     definitions = list(_DEFINITION.finditer(text))

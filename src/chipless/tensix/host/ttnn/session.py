@@ -17,7 +17,7 @@ from chipless.runtime.keeper import parent_of
 from chipless.runtime.protocol import Code, Reply, Request
 from chipless.runtime.services import Run
 from chipless.tensix.chips import CHIPS, Coordinates
-from chipless.tensix.host import build, launch
+from chipless.tensix.host import build, extras, launch, wheel_functions
 from chipless.tensix.host.raw_memory import RawBuffer
 from chipless.tensix.host.sessions import HostSession
 from chipless.tensix.host.ttnn import wheel
@@ -67,11 +67,14 @@ class TtnnSession(HostSession):
     def _prepare(self, process: int, package: str, root: str, version: str) -> Reply:
         if self.chip not in wheel.CARDS:
             raise Error(f"ttnn does not run on a {self.chip}. Pass --chip {' or --chip '.join(wheel.CARDS)}")
-        threading.Thread(target=_build_ahead, daemon=True).start()
-        library = wheel.stand_in(Path(package), version)
         sources = Path(root).resolve()  # A child inherits the folder of links that was made for its parent.
+        home = (sources / "ttnn").resolve().parent
+        threading.Thread(
+            target=_build_ahead, args=[extras.wheel_folders([home], CHIPS[self.chip])], daemon=True
+        ).start()
+        library = wheel.stand_in(Path(package), version)
         folder = Path(tempfile.mkdtemp(prefix="ttnn-", dir=self.run.folder))
-        self._installations[process] = Programs((sources / "ttnn").resolve().parent, folder)
+        self._installations[process] = Programs(home, folder)
         return Reply(data=json.dumps([str(library), wheel.environment(sources, self.chip, folder)]).encode())
 
     def _open(self, chips: int, columns: list[int], rows: list[int], banks: list[list[int]]) -> None:
@@ -115,7 +118,9 @@ class TtnnSession(HostSession):
         return self.launch(call, None, lambda: programs.plan(self.grid, kernels, cores, buffers), buffers)
 
 
-def _build_ahead() -> None:
+def _build_ahead(sfpu_folders: list[Path]) -> None:
     """ttnn takes seconds to load, on one core. A failure here is met again, and reported, by the first launch."""
-    with contextlib.suppress(Error, RuntimeError):
+    with contextlib.suppress(Error, RuntimeError, OSError, ValueError):
         launch.prepare(build.shared_parts)
+        if sfpu_folders:
+            wheel_functions.index(sfpu_folders)
