@@ -18,7 +18,7 @@ import numpy as np  # noqa: E402
 
 from chipless import rknpu  # noqa: E402
 
-SIZES = (512, 1000, 1025, 2048, 4096)
+SIZES, ROUNDS = (512, 1000, 1025, 2048, 4096), 3
 
 
 def product(a, b):
@@ -52,7 +52,8 @@ def main():
             memory = f"{(peak + given) / 1e6:5.0f} MB, {(peak + given) / (given + result.nbytes):.1f} x its arrays"
             print(f"{a.dtype} {size}³".ljust(14), f"{ours:7.3f} s {ours / peer:6.1f} x NumPy ({peer:.3f} s) {memory}")
         if len(CORES) > 1:
-            one, two = (float(subprocess.check_output([sys.executable, __file__, dtype, cores])) for cores in "12")
+            runs = [float(subprocess.check_output([sys.executable, __file__, dtype, cores])) for cores in "12" * ROUNDS]
+            one, two = min(runs[::2]), min(runs[1::2])
             print(f"  its submit   {one:7.3f} s, and {one / two:.2f} x as fast on two cores, target 1.6 x")
 
 
