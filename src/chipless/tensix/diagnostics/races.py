@@ -135,22 +135,23 @@ class Races:
         """Whether one side waits for the other's write. The word's own history then says what it learns."""
         read, write = (race.second, race.first) if race.first.wrote else (race.first, race.second)
         is_signal = write.site in self._sites.signals or write.site in self._sites.counts
-        address, waits = race.address - race.address % WORD, read.site in self._sites.waits
-        if not waits and read.site not in self._sites.polls:
-            return False
-        if not waits and (is_signal or address in core.signals.flags):
-            self._early_polls.setdefault((core, race.address, read.engine), race)
-            return True
-        if not waits and not self._may_be_awaited(race, core, read):
-            return False
+        address = race.address - race.address % WORD
+        if read.site not in self._sites.waits:
+            if read.site not in self._sites.polls:
+                return False
+            if is_signal or address in core.signals.flags:
+                self._early_polls.setdefault((core, race.address, read.engine), race)
+                return True
+            if not self._may_be_awaited(race, core, read, address):
+                return False
         if not is_signal:
             self._card.simulation.flags.add((core.logical, address))
         return True
 
-    def _may_be_awaited(self, race: Race, core: Core, load: Access) -> bool:
+    def _may_be_awaited(self, race: Race, core: Core, load: Access, address: int) -> bool:
         """Whether a volatile word is spun on already, or ends another's write. A second run then shows what it is."""
-        write, beyond = race.first, race.address - race.address % WORD + L1_ALIGNMENT
-        if (view := core.signals.word(beyond - L1_ALIGNMENT).last_view(load.engine)) and view.has_waited:
+        write, beyond = race.first, address + L1_ALIGNMENT
+        if (view := core.signals.word(address).last_view(load.engine)) and view.has_waited:
             return True
         queue = self._queue(write)
         if not queue or queue.route.stage is not Stage.LAND or load.engine.clock[queue.thread.engine.id] >= write.time:

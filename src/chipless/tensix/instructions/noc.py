@@ -182,9 +182,7 @@ def _landing(
     yield queue.engine
     for core, words in zip(cores, expected, strict=True):
         if words:
-            core.signals.arrive(
-                thread, words, _behind_writes(thread, noc, channel), None if is_flag else address + size
-            )
+            core.signals.arrive(thread, words, _behind_writes(thread, noc, channel), address + size)
         if len(words) * WORD < size:
             core.signals.wake()
 

@@ -65,7 +65,7 @@ class Accesses:
 
     def address_of(self, engine: Engine) -> int:
         """Of the thread's own engine, or of one of its queues'."""
-        return self._thread.numbers[0] if engine is self._thread.engine else self._card.queues[engine.id].engine_address
+        return (self._thread if engine is self._thread.engine else self._card.queues[engine.id]).engine_address
 
     def _take_in(self, window: Window, address: int, layout: Layout) -> None:
         if core := self._card.cores_by_memory.get(window.history):

@@ -235,7 +235,7 @@ class Tiles(Shared):
 
     @property
     def address(self) -> int:
-        return self._start + self._offset
+        return self._address_of(0)
 
     def part(self, first: int, count: int) -> "Tiles":
         part = copy.copy(self)

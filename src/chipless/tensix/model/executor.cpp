@@ -45,7 +45,7 @@ struct Variants {
 };
 
 // Shared with executor.py.
-enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED, MOVED = 16, ANY_MOVED = 32 };
+enum Event : Word { REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDS_UNDECIDED, MOVED = 16, ANY_MOVED = 32 };
 enum Sequel : Word { AGAIN, DONE, UNDECIDED, PARKED, PARKED_WITHIN, TURN_WITHIN, GONE };
 constexpr Word CALLS_PER_PULSE = 2048;
 
@@ -139,7 +139,7 @@ Event run() {
         if (!thread.begun) {
             const Reader::Event event = thread.reader.next();
             if (event == Reader::END) {
-                if (thread.careful) return ENDED;
+                if (thread.careful) return ENDS_UNDECIDED;
                 card.ended[card.ended_count++] = thread.number, card.running = nullptr;
                 continue;
             }

@@ -30,7 +30,7 @@ _MOVED, _ANY_MOVED = 16, 32
 class _Event(IntEnum):
     """As in executor.cpp."""
 
-    REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDED = range(7)
+    REST, RUN, RESUME, FIRST_PLAN, NEXT_PLAN, PULSE, ENDS_UNDECIDED = range(7)
 
 
 _MISSES = _Event.RUN, _Event.NEXT_PLAN
@@ -97,8 +97,8 @@ class Executor:
             if event == _Event.RESUME:
                 sequel = thread.resume()
                 continue
-            if event == _Event.ENDED:
-                sequel = thread.end()
+            if event == _Event.ENDS_UNDECIDED:
+                sequel = thread.fail_at_branch()
                 continue
             if event in _MISSES and shared.subject and (set_up := self._variants[shared.subject].set_up):
                 set_up(thread)

@@ -168,7 +168,7 @@ class Risc(Thread):
     def run(self, call: Call) -> Sequel:
         """Start a request, whose time has begun."""
         if self.undecided and not (call.name == STORE and call.arguments[1] == self.last_load):
-            return self.end()
+            return self.fail_at_branch()
         self.call, self.undecided, self.has_warned = call, None, False
         if call.unit is not POLLS:
             self.forget_polls()
@@ -203,8 +203,8 @@ class Risc(Thread):
         self.call = call
         next(call.action(self, *call.arguments))
 
-    def end(self) -> Sequel:
-        """At a branch that decided more than an overwrite."""
+    def fail_at_branch(self) -> Sequel:
+        """The branch decided more than an overwrite."""
         assert self.undecided
         return self._fail(*self.undecided)
 

@@ -76,6 +76,10 @@ class Thread:
     def name(self) -> str:
         return name_of(self.engine)
 
+    @property
+    def engine_address(self) -> int:
+        return self.numbers[0]
+
     @functools.cached_property
     def _asleep(self) -> Signal:
         return Signal(self._simulation.scheduler, self.name)
